@@ -1,0 +1,1 @@
+"""Sessions at work: the inbox, runs, steps, asks, instructions, compaction and recovery."""

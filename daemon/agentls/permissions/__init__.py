@@ -1,0 +1,1 @@
+"""Pure decisions on what a tool may do."""

@@ -1,0 +1,21 @@
+"""What a tool asks for, and what the policy says to it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Need:
+    action: Literal["read", "edit", "shell", "fetch", "mcp", "cell"]
+    subject: str
+    """An absolute path (or an untitled buffer's URI), a command, a host, an MCP tool's name, or a cell's language."""
+    sandboxed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    verdict: Literal["allow", "ask", "deny"]
+    reason: str = ""
+    """For `deny`, why. For `ask`, why, unless the mode alone explains it."""
+    rules: tuple[str, ...] = ()
+    """For `ask`: the narrow rules that would allow it from now on."""

@@ -1,0 +1,1 @@
+"""Model APIs: pure request builders and stream parsers behind one HTTP caller."""

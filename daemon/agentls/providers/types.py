@@ -1,0 +1,167 @@
+"""The vocabulary between the engine and every wire: what goes into a request, and what comes out of a stream."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.messages import Tokens
+
+State = dict[str, Any]
+"""A provider's own JSON on a part. Only the wire that made it looks inside."""
+
+
+@dataclass(frozen=True, slots=True)
+class Image:
+    media_type: str
+    data: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class UserEntry:
+    """A prompt, or a note from the daemon. Several may follow each other, or follow tool results."""
+
+    text: str
+    images: tuple[Image, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    kind: Literal["text", "reasoning"]
+    text: str
+    state: State | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A settled tool call, with its result. `call_id` and `name` are as the model gave them: possibly junk."""
+
+    call_id: str
+    name: str
+    input: dict[str, Any]
+    output: str
+    failed: bool = False
+    hosted: bool = False
+    images: tuple[Image, ...] = ()
+    state: State | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class AssistantEntry:
+    model: str
+    """PROVIDER/MODEL. The parts' state goes back to this model only."""
+    parts: tuple[Said | Call, ...]
+
+
+Entry = UserEntry | AssistantEntry
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Preamble:
+    """All of a request but its history."""
+
+    system: str
+    tools: tuple[ToolSpec, ...]
+    cache_key: str
+
+
+@dataclass(slots=True)
+class PartStart:
+    """`key` names the part within one stream. Every part is started once, then gets deltas, then is ended once."""
+
+    key: int
+    kind: Literal["text", "reasoning", "tool"]
+    call_id: str = ""
+    name: str = ""
+    hosted: bool = False
+
+
+@dataclass(slots=True)
+class PartDelta:
+    """More text, or more of a call's JSON arguments."""
+
+    key: int
+    text: str
+
+
+@dataclass(slots=True)
+class PartEnd:
+    """For a call: its arguments are whole, so it may run now. A call that was cut off never gets one."""
+
+    key: int
+    state: State | None = None
+
+
+@dataclass(slots=True)
+class HostedResult:
+    """The outcome of a hosted call, after its `PartEnd`. A `state` replaces the earlier one."""
+
+    key: int
+    output: str
+    failed: bool = False
+    state: State | None = None
+
+
+@dataclass(slots=True)
+class UsageReport:
+    """The request's usage so far. A later report replaces an earlier one."""
+
+    tokens: Tokens = field(default_factory=Tokens)
+
+
+@dataclass(slots=True)
+class StreamFinish:
+    """The provider's word that the reply is over. Whether tools were called shows in the parts, not here."""
+
+    reason: Literal["stop", "length", "content-filter", "pause"]
+    detail: str = ""
+
+
+StreamEvent = PartStart | PartDelta | PartEnd | HostedResult | UsageReport | StreamFinish
+
+FailureKind = Literal[
+    "invalid-request",
+    "auth",
+    "forbidden",
+    "not-found",
+    "rate-limit",
+    "quota",
+    "content-filter",
+    "context-overflow",
+    "server",
+    "transport",
+    "timeout",
+    "invalid-output",
+    "no-route",
+    "unknown",
+]
+
+
+class ProviderError(AgentlsError):
+    """A failed request. `message` keeps the provider's own sentence, and never holds a key."""
+
+    def __init__(
+        self,
+        kind: FailureKind,
+        message: str,
+        *,
+        status: int | None = None,
+        body: str = "",
+        retry_after: float | None = None,
+        should_retry: bool = True,
+        stale_state: bool = False,
+    ) -> None:
+        super().__init__(f"provider.{kind}", message)
+        self.kind = kind
+        self.status = status
+        self.body = body
+        self.retry_after = retry_after
+        self.retryable = should_retry and kind in ("rate-limit", "server", "transport", "timeout")
+        self.stale_state = stale_state
+        """The request was refused for its reasoning state, and may pass without it."""

@@ -1,0 +1,1 @@
+"""The doors: framing, outboxes and thin handlers."""

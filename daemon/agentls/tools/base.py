@@ -1,0 +1,213 @@
+"""What a tool is, and all that it can reach."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from agentls.config.settings import Settings
+from agentls.permissions.needs import Need
+from agentls.providers.types import Image, ToolSpec
+from agentls_protocol.asks import FilePreview
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import EventData, FileIntent
+from agentls_protocol.messages import Artifact, FileDiff
+
+if TYPE_CHECKING:
+    from agentls.permissions.policy import Policy
+    from agentls.tools.services import Services
+
+OUTPUT_BOUND = 40_000
+"""Characters of a result that the model gets whole. Of a longer one it gets the head and the tail."""
+OUTPUT_CAP = 8_000_000
+"""Characters of a result that are stored at most."""
+
+
+class ToolError(AgentlsError):
+    """A tool's own failure. It goes back to the model, so it says what to do instead."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("tool.execution", message)
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """The session as it was sampled for one step."""
+
+    session_id: str
+    root_id: str
+    """The session at the top of its tree. Review and asks belong to it."""
+    turn_id: str
+    """The root's current turn."""
+    workspace: Path
+    settings: Settings
+    agent: str
+    model: str
+    family: str
+    policy: "Policy"
+    client_id: str | None
+    """The client that prompted last. It may be gone."""
+    env: Mapping[str, str]
+    """That client's environment for commands: provider keys are taken out."""
+    services: "Services"
+
+
+@dataclass(slots=True)
+class ToolResult:
+    output: str
+    diffs: Sequence[FileDiff] = ()
+    images: Sequence[Image] = ()
+    exit_code: int | None = None
+    seen: Mapping[str, str] = field(default_factory=dict)
+    """The files that the model now knows, each with the hash of its text."""
+    waited: bool = False
+    """The call was a way of waiting, so repeating it is no sign of being stuck."""
+
+
+class ToolContext(Protocol):
+    """One call's view of the engine."""
+
+    @property
+    def scope(self) -> Scope: ...
+
+    async def permit(
+        self,
+        *needs: Need,
+        title: str = "",
+        command: str | None = None,
+        diffs: Sequence[FileDiff] = (),
+        previews: Sequence[FilePreview] = (),
+    ) -> None:
+        """Returns once all needs are allowed, asking if need be, and the call is logged as running; else raises.
+
+        Every tool calls it before it has any effect: recovery reports a call that did not as never started.
+        """
+
+    async def intend(self, files: Sequence[FileIntent]) -> None:
+        """Puts on disk what is about to be written."""
+
+    def stream(self, text: str) -> None:
+        """Shows live output to clients. If the call is aborted, the end of it is kept."""
+
+    def seen(self, path: str) -> str | None:
+        """The hash that the latest result in the model's context gave for this file."""
+
+    def stored_output(self, path: str) -> str | None:
+        """The whole text, if `path` is the `agentls-output:` address of a long result."""
+
+    def notify(self, text: str) -> None:
+        """Wakes the session with synthetic input. It may be called long after the call has ended."""
+
+    def log(self, event: EventData) -> None: ...
+
+    async def question(self, title: str, options: Sequence[str]) -> str: ...
+
+    def submit(self, value: Any) -> None:
+        """Gives the turn its result, or raises with why it does not fit the output schema."""
+
+    def save_artifact(self, name: str, media_type: str, data: bytes) -> Artifact: ...
+
+    async def delegate(
+        self, tasks: Sequence[str], *, agent: str | None, wait: bool, output_schema: dict[str, Any] | None
+    ) -> str: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    spec: ToolSpec
+    run: Callable[[ToolContext, dict[str, Any]], Awaitable[ToolResult]]
+    effects: bool
+    """It can change something: it runs alone and in call order, and never under a read-only agent."""
+    subject: str = ""
+    """The argument that titles a call."""
+    available: Callable[[Scope], bool] = lambda scope: True
+    """Once it has been offered, a tool stays offered, so `run` must cope when this is no longer true."""
+
+
+class Arguments(BaseModel):
+    """A tool's arguments. Describe a field with `Field(description=...)`, and only where its name does not."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+A = TypeVar("A", bound=Arguments)
+
+
+def tool(
+    arguments: type[A],
+    *,
+    effects: bool,
+    subject: str = "",
+    available: Callable[[Scope], bool] = lambda scope: True,
+) -> Callable[[Callable[[ToolContext, A], Awaitable[ToolResult]]], Tool]:
+    """Makes a tool of a function. Its name and docstring are what the model reads."""
+
+    def decorate(function: Callable[[ToolContext, A], Awaitable[ToolResult]]) -> Tool:
+        async def run(context: ToolContext, given: dict[str, Any]) -> ToolResult:
+            try:
+                parsed = arguments.model_validate(given)
+            except ValidationError as error:
+                raise AgentlsError("tool.invalid-input", f"Invalid arguments: {explain(error)}") from None
+            return await function(context, parsed)
+
+        description = " ".join((function.__doc__ or "").split())
+        spec = ToolSpec(function.__name__, description, _compact(arguments.model_json_schema()))
+        return Tool(spec, run, effects, subject, available)
+
+    return decorate
+
+
+def explain(error: ValidationError) -> str:
+    problems = error.errors(include_url=False, include_input=False)[:5]
+    return "; ".join(f"{'.'.join(map(str, problem['loc'])) or 'value'}: {problem['msg']}" for problem in problems)
+
+
+def _compact(schema: dict[str, Any], definitions: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Drops what pydantic adds and no model needs: every request carries these schemas."""
+    definitions = schema.get("$defs", definitions) or {}
+    if "$ref" in schema:
+        return _compact(definitions[schema["$ref"].rpartition("/")[2]], definitions)
+    result = {key: value for key, value in schema.items() if key not in ("title", "default", "$defs", "anyOf")}
+    choices = [_compact(choice, definitions) for choice in schema.get("anyOf", ()) if choice != {"type": "null"}]
+    if choices:
+        result |= choices[0] if len(choices) == 1 else {"anyOf": choices}
+    if "properties" in schema:
+        result["properties"] = {name: _compact(value, definitions) for name, value in schema["properties"].items()}
+    if "items" in schema:
+        result["items"] = _compact(schema["items"], definitions)
+    return result
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """What a source adds to one step."""
+
+    tools: Sequence[Tool] = ()
+    instructions: Mapping[str, str] = field(default_factory=dict)
+    """Text for the system prompt, by a stable key such as `mcp:github`."""
+    notices: Sequence[str] = ()
+    """Problems to tell the user. The engine tells each once."""
+
+
+class Source:
+    """Something with a life beyond one call, such as MCP servers or kernels. All of it is optional."""
+
+    async def offer(self, scope: Scope) -> Offer:
+        """Called before every step, so it must cost microseconds when nothing has changed."""
+        return Offer()
+
+    def live(self, session_id: str) -> Sequence[str]:
+        """A line for each job or kernel that is alive for the session right now."""
+        return ()
+
+    def busy(self) -> bool:
+        """Whether the daemon must not exit, because a session waits for this work."""
+        return False
+
+    async def release(self, session_id: str) -> None:
+        """The session was deleted or moved."""
+
+    async def close(self) -> None:
+        """The daemon is shutting down."""

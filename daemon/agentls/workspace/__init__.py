@@ -1,0 +1,1 @@
+"""The user's files and machine: buffers, edits, change tracking and processes."""

@@ -1,0 +1,86 @@
+"""What all wire types share: camelCase, absent optional fields, and room to grow."""
+
+from typing import Annotated, Any, Generic, Self, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, GetPydanticSchema
+from pydantic.alias_generators import to_camel
+from pydantic_core import core_schema
+
+from agentls_protocol.errors import AgentlsError
+
+T = TypeVar("T")
+
+Opt = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
+"""A field that is left out when it has no value. A plain `X | None` is sent as null."""
+
+Open = Annotated[
+    T,
+    GetPydanticSchema(lambda literal, handler: core_schema.union_schema([handler(literal), core_schema.str_schema()])),
+]
+"""An enum to which later releases may add values."""
+
+
+class Model(BaseModel):
+    """Something the daemon sends. Readers ignore fields that they do not know."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        serialize_by_alias=True,
+        defer_build=True,  # most types are never used in one daemon's life
+    )
+
+
+class Params(Model):
+    """Something the daemon receives. Unknown fields are refused: a typo must not widen a revert."""
+
+    model_config = ConfigDict(extra="forbid")
+
+
+class SessionParams(Params):
+    session_id: str
+
+
+class WorkspaceParams(Params):
+    workspace: Opt[str] = None
+    """An absolute path."""
+
+
+class Empty(Model):
+    pass
+
+
+class Items(Model, Generic[T]):
+    items: list[T]
+
+
+class Page(Model, Generic[T]):
+    items: list[T]
+    next_cursor: str | None
+    """Pass it as `cursor` for the next page; null on the last one."""
+
+
+class Error(Model):
+    type: str
+    message: str
+
+    @classmethod
+    def of(cls, error: AgentlsError) -> Self:
+        return cls(type=error.type, message=error.message)
+
+
+class Unknown(Model):
+    """A message or part of a type from a later release."""
+
+    id: str
+    type: str
+
+
+def by_type(*known: str) -> Discriminator:
+    """Picks a union's member by its `type`, and the one tagged `unknown` for any other."""
+
+    def tag(value: Any) -> str:
+        found = value.get("type") if isinstance(value, dict) else value.type
+        return found if found in known else "unknown"
+
+    return Discriminator(tag)

@@ -1,0 +1,296 @@
+"""The durable events of a session, and the notifications that carry them."""
+
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from agentls_protocol.asks import Ask
+from agentls_protocol.base import Error, Model, Open, Opt
+from agentls_protocol.messages import (
+    Artifact,
+    CompactionMessage,
+    Finish,
+    Message,
+    Part,
+    TextPart,
+    Todo,
+    Tokens,
+    ToolDetails,
+    UserMessage,
+)
+from agentls_protocol.sessions import ContextEntry, Input, Mode, RunResult, Session
+
+EVENTS: dict[str, type["EventData"]] = {}
+
+
+class EventData(Model):
+    event_type: ClassVar[str]
+
+    def __init_subclass__(cls, *, event: str = "", **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if event:
+            cls.event_type = event
+            EVENTS[event] = cls
+
+
+class SessionCreated(EventData, event="session.created"):
+    workspace: str
+    title: str
+    agent: str
+    model: str | None
+    mode: Open[Mode]
+    tools: Opt[list[str]] = None
+    parent_id: Opt[str] = None
+    forked_from: Opt[str] = None
+
+
+class SessionUpdated(EventData, event="session.updated"):
+    """Carries the fields that changed."""
+
+    title: Opt[str] = None
+    agent: Opt[str] = None
+    model: Opt[str] = None
+    mode: Opt[Open[Mode]] = None
+    workspace: Opt[str] = None
+
+
+class SessionRewound(EventData, event="session.rewound"):
+    """This message and all after it are gone."""
+
+    message_id: str
+
+
+class InputAdmitted(EventData, event="input.admitted"):
+    input: Input
+    digest: Opt[str] = None
+    """Of the prompt as it was sent, to tell a retry from a conflict."""
+
+
+class InputWithdrawn(EventData, event="input.withdrawn"):
+    input_id: str
+
+
+class InputPromoted(EventData, event="input.promoted"):
+    """The input with this message's id left the inbox and joined the conversation."""
+
+    message: UserMessage
+
+
+class MessageCopied(EventData, event="message.copied"):
+    """A fork took this message over."""
+
+    message: Message
+
+
+class NoteAdded(EventData, event="note.added"):
+    """Something told to the model alone. Notes are not listed as messages."""
+
+    id: str
+    text: str = ""
+    instructions: Opt[dict[str, str | None]] = None
+    """Instruction sources by key: the blob with the new value, or null for one that is gone."""
+    epoch: bool = False
+    """These instructions are the whole block in the system prompt, not a change to it."""
+    tools: Opt[list[str]] = None
+    """The tools offered from here on."""
+
+
+class RunStarted(EventData, event="run.started"):
+    pass
+
+
+class TurnEnded(EventData, RunResult, event="turn.ended"):
+    input_ids: list[str]
+
+
+class RunEnded(EventData, RunResult, event="run.ended"):
+    pass
+
+
+class MessageEvent(EventData):
+    message_id: str
+
+
+class StepStarted(MessageEvent, event="step.started"):
+    """Adds an assistant message. A further attempt empties the same one."""
+
+    agent: str
+    model: str
+    attempt: int
+    context_window: Opt[int] = None
+
+
+class Usage(Model):
+    tokens: Tokens = Field(default_factory=Tokens)
+    cost: Opt[float] = None
+
+
+class StepEnded(MessageEvent, Usage, event="step.ended"):
+    finish: Finish
+
+
+class StepFailed(MessageEvent, Usage, event="step.failed"):
+    finish: Finish
+    error: Error
+
+
+class RetryScheduled(MessageEvent, Usage, event="retry.scheduled"):
+    attempt: int
+    """The one that comes next."""
+    delay: float
+    """In seconds from the event's time."""
+    error: Error
+
+
+class PartStarted(MessageEvent, event="part.started"):
+    """Appends an open part, to which deltas then add."""
+
+    part: Part
+
+
+class PartEnded(MessageEvent, event="part.ended"):
+    """Replaces an open text or reasoning part."""
+
+    part: TextPart
+
+
+class ToolEvent(MessageEvent):
+    """Its further fields are merged into the part."""
+
+    part_id: str
+    call_id: str
+    name: str
+
+
+class ToolCalled(ToolEvent, event="tool.called"):
+    """The call is complete: its status is `pending`."""
+
+    hosted: bool = False
+    input: dict[str, Any]
+    raw_input: Opt[str] = None
+    title: Opt[str] = None
+    state: Opt[dict[str, Any]] = None
+
+
+class ToolStarted(ToolEvent, event="tool.started"):
+    """The call is allowed: its status is `running`."""
+
+
+class FileIntent(Model):
+    path: str
+    before: str | None
+    """The SHA-256 of the file's bytes; null if there is no file."""
+    after: str | None
+
+
+class ToolWriting(ToolEvent, event="tool.writing"):
+    """Logged before files change, so that recovery can tell how far the change came."""
+
+    files: list[FileIntent]
+
+
+class ToolDelegated(ToolEvent, event="tool.delegated"):
+    children: list[str]
+
+
+class ToolCompleted(ToolEvent, event="tool.completed"):
+    output: str
+    details: Opt[ToolDetails] = None
+    state: Opt[dict[str, Any]] = None
+
+
+class ToolFailed(ToolEvent, event="tool.failed"):
+    error: Error
+    output: Opt[str] = None
+    """What it had printed."""
+    state: Opt[dict[str, Any]] = None
+
+
+class AskOpened(EventData, Ask, event="ask.opened"):
+    pass
+
+
+class AskClosed(EventData, event="ask.closed"):
+    ask_id: str
+    answer: str | None
+    """Null if it was cancelled."""
+    feedback: Opt[str] = None
+
+
+class CompactionStarted(EventData, event="compaction.started"):
+    """Adds a message. A manual one has the id of its input, which leaves the inbox."""
+
+    message: CompactionMessage
+
+
+class CompactionEnded(MessageEvent, Usage, event="compaction.ended"):
+    summary: str
+    keep_from: Opt[str] = None
+    context_tokens: int
+
+
+class CompactionFailed(MessageEvent, Usage, event="compaction.failed"):
+    error: Error
+
+
+class UsageCharged(EventData, Usage, event="usage.charged"):
+    """A child's usage, charged to its root session."""
+
+    child_id: str
+
+
+class ContextPut(EventData, ContextEntry, event="context.put"):
+    pass
+
+
+class ContextRemoved(EventData, event="context.removed"):
+    key: str
+
+
+class TodosUpdated(EventData, event="todos.updated"):
+    todos: list[Todo]
+
+
+class ChangesUpdated(EventData, event="changes.updated"):
+    """`changes.list` has a new answer for these files."""
+
+    paths: list[str]
+
+
+class ArtifactSaved(EventData, Artifact, event="artifact.saved"):
+    pass
+
+
+class Notice(EventData, event="notice"):
+    """Something the user should know that stops nothing, such as a broken MCP server."""
+
+    message: str
+
+
+class Event(Model):
+    session_id: str
+    seq: int
+    """Gapless, from 1."""
+    type: str
+    time: int
+    data: dict[str, Any]
+
+    def parsed(self) -> EventData | None:
+        """`data` as its own type; None for an event from a later release."""
+        return EVENTS[self.type].model_validate(self.data) if self.type in EVENTS else None
+
+
+class Delta(Model):
+    session_id: str
+    message_id: str
+    part_id: str
+    kind: Open[Literal["text", "reasoning", "toolInput", "toolOutput"]]
+    text: str
+    reset: Opt[bool] = None
+    """The text replaces what the client holds of this part and kind."""
+
+
+class SessionChanged(Model):
+    session: Session
+    asks: list[Ask]
+    deleted: Opt[bool] = None

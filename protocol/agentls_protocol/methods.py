@@ -1,0 +1,140 @@
+"""The method table. The OpenRPC document, the reference page and the TypeScript types are generated from it."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from pydantic import RootModel
+
+from agentls_protocol import asks, changes, editor, events, messages, sessions, status
+from agentls_protocol.base import Empty, Items, Page, Params, SessionParams, WorkspaceParams
+from agentls_protocol.sessions import Session
+
+P = TypeVar("P")
+R = TypeVar("R")
+
+METHODS: dict[str, "Method[Any, Any]"] = {}
+
+
+@dataclass(frozen=True)
+class Method(Generic[P, R]):
+    name: str
+    params: type[P]
+    result: type[R] | None
+    """None for a notification."""
+    access: editor.Access | Literal["daemon"]
+    """The least access that a client needs to send it, or `daemon` for what the daemon sends."""
+    summary: str
+
+    def __post_init__(self) -> None:
+        METHODS[self.name] = self
+
+
+# fmt: off
+SESSION_CREATE = Method("session.create", sessions.CreateParams, Session, "prompt",
+    "Starts a session in a workspace.")
+SESSION_GET = Method("session.get", SessionParams, Session, "observe",
+    "One session.")
+SESSION_UPDATE = Method("session.update", sessions.UpdateParams, Session, "prompt",
+    "Changes a session from its next step on. Moving it to another workspace interrupts its run.")
+SESSION_DELETE = Method("session.delete", SessionParams, Empty, "full",
+    "Stops a session and deletes it, its children and all that it stored.")
+SESSION_LIST = Method("session.list", sessions.ListParams, Page[Session], "observe",
+    "Sessions, the most recently active first.")
+SESSION_MESSAGES = Method("session.messages", messages.MessagesParams, messages.MessagePage, "observe",
+    "A page of history.")
+SESSION_PROMPT = Method("session.prompt", sessions.PromptParams, sessions.Admitted, "prompt",
+    "Admits a prompt. Answers once it is on disk and, unless `run` is false, the session is running.")
+SESSION_WAIT = Method("session.wait", sessions.WaitParams, sessions.RunResult, "observe",
+    "Answers when the session is idle, or when that input's turn is over.")
+SESSION_RESUME = Method("session.resume", SessionParams, sessions.RunResult, "prompt",
+    "Goes on with unfinished work, or joins the run in progress. Answers when the run ends.")
+SESSION_INTERRUPT = Method("session.interrupt", SessionParams, Empty, "prompt",
+    "Stops the run, and answers once it has stopped. Waiting input stays.")
+SESSION_COMPACT = Method("session.compact", SessionParams, sessions.Admitted, "prompt",
+    "Asks for older history to be summarised. `session.wait` with the returned id gives the result.")
+SESSION_FORK = Method("session.fork", sessions.ForkParams, Session, "prompt",
+    "Copies the history into a new session.")
+SESSION_REWIND = Method("session.rewind", sessions.RewindParams, changes.Reverted, "full",
+    "Takes the conversation, and by default the files, back to before a prompt.")
+SESSION_EXPORT = Method("session.export", sessions.ExportParams, sessions.Exported, "observe",
+    "The whole session as Markdown or JSON.")
+SESSION_USAGE = Method("session.usage", SessionParams, sessions.ContextUsage, "observe",
+    "What fills the context.")
+SESSION_SUBSCRIBE = Method("session.subscribe", sessions.SubscribeParams, sessions.Subscribed, "observe",
+    "Sends the events after `afterSeq`, then each open part's text so far, then answers and goes live.")
+SESSION_UNSUBSCRIBE = Method("session.unsubscribe", sessions.SubscribeParams, Empty, "observe",
+    "Ends a subscription.")
+SESSION_WATCH = Method("session.watch", WorkspaceParams, Empty, "observe",
+    "Sends `session.changed` for every session of a workspace, or of all.")
+INPUT_LIST = Method("input.list", SessionParams, Items[sessions.Input], "observe",
+    "What waits in the inbox, oldest first.")
+INPUT_WITHDRAW = Method("input.withdraw", sessions.InputParams, Empty, "prompt",
+    "Takes waiting input back.")
+CONTEXT_PUT = Method("context.put", sessions.ContextPutParams, Empty, "prompt",
+    "Sets a keyed entry in the model's instructions.")
+CONTEXT_LIST = Method("context.list", SessionParams, Items[sessions.ContextEntry], "observe",
+    "The context entries.")
+CONTEXT_REMOVE = Method("context.remove", sessions.ContextKeyParams, Empty, "prompt",
+    "Removes a context entry.")
+ASK_LIST = Method("ask.list", asks.AskListParams, Items[asks.Ask], "observe",
+    "The open asks.")
+ASK_ANSWER = Method("ask.answer", asks.AnswerParams, Empty, "prompt",
+    "Answers an ask; the first answer wins. Granting a permission needs full access.")
+ASK_PREVIEW = Method("ask.preview", asks.AskParams, Items[asks.FilePreview], "observe",
+    "The whole text, before and after, of each file that an open ask would change.")
+RULE_LIST = Method("rule.list", asks.RuleListParams, Items[str], "observe",
+    "The rules that `always` saved for a workspace.")
+RULE_REMOVE = Method("rule.remove", asks.RuleParams, Empty, "full",
+    "Forgets a saved rule.")
+CHANGES_LIST = Method("changes.list", changes.ChangesParams, changes.ChangeList, "observe",
+    "The changes that are neither kept nor reverted, placed in the files as they are now.")
+CHANGES_KEEP = Method("changes.keep", changes.ChangesParams, Empty, "full",
+    "Accepts changes: they leave the review.")
+CHANGES_REVERT = Method("changes.revert", changes.ChangesParams, changes.Reverted, "full",
+    "Takes changes back, and nothing that anyone else did.")
+CHANGES_RESTORE = Method("changes.restore", SessionParams, changes.Reverted, "full",
+    "Undoes the last revert.")
+ARTIFACT_LIST = Method("artifact.list", SessionParams, Items[messages.Artifact], "observe",
+    "Every version of what the session's cells saved.")
+BLOB_GET = Method("blob.get", messages.BlobParams, messages.Blob, "observe",
+    "Stored content: an attachment, an image, an artifact or a tool's whole output.")
+TOOL_REGISTER = Method("tool.register", editor.RegisterParams, Empty, "full",
+    "Offers this client's own tools while it is connected.")
+MODEL_LIST = Method("model.list", WorkspaceParams, Items[status.ModelInfo], "observe",
+    "The models that the settings and this client's keys make usable.")
+AGENT_LIST = Method("agent.list", WorkspaceParams, Items[status.AgentInfo], "observe",
+    "The agents.")
+COMMAND_LIST = Method("command.list", WorkspaceParams, Items[status.CommandInfo], "observe",
+    "The slash commands.")
+TRUST_GET = Method("trust.get", status.TrustQuery, status.Trust, "observe",
+    "Whether a workspace's own settings are trusted, and what they would do.")
+TRUST_SET = Method("trust.set", status.TrustParams, status.Trust, "full",
+    "Trusts a workspace's settings as they are now, or withdraws trust.")
+DAEMON_STATUS = Method("daemon.status", Params, status.DaemonStatus, "observe",
+    "Who and where the daemon is.")
+DAEMON_DOCTOR = Method("daemon.doctor", WorkspaceParams, Items[status.Check], "observe",
+    "What is set up, what is missing and how to mend it.")
+DAEMON_VERIFY = Method("daemon.verify", Params, Items[str], "observe",
+    "Replays the log and lists every difference from the stored state. A sound store has none.")
+DAEMON_STOP = Method("daemon.stop", status.StopParams, Empty, "full",
+    "Shuts the daemon down.")
+RPC_DISCOVER = Method("rpc.discover", Params, RootModel[dict[str, Any]], "observe",
+    "The OpenRPC document.")
+EDITOR_FOCUS = Method("editor.focus", editor.FocusParams, None, "prompt",
+    "Where the user is looking.")
+
+SESSION_EVENT = Method("session.event", events.Event, None, "daemon",
+    "A durable event of a subscribed session.")
+SESSION_DELTA = Method("session.delta", events.Delta, None, "daemon",
+    "More text for an open part. Not stored; neighbours may be merged.")
+SESSION_CHANGED = Method("session.changed", events.SessionChanged, None, "daemon",
+    "A watched session's status, title, totals or open asks changed.")
+EDITOR_SAVE = Method("editor.save", editor.SaveParams, editor.Saved, "daemon",
+    "Saves a buffer, without formatting it.")
+EDITOR_DIAGNOSTICS = Method("editor.diagnostics", editor.DiagnosticsParams, editor.Diagnostics, "daemon",
+    "What the editor's language servers report.")
+EDITOR_NAVIGATE = Method("editor.navigate", editor.NavigateParams, editor.Navigated, "daemon",
+    "Asks the editor's language servers about a symbol.")
+TOOL_CALL = Method("tool.call", editor.ToolCallParams, editor.ToolCallResult, "daemon",
+    "Runs a tool that this client registered. An error reply goes to the model as the tool's failure.")
+# fmt: on

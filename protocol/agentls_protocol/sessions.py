@@ -1,0 +1,179 @@
+"""Sessions, their inbox and their context entries."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from agentls_protocol.base import Error, Model, Open, Opt, Params, SessionParams, WorkspaceParams
+from agentls_protocol.messages import Attached, Attachment, Todo, Tokens
+
+Mode = Literal["ask", "edits", "auto", "all"]
+Delivery = Literal["steer", "queue"]
+Status = Open[Literal["idle", "running", "waiting"]]
+Outcome = Open[Literal["completed", "interrupted", "failed", "step-limit", "cost-limit", "no-progress"]]
+
+
+class Session(Model):
+    id: str
+    workspace: str
+    title: str
+    agent: str
+    model: str | None
+    """Null while none is set up."""
+    mode: Open[Mode]
+    status: Status
+    """`waiting` means that an ask is open."""
+    tokens: Tokens
+    cost: float | None
+    """In dollars, children included; null without a price."""
+    context_tokens: int = 0
+    """The size of the context at the last step."""
+    context_window: Opt[int] = None
+    outcome: Opt[Outcome] = None
+    """Of the last run."""
+    error: Opt[Error] = None
+    """Of the last run."""
+    todos: list[Todo] = []
+    tools: Opt[list[str]] = None
+    parent_id: Opt[str] = None
+    """Set on a child that `delegate` started."""
+    forked_from: Opt[str] = None
+    created: int
+    updated: int
+
+
+class CreateParams(Params):
+    workspace: str
+    """An absolute path."""
+    title: Opt[str] = None
+    agent: Opt[str] = None
+    model: Opt[str] = None
+    mode: Opt[Mode] = None
+    tools: Opt[list[str]] = None
+    """The only tools that this session may use. `*` is a wildcard."""
+
+
+class UpdateParams(SessionParams):
+    title: Opt[str] = None
+    agent: Opt[str] = None
+    model: Opt[str] = None
+    mode: Opt[Mode] = None
+    workspace: Opt[str] = None
+
+
+class ListParams(WorkspaceParams):
+    query: Opt[str] = None
+    """Words to find in the sessions' titles and messages."""
+    parent_id: Opt[str] = None
+    """List this session's children, which are otherwise left out."""
+    cursor: Opt[str] = None
+    limit: int = Field(default=50, ge=1, le=1000)
+
+
+class PromptParams(SessionParams):
+    text: str
+    id: Opt[str] = Field(default=None, min_length=1, max_length=200)
+    """Choose one to make a retry safe: the same id is admitted once."""
+    attachments: list[Attachment] = []
+    delivery: Delivery = "steer"
+    """`steer` joins at the next step; `queue` waits until the turn would end."""
+    run: bool = True
+    """False admits the prompt without waking the session."""
+    output_schema: Opt[dict[str, Any]] = None
+    """A JSON Schema: the turn completes only with a result that fits it."""
+    allow: list[str] = []
+    """Permission rules that hold for this turn only."""
+
+
+class Admitted(Model):
+    id: str
+
+
+class WaitParams(SessionParams):
+    input_id: Opt[str] = None
+
+
+class RunResult(Model):
+    outcome: Outcome | None
+    """Null if the session never ran."""
+    text: str
+    """The last answer."""
+    output: Opt[Any] = None
+    """The submitted result, with an output schema."""
+    error: Opt[Error] = None
+
+
+class ForkParams(SessionParams):
+    message_id: Opt[str] = None
+    """Take the history before this message; without it, all that is settled."""
+
+
+class RewindParams(SessionParams):
+    message_id: str
+    """A user message: it and all that follows leave the conversation."""
+    revert: bool = True
+    """Also take back the file changes of those turns."""
+
+
+class SubscribeParams(SessionParams):
+    after_seq: Opt[int] = Field(default=None, ge=0)
+
+
+class Subscribed(Model):
+    seq: int
+    """The last event so far."""
+
+
+class ExportParams(SessionParams):
+    format: Literal["markdown", "json"] = "markdown"
+
+
+class Exported(Model):
+    text: str
+
+
+class ContextUsage(Model):
+    """An estimate in tokens of the next request, by part."""
+
+    system: int = 0
+    tool_schemas: int = 0
+    text: int = 0
+    tool_calls: int = 0
+    tool_results: int = 0
+    images: int = 0
+    provider_state: int = 0
+    total: int = 0
+    """The provider's last count plus an estimate of what came since, so not the sum of the parts."""
+    window: Opt[int] = None
+
+
+class Input(Model):
+    """Something that waits in the inbox."""
+
+    id: str
+    kind: Open[Literal["prompt", "compaction"]] = "prompt"
+    text: str = ""
+    expanded: Opt[str] = None
+    attachments: list[Attached] = []
+    delivery: Open[Delivery] = "steer"
+    synthetic: bool = False
+    output_schema: Opt[dict[str, Any]] = None
+    allow: list[str] = []
+
+
+class InputParams(SessionParams):
+    input_id: str
+
+
+class ContextKeyParams(SessionParams):
+    key: str = Field(min_length=1, max_length=200)
+
+
+class ContextPutParams(ContextKeyParams):
+    value: Any
+    """Any JSON of up to 8 KiB."""
+
+
+class ContextEntry(Model):
+    key: str
+    value: Any
