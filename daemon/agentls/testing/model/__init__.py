@@ -1,0 +1,25 @@
+"""A model that says what a test tells it to, over real HTTP, on any of the four wires.
+
+It shares no code with `agentls.providers`, so that it can judge it.
+"""
+
+from agentls.testing.model.request import Request
+from agentls.testing.model.script import Call, Drop, Failure, Gate, Hosted, Raw, Reasoning, Reply, Response
+from agentls.testing.model.server import WIRES, ScriptedModel
+from agentls_protocol.messages import Tokens
+
+__all__ = [
+    "WIRES",
+    "Call",
+    "Drop",
+    "Failure",
+    "Gate",
+    "Hosted",
+    "Raw",
+    "Reasoning",
+    "Reply",
+    "Request",
+    "Response",
+    "ScriptedModel",
+    "Tokens",
+]

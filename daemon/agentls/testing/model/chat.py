@@ -1,0 +1,134 @@
+"""OpenAI's Chat Completions, from the server's side. Reasoning follows DeepSeek, and hosted tools Groq."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from agentls.testing.model.dialect import (
+    Dialect,
+    Kind,
+    read_data_url,
+    require,
+    require_known,
+    require_match,
+    require_plain_object,
+    sse,
+)
+from agentls.testing.model.request import Reading, Request
+from agentls.testing.model.script import Failure, Finish, Hosted
+from agentls_protocol.messages import Tokens
+
+TOOL_NAME = r"[a-zA-Z0-9_-]{1,64}"
+_MESSAGE_FIELDS = "role content name tool_calls tool_call_id refusal reasoning reasoning_content reasoning_details"
+
+
+class Chat(Dialect):
+    wire = "openai-chat"
+    path = r".*/chat/completions"
+
+    def __init__(self, model: str, ids: Iterator[int]) -> None:
+        super().__init__(model, ids)
+        self._head = {"id": "chatcmpl-scripted", "object": "chat.completion.chunk", "created": 1, "model": model}
+        self._calls = 0
+
+    @classmethod
+    def read(cls, request: Request) -> Reading:
+        body = request.body
+        reading = Reading(body["model"], forbids_tools=body.get("tool_choice") == "none")
+        require(len(body.get("prompt_cache_key", "")) <= 64, "prompt_cache_key is longer than 64 characters")
+        require("tools" not in body or 0 < len(body["tools"]) <= 128, "tools must hold 1 to 128 items")
+        require("tools" in body or "tool_choice" not in body, "tool_choice is only allowed with tools")
+        for function in (tool["function"] for tool in body.get("tools", ()) if tool["type"] == "function"):
+            require_match(TOOL_NAME, function["name"], "tool name")
+            require(function["name"] not in reading.schemas, f"tool {function['name']} is declared twice")
+            require_plain_object(function["name"], function["parameters"])
+            reading.schemas[function["name"]] = function["parameters"]
+
+        require(body["messages"], "messages is empty")
+        unanswered: list[str] = []
+        for message in body["messages"]:
+            require_known(message, _MESSAGE_FIELDS, "a message")
+            role, text = message["role"], _read_content(message, reading)
+            if role == "tool":
+                require(message["tool_call_id"] in unanswered, "a tool message answers no preceding call")
+                unanswered.remove(message["tool_call_id"])
+            else:
+                require(not unanswered, f"no tool message answers the calls {unanswered}")
+                unanswered = _read_calls(message, reading)
+                require(message.get("content") or unanswered, f"a {role} message is empty")
+            if role in ("system", "developer"):
+                reading.system += text
+            else:
+                require(role in ("user", "assistant", "tool"), f"unknown role {role}")
+                reading.messages.append((role, text))
+            if reasoning := message.get("reasoning_content") or message.get("reasoning"):
+                reading.reasoning.append(reasoning)
+        require(not unanswered, f"no tool message answers the calls {unanswered}")
+        return reading
+
+    @staticmethod
+    def error(failure: Failure) -> Any:
+        kind = "server_error" if failure.status >= 500 else "invalid_request_error"
+        return {"error": {"message": failure.message, "type": kind, "param": None, "code": failure.code}}
+
+    def _chunk(self, delta: dict[str, Any], finish: str | None = None) -> bytes:
+        return sse({**self._head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+
+    def begin(self) -> bytes:
+        return self._chunk({"role": "assistant", "content": ""})
+
+    def delta(self, kind: Kind, text: str) -> bytes:
+        return self._chunk({"content" if kind == "text" else "reasoning_content": text})
+
+    def call(self, call_id: str, name: str, head: str, tail: str) -> tuple[bytes, bytes]:
+        index, self._calls = self._calls, self._calls + 1
+        start = {"index": index, "id": call_id, "type": "function", "function": {"name": name, "arguments": ""}}
+        first, second = ({"tool_calls": [{"index": index, "function": {"arguments": half}}]} for half in (head, tail))
+        return self._chunk({"tool_calls": [start]}) + self._chunk(first), self._chunk(second)
+
+    def hosted(self, call: Hosted) -> bytes:
+        tool = {"index": next(self.ids), "type": call.name, "arguments": json.dumps(call.input)}
+        started = self._chunk({"executed_tools": [tool]})
+        if call.result is None:
+            return started
+        return started + self._chunk({"executed_tools": [{**tool, "output": call.result}]})
+
+    def finish(self, reason: Finish, usage: Tokens) -> bytes:
+        word = {"length": "length", "content-filter": "content_filter"}.get(reason)
+        prompt, completion = usage.input + usage.cache_read + usage.cache_write, usage.output + usage.reasoning
+        counts = {
+            "prompt_tokens": prompt,
+            "completion_tokens": completion,
+            "total_tokens": prompt + completion,
+            "prompt_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
+            "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
+        }
+        last = self._chunk({}, word or ("tool_calls" if self.called else "stop"))
+        return last + sse({**self._head, "choices": [], "usage": counts}) + b"data: [DONE]\n\n"
+
+
+def _read_content(message: dict[str, Any], reading: Reading) -> str:
+    content = message.get("content") or ""
+    if isinstance(content, str):
+        return content
+    for part in content:
+        if part["type"] == "image_url":
+            require(message["role"] == "user", "only a user message may hold an image")
+            reading.images.append(read_data_url(part["image_url"]["url"]))
+        elif part["type"] == "thinking":
+            reading.reasoning.append("".join(piece["text"] for piece in part["thinking"]))
+        else:
+            require(part["type"] == "text" and part["text"], "a content part is empty or of an unknown type")
+    return "".join(part.get("text", "") for part in content)
+
+
+def _read_calls(message: dict[str, Any], reading: Reading) -> list[str]:
+    require(message.get("tool_calls") != [], "tool_calls is an empty array")
+    ids = []
+    for call in message.get("tool_calls", ()):
+        require_match(r".{1,40}", call["id"], "call id")
+        require(call["id"] not in ids, f"call id {call['id']} is used twice")
+        require_match(TOOL_NAME, call["function"]["name"], "call name")
+        reading.calls.append((call["function"]["name"], json.loads(call["function"]["arguments"])))
+        ids.append(call["id"])
+    return ids
