@@ -1,0 +1,108 @@
+"""Agents, skills and slash commands are Markdown files that may start with YAML front matter."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from agentls.config.extensions import first_problem
+from agentls.config.settings import AgentSettings
+
+_LARGEST_FILE = 256_000
+_FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+_UNQUOTED_COLON = re.compile(r"^([\w-]+): +([^'\"|>\[{\s].*: .*)$", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    fields: dict[str, Any]
+    body: str
+
+    @property
+    def description(self) -> str:
+        return " ".join(str(self.fields.get("description") or "").split())
+
+
+def read_document(path: str | Path) -> Document:
+    """Raises ValueError with the reason."""
+    try:
+        # A repository's link must not turn a key or a device into a prompt.
+        if not os.path.realpath(path).lower().endswith(".md") or not stat.S_ISREG(os.stat(path).st_mode):
+            raise ValueError("it is not a Markdown file")
+        with open(path, "rb") as file:
+            data = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise ValueError(error.strerror) from None
+    if len(data) > _LARGEST_FILE:
+        raise ValueError(f"it is larger than {_LARGEST_FILE // 1000} kB")
+    encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    text = data.decode(encoding, "replace").replace("\r\n", "\n").lstrip()
+    if found := _FRONT_MATTER.match(text):
+        return Document(_parse_fields(found[1]), text[found.end() :].strip())
+    if text.partition("\n")[0].rstrip() == "---":
+        raise ValueError("its front matter has no closing `---` line")
+    return Document({}, text.rstrip())
+
+
+def _parse_fields(text: str) -> dict[str, Any]:
+    import yaml
+
+    def quoted(line: re.Match[str]) -> str:
+        return "{}: '{}'".format(line[1], line[2].rstrip().replace("'", "''"))
+
+    try:
+        try:
+            fields = yaml.safe_load(text)
+        except yaml.YAMLError:
+            # `description: Use when: …` is not YAML, but it is common and its meaning is plain.
+            fields = yaml.safe_load(_UNQUOTED_COLON.sub(quoted, text))
+    except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        raise ValueError("its front matter is not YAML" + (f" (line {mark.line + 2})" if mark else "")) from None
+    if not isinstance(fields, dict | None):
+        raise ValueError("its front matter must be `key: value` lines")
+    return {str(key): value for key, value in (fields or {}).items()}
+
+
+def library_folders(kind: str, workspace: Path | None, config_dir: str, env: Mapping[str, str]) -> list[str]:
+    """Where `skills` or `commands` are kept. Of two with one name, the earlier wins."""
+    roots = [f"{workspace}/{name}" for name in (".agentls", ".agents", ".claude")] if workspace else []
+    roots.append(config_dir)
+    if home := env.get("HOME"):
+        roots += (f"{home}/.agents", f"{home}/.claude")
+    return [f"{root}/{kind}" for root in roots]
+
+
+def visible_entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
+    """In order of name. A folder that cannot be listed has none."""
+    try:
+        with os.scandir(folder) as entries:
+            return iter(sorted((entry for entry in entries if entry.name[0] != "."), key=lambda entry: entry.name))
+    except OSError:
+        return iter(())
+
+
+def markdown_agents(folder: Path) -> tuple[dict[str, AgentSettings], list[str]]:
+    """The agents in a folder, each named after its file, and a notice for each file that is not one."""
+    agents, notices = {}, []
+    for entry in visible_entries(folder):
+        if entry.name.endswith(".md"):
+            try:
+                agents[entry.name.removesuffix(".md")] = _agent(read_document(entry.path))
+            except ValueError as error:
+                notices.append(f"The agent in {entry.path} is left out: {first_problem(error)}.")
+    return agents, notices
+
+
+def _agent(document: Document) -> AgentSettings:
+    # Other keys are checked strictly: a misspelt `read_only` must not give an agent that writes.
+    fields = {key.replace("-", "_"): value for key, value in document.fields.items() if key not in ("name", "color")}
+    for key in ("tools", "skills"):
+        if isinstance(fields.get(key), str):
+            fields[key] = fields[key].replace(",", " ").split()
+    if document.body:
+        fields["prompt"] = document.body
+    return AgentSettings.model_validate(fields)

@@ -1,0 +1,97 @@
+"""The user's own commands, run before and after a tool and at the end of a turn.
+
+A hook reads the event as JSON on stdin. Any exit status but 0 is an objection, and what it printed is the reason.
+"""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from tempfile import TemporaryFile
+from typing import Any
+
+import anyio
+
+from agentls.config.extensions import Hook, ToolHook
+from agentls.tools.base import Scope
+from agentls_protocol.errors import AgentlsError
+
+_OUTPUT_KEPT = 8000
+
+
+@dataclass(frozen=True, slots=True)
+class _Verdict:
+    passed: bool
+    said: str
+
+
+async def before_tool(scope: Scope, name: str, input: dict[str, Any]) -> None:
+    """Raises if a hook blocks the call. One that cannot run blocks it too: a guard must not fail open."""
+    for hook in _matching(scope.settings.hooks.before_tool, name):
+        verdict = await _run(scope, hook, {"event": "before_tool", "tool": name, "input": input})
+        if not verdict.passed:
+            raise AgentlsError("permission.rejected", f"The user's hook blocked this call: {verdict.said}")
+
+
+async def after_tool(scope: Scope, name: str, input: dict[str, Any], output: str) -> str | None:
+    """What the hooks have to add to the call's result."""
+    hooks = _matching(scope.settings.hooks.after_tool, name)
+    verdicts = await _run_all(scope, hooks, {"event": "after_tool", "tool": name, "input": input, "output": output})
+    notes = [
+        f"The user's hook {'says' if verdict.passed else 'objects'}: {verdict.said}"
+        for verdict in verdicts
+        if verdict.said
+    ]
+    return "\n".join(notes) or None
+
+
+async def turn_end(scope: Scope, text: str) -> str | None:
+    """Why the turn must go on, if a hook objects to its end. A child's turn is not the user's, so it runs none."""
+    hooks = scope.settings.hooks.turn_end if scope.session_id == scope.root_id else ()
+    verdicts = await _run_all(scope, hooks, {"event": "turn_end", "text": text})
+    reasons = [verdict.said for verdict in verdicts if not verdict.passed]
+    return "\n".join(f"The user's hook objects to ending the turn: {reason}" for reason in reasons) or None
+
+
+def _matching(hooks: Sequence[ToolHook], name: str) -> list[ToolHook]:
+    return [hook for hook in hooks if any(fnmatchcase(name, pattern) for pattern in hook.tools)]
+
+
+async def _run_all(scope: Scope, hooks: Sequence[Hook], event: dict[str, Any]) -> list[_Verdict]:
+    if not hooks:
+        return []
+    # A formatter's changes belong to the turn: untracked, they would make its undo conflict.
+    async with scope.services.changes.watching(scope.root_id, scope.turn_id, scope.workspace):
+        return [await _run(scope, hook, event) for hook in hooks]
+
+
+async def _run(scope: Scope, hook: Hook, event: dict[str, Any]) -> _Verdict:
+    about = {"sessionId": scope.session_id, "workspace": str(scope.workspace), "agent": scope.agent}
+    path = event.get("input", {}).get("path")
+    env = {
+        **scope.env,
+        "AGENTLS_SESSION": scope.session_id,
+        "AGENTLS_TOOL": event.get("tool", ""),
+        "AGENTLS_FILE": str(scope.workspace / path) if isinstance(path, str) and "\0" not in path else "",
+    }
+    # Files, not pipes: a hook need not read its input, and a child that it leaves behind cannot hold up the call.
+    with TemporaryFile() as stdin, TemporaryFile() as stdout:
+        stdin.write(json.dumps(about | event).encode() + b"\n")
+        stdin.seek(0)
+        status = None
+        try:
+            async with scope.services.processes.spawn(
+                ["/bin/sh", "-c", hook.command], cwd=scope.workspace, env=env, stdin=stdin, stdout=stdout
+            ) as process:
+                with suppress(TimeoutError), anyio.fail_after(hook.timeout):
+                    status = await process.wait()
+        except OSError as error:
+            return _Verdict(False, f"`{hook.command}` could not start: {error.strerror}")
+        stdout.seek(max(0, stdout.seek(0, 2) - _OUTPUT_KEPT))
+        said = stdout.read(_OUTPUT_KEPT).decode(errors="replace").strip()
+    if status is None:
+        return _Verdict(False, f"`{hook.command}` did not finish in {hook.timeout:g} s.\n{said}".strip())
+    if status != 0:
+        return _Verdict(False, said or f"`{hook.command}` exited with status {status}.")
+    return _Verdict(True, said)
