@@ -1,0 +1,55 @@
+"""Who is on the other end of a connection."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from agentls.engine.caller import Caller
+from agentls.engine.engine import Engine
+from agentls.server.client_tools import ClientTools
+from agentls.server.connection import Connection
+from agentls.tools.services import Services
+from agentls_protocol.editor import Access
+from agentls_protocol.errors import AgentlsError
+
+_LEVELS = ("observe", "prompt", "full")
+
+
+class Daemon(Protocol):
+    """What the doors see of the process around them."""
+
+    engine: Engine
+    client_tools: ClientTools
+    clients: set["Client"]
+
+    @property
+    def stopping(self) -> bool: ...
+
+    def stop(self) -> None: ...
+
+
+@dataclass(eq=False)
+class Client:
+    id: str
+    env: Mapping[str, str] = field(repr=False)
+    connection: Connection
+    daemon: Daemon
+    access: Access = "full"
+    feeds: dict[str, Callable[[], None]] = field(default_factory=dict)
+    """What ends each of its subscriptions and watches."""
+
+    @property
+    def engine(self) -> Engine:
+        return self.daemon.engine
+
+    @property
+    def services(self) -> Services:
+        return self.engine.services
+
+    @property
+    def caller(self) -> Caller:
+        return Caller(self.id, self.env)
+
+    def require(self, access: str, action: str) -> None:
+        if _LEVELS.index(self.access) < _LEVELS.index(access):
+            raise AgentlsError("access.denied", f"{action} needs `{access}` access; this client has `{self.access}`.")

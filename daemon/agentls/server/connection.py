@@ -1,0 +1,250 @@
+"""JSON-RPC with one client: every request gets a reply, and only broken framing ends the connection."""
+
+import itertools
+import logging
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import anyio
+from anyio.abc import ByteStream, TaskGroup
+from anyio.lowlevel import checkpoint
+
+from agentls.server.framing import MAX_FRAME, BrokenFraming, Framing, Oversized
+from agentls.server.outbox import Outbox
+from agentls_protocol import _json
+from agentls_protocol.errors import AgentlsError
+
+logger = logging.getLogger(__name__)
+
+Message = dict[str, Any]
+
+MAX_OPEN_REQUESTS = 4096
+DISCONNECTS = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
+
+_CODES = {
+    "rpc.parse": -32700,
+    "rpc.framing": -32700,
+    "rpc.invalid-request": -32600,
+    "rpc.too-large": -32600,
+    "rpc.method-not-found": -32601,
+    "rpc.invalid-params": -32602,
+    "rpc.cancelled": -32800,
+    "internal": -32603,
+}
+_LEADING_ID = re.compile(rb'\s*\{[^{\[]*?"id"\s*:\s*(-?[1-9]\d{0,17}|0|"[\w.-]*")\s*,')
+
+
+class Door(Protocol):
+    async def receive(self, message: Message) -> None:
+        """Gets each request and notification in order, and any response that `Connection.request` did not ask for.
+
+        Nothing more is read until it returns, so whatever waits goes through `Connection.answer` or `start_soon`.
+        """
+
+
+@dataclass
+class _Awaited:
+    arrived: anyio.Event = field(default_factory=anyio.Event)
+    response: Message | None = None
+
+
+class Connection:
+    _tasks: TaskGroup
+
+    def __init__(self, stream: ByteStream, framing: Framing, *, goodbye: bytes = b"") -> None:
+        self._stream = stream
+        self._framing = framing
+        self._goodbye = goodbye
+        self._outbox = Outbox(self._drop)
+        self._reading = anyio.CancelScope()
+        self._ids = itertools.count(1)
+        self._awaited: dict[str, _Awaited] = {}
+        self._answering: dict[anyio.CancelScope, Any] = {}
+        self._answered = anyio.Event()
+        self._on_close: list[Callable[[], object]] = []
+        self.closed = False
+        """The client can send nothing more. It may still be reading replies."""
+
+    def send(self, message: Message) -> None:
+        """Queues a message, which may hold wire types."""
+        self._outbox.put(self._framing.frame(_json.dumps({"jsonrpc": "2.0", **message})))
+
+    def notify(self, method: str, params: Any) -> None:
+        """`params` is anything that serialises, or JSON as bytes."""
+        encoded = params if isinstance(params, bytes) else _json.dumps(params)
+        self._outbox.put(
+            self._framing.frame(b'{"jsonrpc":"2.0","method":"%s","params":%s}' % (method.encode(), encoded))
+        )
+
+    async def request(self, method: str, params: Any, *, cancel_method: str | None = "$/cancelRequest") -> Any:
+        """Asks the client. Raises `client.error` with its message, or `client.gone`. The caller bounds the wait."""
+        key = f"agentls-{next(self._ids)}"
+        awaited = self._awaited[key] = _Awaited()
+        try:
+            if not self.closed:
+                self.send({"id": key, "method": method, "params": params})
+                await awaited.arrived.wait()
+        finally:
+            del self._awaited[key]
+            if cancel_method and not awaited.arrived.is_set() and not self.closed:
+                self.notify(cancel_method, {"id": key})
+        if awaited.response is None:
+            raise AgentlsError("client.gone", "The client disconnected before it answered.")
+        if (error := awaited.response.get("error")) is not None:
+            raise AgentlsError("client.error", str(error.get("message") if isinstance(error, dict) else error))
+        return awaited.response.get("result")
+
+    def answer(self, request: Message, handler: Callable[[], Awaitable[Any]]) -> None:
+        """Runs the handler in a task of its own, and replies with its result or its error."""
+        if len(self._answering) >= MAX_OPEN_REQUESTS:
+            raise AgentlsError("rpc.too-many", f"{MAX_OPEN_REQUESTS} requests are open already. Wait for some replies.")
+        scope = anyio.CancelScope()
+        self._answering[scope] = request.get("id")
+        self._tasks.start_soon(self._answer, request, handler, scope)
+
+    def cancel(self, request_id: Any) -> None:
+        for scope, known in self._answering.items():
+            if known == request_id:
+                scope.cancel()
+
+    def start_soon(self, function: Callable[..., Awaitable[Any]], *args: Any) -> None:
+        """Starts a task that ends with the connection. Its failure is logged, and harms nothing else."""
+
+        async def guarded() -> None:
+            try:
+                await function(*args)
+            except Exception:
+                logger.exception("A connection's task failed")
+
+        self._tasks.start_soon(guarded)
+
+    def on_close(self, callback: Callable[[], object]) -> None:
+        """Calls back once the client can send nothing more."""
+        if self.closed:
+            callback()
+        else:
+            self._on_close.append(callback)
+
+    def finish(self) -> None:
+        """Ends the connection as the client asked: open requests are cancelled, and what is queued is written."""
+        self._reading.cancel()
+
+    async def drained(self) -> None:
+        await self._outbox.drained()
+
+    async def serve(self, door: Door, already_read: bytes) -> None:
+        async with anyio.create_task_group() as self._tasks:
+            self._tasks.start_soon(self._write)
+            try:
+                with self._reading:
+                    await self._read(door, already_read)
+            finally:
+                self._close()
+            if self._reading.cancel_called:
+                await checkpoint()
+                for scope in self._answering:
+                    scope.cancel()
+            while self._answering:  # `echo REQUEST | agentls stdio --lines` still wants its reply
+                self._answered = anyio.Event()
+                await self._answered.wait()
+            self._outbox.put(self._goodbye)
+            with anyio.move_on_after(60):
+                await self.drained()
+            self._tasks.cancel_scope.cancel()
+
+    async def _read(self, door: Door, data: bytes) -> None:
+        try:
+            with suppress(*DISCONNECTS):
+                while True:
+                    await self._take(door, data)
+                    data = await self._stream.receive(2**18)
+            await self._take(door, b"\n")  # the last line may lack its end
+        except BrokenFraming as error:
+            self._fail(None, AgentlsError("rpc.framing", str(error)))
+            self._goodbye = b""
+            self.finish()
+
+    async def _take(self, door: Door, data: bytes) -> None:
+        for frame in self._framing.feed(data):
+            try:
+                message = _parse(frame)
+            except AgentlsError as error:
+                found = _LEADING_ID.match(frame.head if isinstance(frame, Oversized) else frame[:256])
+                self._fail(_json.loads(found[1]) if found else None, error)
+                continue
+            if "method" not in message and (awaited := self._awaited.get(message["id"])):
+                awaited.response = message
+                awaited.arrived.set()
+                continue
+            try:
+                await door.receive(message)
+            except Exception as error:
+                self._report(message, error)
+            if "id" in message:
+                await checkpoint()  # lets its handler start, so that a later message cannot overtake it
+
+    async def _answer(self, request: Message, handler: Callable[[], Awaitable[Any]], scope: anyio.CancelScope) -> None:
+        try:
+            with scope:
+                result = await handler()
+            if scope.cancelled_caught:
+                raise AgentlsError("rpc.cancelled", "The request was cancelled.")
+            if "id" in request:
+                self.send({"id": request["id"], "result": result})
+        except Exception as error:
+            self._report(request, error)
+        finally:
+            del self._answering[scope]
+            self._answered.set()
+
+    def _report(self, message: Message, error: Exception) -> None:
+        if not isinstance(error, AgentlsError):
+            logger.error("%s failed", message.get("method"), exc_info=error)
+            error = AgentlsError("internal", "The daemon met a bug. `agentls daemon logs` has the details.")
+        if "id" in message and "method" in message:
+            self._fail(message["id"], error)
+        else:
+            logger.warning("%s was ignored: %s", message.get("method", "A response"), error.message)
+
+    def _fail(self, request_id: Any, error: AgentlsError) -> None:
+        body = {"code": _CODES.get(error.type, -32000), "message": error.message, "data": {"type": error.type}}
+        self.send({"id": request_id, "error": body})
+
+    async def _write(self) -> None:
+        with suppress(*DISCONNECTS):
+            await self._outbox.write_to(self._stream)
+        self._tasks.cancel_scope.cancel()
+
+    def _drop(self) -> None:
+        if not self._tasks.cancel_scope.cancel_called:
+            logger.warning("Dropped a client that had stopped reading")
+            self._tasks.cancel_scope.cancel()
+
+    def _close(self) -> None:
+        self.closed = True
+        for awaited in self._awaited.values():
+            awaited.arrived.set()
+        while self._on_close:
+            try:
+                self._on_close.pop()()
+            except Exception:
+                logger.exception("Cleaning up after a client failed")
+
+
+def _parse(frame: bytes | Oversized) -> Message:
+    if isinstance(frame, Oversized):
+        raise AgentlsError("rpc.too-large", f"A message may be {MAX_FRAME // 2**20} MiB at most.")
+    try:
+        message = _json.loads(frame)
+    except ValueError as error:
+        raise AgentlsError("rpc.parse", f"The message is not usable JSON: {error}.") from None
+    if not isinstance(message, dict):
+        raise AgentlsError("rpc.invalid-request", "A message must be one JSON object; batches are not supported.")
+    is_call = isinstance(message.get("method"), str)
+    is_response = "method" not in message and "id" in message and ("result" in message or "error" in message)
+    if not (is_call or is_response) or not isinstance(message.get("id"), str | int | float | None):
+        raise AgentlsError("rpc.invalid-request", "A request needs a string `method`, and a string or number as `id`.")
+    return message

@@ -1,0 +1,51 @@
+"""Our own methods: the one boundary at which params are checked and access is enforced."""
+
+import difflib
+import importlib
+import pkgutil
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from agentls.server import methods
+from agentls.server.client import Client
+from agentls.tools.base import explain
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.methods import METHODS, Method
+
+P = TypeVar("P")
+R = TypeVar("R")
+
+Handler = Callable[[Client, P], Awaitable[R]]
+
+_HANDLERS: dict[str, Handler[Any, Any]] = {}
+
+
+def handles(method: Method[P, R]) -> Callable[[Handler[P, R]], Handler[P, R]]:
+    def register(handler: Handler[P, R]) -> Handler[P, R]:
+        _HANDLERS[method.name] = handler
+        return handler
+
+    return register
+
+
+def load_handlers() -> None:
+    for module in pkgutil.iter_modules(methods.__path__, f"{methods.__name__}."):
+        importlib.import_module(module.name)
+
+
+async def dispatch(client: Client, name: str, params: Any) -> Any:
+    """Calls a method as this client. Other doors use it too, and get the same checks."""
+    if name not in _HANDLERS:
+        close = difflib.get_close_matches(name[:100], _HANDLERS, 1)
+        hint = f"Did you mean {close[0]}?" if close else "`rpc.discover` lists them."
+        raise AgentlsError("rpc.method-not-found", f"There is no method {name[:100]!r}. {hint}")
+    method = METHODS[name]
+    client.require(method.access, name)
+    try:
+        # Lua cannot tell an empty object from an empty list.
+        parsed = method.params.model_validate({} if params in (None, []) else params, strict=True, by_name=False)
+    except ValidationError as error:
+        raise AgentlsError("rpc.invalid-params", f"Bad params for {name}: {explain(error)}.") from None
+    return await _HANDLERS[name](client, parsed)

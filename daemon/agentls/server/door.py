@@ -1,0 +1,31 @@
+"""The main door: our methods have dots, and all others are LSP's."""
+
+import importlib
+
+import anyio.to_thread
+
+from agentls.server.client import Client
+from agentls.server.connection import Door, Message
+from agentls.server.dispatch import dispatch
+
+
+class MainDoor:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._lsp: Door | None = None
+
+    async def receive(self, message: Message) -> None:
+        method, params = message.get("method", ""), message.get("params")
+        if method == "$/cancelRequest":
+            self._client.connection.cancel(params.get("id") if isinstance(params, dict) else None)
+        elif method and "/" not in method and method not in ("initialize", "initialized", "shutdown", "exit"):
+            self._client.connection.answer(message, lambda: dispatch(self._client, method, params))
+        elif method or self._lsp:
+            self._lsp = self._lsp or await self._open_lsp()
+            await self._lsp.receive(message)
+
+    async def _open_lsp(self) -> Door:
+        # pygls and lsprotocol are the slowest imports that we have, and scripts never need them.
+        module = await anyio.to_thread.run_sync(importlib.import_module, "agentls.server.lsp")
+        door: Door = module.LspDoor(self._client)
+        return door

@@ -1,0 +1,104 @@
+"""The unix socket: who may connect, the greeting, and which door a connection goes through."""
+
+import logging
+import os
+import re
+import socket
+import struct
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+
+import anyio
+from anyio.abc import SocketAttribute, SocketListener, SocketStream, TaskGroup
+from anyio.streams.buffered import BufferedByteReceiveStream
+
+from agentls.engine.ids import new_id
+from agentls.server.client import Client, Daemon
+from agentls.server.connection import DISCONNECTS, Connection, Door
+from agentls.server.door import MainDoor
+from agentls.server.framing import MAX_FRAME, Headers, Lines
+from agentls_protocol import __version__
+from agentls_protocol._transport import GOODBYE, GREETING, check_private
+
+logger = logging.getLogger(__name__)
+
+
+async def bind(path: str) -> SocketListener:
+    """Only the holder of the lock may call this, since it replaces whatever socket is there."""
+    folder = os.path.dirname(path)
+    os.makedirs(folder, 0o700, exist_ok=True)
+    check_private(folder)
+    return await anyio.create_unix_listener(path, mode=0o600)
+
+
+async def accept(listener: SocketListener, daemon: Daemon, connections: TaskGroup) -> None:
+    async with listener:
+        while True:
+            try:
+                connections.start_soon(_serve, await listener.accept(), daemon)
+            except OSError as error:  # out of descriptors, say: the clients that we have are still served
+                logger.warning("Cannot accept a connection: %s", error)
+                await anyio.sleep(0.1)
+
+
+async def _serve(stream: SocketStream, daemon: Daemon) -> None:
+    async with stream:
+        try:
+            with suppress(*DISCONNECTS, anyio.IncompleteRead):
+                if _is_owner(stream.extra(SocketAttribute.raw_socket)):
+                    await _welcome(stream, daemon)
+        except Exception:
+            logger.exception("A connection failed")
+
+
+async def _welcome(stream: SocketStream, daemon: Daemon) -> None:
+    reader = BufferedByteReceiveStream(stream)
+    first = await reader.receive_exactly(1)
+    if first != GREETING[:1]:  # a program that came straight to the socket
+        await _attend(stream, daemon, "lines" if first == b"{" else "lsp", os.environ, first + reader.buffer, b"")
+        return
+    length = int((await reader.receive_until(b"\n", 32)).removeprefix(GREETING[1:]))
+    door, version, *variables = os.fsdecode(await reader.receive_exactly(min(length, MAX_FRAME))).split("\0")
+    outdated = _numbers(version) > _numbers(__version__)
+    if daemon.stopping or (outdated and not daemon.engine.busy()):
+        daemon.stop()
+        await stream.send(b"retiring\n")
+        return
+    await stream.send(f"busy {__version__}\n".encode() if outdated else b"ok\n")
+    env = {name: value for name, _, value in (variable.partition("=") for variable in variables)}
+    await _attend(stream, daemon, door, env, reader.buffer, GOODBYE)
+
+
+async def _attend(
+    stream: SocketStream, daemon: Daemon, door: str, env: Mapping[str, str], already_read: bytes, goodbye: bytes
+) -> None:
+    connection = Connection(stream, Headers() if door == "lsp" else Lines(), goodbye=goodbye)
+    client = Client(new_id("cli"), env, connection, daemon)
+    daemon.clients.add(client)
+    try:
+        await connection.serve(_door(door, client), already_read)
+    finally:
+        daemon.clients.remove(client)
+        for end in client.feeds.values():
+            end()
+
+
+def _door(name: str, client: Client) -> Door:
+    if name != "acp":
+        return MainDoor(client)
+    from agentls.server.acp import AcpDoor
+
+    return AcpDoor(client)
+
+
+def _numbers(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)[:3]]
+
+
+def _is_owner(peer: socket.socket) -> bool:
+    if sys.platform == "linux":
+        _, uid, _ = struct.unpack("3i", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    else:  # LOCAL_PEERCRED at SOL_LOCAL gives a struct xucred
+        _, uid = struct.unpack_from("2I", peer.getsockopt(0, 1, 76))
+    return bool(uid == os.getuid())

@@ -1,0 +1,56 @@
+"""JSON where it enters and leaves: bounded in depth, and free of the lone surrogates that UTF-8 cannot hold."""
+
+import json
+from typing import Any, NoReturn
+
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+MAX_DEPTH = 100
+
+
+def loads(text: bytes | str) -> Any:
+    """Parses JSON from outside. Raises ValueError with the reason."""
+    data = clean(text).encode() if isinstance(text, str) else text
+    too_deep = ValueError(f"nested more than {MAX_DEPTH} levels deep")
+    try:
+        value = from_json(data, allow_inf_nan=False)
+    except ValueError:
+        try:  # the standard parser lets lone surrogates in, and editors do send them
+            value = clean(json.loads(data.decode(), parse_constant=_refuse))
+        except RecursionError:
+            raise too_deep from None
+    if data.count(b"[") + data.count(b"{") > MAX_DEPTH and _too_deep(value):
+        raise too_deep
+    return value
+
+
+def dumps(value: Any) -> bytes:
+    """Serialises plain data and wire types alike."""
+    try:
+        return to_json(value, inf_nan_mode="null")
+    except PydanticSerializationError:
+        return to_json(clean(value), inf_nan_mode="null")
+
+
+def clean(value: Any) -> Any:
+    """Replaces each lone surrogate with U+FFFD, which keeps UTF-16 positions true."""
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+    if isinstance(value, dict):
+        return {clean(key): clean(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [clean(item) for item in value]
+    return clean(value.model_dump()) if hasattr(value, "model_dump") else value
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def _too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_DEPTH):
+        children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))
+        if not (level := [child for child in children if isinstance(child, dict | list)]):
+            return False
+    return True
