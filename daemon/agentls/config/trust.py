@@ -1,0 +1,94 @@
+"""What a workspace's own settings may do before the user trusts them, and the record of that trust."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+from agentls.config.parsing import Table, dotted
+from agentls.config.settings import AgentSettings, Limits, Rules, Settings
+from agentls_protocol._locations import Locations
+from agentls_protocol.sessions import Mode
+
+N = TypeVar("N", int, float)
+
+
+def narrowed(user: Settings, wanted: Settings) -> Settings:
+    """The user's settings, with only those of the wanted changes that give the agent no more than it had.
+
+    A setting that is not named here needs trust, so one that is added later is safe by default.
+    """
+    limits = {name: _lower(value, getattr(wanted.limits, name)) for name, value in user.limits}
+    agents = {name: _narrowed_agent(user.agents.get(name, AgentSettings()), one) for name, one in wanted.agents.items()}
+    return user.model_copy(
+        update={
+            "agent": "plan" if wanted.agent == "plan" else user.agent,
+            "mode": min(user.mode, wanted.mode, key=get_args(Mode).index),
+            "save": min(user.save, wanted.save, key=("never", "clean", "always").index),
+            "permissions": _narrowed_rules(user.permissions, wanted.permissions),
+            "limits": Limits(**limits),
+            "agents": agents,
+        }
+    )
+
+
+def _narrowed_agent(user: AgentSettings, wanted: AgentSettings) -> AgentSettings:
+    fewer_tools = user.tools is None or set(wanted.tools or ()) <= set(user.tools)
+    changes = {
+        # Words grant nothing: the repository has the model's ear through AGENTS.md anyway.
+        "description": wanted.description,
+        "prompt": wanted.prompt,
+        "tools": wanted.tools if fewer_tools else None,
+        "permissions": _narrowed_rules(user.permissions, wanted.permissions),
+        "steps": _lower(user.steps, wanted.steps),
+        "read_only": wanted.read_only or None,
+    }
+    return user.model_copy(update={name: value for name, value in changes.items() if value is not None})
+
+
+def _narrowed_rules(user: Rules, wanted: Rules) -> Rules:
+    return wanted.model_copy(update={"allow": user.allow})
+
+
+def _lower(one: N | None, other: N | None) -> N | None:
+    return min((value for value in (one, other) if value is not None), default=None)
+
+
+def grants(own: Table, wanted: Settings, safe: Settings) -> dict[str, str]:
+    """Those of a workspace's `own` settings that need trust: each key with its value, in printable ASCII."""
+    return dict(_differences((), own, wanted.model_dump(), safe.model_dump()))
+
+
+def _differences(keys: tuple[str, ...], own: Any, wanted: Any, safe: Any) -> Iterator[tuple[str, str]]:
+    if wanted == safe:
+        return
+    if isinstance(own, dict) and own and isinstance(wanted, dict):
+        for key, value in own.items():
+            known = safe.get(key) if isinstance(safe, dict) else None
+            # A key that the dump spells differently cannot be compared, so it counts as changed.
+            yield from _differences((*keys, key), value, wanted.get(key, value), known)
+    else:
+        yield dotted(keys), json.dumps(own, default=str)
+
+
+def digest(own: Table) -> str:
+    """Names what the settings say. Comments, order and line endings do not count."""
+    return hashlib.sha256(json.dumps(own, sort_keys=True, default=str).encode()).hexdigest()
+
+
+class TrustRecord:
+    """The digest that the user trusted for one workspace. It lives with the data, where no sandboxed command sees it."""
+
+    def __init__(self, locations: Locations, workspace: Path) -> None:
+        self._workspace = os.path.realpath(workspace)
+        self.path = f"{locations.data_dir}/trust/{hashlib.sha256(os.fsencode(self._workspace)).hexdigest()[:32]}"
+
+    def write(self, trusted: str | None) -> None:
+        if trusted is None:
+            Path(self.path).unlink(missing_ok=True)
+            return
+        os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
+        with open(self.path, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
+            file.write(os.fsencode(f"{trusted} {self._workspace}\n"))
