@@ -39,6 +39,7 @@ class SessionCreated(EventData, event="session.created"):
     agent: str
     model: str | None
     mode: Open[Mode]
+    defaults: list[str] = []
     tools: Opt[list[str]] = None
     parent_id: Opt[str] = None
     forked_from: Opt[str] = None
@@ -51,6 +52,7 @@ class SessionUpdated(EventData, event="session.updated"):
     agent: Opt[str] = None
     model: Opt[str] = None
     mode: Opt[Open[Mode]] = None
+    defaults: Opt[list[str]] = None
     workspace: Opt[str] = None
 
 
@@ -58,6 +60,8 @@ class SessionRewound(EventData, event="session.rewound"):
     """This message and all after it are gone."""
 
     message_id: str
+    todos: list[Todo] = []
+    """The list as it stood before that message."""
 
 
 class InputAdmitted(EventData, event="input.admitted"):
@@ -112,7 +116,7 @@ class MessageEvent(EventData):
 
 
 class StepStarted(MessageEvent, event="step.started"):
-    """Adds an assistant message. A further attempt empties the same one."""
+    """Adds an assistant message. A further attempt empties the same one and moves it to the end."""
 
     agent: str
     model: str

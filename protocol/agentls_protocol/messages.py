@@ -118,6 +118,8 @@ class UserMessage(Model):
     """From the daemon (a job or a child finished), not from the user."""
     expanded: Opt[str] = None
     """What the model reads instead of `text`, when that is a slash command."""
+    focus: Opt[str] = None
+    """What the model is told about where the user was looking."""
 
 
 class AssistantMessage(Model):
@@ -132,6 +134,8 @@ class AssistantMessage(Model):
     error: Opt[Error] = None
     tokens: Tokens = Field(default_factory=Tokens)
     cost: Opt[float] = None
+    context_tokens: Opt[int] = None
+    """The size of the context after this step, as the provider counted it."""
 
 
 class CompactionMessage(Model):

@@ -21,6 +21,8 @@ class Session(Model):
     model: str | None
     """Null while none is set up."""
     mode: Open[Mode]
+    defaults: list[str] = []
+    """Which of `model` and `mode` follow the settings, because nobody chose them for this session."""
     status: Status
     """`waiting` means that an ask is open."""
     tokens: Tokens
@@ -154,6 +156,7 @@ class Input(Model):
     kind: Open[Literal["prompt", "compaction"]] = "prompt"
     text: str = ""
     expanded: Opt[str] = None
+    focus: Opt[str] = None
     attachments: list[Attached] = []
     delivery: Open[Delivery] = "steer"
     synthetic: bool = False

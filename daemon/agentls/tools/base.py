@@ -52,6 +52,8 @@ class Scope:
     env: Mapping[str, str]
     """That client's environment for commands: provider keys are taken out."""
     services: "Services"
+    depth: int = 0
+    """How many parents the session has."""
 
 
 @dataclass(slots=True)
@@ -124,6 +126,8 @@ class Tool:
     """The argument that titles a call."""
     available: Callable[[Scope], bool] = lambda scope: True
     """Once it has been offered, a tool stays offered, so `run` must cope when this is no longer true."""
+    ordered: bool = False
+    """It has no effects, but must still come after the calls before it."""
 
 
 class Arguments(BaseModel):

@@ -1,0 +1,90 @@
+"""The event log. An event and its projections commit together, or not at all."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_core import PydanticSerializationError, from_json, to_json
+
+from agentls.store.database import Database
+from agentls.store.projections import Projector
+from agentls_protocol import _json
+from agentls_protocol.events import EVENTS, EventData
+
+EVENT_VERSION = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Logged:
+    session_id: str
+    seq: int
+    type: str
+    time: int
+    json: str
+    """The event's data as it is stored, and as it goes on the wire."""
+
+    def parsed(self) -> EventData:
+        return EVENTS[self.type].model_validate_json(self.json)
+
+    def encode(self) -> bytes:
+        head = f'"sessionId":"{self.session_id}","seq":{self.seq},"type":"{self.type}","time":{self.time}'
+        return f'{{{head},"data":{self.json}}}'.encode()
+
+
+def now() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Log:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def append(self, session_id: str, *events: EventData) -> list[Logged]:
+        appended = []
+        with self._db.atomic():
+            for seq, event in enumerate(events, self.last_seq(session_id) + 1):
+                data, encoded = _serialise(event)
+                logged = Logged(session_id, seq, event.event_type, now(), encoded)
+                self._db.execute(
+                    "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)",
+                    (session_id, seq, logged.type, EVENT_VERSION, logged.time, encoded),
+                )
+                Projector(self._db, session_id, seq, logged.time).apply(logged.type, data)
+                appended.append(logged)
+        return appended
+
+    def last_seq(self, session_id: str) -> int:
+        return self._db.value("SELECT max(seq) FROM events WHERE session_id = ?", (session_id,)) or 0
+
+    def read(self, session_id: str, after: int, limit: int) -> list[Logged]:
+        rows = self._db.execute(
+            "SELECT session_id, seq, type, time, data FROM events WHERE session_id = ? AND seq > ? ORDER BY seq LIMIT ?",
+            (session_id, after, limit),
+        )
+        return [Logged(*row) for row in rows]
+
+    def last(self, session_id: str, event_type: type[EventData], before: int) -> Logged | None:
+        row = self._db.execute(
+            "SELECT session_id, seq, type, time, data FROM events"
+            " WHERE session_id = ? AND seq < ? AND type = ? ORDER BY seq DESC LIMIT 1",
+            (session_id, before, event_type.event_type),
+        ).fetchone()
+        return Logged(*row) if row else None
+
+    def replay(self, session_id: str, target: Database) -> None:
+        """Builds the session's projections afresh in another database."""
+        events = self._db.execute(
+            "SELECT seq, type, time, data FROM events WHERE session_id = ? ORDER BY seq", (session_id,)
+        )
+        with target.atomic():
+            for seq, event_type, at, data in events:
+                Projector(target, session_id, seq, at).apply(event_type, from_json(data))
+
+
+def _serialise(event: EventData) -> tuple[dict[str, Any], str]:
+    data = event.model_dump()
+    try:
+        return data, to_json(data, inf_nan_mode="null").decode()
+    except PydanticSerializationError:  # a lone surrogate, from a file's name say
+        data = _json.clean(data)
+        return data, _json.dumps(data).decode()

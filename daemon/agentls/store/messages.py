@@ -1,0 +1,101 @@
+"""Reading a session's history."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic_core import from_json
+
+from agentls.store.database import Database
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import FileIntent, NoteAdded
+from agentls_protocol.messages import AssistantMessage, CompactionMessage, UserMessage
+
+Record = UserMessage | AssistantMessage | CompactionMessage | NoteAdded
+
+END = 2**62
+_TYPES: dict[str, type[Record]] = {
+    "user": UserMessage,
+    "assistant": AssistantMessage,
+    "compaction": CompactionMessage,
+    "note": NoteAdded,
+}
+
+
+class Messages:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+
+    def page(
+        self, session_id: str, cursor: str | None, limit: int, *, newest_first: bool
+    ) -> tuple[list[Record], str | None]:
+        if cursor is not None and not (cursor.startswith("m") and cursor[1:].isdecimal() and len(cursor) < 19):
+            raise AgentlsError("cursor.invalid", "That is no cursor of session.messages. Pass a page's nextCursor.")
+        edge = int(cursor[1:]) if cursor else END if newest_first else 0
+        where = "seq < ? ORDER BY seq DESC" if newest_first else "seq > ? ORDER BY seq"
+        found = self._select(session_id, f"type != 'note' AND {where} LIMIT ?", edge, limit + 1)
+        return [record for _, record in found[:limit]], f"m{found[limit - 1][0]}" if len(found) > limit else None
+
+    def between(self, session_id: str, after: int = 0, before: int = END) -> Iterator[tuple[int, Record]]:
+        """Messages and notes in order, each with its place. They are fetched a few at a time."""
+        while found := self._select(session_id, "seq > ? AND seq < ? ORDER BY seq LIMIT 200", after, before):
+            yield from found
+            if len(found) < 200:
+                return
+            after = found[-1][0]
+
+    def find(self, session_id: str, message_id: str) -> tuple[int, Record]:
+        found = self._select(session_id, "id = ? AND type != 'note'", message_id)
+        if not found:
+            raise AgentlsError("message.not-found", f"The session has no message {message_id!r}.")
+        return found[0]
+
+    def exists(self, session_id: str, message_id: str) -> bool:
+        return bool(self._db.value("SELECT 1 FROM messages WHERE session_id = ? AND id = ?", (session_id, message_id)))
+
+    def first_prompt(self, session_id: str) -> UserMessage | None:
+        found = self._select(session_id, "type = 'user' ORDER BY seq LIMIT 1")
+        return found[0][1] if found else None
+
+    def last_prompt_id(self, session_id: str) -> str | None:
+        found = self._select(
+            session_id, "type = 'user' AND NOT json_extract(data, '$.synthetic') ORDER BY seq DESC LIMIT 1"
+        )
+        return found[0][1].id if found else None
+
+    def last_step(self, session_id: str) -> AssistantMessage | None:
+        found = self._select(session_id, "type = 'assistant' ORDER BY seq DESC LIMIT 1")
+        return found[0][1] if found else None
+
+    def last_spoken(self, session_id: str) -> UserMessage | AssistantMessage | None:
+        found = self._select(session_id, "type IN ('user', 'assistant') ORDER BY seq DESC LIMIT 1")
+        return found[0][1] if found else None
+
+    def last_compaction(self, session_id: str, status: str) -> CompactionMessage | None:
+        where = "type = 'compaction' AND json_extract(data, '$.status') = ? ORDER BY seq DESC LIMIT 1"
+        found = self._select(session_id, where, status)
+        return found[0][1] if found else None
+
+    def intents(self, session_id: str, message_id: str, part_id: str) -> list[FileIntent]:
+        encoded = self._db.value(
+            "SELECT intents FROM parts WHERE session_id = ?1 AND id = ?3"
+            " AND message_seq = (SELECT seq FROM messages WHERE session_id = ?1 AND id = ?2)",
+            (session_id, message_id, part_id),
+        )
+        return [FileIntent.model_validate(intent) for intent in from_json(encoded or "[]")]
+
+    def _select(self, session_id: str, where: str, *parameters: Any) -> list[tuple[int, Any]]:
+        rows = self._db.execute(
+            f"SELECT seq, type, data FROM messages WHERE session_id = ? AND {where}", (session_id, *parameters)
+        ).fetchall()
+        parts = defaultdict(list)
+        if steps := [seq for seq, kind, _ in rows if kind == "assistant"]:
+            for seq, part in self._db.execute(
+                "SELECT message_seq, data FROM parts WHERE session_id = ? AND message_seq BETWEEN ? AND ? ORDER BY key",
+                (session_id, min(steps), max(steps)),
+            ):
+                parts[seq].append(part)
+        return [
+            (seq, _TYPES[kind].model_validate_json(f'{data[:-1]},"parts":[{",".join(parts[seq])}]}}'))
+            for seq, kind, data in rows
+        ]

@@ -1,0 +1,266 @@
+"""What each event does to the tables that are read. It may depend on nothing but the session's own events."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic_core import from_json
+
+from agentls.store.database import Database
+from agentls_protocol import _json
+
+Data = dict[str, Any]
+
+_NO_TOKENS = {"input": 0, "output": 0, "reasoning": 0, "cacheRead": 0, "cacheWrite": 0}
+
+
+def _encode(data: Any) -> str:
+    return _json.dumps(data).decode()
+
+
+def _pick(data: Data, *keys: str) -> Data:
+    return {key: data[key] for key in keys if key in data}
+
+
+def _add_usage(totals: Data, usage: Data) -> None:
+    totals["tokens"] = {kind: count + usage["tokens"][kind] for kind, count in totals["tokens"].items()}
+    if "cost" in usage:
+        totals["cost"] = round((totals.get("cost") or 0) + usage["cost"], 12)
+
+
+def _searchable(message: Data, parts: list[Data]) -> str:
+    return "\n".join([message.get("text", ""), *(part["text"] for part in parts if part["type"] == "text")]).strip()
+
+
+class Projector:
+    """Applies one event. The method for the type `a.b` is `on_a_b`; a type without one changes no table."""
+
+    def __init__(self, db: Database, session_id: str, seq: int, time: int) -> None:
+        self._db = db
+        self._id = session_id
+        self._seq = seq
+        self._time = time
+
+    def apply(self, event_type: str, data: Data) -> None:
+        if project := getattr(self, f"on_{event_type.replace('.', '_')}", None):
+            project(data)
+
+    def on_session_created(self, data: Data) -> None:
+        session = {"id": self._id, **data, "status": "idle", "tokens": _NO_TOKENS, "cost": None, "contextTokens": 0}
+        session |= {"todos": [], "created": self._time, "updated": self._time}
+        self._db.execute(
+            "INSERT INTO sessions VALUES (?, ?, ?, 0, ?, ?, NULL)",
+            (self._id, data["workspace"], data.get("parentId"), self._time, _encode(session)),
+        )
+
+    def on_session_updated(self, data: Data) -> None:
+        with self._session() as session:
+            session |= data
+        if "workspace" in data:
+            self._run("UPDATE sessions SET workspace = ?2 WHERE session_id = ?1", data["workspace"])
+
+    def on_todos_updated(self, data: Data) -> None:
+        with self._session() as session:
+            session |= data
+
+    def on_session_rewound(self, data: Data) -> None:
+        seq = self._message_seq(data["messageId"])
+        gone = "FROM messages WHERE session_id = ?1 AND seq >= ?2"
+        self._run(f"UPDATE inputs SET status = 'rewound' WHERE session_id = ?1 AND id IN (SELECT id {gone})", seq)
+        self._run(f"DELETE FROM search WHERE rowid IN (SELECT key {gone})", seq)
+        self._run("DELETE FROM parts WHERE session_id = ?1 AND message_seq >= ?2", seq)
+        self._run(f"DELETE {gone}", seq)
+        with self._session() as session:
+            session |= {"todos": data["todos"], "contextTokens": 0}
+
+    def on_input_admitted(self, data: Data) -> None:
+        item = data["input"]
+        self._run(
+            "INSERT INTO inputs VALUES (?, ?, ?, 'waiting', ?, ?, NULL)",
+            *(item["id"], self._seq, data.get("digest"), _encode(item)),
+        )
+
+    def on_input_withdrawn(self, data: Data) -> None:
+        self._run(
+            "UPDATE inputs SET status = 'withdrawn', result = 'null' WHERE session_id = ? AND id = ?", data["inputId"]
+        )
+
+    def on_input_promoted(self, data: Data) -> None:
+        self._run("UPDATE inputs SET status = 'promoted' WHERE session_id = ? AND id = ?", data["message"]["id"])
+        self._add_message(data["message"])
+
+    on_compaction_started = on_input_promoted
+
+    def on_message_copied(self, data: Data) -> None:
+        self._add_message(data["message"])
+
+    def on_note_added(self, data: Data) -> None:
+        self._add_message({**data, "type": "note"})
+
+    def on_run_started(self, data: Data) -> None:
+        self._run("UPDATE sessions SET running = 1 WHERE session_id = ?")
+        self._refresh_status()
+
+    def on_turn_ended(self, data: Data) -> None:
+        for input_id in data["inputIds"]:
+            self._run("UPDATE inputs SET result = ?3 WHERE session_id = ?1 AND id = ?2", input_id, _encode(data))
+
+    def on_run_ended(self, data: Data) -> None:
+        self._run("UPDATE sessions SET running = 0, last_run = ?2 WHERE session_id = ?1", _encode(data))
+        with self._session() as session:
+            session.pop("error", None)
+            session |= _pick(data, "outcome", "error") | {"status": self._status()}
+
+    def on_step_started(self, data: Data) -> None:
+        if data["attempt"] > 1:
+            self._run(
+                "DELETE FROM parts WHERE session_id = ? AND message_seq = ?", self._message_seq(data["messageId"])
+            )
+            self._run("UPDATE messages SET seq = ?3 WHERE session_id = ?1 AND id = ?2", data["messageId"], self._seq)
+            return
+        message = {"id": data["messageId"], "type": "assistant", "time": self._time, **_pick(data, "agent", "model")}
+        self._add_message(message | {"finish": None, "tokens": _NO_TOKENS})
+        with self._session() as session:
+            session.pop("contextWindow", None)
+            session |= _pick(data, "contextWindow")
+
+    def on_retry_scheduled(self, data: Data) -> None:
+        self._settle_message(data, {})
+
+    def on_step_ended(self, data: Data) -> None:
+        context = sum(data["tokens"].values())
+        self._settle_message(data, _pick(data, "finish", "error"), context or None)
+        key, seq = self._run(
+            "SELECT key, seq FROM messages WHERE session_id = ? AND id = ?", data["messageId"]
+        ).fetchone()
+        texts = self._run(
+            "SELECT data FROM parts WHERE session_id = ? AND message_seq = ?"
+            " AND json_extract(data, '$.type') = 'text' ORDER BY key",
+            seq,
+        )
+        self._index(key, _searchable({}, [from_json(row[0]) for row in texts]))
+
+    on_step_failed = on_step_ended
+
+    def on_compaction_ended(self, data: Data) -> None:
+        self._settle_message(data, {"status": "completed", **_pick(data, "summary", "keepFrom")}, data["contextTokens"])
+
+    def on_compaction_failed(self, data: Data) -> None:
+        self._settle_message(data, {"status": "failed", "error": data["error"]})
+
+    def on_usage_charged(self, data: Data) -> None:
+        with self._session() as session:
+            _add_usage(session, data)
+
+    def on_part_started(self, data: Data) -> None:
+        self._add_part(self._message_seq(data["messageId"]), data["part"])
+
+    def on_part_ended(self, data: Data) -> None:
+        self._update_part(data["messageId"], data["part"]["id"], data["part"])
+
+    def on_tool_called(self, data: Data) -> None:
+        self._update_tool(data, status="pending")
+
+    def on_tool_started(self, data: Data) -> None:
+        self._update_tool(data, status="running")
+
+    def on_tool_delegated(self, data: Data) -> None:
+        self._update_tool(data)
+
+    def on_tool_completed(self, data: Data) -> None:
+        self._update_tool(data, status="completed")
+
+    def on_tool_failed(self, data: Data) -> None:
+        self._update_tool(data, status="failed")
+
+    def on_tool_writing(self, data: Data) -> None:
+        self._run(
+            "UPDATE parts SET intents = ?4 WHERE session_id = ?1 AND message_seq = ?2 AND id = ?3",
+            *(self._message_seq(data["messageId"]), data["partId"], _encode(data["files"])),
+        )
+
+    def on_ask_opened(self, data: Data) -> None:
+        self._run("INSERT INTO asks VALUES (?2, ?1, 1, NULL, ?3)", data["id"], _encode(data))
+        self._refresh_status()
+
+    def on_ask_closed(self, data: Data) -> None:
+        self._run(
+            "UPDATE asks SET open = 0, answer = ?3 WHERE session_id = ?1 AND id = ?2", data["askId"], data["answer"]
+        )
+        self._refresh_status()
+
+    def on_context_put(self, data: Data) -> None:
+        self._run("INSERT OR REPLACE INTO context VALUES (?, ?, ?)", data["key"], _encode(data["value"]))
+
+    def on_context_removed(self, data: Data) -> None:
+        self._run("DELETE FROM context WHERE session_id = ? AND key = ?", data["key"])
+
+    def on_artifact_saved(self, data: Data) -> None:
+        self._run("INSERT INTO artifacts VALUES (?, ?, ?)", self._seq, _encode(data))
+
+    def _run(self, sql: str, *parameters: Any) -> Any:
+        """The session's id is always the first parameter."""
+        return self._db.execute(sql, (self._id, *parameters))
+
+    @contextmanager
+    def _session(self) -> Iterator[Data]:
+        session = from_json(self._run("SELECT data FROM sessions WHERE session_id = ?").fetchone()[0])
+        yield session
+        session["updated"] = self._time
+        self._run("UPDATE sessions SET updated = ?2, data = ?3 WHERE session_id = ?1", self._time, _encode(session))
+
+    def _status(self) -> str:
+        asking, running = self._run(
+            "SELECT EXISTS (SELECT 1 FROM asks WHERE session_id = ?1 AND open = 1), running"
+            " FROM sessions WHERE session_id = ?1"
+        ).fetchone()
+        return "waiting" if asking else "running" if running else "idle"
+
+    def _refresh_status(self) -> None:
+        with self._session() as session:
+            session["status"] = self._status()
+
+    def _message_seq(self, message_id: str) -> int:
+        seq: int = self._run("SELECT seq FROM messages WHERE session_id = ? AND id = ?", message_id).fetchone()[0]
+        return seq
+
+    def _add_message(self, message: Data) -> None:
+        parts = message.get("parts", [])
+        row = (self._seq, message["id"], message["type"], _encode({k: v for k, v in message.items() if k != "parts"}))
+        key = self._run("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?)", *row).lastrowid
+        for part in parts:
+            self._add_part(self._seq, part)
+        if message["type"] != "note":
+            self._index(key, _searchable(message, parts))
+
+    def _index(self, key: int, text: str) -> None:
+        if text:
+            self._db.execute("INSERT INTO search (rowid, text) VALUES (?, ?)", (key, text))
+
+    def _settle_message(self, usage: Data, fields: Data, context_tokens: int | None = None) -> None:
+        key, encoded = self._run(
+            "SELECT key, data FROM messages WHERE session_id = ? AND id = ?", usage["messageId"]
+        ).fetchone()
+        message = from_json(encoded) | fields
+        _add_usage(message, usage)
+        if context_tokens and message["type"] == "assistant":
+            message["contextTokens"] = context_tokens
+        self._db.execute("UPDATE messages SET data = ? WHERE key = ?", (_encode(message), key))
+        with self._session() as session:
+            _add_usage(session, usage)
+            session["contextTokens"] = context_tokens or session["contextTokens"]
+
+    def _add_part(self, message_seq: int, part: Data) -> None:
+        self._run("INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, NULL)", message_seq, part["id"], _encode(part))
+
+    def _update_tool(self, data: Data, **fields: str) -> None:
+        carried = {key: value for key, value in data.items() if key not in ("messageId", "partId")}
+        self._update_part(data["messageId"], data["partId"], carried | fields)
+
+    def _update_part(self, message_id: str, part_id: str, fields: Data) -> None:
+        key, encoded = self._run(
+            "SELECT key, data FROM parts WHERE session_id = ?1 AND id = ?3"
+            " AND message_seq = (SELECT seq FROM messages WHERE session_id = ?1 AND id = ?2)",
+            *(message_id, part_id),
+        ).fetchone()
+        self._db.execute("UPDATE parts SET data = ? WHERE key = ?", (_encode(from_json(encoded) | fields), key))

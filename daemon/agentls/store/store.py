@@ -1,0 +1,163 @@
+"""The store as the rest of the daemon sees it: the log to write to, and its projections to read."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
+
+from agentls.store.blobs import Blobs
+from agentls.store.database import Database
+from agentls.store.log import Log
+from agentls.store.messages import Messages
+from agentls_protocol.asks import Ask
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import TurnEnded
+from agentls_protocol.messages import Artifact
+from agentls_protocol.sessions import Input, ListParams, RunResult, Session
+
+PROJECTIONS = ("sessions", "messages", "parts", "inputs", "asks", "context", "artifacts")
+
+
+@dataclass(frozen=True)
+class InputState:
+    status: str
+    """`waiting`, `promoted`, `withdrawn` or `rewound`."""
+    digest: str | None
+    input: Input
+    turn: TurnEnded | None
+
+
+class Store:
+    def __init__(self, path: Path | None) -> None:
+        self.db = Database(path)
+        self.log = Log(self.db)
+        self.blobs = Blobs(self.db)
+        self.messages = Messages(self.db)
+
+    def session(self, session_id: str) -> Session:
+        data = self.db.value("SELECT data FROM sessions WHERE session_id = ?", (session_id,))
+        if data is None:
+            raise AgentlsError(
+                "session.not-found", f"There is no session {session_id[:80]!r}. `session.list` has them."
+            )
+        return Session.model_validate_json(data)
+
+    def sessions(self, params: ListParams) -> tuple[list[Session], str | None]:
+        conditions = ["parent_id IS ?"]
+        values: list[Any] = [params.parent_id]
+        if params.workspace:
+            conditions.append("workspace = ?")
+            values.append(params.workspace)
+        for word in (params.query or "").replace("\0", " ").split()[:32]:
+            conditions.append(
+                "(instr(lower(json_extract(data, '$.title')), lower(?)) OR session_id IN"
+                " (SELECT session_id FROM search JOIN messages ON key = search.rowid WHERE search MATCH ?))"
+            )
+            values += [word, '"{}"*'.format(word.replace('"', '""'))]  # quoted, so that it is never query syntax
+        if params.cursor is not None:
+            updated, _, session_id = params.cursor.partition(":")
+            if not (updated.isdecimal() and len(updated) < 19 and session_id):
+                raise AgentlsError("cursor.invalid", "That is no cursor of session.list. Pass a page's nextCursor.")
+            conditions.append("(updated, session_id) < (?, ?)")
+            values += [int(updated), session_id]
+        rows = self.db.column(
+            f"SELECT data FROM sessions WHERE {' AND '.join(conditions)} ORDER BY updated DESC, session_id DESC LIMIT ?",
+            [*values, params.limit + 1],
+        )
+        page = [Session.model_validate_json(row) for row in rows[: params.limit]]
+        return page, f"{page[-1].updated}:{page[-1].id}" if len(rows) > params.limit else None
+
+    def descendants(self, session_id: str) -> list[str]:
+        children = self.db.column("SELECT session_id FROM sessions WHERE parent_id = ?", (session_id,))
+        return [*children, *(found for child in children for found in self.descendants(child))]
+
+    def running_sessions(self) -> list[str]:
+        return self.db.column("SELECT session_id FROM sessions WHERE running")
+
+    def last_run(self, session_id: str) -> RunResult:
+        data = self.db.value("SELECT last_run FROM sessions WHERE session_id = ?", (session_id,))
+        return RunResult.model_validate_json(data) if data else RunResult(outcome=None, text="")
+
+    def inbox(self, session_id: str) -> list[Input]:
+        return self._open_inputs(session_id, "waiting")
+
+    def unanswered(self, session_id: str) -> list[Input]:
+        """The inputs of the turn that is under way."""
+        return self._open_inputs(session_id, "promoted")
+
+    def _open_inputs(self, session_id: str, status: str) -> list[Input]:
+        rows = self.db.column(
+            "SELECT data FROM inputs WHERE session_id = ? AND status = ? AND result IS NULL ORDER BY seq",
+            (session_id, status),
+        )
+        return [Input.model_validate_json(row) for row in rows]
+
+    def input(self, session_id: str, input_id: str) -> InputState | None:
+        row = self.db.execute(
+            "SELECT status, digest, data, result FROM inputs WHERE session_id = ? AND id = ?", (session_id, input_id)
+        ).fetchone()
+        if not row:
+            return None
+        turn = TurnEnded.model_validate_json(row[3]) if row[3] not in (None, "null") else None
+        return InputState(row[0], row[1], Input.model_validate_json(row[2]), turn)
+
+    def open_asks(self, session_id: str | None = None) -> list[Ask]:
+        where, values = ("session_id = ? AND open = 1", [session_id]) if session_id else ("open", [])
+        rows = self.db.column(f"SELECT data FROM asks WHERE {where} ORDER BY id", values)
+        return [Ask.model_validate_json(row) for row in rows]
+
+    def ask_answer(self, ask_id: str) -> str | None:
+        """How a closed ask was answered: None if it was cancelled."""
+        row = self.db.execute("SELECT answer FROM asks WHERE id = ?", (ask_id,)).fetchone()
+        if not row:
+            raise AgentlsError("ask.not-found", f"There is no ask {ask_id[:80]!r}. `ask.list` has the open ones.")
+        answer: str | None = row[0]
+        return answer
+
+    def context(self, session_id: str) -> dict[str, Any]:
+        rows = self.db.execute("SELECT key, value FROM context WHERE session_id = ? ORDER BY key", (session_id,))
+        return {key: from_json(value) for key, value in rows}
+
+    def artifacts(self, session_id: str) -> list[Artifact]:
+        rows = self.db.column("SELECT data FROM artifacts WHERE session_id = ? ORDER BY seq", (session_id,))
+        return [Artifact.model_validate_json(row) for row in rows]
+
+    def has_called(self, session_id: str, tool: str) -> bool:
+        """Whether a call of this tool was ever allowed to start, here or in the history that a fork took over."""
+        return bool(
+            self.db.value(
+                "SELECT EXISTS (SELECT 1 FROM events WHERE session_id = ?1 AND type = 'tool.started'"
+                " AND json_extract(data, '$.name') = ?2) OR EXISTS (SELECT 1 FROM parts WHERE session_id = ?1"
+                " AND json_extract(data, '$.name') = ?2 AND json_extract(data, '$.status') = 'completed')",
+                (session_id, tool),
+            )
+        )
+
+    def delete(self, session_id: str) -> None:
+        with self.db.atomic():
+            self.db.execute(
+                "DELETE FROM search WHERE rowid IN (SELECT key FROM messages WHERE session_id = ?)", (session_id,)
+            )
+            for table in ("events", *PROJECTIONS):
+                self.db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
+            self.blobs.release(session_id)
+
+    def saved_rules(self, workspace: str) -> list[str]:
+        return self.db.column("SELECT rule FROM saved_rules WHERE workspace = ? ORDER BY rowid", (workspace,))
+
+    def save_rule(self, workspace: str, rule: str) -> None:
+        self.db.execute("INSERT OR IGNORE INTO saved_rules VALUES (?, ?)", (workspace, rule))
+
+    def remove_rule(self, workspace: str, rule: str) -> None:
+        if not self.db.execute("DELETE FROM saved_rules WHERE workspace = ? AND rule = ?", (workspace, rule)).rowcount:
+            raise AgentlsError("rule.not-found", f"No rule {rule!r} is saved for {workspace}. `rule.list` has them.")
+
+    def checkpoint(self, part_id: str, text: str) -> None:
+        self.db.execute("INSERT INTO checkpoints VALUES (?, ?)", (part_id, text))
+
+    def checkpointed(self, part_id: str) -> str:
+        return "".join(self.db.column("SELECT text FROM checkpoints WHERE part_id = ? ORDER BY rowid", (part_id,)))
+
+    def drop_checkpoints(self, part_id: str) -> None:
+        self.db.execute("DELETE FROM checkpoints WHERE part_id = ?", (part_id,))

@@ -1,0 +1,45 @@
+"""Checks the projections against a replay of the log."""
+
+from typing import Any
+
+from anyio.lowlevel import checkpoint
+
+from agentls.store.database import Database
+from agentls.store.store import PROJECTIONS, Store
+
+
+async def verify(store: Store) -> list[str]:
+    problems = []
+    for session_id in store.db.column("SELECT DISTINCT session_id FROM events UNION SELECT session_id FROM sessions"):
+        problems += (f"{session_id}: {problem}" for problem in _check(store, session_id))
+        await checkpoint()
+    return problems
+
+
+def _check(store: Store, session_id: str) -> list[str]:
+    if store.db.value("SELECT count(*) FROM events WHERE session_id = ?", (session_id,)) != store.log.last_seq(
+        session_id
+    ):
+        return ["the log has a gap"]
+    replayed = Database(None)
+    try:
+        store.log.replay(session_id, replayed)
+        stored, expected = _contents(store.db, session_id), _contents(replayed, session_id)
+    finally:
+        replayed.close()
+    return [f"`{table}` differs from a replay of the log" for table in stored if stored[table] != expected[table]]
+
+
+def _contents(db: Database, session_id: str) -> dict[str, list[Any]]:
+    contents = {}
+    for table in PROJECTIONS:
+        # A row's number depends on what other sessions did meanwhile; only the order that it gives counts.
+        columns = ", ".join(
+            db.column("SELECT name FROM pragma_table_info(?) WHERE NOT (pk AND type = 'INTEGER')", (table,))
+        )
+        query = f"SELECT {columns} FROM {table} WHERE session_id = ? ORDER BY rowid"
+        contents[table] = db.execute(query, (session_id,)).fetchall()
+    contents["search"] = db.column(
+        "SELECT text FROM messages JOIN search ON key = search.rowid WHERE session_id = ? ORDER BY seq", (session_id,)
+    )
+    return contents

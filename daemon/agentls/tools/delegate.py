@@ -1,0 +1,23 @@
+"""`delegate`: work for child sessions."""
+
+from typing import Any
+
+from pydantic import Field
+
+from agentls.tools.base import Arguments, ToolContext, ToolResult, tool
+
+
+class Delegation(Arguments):
+    tasks: list[str] = Field(min_length=1, description="Each complete in itself: a child sees nothing of this chat")
+    agent: str | None = Field(default=None, description="`explore` searches and cannot change anything")
+    wait: bool = Field(default=True, description="If false, you go on and are told when they finish")
+    output_schema: dict[str, Any] | None = Field(default=None, description="A JSON Schema for each child's result")
+
+
+@tool(Delegation, effects=False, subject="tasks", available=lambda scope: scope.depth < scope.settings.limits.depth)
+async def delegate(context: ToolContext, arguments: Delegation) -> ToolResult:
+    """Run tasks in parallel, each by a child agent in this workspace, and get their answers."""
+    report = await context.delegate(
+        arguments.tasks, agent=arguments.agent, wait=arguments.wait, output_schema=arguments.output_schema
+    )
+    return ToolResult(report)

@@ -1,0 +1,49 @@
+"""JSON Schemas that come from outside: a turn's output schema, or a client tool's."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, Self
+
+import anyio.to_thread
+
+from agentls_protocol.errors import AgentlsError
+
+
+class Schema:
+    def __init__(self, schema: dict[str, Any]) -> None:
+        import jsonschema
+        import referencing
+        from referencing.exceptions import Unresolvable
+        from referencing.jsonschema import DRAFT202012
+
+        self.schema = schema
+        try:
+            jsonschema.Draft202012Validator.check_schema({"$schema": schema.get("$schema", "")})
+            kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
+            kind.check_schema(schema)
+            # An empty registry: no reference is ever fetched.
+            resolver = referencing.Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+            for reference in _references(schema):
+                resolver.lookup(reference)
+        except jsonschema.SchemaError as error:
+            raise AgentlsError("schema.invalid", f"That is no valid JSON Schema: {error.message[:300]}.") from None
+        except (Unresolvable, ValueError) as error:
+            reference = getattr(error, "ref", error)
+            raise AgentlsError("schema.invalid", f"The schema refers to {reference}, which it does not hold.") from None
+        self._validator = kind(schema, registry=referencing.Registry())
+
+    @classmethod
+    async def of(cls, schema: dict[str, Any]) -> Self:
+        return await anyio.to_thread.run_sync(cls, schema)  # jsonschema is slow to import
+
+    def check(self, value: Any) -> None:
+        errors = islice(self._validator.iter_errors(value), 5)
+        if problems := "; ".join(f"{error.json_path}: {error.message[:300]}" for error in errors):
+            raise AgentlsError("tool.invalid-input", f"That does not fit the schema: {problems}")
+
+
+def _references(node: Any) -> Iterator[str]:
+    if isinstance(node, dict) and isinstance(node.get("$ref"), str):
+        yield node["$ref"]
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        yield from _references(child)

@@ -1,0 +1,26 @@
+"""`todo`: the model's plan, which clients show."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from agentls.tools.base import Arguments, ToolContext, ToolResult, tool
+from agentls_protocol.events import TodosUpdated
+from agentls_protocol.messages import Todo
+
+
+class Item(Arguments):
+    text: str
+    status: Literal["pending", "in-progress", "done"] = "pending"
+
+
+class Todos(Arguments):
+    todos: list[Item] = Field(max_length=100)
+
+
+@tool(Todos, effects=False)
+async def todo(context: ToolContext, arguments: Todos) -> ToolResult:
+    """Replace the todo list that the user sees. Use it for work of three or more steps, and keep it current."""
+    context.log(TodosUpdated(todos=[Todo(text=item.text, status=item.status) for item in arguments.todos]))
+    done = sum(item.status == "done" for item in arguments.todos)
+    return ToolResult(f"{done} of {len(arguments.todos)} done.")
