@@ -1,0 +1,55 @@
+"""Images, made to fit what every provider accepts."""
+
+import io
+
+from agentls.providers.types import Image
+from agentls_protocol.errors import AgentlsError
+
+LONGEST_SIDE = 1568
+"""Pixels. Providers scale larger images down themselves, or refuse them."""
+MOST_BYTES = 1_500_000
+_MOST_PIXELS = 80_000_000
+_AS_THEY_ARE = {"PNG": "image/png", "JPEG": "image/jpeg", "WEBP": "image/webp"}
+_FORMATS = (*_AS_THEY_ARE, "GIF", "BMP", "TIFF")
+_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
+_EXIF_ORIENTATION = 0x0112
+
+
+def is_image(data: bytes) -> bool:
+    webp = data.startswith(b"RIFF") and data[8:12] == b"WEBP"
+    bmp = data.startswith(b"BM") and data[6:10] == b"\0\0\0\0"
+    return data.startswith(_SIGNATURES) or webp or bmp
+
+
+def fit_image(data: bytes) -> Image:
+    """Blocks. An image that fits already comes back untouched."""
+    from PIL import Image as pillow
+    from PIL import ImageOps
+
+    try:
+        image: pillow.Image = pillow.open(io.BytesIO(data), formats=_FORMATS)
+        if image.width * image.height > _MOST_PIXELS:
+            raise AgentlsError("image.invalid", f"The image is too large: {image.width} by {image.height} pixels.")
+        kind, size = image.format or "", image.size
+        image.draft(None, (LONGEST_SIDE, LONGEST_SIDE))
+        image.load()
+        plain = image.getexif().get(_EXIF_ORIENTATION, 1) == 1 and not getattr(image, "is_animated", False)
+        if kind in _AS_THEY_ARE and plain and max(size) <= LONGEST_SIDE and len(data) <= MOST_BYTES:
+            return Image(_AS_THEY_ARE[kind], data)
+        image = ImageOps.exif_transpose(image).convert("RGBA" if image.has_transparency_data else "RGB")
+    except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError):
+        raise AgentlsError(
+            "image.invalid", "The image is damaged, or is not a PNG, JPEG, GIF, WebP, BMP or TIFF."
+        ) from None
+    image.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    if kind != "JPEG":
+        image.save(lossless := io.BytesIO(), "PNG")
+        if lossless.tell() <= MOST_BYTES:
+            return Image("image/png", lossless.getvalue())
+    flat = pillow.new("RGB", image.size, "white")
+    flat.paste(image, mask=image if image.mode == "RGBA" else None)
+    for quality in (85, 60, 30):
+        flat.save(lossy := io.BytesIO(), "JPEG", quality=quality)
+        if lossy.tell() <= MOST_BYTES:
+            break
+    return Image("image/jpeg", lossy.getvalue())
