@@ -1,0 +1,83 @@
+"""The `agentls` command. It imports only the subcommand's own module: editors start `stdio` and wait for it."""
+
+import os
+import sys
+
+from agentls_protocol import __version__
+from agentls_protocol.errors import AgentlsError
+
+_TERMINAL = "agentls_client._terminal"
+
+# Each is a function from the arguments after its name to an exit code.
+_COMMANDS = {
+    "Work with an agent": {
+        "run": (f"{_TERMINAL}.run:run", "Run a turn in this folder"),
+        "attach": (f"{_TERMINAL}.run:attach", "Follow a session, and answer its asks"),
+        "sessions": (f"{_TERMINAL}.history:sessions", "List or search sessions"),
+        "show": (f"{_TERMINAL}.history:show", "Print a session's conversation"),
+        "diff": (f"{_TERMINAL}.review:diff", "Show what a session changed"),
+        "undo": (f"{_TERMINAL}.review:undo", "Take a session's changes back, or redo them"),
+        "export": (f"{_TERMINAL}.history:export", "Write a session as Markdown or JSON"),
+    },
+    "Set up": {
+        "demo": ("agentls.cli.demo:demo", "Watch an agent fix a failing test in a scratch project"),
+        "doctor": (f"{_TERMINAL}.setup:doctor", "Check the set-up, and say how to mend it"),
+        "models": (f"{_TERMINAL}.setup:models", "List the models that you can use"),
+        "trust": (f"{_TERMINAL}.setup:trust", "Let this project's own settings take effect"),
+        "rules": (f"{_TERMINAL}.setup:rules", "List or remove the rules that `always` saved"),
+        "install": ("agentls.cli.install:install", "Install the Neovim plugin"),
+    },
+    "For editors and scripts": {
+        "stdio": ("agentls.cli.forward:stdio", "JSON-RPC on stdio, framed as in LSP or a message a line"),
+        "acp": ("agentls.cli.forward:acp", "The Agent Client Protocol on stdio"),
+        "call": ("agentls.cli.call:call", "Send one request and print its result"),
+        "daemon": ("agentls.cli.daemon:daemon", "Start, stop or inspect the daemon"),
+    },
+}
+
+
+def main() -> int:
+    try:
+        code = _dispatch(sys.argv[1:])
+        sys.stdout.flush()
+    except AgentlsError as error:
+        message = "".join(each if each.isprintable() or each == "\n" else " " for each in error.message)
+        print(f"agentls: {message}", file=sys.stderr)
+        return error_code(error.type)
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python complains as it flushes at exit
+        return 141
+    return code
+
+
+def error_code(type: str) -> int:
+    return 2 if type in ("usage", "rpc.invalid-params", "config.invalid") else 1
+
+
+def _dispatch(arguments: list[str]) -> int:
+    name, *rest = arguments or ["--help"]
+    commands = {name: target for group in _COMMANDS.values() for name, (target, _) in group.items()}
+    if name == "help" and rest:
+        name, rest = rest[0], ["--help"]
+    if name in commands:
+        module, _, function = commands[name].partition(":")
+        return int(getattr(__import__(module, fromlist=[function]), function)(rest))
+    if name in ("-V", "--version"):
+        print(f"agentls {__version__}")
+    elif name in ("-h", "--help", "help"):
+        print(_help())
+    else:
+        from difflib import get_close_matches
+
+        guess = "".join(f" Did you mean `{match}`?" for match in get_close_matches(name, commands, n=1))
+        raise AgentlsError("usage", f"{name!r} is not a command.{guess} `agentls --help` lists them.")
+    return 0
+
+
+def _help() -> str:
+    lines = ["usage: agentls COMMAND [ARGUMENTS]", "", "A language-server-style daemon for coding agents."]
+    for title, group in _COMMANDS.items():
+        lines += ["", f"{title}:", *(f"  {name:<10}{summary}" for name, (_, summary) in group.items())]
+    return "\n".join([*lines, "", "`agentls COMMAND --help` has examples. `agentls --version` prints the version."])

@@ -1,0 +1,113 @@
+"""`agentls daemon`: the daemon's life cycle, by hand."""
+
+import argparse
+import json
+import os
+import sys
+import time
+from collections import deque
+from contextlib import suppress
+from typing import Any
+
+from agentls_protocol._control import daemon_status, exchange, stop_daemon
+from agentls_protocol._locations import Locations
+from agentls_protocol._transport import connect
+
+_EXAMPLES = """\
+examples:
+  agentls daemon status --json | jq .pid
+  agentls daemon logs --follow
+  AGENTLS_HOME=/tmp/scratch agentls daemon serve"""
+
+
+def daemon(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        "agentls daemon",
+        description="Any client starts the daemon, and it exits when idle, so you seldom need these.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    actions = parser.add_subparsers(required=True, metavar="ACTION", title="actions")
+    made = {}
+    for action in (_start, _stop, _status, _logs, _serve):
+        made[action] = actions.add_parser(action.__name__[1:], help=action.__doc__, description=action.__doc__)
+        made[action].set_defaults(action=action)
+    for action in (_start, _stop, _status):
+        made[action].add_argument("--json", action="store_true", help="print the status as JSON")
+    made[_stop].add_argument("--if-idle", action="store_true", help="refuse while a session has work in hand")
+    made[_logs].add_argument("-n", "--lines", type=int, default=200, metavar="N", help="how many (default: 200)")
+    made[_logs].add_argument("-f", "--follow", action="store_true", help="keep printing new lines")
+    options = parser.parse_args(arguments)
+    return int(options.action(options))
+
+
+def _start(options: argparse.Namespace) -> int:
+    """Start the daemon, unless it is running."""
+    _print_status(json.loads(exchange(connect("lines"), "daemon.status", b"{}")), options)
+    return 0
+
+
+def _status(options: argparse.Namespace) -> int:
+    """Say whether the daemon runs, and exit 1 if not. Never starts it."""
+    status = daemon_status()
+    _print_status(status, options)
+    return 0 if status else 1
+
+
+def _stop(options: argparse.Namespace) -> int:
+    """Stop the daemon. Running sessions are interrupted, and can be resumed."""
+    status = stop_daemon(force=not options.if_idle)
+    if status and not options.json:
+        interrupted = f" Sessions interrupted: {status['running']}." if status["running"] else ""
+        print(f"Stopped the daemon (pid {status['pid']}).{interrupted}")
+    else:
+        _print_status(None, options)
+    return 0
+
+
+def _logs(options: argparse.Namespace) -> int:
+    """Print the end of the daemon's log."""
+    path, count = Locations().log, max(options.lines, 0)
+    if not os.path.exists(path):
+        print(f"There is no log yet at {path}.", file=sys.stderr)
+        return 0
+    while True:
+        with open(path, errors="replace") as log:
+            _print_log("".join(deque(log, maxlen=count)))
+            if not options.follow:
+                return 0
+            while not _rotated(path, log.fileno()):
+                time.sleep(0.2)
+                _print_log(log.read())
+        count = sys.maxsize
+
+
+def _serve(options: argparse.Namespace) -> int:
+    """Be the daemon, in the foreground."""
+    from agentls.__main__ import main
+
+    return main()
+
+
+def _print_status(status: dict[str, Any] | None, options: argparse.Namespace) -> None:
+    if options.json:
+        print(json.dumps(status or {"pid": None, "version": None, "socket": Locations().socket}))
+    elif status is None:
+        print("The daemon is not running.")
+    else:
+        print(f"The daemon is running: pid {status['pid']}, version {status['version']}.")
+        print(f"  {'clients':<10}{status['clients'] - 1}\n  {'at work':<10}{status['running']}")
+        for name in ("socket", "config", "database", "log"):
+            print(f"  {name:<10}{status[name]}")
+
+
+def _rotated(path: str, descriptor: int) -> bool:
+    with suppress(FileNotFoundError):
+        return not os.path.samestat(os.stat(path), os.fstat(descriptor))
+    return False
+
+
+def _print_log(text: str) -> None:
+    from agentls_client._terminal.text import harmless
+
+    print(harmless(text), end="", flush=True)

@@ -1,0 +1,255 @@
+"""A session and its turns, as a script sees them."""
+
+import uuid
+from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+
+import anyio
+
+from agentls_client._stream import Backoff, Update, follow
+from agentls_client._tasks import background, settled
+from agentls_protocol import methods
+from agentls_protocol.asks import AnswerParams, Ask, AskListParams
+from agentls_protocol.base import SessionParams
+from agentls_protocol.changes import ChangeList, ChangesParams, Reverted
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import Event
+from agentls_protocol.messages import Attachment, Message, MessagesParams
+from agentls_protocol.sessions import Delivery, ForkParams, PromptParams, RunResult, Session, WaitParams
+
+if TYPE_CHECKING:
+    from agentls_client._client import Client
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Answer:
+    """An answer with feedback: `Answer("reject", "Use pytest.")` refuses, and lets the turn go on."""
+
+    answer: str
+    feedback: str | None = None
+
+
+AskHandler = Callable[[Ask], str | Answer | None | Awaitable[str | Answer | None]]
+"""Returns `once`, `always` or `reject`, a question's answer, or None to leave the ask to another client."""
+
+
+@dataclass(frozen=True)
+class SessionHandle:
+    """Holds only the session's id, so it stays good across reconnects and restarts."""
+
+    _client: "Client"
+    id: str
+
+    async def run(
+        self,
+        text: str,
+        *,
+        on_ask: AskHandler | None = None,
+        on_update: Callable[[Update], object] | None = None,
+        attachments: Sequence[Attachment] = (),
+        allow: Sequence[str] = (),
+        output_schema: dict[str, Any] | None = None,
+    ) -> RunResult:
+        """Runs a turn to its end. Without `on_ask`, an ask is rejected and raised as `ask.unanswered`."""
+        turn = await self.prompt(text, attachments=attachments, allow=allow, output_schema=output_schema)
+        return await turn.follow(on_ask=on_ask or _nobody_answers, on_update=on_update)
+
+    async def prompt(
+        self,
+        text: str,
+        *,
+        delivery: Delivery = "steer",
+        attachments: Sequence[Attachment] = (),
+        allow: Sequence[str] = (),
+        output_schema: dict[str, Any] | None = None,
+    ) -> "Turn":
+        """Returns once the daemon has stored the prompt. The turn goes on whether or not this client stays."""
+        params = PromptParams(
+            session_id=self.id,
+            id=uuid.uuid4().hex,  # so that sending it again admits it once
+            text=text,
+            delivery=delivery,
+            attachments=list(attachments),
+            allow=list(allow),
+            output_schema=output_schema,
+        )
+        seq = await _persist(self._seq)
+        admitted = await _persist(lambda: self._client.request(methods.SESSION_PROMPT, params))
+        return Turn(self, admitted.id, seq)
+
+    async def wait(self, input_id: str | None = None) -> RunResult:
+        """The result, once the session is idle or that input's turn is over."""
+        params = WaitParams(session_id=self.id, input_id=input_id)
+        return await _persist(lambda: self._client.request(methods.SESSION_WAIT, params))
+
+    async def updates(self, after_seq: int | None = None) -> AsyncGenerator[Update]:
+        """The events after `after_seq` (by default, from now on) and the live text between them, without end."""
+        async with aclosing(follow(self._client._endpoint, self.id, after_seq)) as items:
+            async for item in items:
+                if not isinstance(item, RunResult):
+                    yield item
+
+    async def messages(self, order: Literal["asc", "desc"] = "asc") -> AsyncGenerator[Message]:
+        """The whole history, fetched a page at a time."""
+        params = MessagesParams(session_id=self.id, order=order)
+        while True:
+            page = await self._client.request(methods.SESSION_MESSAGES, params)
+            for message in page.items:
+                yield message
+            if page.next_cursor is None:
+                return
+            params.cursor = page.next_cursor
+
+    async def info(self) -> Session:
+        return await self._client.request(methods.SESSION_GET, SessionParams(session_id=self.id))
+
+    async def asks(self) -> list[Ask]:
+        return (await self._client.request(methods.ASK_LIST, AskListParams(session_id=self.id))).items
+
+    async def answer(self, ask: Ask, answer: str, feedback: str | None = None) -> None:
+        await self._client.request(methods.ASK_ANSWER, AnswerParams(ask_id=ask.id, answer=answer, feedback=feedback))
+
+    async def interrupt(self) -> None:
+        await self._client.request(methods.SESSION_INTERRUPT, SessionParams(session_id=self.id))
+
+    async def changes(self) -> ChangeList:
+        return await self._client.request(methods.CHANGES_LIST, ChangesParams(session_id=self.id))
+
+    async def revert(self, *, turn_id: str | None = None, path: str | None = None) -> Reverted:
+        """Takes back the session's changes to files: all, or those of one turn or file."""
+        params = ChangesParams(session_id=self.id, turn_id=turn_id, path=path)
+        return await self._client.request(methods.CHANGES_REVERT, params)
+
+    async def fork(self, message_id: str | None = None) -> "SessionHandle":
+        fork = await self._client.request(methods.SESSION_FORK, ForkParams(session_id=self.id, message_id=message_id))
+        return SessionHandle(self._client, fork.id)
+
+    async def delete(self) -> None:
+        await self._client.request(methods.SESSION_DELETE, SessionParams(session_id=self.id))
+
+    async def _seq(self) -> int:
+        params = MessagesParams(session_id=self.id, limit=1, order="desc")
+        return (await self._client.request(methods.SESSION_MESSAGES, params)).seq
+
+    async def _settle(self, ask: Ask, answer: Answer) -> None:
+        try:
+            await _persist(lambda: self.answer(ask, answer.answer, answer.feedback))
+        except AgentlsError:
+            if any(each.id == ask.id for each in await self.asks()):  # else another client was first
+                raise
+
+
+@dataclass(frozen=True)
+class Turn:
+    """The work that follows one prompt. Iterating over it gives its events and live text, from its start."""
+
+    session: SessionHandle
+    id: str | None
+    """The prompt's id. With None, the turn lasts until the session is idle."""
+    _after_seq: int
+
+    async def __aiter__(self) -> AsyncGenerator[Update]:
+        async with aclosing(self._items()) as items:
+            async for item in items:
+                if not isinstance(item, RunResult):
+                    yield item
+
+    async def wait(self) -> RunResult:
+        return await self.session.wait(self.id)
+
+    async def follow(
+        self, *, on_ask: AskHandler | None = None, on_update: Callable[[Update], object] | None = None
+    ) -> RunResult:
+        """Calls back until the turn is over.
+
+        `on_ask` gets one ask at a time, and is cancelled if another client answers first.
+        """
+        async with background() as tasks, aclosing(self._items()) as items:
+            asks = _Asks(self.session, on_ask)
+            for ask in await _persist(self.session.asks) if on_ask else ():
+                asks.open(ask)
+            tasks.start_soon(asks.serve)
+            async for item in items:
+                if isinstance(item, RunResult):
+                    await asks.finish()
+                    return item
+                if on_update is not None:
+                    await settled(on_update(item))
+                if isinstance(item, Event):
+                    asks.see(item)
+        raise AssertionError("The stream of a turn ends with its result.")
+
+    def _items(self) -> AsyncGenerator[Update | RunResult]:
+        wait = WaitParams(session_id=self.session.id, input_id=self.id).model_dump()
+        return follow(self.session._client._endpoint, self.session.id, self._after_seq, wait)
+
+
+class _Asks:
+    """Hands a session's open asks to a callback, in order."""
+
+    def __init__(self, session: SessionHandle, handler: AskHandler | None) -> None:
+        self._session = session
+        self._handler = handler
+        self._scopes: dict[str, anyio.CancelScope] = {}
+        self._waiting: list[Ask] = []
+        self._arrived = anyio.Semaphore(0)
+        self._busy = anyio.Lock()
+
+    def see(self, event: Event) -> None:
+        if event.type == "ask.opened":
+            self.open(Ask.model_validate(event.data))
+        elif event.type == "ask.closed" and (scope := self._scopes.get(event.data["askId"])):
+            scope.cancel()
+
+    def open(self, ask: Ask) -> None:
+        if ask.id not in self._scopes:
+            self._scopes[ask.id] = anyio.CancelScope()
+            self._waiting.append(ask)
+            self._arrived.release()
+
+    async def serve(self) -> None:
+        while self._handler is not None:
+            await self._arrived.acquire()
+            async with self._busy:
+                ask = self._waiting.pop(0)
+                with self._scopes[ask.id]:
+                    await self._handle(self._handler, ask)
+
+    async def finish(self) -> None:
+        """Lets the callback wind up, so that an error of its own is not lost to the turn's end."""
+        for scope in self._scopes.values():
+            scope.cancel()
+        async with self._busy:
+            pass
+
+    async def _handle(self, handler: AskHandler, ask: Ask) -> None:
+        # Events can be old: after a reconnect, or when an `always` has just settled the asks behind it.
+        if all(each.id != ask.id for each in await _persist(self._session.asks)):
+            return
+        try:
+            answer = await settled(handler(ask))
+        except Exception:
+            with anyio.move_on_after(5, shield=True):  # or the session would wait for a script that is gone
+                await self._session._settle(ask, Answer("reject"))
+            raise
+        if answer is not None:
+            await self._session._settle(ask, Answer(answer) if isinstance(answer, str) else answer)
+
+
+def _nobody_answers(ask: Ask) -> None:
+    rules = f", or allow={ask.rules!r}" if ask.rules else ""
+    raise AgentlsError("ask.unanswered", f"Nobody could answer “{ask.title}”. Pass on_ask{rules}.")
+
+
+async def _persist(request: Callable[[], Awaitable[T]]) -> T:
+    """Repeats, across lost connections, a request that is safe to repeat."""
+    backoff = Backoff()
+    while True:
+        try:
+            return await request()
+        except AgentlsError as error:
+            await backoff.survive(error)

@@ -1,0 +1,108 @@
+"""One connection to the daemon, a JSON message a line."""
+
+import json
+import socket
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import anyio
+
+from agentls_protocol import _transport
+from agentls_protocol.editor import Access
+from agentls_protocol.errors import AgentlsError
+
+Message = dict[str, Any]
+
+
+class ConnectionLost(AgentlsError):
+    def __init__(self) -> None:
+        super().__init__("connection.lost", "The connection to the daemon was lost. See `agentls daemon logs`.")
+
+
+class Wire:
+    """A cancelled `send` or `receive` loses no bytes, so the connection stays usable."""
+
+    def __init__(self, sock: socket.socket, warning: str | None) -> None:
+        sock.setblocking(False)
+        self.warning = warning
+        self._socket = sock
+        self._received = bytearray()
+        self._unsent = bytearray()
+        self._sending = anyio.Lock(fast_acquire=True)
+        self._last_id = 0
+
+    def post(self, method: str, params: Message) -> int:
+        """Queues a request for the next `flush`, and returns its id."""
+        self._last_id += 1
+        self.queue({"id": self._last_id, "method": method, "params": params})
+        return self._last_id
+
+    def queue(self, message: Message) -> None:
+        self._unsent += json.dumps({"jsonrpc": "2.0", **message}, separators=(",", ":")).encode() + b"\n"
+
+    async def flush(self) -> None:
+        async with self._sending:
+            try:
+                while self._unsent:
+                    try:
+                        del self._unsent[: self._socket.send(self._unsent)]
+                    except BlockingIOError:
+                        await anyio.wait_writable(self._socket)
+            except (OSError, anyio.ClosedResourceError):
+                raise ConnectionLost from None
+
+    async def receive(self) -> Message:
+        searched = 0
+        while (end := self._received.find(b"\n", searched)) < 0:
+            searched = len(self._received)
+            try:
+                await anyio.wait_readable(self._socket)
+                data = self._socket.recv(1 << 18)
+            except BlockingIOError:
+                continue
+            except (OSError, anyio.ClosedResourceError):
+                raise ConnectionLost from None
+            if not data:
+                raise ConnectionLost
+            self._received += data
+        message: Message = json.loads(self._received[:end])
+        del self._received[: end + 1]
+        return message
+
+    def close(self) -> None:
+        if self._socket.fileno() >= 0:
+            with suppress(RuntimeError):  # no loop is left when an abandoned stream is collected
+                anyio.notify_closing(self._socket)
+            self._socket.close()
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Which daemon to reach, and as whom."""
+
+    env: dict[str, str] | None
+    access: Access
+    start: bool
+
+    async def open(self) -> Wire:
+        reach = partial(_transport.connect, "lines", env=self.env, start=self.start)
+        link = await anyio.to_thread.run_sync(reach, abandon_on_cancel=True)
+        wire = Wire(socket.socket(fileno=link.socket.detach()), link.warning)
+        if self.access != "full":
+            options = {"agentls": {"access": self.access}}
+            try:
+                wire.post("initialize", {"processId": None, "capabilities": {}, "initializationOptions": options})
+                await wire.flush()
+                result_of(await wire.receive())
+            except BaseException:
+                wire.close()
+                raise
+        return wire
+
+
+def result_of(reply: Message) -> Any:
+    if error := reply.get("error"):
+        raise AgentlsError((error.get("data") or {}).get("type", "unknown"), error["message"])
+    return reply.get("result")
