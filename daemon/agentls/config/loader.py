@@ -137,9 +137,9 @@ def _mcp_table(mcp_json: bytes | str | None, notices: list[str]) -> Table:
         notices.append(mcp_json)
     elif mcp_json is not None:
         try:
-            servers = parse_mcp_json(decode(mcp_json))
-        except (AgentlsError, ValueError, RecursionError) as error:
-            notices.append(f"The workspace's .mcp.json is ignored. {error}")
+            servers = parse_mcp_json(decode(mcp_json), notices)
+        except AgentlsError as error:
+            notices.append(error.message)
         else:
             return {"mcp": {name: server.model_dump(exclude_defaults=True) for name, server in servers.items()}}
     return {}

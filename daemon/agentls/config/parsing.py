@@ -33,7 +33,7 @@ _EXPECTED = {
     "missing": "is missing",
 }
 _SYNTAX_FIXES = (
-    (r"[“”‘’„]", "Use straight quotes (\") instead of curly ones."),
+    (r"[“”‘’„]", 'Use straight quotes (") instead of curly ones.'),
     (r"[\u00a0\u200b-\u200f\u202f\u3000\ufeff]", "The line holds an invisible character or an odd space: retype it."),
     (r'"[^"]*\\', "A backslash in double quotes starts an escape: double it, or use single quotes."),
     (r"^\s*(//|;)", "Comments start with #."),

@@ -10,6 +10,8 @@ class Need:
     subject: str
     """An absolute path (or an untitled buffer's URI), a command, a host, an MCP tool's name, or a cell's language."""
     sandboxed: bool = False
+    why_unsandboxed: str = ""
+    """Shown when mode `auto` has to ask, as in "bubblewrap is not installed"."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,95 @@
+"""Matches the patterns of rules. `*` and `?` are wildcards, `**` spans folders, and a backslash makes one literal."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
+
+_TOKEN = re.compile(r"\\[*?\\]|.", re.DOTALL)
+
+
+def escape(text: str) -> str:
+    """The pattern that matches only this text."""
+    return re.sub(r"[*?]|\\(?=[*?\\]|$)", r"\\\g<0>", text)
+
+
+def literal_start(pattern: str) -> str:
+    """What comes before the first wildcard."""
+    tokens = [*_TOKEN.findall(pattern), "*"]
+    end = next(index for index, token in enumerate(tokens) if token in ("*", "?"))
+    return "".join(token[-1] for token in tokens[:end])
+
+
+def matches(pattern: str, text: str) -> bool:
+    return _compile(pattern).fullmatch(text) is not None
+
+
+def matches_command(pattern: str, text: str) -> bool:
+    """`ls *` covers a bare `ls` too, and not `lsof`."""
+    return matches(pattern, text) or (pattern.endswith(" *") and matches(pattern[:-2], text))
+
+
+def matches_path(pattern: str, path: str, workspace: str, *, widely: bool) -> bool:
+    """Whether the pattern covers an absolute path, or a folder above it.
+
+    A rule that restricts is read `widely`: a bare name counts at any depth, and outside the workspace too.
+    """
+    if pattern.startswith(("/", "~/")):
+        pattern, root = _resolved(os.path.expanduser(pattern)), "/"
+    else:
+        pattern, root = pattern.rstrip("/"), workspace
+        if "/" not in pattern and pattern not in (".", "..") and (widely or literal_start(pattern) != _plain(pattern)):
+            pattern = f"**/{pattern}"
+        pattern = os.path.normpath(pattern)
+        while pattern.partition("/")[0] == "..":
+            pattern, root = pattern[3:], os.path.dirname(root)
+        if widely and pattern.startswith("**") and not is_inside(path, root):
+            root = "/"
+    if widely and sys.platform == "darwin":
+        pattern, path, root = pattern.casefold(), path.casefold(), root.casefold()
+    return is_inside(path, root) and _covers(_names(pattern), _names(path[len(root) :]))
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def _names(path: str) -> list[str]:
+    return [name for name in path.split("/") if name not in ("", ".")]
+
+
+def _covers(patterns: Sequence[str], names: Sequence[str]) -> bool:
+    reached = {0}
+    for pattern in patterns:
+        if pattern == "**":
+            reached = set(range(min(reached), len(names) + 1))
+        else:
+            reached = {at + 1 for at in reached if at < len(names) and matches(pattern, names[at])}
+        if not reached:
+            return False
+    return True
+
+
+def _plain(pattern: str) -> str:
+    return "".join(token[-1] for token in _TOKEN.findall(pattern) if token not in ("*", "?"))
+
+
+def _resolved(pattern: str) -> str:
+    """Paths are judged with their links followed, so a pattern's folders must be too (/tmp is a link on macOS)."""
+    folder = literal_start(pattern).rpartition("/")[0]
+    rest = pattern.split("/", folder.count("/") + 1)[-1]
+    return f"{escape(os.path.realpath(folder or '/'))}/{rest}"
+
+
+@lru_cache(maxsize=2048)
+def _compile(pattern: str) -> re.Pattern[str]:
+    pieces = [""]
+    for token in _TOKEN.findall(pattern):
+        if token == "*":
+            pieces.append("")
+        else:
+            pieces[-1] += "." if token == "?" else re.escape(token[-1])
+    # Atomic groups: a repository's pattern with many stars must not make matching take for ever.
+    middle = "".join(f"(?>.*?{piece})" for piece in pieces[1:-1])
+    return re.compile(pieces[0] + middle + (f".*{pieces[-1]}" if len(pieces) > 1 else ""), re.DOTALL)

@@ -1,0 +1,221 @@
+"""Decides whether a tool may do what it needs, must ask, or is refused."""
+
+import glob
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import get_args
+
+from agentls.config.rules import check_rule
+from agentls.config.settings import Rules
+from agentls.permissions import patterns
+from agentls.permissions.commands import Command, Word
+from agentls.permissions.needs import Decision, Need
+from agentls.permissions.patterns import escape, is_inside
+from agentls.permissions.shell import Script, analyse
+from agentls.workspace.secrets import is_secret
+from agentls_protocol._locations import Locations
+from agentls_protocol.sessions import Mode
+
+__all__ = ["Policy", "check_rule"]
+
+_ALLOW = Decision("allow")
+_CONTROLLING = {".git", ".agentls", ".mcp.json"}
+"""Whoever writes here can have a program started later, with no ask."""
+_HARMLESS_TARGETS = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", "/dev/zero"}
+_NEVER_READING = {"echo", "printf", "ls", "test", "[", "[[", "stat", "cd"}
+_MOST_FILES_NAMED = 200
+
+
+class Policy:
+    """A deny rule wins over an ask rule, an ask rule over an allow rule, and any rule over the mode."""
+
+    def __init__(
+        self,
+        *,
+        workspace: Path,
+        locations: Locations,
+        mode: Mode,
+        rules: Sequence[Rules],
+        read_only: bool = False,
+        parent: "Policy | None" = None,
+    ) -> None:
+        self.mode: Mode = min(mode, parent.mode, key=get_args(Mode).index) if parent else mode
+        self.read_only: bool = read_only or bool(parent and parent.read_only)
+        self._given_workspace = workspace
+        self._real_workspace: str | None = None
+        self._locations = locations
+        self._rules = rules
+        self._parent = parent
+
+    def judge(self, *needs: Need) -> Decision:
+        decisions = [self._judge(need) for need in needs]
+        return _strictest([*decisions, self._parent.judge(*needs)] if self._parent else decisions)
+
+    @property
+    def _workspace(self) -> str:
+        self._real_workspace = self._real_workspace or os.path.realpath(self._given_workspace)
+        return self._real_workspace
+
+    def _judge(self, need: Need) -> Decision:
+        if self.read_only and need.action in ("edit", "shell", "cell"):
+            return Decision("deny", "This agent is read-only: it cannot change files or run programs.")
+        if need.action in ("read", "edit"):
+            return self._file(need.action, need.subject)
+        free = self.mode == "all" or (self.mode == "auto" and need.sandboxed)
+        decision = self._script(analyse(need.subject), free) if need.action == "shell" else self._named(need, free)
+        if decision.verdict == "ask" and self.mode == "auto" and not free and need.action in ("shell", "cell"):
+            why = f": {need.why_unsandboxed.rstrip('.')}" if need.why_unsandboxed else ""
+            return _strictest([Decision("ask", f"It would run outside the sandbox{why}.", decision.rules), decision])
+        return decision
+
+    def _named(self, need: Need, free: bool) -> Decision:
+        def covers(pattern: str) -> bool:
+            if need.action == "fetch":
+                return patterns.matches(pattern.lower().rstrip("."), need.subject.lower().rstrip("."))
+            return patterns.matches(pattern, need.subject)
+
+        if restricted := self._restriction([need.action], covers):
+            return restricted
+        if free or any(map(covers, self._patterns("allow", need.action))):
+            return _ALLOW
+        return Decision("ask", rules=(f"{need.action}:{escape(need.subject)}",))
+
+    def _file(self, action: str, subject: str, *, only_guards: bool = False) -> Decision:
+        """With `only_guards`, neither the mode nor being outside the workspace is a reason to ask."""
+        if "\0" in subject:
+            return Decision("deny", "A path cannot hold a NUL character.")
+        given = os.path.join(self._workspace, subject)
+        path = os.path.realpath(given)
+        names = {path, os.path.normpath(given)}
+        restricted = self._restriction(
+            ["read"] if action == "read" else ["edit", "read"],  # an edit shows the file's text
+            lambda pattern: any(patterns.matches_path(pattern, name, self._workspace, widely=True) for name in names),
+        )
+        if restricted or self.mode == "all":
+            return restricted or _ALLOW
+
+        inside = is_inside(path, self._workspace)
+        shown = (path[len(self._workspace) :].lstrip("/") or ".") if inside else path
+        rule = escape(f"./{shown}" if shown.startswith("~/") else shown)
+        allowing = [
+            pattern
+            for pattern in self._patterns("allow", action)
+            if patterns.matches_path(pattern, path, self._workspace, widely=False)
+        ]
+        if guard := next(filter(None, (self._guard(action, name) for name in names)), None):
+            # `edit:**` was not written with such a file in mind. Only a rule that spells it out counts.
+            if any(pattern == rule or self._guard(action, self._spelled_out(pattern)) for pattern in allowing):
+                return _ALLOW
+            return Decision("ask", f"{shown} {guard}.", (f"{action}:{rule}",))
+        free = inside and (action == "read" or self.mode != "ask")
+        skill = action == "read" and is_inside(path, f"{self._locations.config_dir}/skills")
+        if allowing or only_guards or free or skill:
+            return _ALLOW
+        return Decision("ask", "" if inside else f"{shown} is outside the workspace.", (f"{action}:{rule}",))
+
+    def _guard(self, action: str, path: str) -> str | None:
+        """Why a file needs more care than its neighbours."""
+        if is_secret(path) and not os.path.isdir(path):
+            return "may hold secrets"
+        inside = is_inside(path, self._workspace)
+        for folder in (self._locations.config_dir, self._locations.data_dir):
+            holds_workspace = inside and self._workspace.startswith(f"{folder}/")
+            skill = action == "read" and is_inside(path, f"{self._locations.config_dir}/skills")
+            if is_inside(path, folder) and not holds_workspace and not skill:
+                return "is part of agentls's own settings and data"
+        names = (path[len(self._workspace) :] if inside else path).casefold().split("/")
+        if action == "edit" and not _CONTROLLING.isdisjoint(names):
+            return "controls what git or agentls runs"
+        return None
+
+    def _spelled_out(self, pattern: str) -> str:
+        return os.path.join(self._workspace, os.path.expanduser(pattern.replace("**/", "").replace("*", "")))
+
+    def _script(self, script: Script, free: bool) -> Decision:
+        decisions = [self._command(command, free) for command in script.commands]
+        unclear = script.unclear
+        for action, targets in (("read", script.reads), ("edit", script.writes)):
+            for target in targets:
+                if target.value in _HARMLESS_TARGETS:
+                    continue
+                if target.value is None or (script.lost and not os.path.isabs(target.value)):
+                    if not free or self._restricts("read", action):
+                        decisions.append(Decision("ask", f"It is not clear which file {target.source} is."))
+                    continue
+                decisions += (self._file(action, path, only_guards=free) for path in _places(script, target.value))
+        if self.mode != "all" or self._restricts("read"):
+            named = islice(self._files_named(script), _MOST_FILES_NAMED)
+            decisions += (self._file("read", path, only_guards=True) for path in named)
+        if unclear and (not free or self._restricts("shell", "edit", "read")):
+            decisions.append(Decision("ask", f"The rules cannot be checked against {unclear}."))
+        return _strictest(decisions)
+
+    def _command(self, command: Command, free: bool) -> Decision:
+        disguises = command.disguises()
+        if restricted := self._restriction(
+            ["shell"], lambda pattern: any(patterns.matches_command(pattern, text) for text in disguises)
+        ):
+            return restricted
+        if (start := command.known_start()) and not command.transparent:
+            for pattern in (*self._patterns("deny", "shell"), *self._patterns("ask", "shell")):
+                if patterns.literal_start(pattern).startswith(start):
+                    return Decision("ask", f'Once expanded, `{command}` may match the rule "shell:{pattern}".')
+        if free or command.transparent:
+            return _ALLOW
+        spellings = command.spellings()
+        if any(patterns.matches_command(one, text) for one in self._patterns("allow", "shell") for text in spellings):
+            return _ALLOW
+        return Decision("ask", rules=(f"shell:{command.pattern()}",))
+
+    def _files_named(self, script: Script) -> Iterator[str]:
+        """The files among the commands' arguments, so that `cat` does not show what `read` may not."""
+        for command in script.commands:
+            if command.program not in _NEVER_READING:
+                for word in command.words[1:]:
+                    yield from filter(os.path.isfile, self._paths_in(script, word))
+
+    def _paths_in(self, script: Script, word: Word) -> Iterator[str]:
+        text = word.value or word.glob or ""
+        if not text or len(text) > 1024 or "\0" in text:
+            return
+        for place in _places(script, text.partition("=")[2] if text.startswith("-") else text):
+            folder, name = os.path.split(os.path.join(self._workspace, place))
+            for match in glob.iglob(name, root_dir=folder) if word.glob else [name]:
+                yield os.path.join(folder, match)
+
+    def _restriction(self, actions: Sequence[str], covers: Callable[[str], bool]) -> Decision | None:
+        for verdict, effect in (("deny", "forbids this"), ("ask", "asks for this")):
+            for action in actions:
+                if pattern := next(filter(covers, self._patterns(verdict, action)), None):
+                    reason = f'The rule "{action}:{pattern}" {effect}.'
+                    return Decision("deny" if verdict == "deny" else "ask", reason)
+        return None
+
+    def _restricts(self, *actions: str) -> bool:
+        return any(self._patterns(verdict, action) for verdict in ("deny", "ask") for action in actions)
+
+    def _patterns(self, verdict: str, action: str) -> list[str]:
+        prefix = f"{action}:"
+        texts = (text for rules in self._rules for text in getattr(rules, verdict))
+        return [text.removeprefix(prefix).lstrip(" ") for text in texts if text.startswith(prefix)]
+
+
+def _places(script: Script, path: str) -> set[str]:
+    return {os.path.join(folder, path) for folder in script.folders}
+
+
+def _strictest(decisions: Iterable[Decision]) -> Decision:
+    asks = []
+    for decision in decisions:
+        if decision.verdict == "deny":
+            return decision
+        if decision.verdict == "ask":
+            asks.append(decision)
+    if not asks:
+        return _ALLOW
+    reasons = list(dict.fromkeys(ask.reason for ask in asks if ask.reason))
+    # Rules are offered only if, with all of them saved, the same call would not ask again.
+    rules = dict.fromkeys(rule for ask in asks for rule in ask.rules) if all(ask.rules for ask in asks) else ()
+    return Decision("ask", " ".join(reasons[:3]), tuple(rules))

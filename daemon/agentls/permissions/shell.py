@@ -1,0 +1,286 @@
+"""Takes a shell script apart into the commands that it runs and the files that it redirects.
+
+tree-sitter-bash is built for highlighting, and here and there reads a script differently from bash: it overlooks
+backticks in a here-document, and joins a line that starts with a backslash to the one before. So only the constructs
+named here count as understood, and any text that the tree does not account for makes the script unclear.
+"""
+
+import os
+import re
+from dataclasses import dataclass, field, replace
+from functools import cache, lru_cache
+from itertools import pairwise
+from typing import TYPE_CHECKING
+
+from agentls.permissions.commands import Command, UnclearError, Word, look_inside
+
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser
+
+_LONGEST_SCRIPT = 200_000
+_MOST_COMMANDS = 500
+_MOST_FOLDERS = 16
+_DEEPEST = 60
+
+_SIMPLE = {"command", "declaration_command", "unset_command"}
+_REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
+_REPEATING = {"for_statement", "while_statement", "function_definition"}
+_EXPRESSIONS = {"unary_expression", "binary_expression", "parenthesized_expression"}
+_STRUCTURE = {
+    *("program", "list", "pipeline", "subshell", "compound_statement", "negated_command", "do_group"),
+    *("if_statement", "elif_clause", "else_clause", "case_statement", "case_item", "variable_assignments"),
+    *("command_name", "concatenation", "string", "simple_expansion", "process_substitution", "brace_expression"),
+    *("raw_string", "number", "variable_name", "special_variable_name", "file_descriptor", "test_operator"),
+    *("while_statement", "herestring_redirect", "array", *_EXPRESSIONS),
+}
+_HIDDEN_CODE = re.compile(r"`|\$[(\[{]")
+_PLAIN_EXPANSION = re.compile(r"\$\{#?(\w+|[@*#?])(\[(\d+|[@*])\])?((:?[-+?]|##?|%%?|//?|\^\^?|,,?)[^'\\]*)?\}")
+_WORD_PIECE = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\$`])*)"|\\(.)|([^'"\\$`<>()\s])""", re.DOTALL)
+
+
+@dataclass(slots=True)
+class Script:
+    commands: list[Command] = field(default_factory=list)
+    reads: list[Word] = field(default_factory=list)
+    writes: list[Word] = field(default_factory=list)
+    folders: list[str] = field(default_factory=lambda: ["."])
+    """Each folder that a relative path may start from, given the script's `cd`s."""
+    lost: bool = False
+    """It also changes to folders that cannot be told."""
+    unclear: str = ""
+    """What could not be understood, if anything. The lists above may then be incomplete."""
+
+
+@lru_cache(maxsize=16)
+def analyse(text: str) -> Script:
+    script = Script()
+    try:
+        _Reader(script, text).read(depth=0)
+    except UnclearError as error:
+        script.unclear = str(error)
+    return script
+
+
+@cache
+def _parser() -> "Parser":
+    import tree_sitter
+    import tree_sitter_bash
+
+    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+
+
+class _Reader:
+    def __init__(self, script: Script, text: str, *, repeating: bool = False) -> None:
+        self._script = script
+        self._source = text.encode(errors="replace")
+        self._repeating = repeating
+        self._depth = 0
+
+    def read(self, depth: int) -> None:
+        if len(self._source) > _LONGEST_SCRIPT:
+            raise UnclearError("a script this long")
+        self._depth = depth
+        root = _parser().parse(self._source).root_node
+        if root.has_error:
+            self._doubt("its syntax")
+        if re.search(rb"[\x00-\x08\x0b-\x1f]", self._source):
+            self._doubt("its control characters")
+        self._check_gap(0, root.start_byte)
+        self._check_gap(root.end_byte, len(self._source))
+        self._visit(root)
+
+    def _visit(self, node: "Node") -> None:
+        if self._depth > _DEEPEST or len(self._script.commands) > _MOST_COMMANDS:
+            raise UnclearError("a script this involved")
+        was_repeating = self._repeating
+        self._repeating |= node.type in _REPEATING
+        self._depth += 1
+        if node.is_named:
+            self._take(node)
+        if node.type not in ("string", "heredoc_redirect", "heredoc_body"):
+            for left, right in pairwise(node.children):
+                self._check_gap(left.end_byte, right.start_byte)
+        for child in node.children:
+            self._visit(child)
+        self._depth -= 1
+        self._repeating = was_repeating
+
+    def _take(self, node: "Node") -> None:
+        if node.type in _SIMPLE:
+            self._simple_command(node)
+        elif node.type == "test_command":
+            self._test(node)
+        elif node.type == "file_redirect":
+            self._redirect(node)
+        elif node.type == "variable_assignment":
+            if node.parent and node.parent.type not in _SIMPLE:
+                self._add(Command((), [Word(self._text(node), None)]))
+        elif node.type == "for_statement":
+            name = self._text(node.children[1])
+            if not name.islower() or name.endswith("_proxy") or name.startswith("npm_"):  # programs may read it
+                self._add(Command((), [Word(f"{name}=…", None)]))
+        elif not self._understood(node):
+            self._doubt(f"`{self._text(node).strip()[:40]}`")
+
+    def _understood(self, node: "Node") -> bool:
+        kind, text = node.type, self._text(node)
+        if kind in ("word", "string_content", "extglob_pattern", "regex"):
+            bare = re.sub(r"\\.", "", text, flags=re.DOTALL)
+            stray = kind != "string_content" and re.search(r"""[\n;&<>'"]""", bare)
+            return not (stray or _HIDDEN_CODE.search(bare) or "\\\n" in text)
+        if kind == "redirected_statement":
+            return not self._trailing_words(node) or self._last_command(node) is not None
+        if kind == "command_substitution":
+            return not text.lstrip().startswith("$((") and not ("`" in text[:2] and re.search(r"[\\'\"#`]", text[1:-1]))
+        if kind == "expansion":
+            return _PLAIN_EXPANSION.fullmatch(text.strip()) is not None and "<(" not in text and ">(" not in text
+        if kind == "arithmetic_expansion":  # a variable's value would be evaluated, subscripts and all
+            return re.fullmatch(r"\s*\$\(\([\d\s+*/%()-]*\)\)", text) is not None
+        if kind == "comment":
+            return self._source[max(node.start_byte - 1, 0) : node.start_byte] in b" \t\n;"
+        if kind == "heredoc_redirect":
+            return self._plain_heredoc(node)
+        if kind in ("compound_statement", "ansi_c_string", "array"):
+            return not text.startswith("((") and not (kind == "array" and "[" in text)
+        if kind == "subscript":
+            return node.parent is not None and node.parent.type == "expansion"
+        return kind in _STRUCTURE or kind.startswith("heredoc_")
+
+    def _plain_heredoc(self, node: "Node") -> bool:
+        """Whether it ends where bash ends it, and its text runs nothing."""
+        parts = {child.type: child for child in node.children}
+        if not {"heredoc_start", "heredoc_end"} <= parts.keys():
+            return False
+        start = re.fullmatch(r"""(['"]?)([\w.-]+)\1""", self._text(parts["heredoc_start"]))
+        first_line_end = self._source.find(b"\n", parts["heredoc_start"].end_byte)
+        before_body = [child for child in node.children if child.type not in ("heredoc_body", "heredoc_end")]
+        if not start or before_body[-1].end_byte > first_line_end or self._source[first_line_end - 1] == ord("\\"):
+            return False
+        rest = self._source[first_line_end:]
+        indent = rb"\t*" if "<<-" in parts else b""
+        end = re.search(rb"\n" + indent + re.escape(start[2].encode()) + rb"(?=\n|\Z)", rest)
+        if not end or first_line_end + end.end() != parts["heredoc_end"].end_byte:
+            return False
+        body = re.sub(r"\$\{\w+\}", "", rest[: end.start() + 1].decode())
+        return bool(start[1]) or not (_HIDDEN_CODE.search(body) or "\\\n" in body)
+
+    def _simple_command(self, node: "Node") -> None:
+        parts = [child for child in node.children if child.type not in _REDIRECTS]
+        named = next((index for index, part in enumerate(parts) if part.type != "variable_assignment"), len(parts))
+        spans = [*parts[named:], *self._trailing_words(node)]
+        outer = node
+        while outer.parent and outer.parent.type in ("redirected_statement", "pipeline", "list", "negated_command"):
+            outer = outer.parent
+            if outer.type == "redirected_statement" and self._last_command(outer) == node:
+                spans += self._trailing_words(outer)
+        spans.sort(key=lambda span: span.start_byte)
+        self._check_one_line(node.children)
+        if any(left.end_byte == right.start_byte for left, right in pairwise([*parts[:named], *spans])):
+            self._doubt("where its words end")
+        assignments = [Word(self._text(part), None) for part in parts[:named]]
+        self._add(Command([_word(self._text(span)) for span in spans], assignments))
+
+    def _trailing_words(self, node: "Node") -> list["Node"]:
+        """The grammar hangs the `b` of `a > file b` on the redirection. It is an argument of `a`."""
+        words = []
+        for child in node.children:
+            if child.type == "file_redirect":
+                closes = any(part.type in (">&-", "<&-") for part in child.children)
+                words += child.children_by_field_name("destination")[0 if closes else 1 :]
+            elif child.type == "heredoc_redirect":
+                words += [*child.children_by_field_name("argument"), *self._trailing_words(child)]
+        return words
+
+    def _last_command(self, node: "Node") -> "Node | None":
+        while node.type in ("redirected_statement", "pipeline", "list", "negated_command"):
+            node = node.children[0 if node.type == "redirected_statement" else -1]
+        return node if node.type in _SIMPLE else None
+
+    def _test(self, node: "Node") -> None:
+        spans, pending = [], [node]
+        while pending:
+            part = pending.pop()
+            if part == node or part.type in _EXPRESSIONS:
+                pending += reversed(part.children)
+            else:
+                spans.append(part)
+        texts = [self._text(span) for span in spans]
+        self._check_one_line(spans)
+        if texts[0] == "[" and any(re.fullmatch(r"[<>|&()]+=?", text) for text in texts):
+            self._doubt("the operators inside `[ ]`")
+        self._add(Command([Word(text, text) if text in ("[", "[[", "]", "]]") else _word(text) for text in texts]))
+
+    def _redirect(self, node: "Node") -> None:
+        operator = next((child.type for child in node.children if not child.is_named), "")
+        targets = node.children_by_field_name("destination")
+        self._check_one_line(node.children)
+        if operator.endswith("&-") or not targets or targets[0].type == "process_substitution":
+            return
+        if len(targets) > 1 and targets[0].end_byte == targets[1].start_byte:
+            self._doubt("where its words end")
+        target = _word(self._text(targets[0]))
+        if not (operator.endswith("&") and re.fullmatch(r"[0-9]+-?|-", target.value or "")):
+            (self._script.reads if operator.startswith("<") else self._script.writes).append(target)
+
+    def _add(self, command: Command, depth: int = 0) -> None:
+        script = self._script
+        try:
+            if depth > _DEEPEST:
+                raise UnclearError("a script this involved")
+            inside = look_inside(command)
+        except UnclearError as error:
+            script.commands.append(command)
+            self._doubt(str(error))
+            return
+        script.commands.append(replace(command, transparent=inside.transparent))
+        script.writes += inside.writes
+        script.lost |= inside.elsewhere
+        if command.program in ("cd", "pushd", "popd"):
+            self._change_folder(command)
+        for inner in inside.commands:
+            self._add(inner, depth + 1)
+        if inside.script is not None:
+            _Reader(script, inside.script, repeating=self._repeating).read(self._depth + depth + 5)
+
+    def _change_folder(self, command: Command) -> None:
+        script = self._script
+        target = command.words[1].value if len(command.words) == 2 else None
+        if not target or target[0] in "-+" or self._repeating or len(script.folders) > _MOST_FOLDERS:
+            script.lost = True
+        else:  # it may fail, or sit in a branch, so the folders so far stay possible
+            script.folders += [os.path.normpath(os.path.join(folder, target)) for folder in script.folders]
+
+    def _check_one_line(self, nodes: "list[Node]") -> None:
+        for left, right in pairwise(nodes):
+            if re.search(rb"(?<!\\)\n", self._source[left.end_byte : right.start_byte]):
+                self._doubt("where its lines end")
+
+    def _check_gap(self, start: int, end: int) -> None:
+        """Between tokens there may only be white space. A backslash and newline alone would join them."""
+        gap = self._source[start:end]
+        spaces = gap.replace(b"\\\n", b"")
+        if gap and (not spaces or spaces.strip(b" \t\n")):
+            self._doubt("its backslashes" if b"\\" in gap else "its syntax")
+
+    def _doubt(self, what: str) -> None:
+        self._script.unclear = self._script.unclear or what
+
+    def _text(self, node: "Node") -> str:
+        return self._source[node.start_byte : node.end_byte].decode(errors="replace")
+
+
+def _word(source: str) -> Word:
+    """Removes the quotes, as the shell would."""
+    value, unquoted, at = "", "", 0
+    while at < len(source):
+        if not (piece := _WORD_PIECE.match(source, at)):
+            return Word(source, None)
+        single, double, escaped, bare = piece.groups("")
+        value += single + re.sub(r'\\([$`"\\])', r"\1", double) + escaped + bare
+        unquoted += bare or "_"
+        at = piece.end()
+    if re.match(r"~(/|$)", unquoted):
+        value = os.path.expanduser(value)
+    elif re.search(r"^~|=~|\{.*(,|\.\.).*\}", unquoted):
+        return Word(source, None)
+    return Word(source, None, glob=value) if re.search(r"[*?]|\[.*\]", unquoted) else Word(source, value)
