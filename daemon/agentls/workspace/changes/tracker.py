@@ -1,0 +1,271 @@
+"""Records changes as they are made, and answers for them in the files as they are now."""
+
+import os
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractAsyncContextManager, suppress
+from pathlib import Path
+
+import anyio
+import anyio.to_thread
+
+from agentls.config.settings import SavePolicy
+from agentls.store.blobs import Blobs
+from agentls.store.changes import Kind, Revisions, Skip
+from agentls.store.database import Database
+from agentls.workspace.changes.commands import CommandWatch
+from agentls.workspace.changes.history import JOINER, Histories, History, Selection
+from agentls.workspace.changes.mirror import LARGEST_FILE, TOO_LARGE
+from agentls.workspace.changes.weave import Edit
+from agentls.workspace.files import FileEdit, Files, Snapshot
+from agentls.workspace.paths import is_untitled
+from agentls_protocol._locations import Locations
+from agentls_protocol.changes import ChangeList, FileChange, Reverted, Skipped
+from agentls_protocol.errors import AgentlsError
+
+Paths = list[str]
+
+
+class Changes:
+    """`root_id` is a root session: its children's changes are its own. `prefer` and `save` are as for `Files`."""
+
+    def __init__(self, db: Database, blobs: Blobs, files: Files, locations: Locations) -> None:
+        self._files = files
+        self._revisions = Revisions(db, blobs)
+        self._histories = Histories(self._revisions)
+        self._commands = CommandWatch(self._revisions, locations.data_dir, self._announce)
+        self._callbacks: list[Callable[[str, Paths], None]] = []
+        self._deciding: dict[str, anyio.Lock] = {}
+        files.on_write(self._commands.written)
+
+    def on_change(self, callback: Callable[[str, Paths], None]) -> None:
+        self._callbacks.append(callback)
+
+    def record(self, root_id: str, turn_id: str, path: Path, before: bytes | None, after: bytes | None) -> None:
+        """A tool changed a file. This only stores the two texts: diffs wait until someone asks."""
+        if before == after:
+            return
+        if max(len(before or b""), len(after or b"")) > LARGEST_FILE:
+            self._revisions.skip(root_id, turn_id, [(str(path), TOO_LARGE)])
+        else:
+            self._revisions.add(root_id, str(path), "edit", turn_id=turn_id, before=before, after=after)
+        self._announce(root_id, [str(path)])
+
+    def watching(self, root_id: str, turn_id: str, workspace: Path) -> AbstractAsyncContextManager[None]:
+        """Records what changes on disk during the block, however it ends, but for writes that `Files` reports."""
+        return self._commands.watching(root_id, turn_id, workspace)
+
+    async def list(
+        self,
+        root_id: str,
+        *,
+        turn_ids: Collection[str] | None = None,
+        path: Path | None = None,
+        hunk_id: str | None = None,
+        prefer: str | None = None,
+    ) -> ChangeList:
+        paths, selection = self._narrow(root_id, turn_ids, path, hunk_id)
+        items: list[FileChange] = []
+        turns: set[str] = set()
+        reasons = set() if hunk_id else {(skip.path, skip.reason) for skip in self._skipped(root_id, turn_ids, path)}
+        skipped = [Skipped(path=name, reason=reason) for name, reason in sorted(reasons)]
+        for name in paths:
+            try:
+                if found := await self._now(root_id, name, selection, prefer):
+                    item, its_turns = await anyio.to_thread.run_sync(found[1].review, name, selection)
+                    items += [item] if item else []
+                    turns |= its_turns
+            except AgentlsError as error:
+                skipped.append(Skipped(path=name, reason=error.message))
+        return ChangeList(
+            items=items, turns=[id for id in self._revisions.turns(root_id) if id in turns], skipped=skipped
+        )
+
+    async def keep(
+        self,
+        root_id: str,
+        *,
+        turn_ids: Collection[str] | None = None,
+        path: Path | None = None,
+        hunk_id: str | None = None,
+    ) -> Paths:
+        """Returns the files that had something to keep."""
+        kept = []
+        async with self._lock(root_id):
+            paths, selection = self._narrow(root_id, turn_ids, path, hunk_id)
+            for name in paths:
+                if edits := (await self._histories.of(root_id, name)).select(selection):
+                    self._revisions.add(root_id, name, "keep", edits=[edit.id for edit in edits])
+                    kept.append(name)
+            for skip in () if hunk_id else self._skipped(root_id, turn_ids, path):
+                self._revisions.unskip(root_id, skip)
+        self._announce(root_id, kept)
+        return kept
+
+    async def revert(
+        self,
+        root_id: str,
+        *,
+        turn_ids: Collection[str] | None = None,
+        path: Path | None = None,
+        hunk_id: str | None = None,
+        kept_too: bool = False,
+        save: SavePolicy,
+        prefer: str | None = None,
+    ) -> Reverted:
+        """Takes back what it can, file by file, and says what it left. `kept_too` is for a rewind."""
+        result = Reverted(paths=[])
+        async with self._lock(root_id):
+            paths, selection = self._narrow(root_id, turn_ids, path, hunk_id, kept_too=kept_too)
+            batch = self._revisions.last_batch(root_id) + 1
+            await self._toggle_all(root_id, dict.fromkeys(paths, selection), result, batch, save, prefer)
+        return result
+
+    async def restore(self, root_id: str, *, save: SavePolicy, prefer: str | None = None) -> Reverted:
+        """Undoes the last revert. What is in conflict stays for another try."""
+        result = Reverted(paths=[])
+        async with self._lock(root_id):
+            reverts = self._revisions.of_batch(root_id, self._revisions.last_batch(root_id))
+            if not reverts:
+                raise AgentlsError("changes.nothing-to-restore", "This session has no revert to undo.")
+            selections = {
+                each.path: Selection(edit_ids=set(each.edits), kept_too=True, undone=True) for each in reverts
+            }
+            await self._toggle_all(root_id, selections, result, None, save, prefer)
+            in_conflict = {conflict.path for conflict in result.conflicts}
+            for revert in reverts:
+                if revert.path not in in_conflict:
+                    self._revisions.leave_batch(revert.id)
+        return result
+
+    def forget(self, root_id: str) -> None:
+        self._revisions.forget(root_id)
+        self._histories.forget(root_id)
+        self._deciding.pop(root_id, None)
+        self._commands.close()
+
+    def close(self) -> None:
+        self._commands.close()
+
+    def _announce(self, root_id: str, paths: Paths) -> None:
+        for callback in self._callbacks if paths else ():
+            callback(root_id, paths)
+
+    def _lock(self, root_id: str) -> anyio.Lock:
+        return self._deciding.setdefault(root_id, anyio.Lock())
+
+    def _skipped(self, root_id: str, turn_ids: Collection[str] | None, path: Path | None) -> Iterator[Skip]:
+        for skip in self._revisions.skipped(root_id):
+            meant = (turn_ids is None or skip.turn_id in turn_ids) and _within(skip.path, path)
+            if meant and not self._commands.is_mark(root_id, skip):
+                yield skip
+
+    def _narrow(
+        self,
+        root_id: str,
+        turn_ids: Collection[str] | None,
+        path: Path | None,
+        hunk_id: str | None,
+        *,
+        kept_too: bool = False,
+    ) -> tuple[Paths, Selection]:
+        if hunk_id is None:
+            paths, edit_ids = self._revisions.paths(root_id, turn_ids), None
+        else:
+            number = hunk_id.partition(".")[0]
+            revision = self._revisions.get(root_id, int(number)) if number.isdecimal() and len(number) < 19 else None
+            if revision is None:
+                raise AgentlsError(
+                    "changes.hunk-not-found",
+                    f"This session has no hunk {hunk_id[:80]!r}. `changes.list` has their ids.",
+                )
+            paths, edit_ids = [revision.path], set(hunk_id.split(JOINER))
+        return [name for name in paths if _within(name, path)], Selection(turn_ids, edit_ids, kept_too)
+
+    async def _now(
+        self, root_id: str, name: str, selection: Selection, prefer: str | None
+    ) -> tuple[Snapshot, History] | None:
+        """The file and its history up to this moment; None if the selection has nothing in it."""
+        history = await self._histories.of(root_id, name)
+        if not history.select(selection):
+            return None
+        path = Path(name)
+        if not is_untitled(path) and os.path.realpath(name) != name:
+            raise AgentlsError("file.conflict", "A symbolic link has taken its place, or that of its directory.")
+        snapshot = await self._files.read(path, prefer=prefer)
+        if snapshot.conflict:
+            raise AgentlsError(
+                "file.conflict", "It has unsaved changes in an editor and has also changed on disk. Settle that first."
+            )
+        return snapshot, await anyio.to_thread.run_sync(history.as_of, snapshot.data)
+
+    async def _toggle_all(
+        self,
+        root_id: str,
+        selections: dict[str, Selection],
+        result: Reverted,
+        batch: int | None,
+        save: SavePolicy,
+        prefer: str | None,
+    ) -> None:
+        """Reverts as this batch, or with none restores."""
+        try:
+            # What exists goes first: it may stand where a file or its directory has to come back.
+            for name in sorted(selections, key=lambda name: not os.path.isfile(name)):
+                try:
+                    await self._toggle(root_id, name, selections[name], result, batch, save, prefer)
+                except AgentlsError as error:
+                    result.conflicts.append(Skipped(path=name, reason=error.message))
+        finally:
+            result.paths.sort()
+            self._announce(root_id, result.paths)
+
+    async def _toggle(
+        self,
+        root_id: str,
+        name: str,
+        selection: Selection,
+        result: Reverted,
+        batch: int | None,
+        save: SavePolicy,
+        prefer: str | None,
+    ) -> None:
+        found = await self._now(root_id, name, selection, prefer)
+        if found is None:
+            return
+        snapshot, history = found
+        data, edits, stuck_lines = await anyio.to_thread.run_sync(history.toggling, selection)
+        if edits:
+            with anyio.CancelScope(shield=True):
+                await self._write(root_id, snapshot, data, edits, history.mode, batch, save, prefer)
+            result.paths += [name] if data != snapshot.data else []
+        if stuck_lines:
+            places = f"line{'s' * (len(stuck_lines) > 1)} {', '.join(map(str, stuck_lines))}"
+            result.conflicts.append(Skipped(path=name, reason=f"It has been changed again since, at {places}."))
+
+    async def _write(
+        self,
+        root_id: str,
+        snapshot: Snapshot,
+        data: bytes | None,
+        edits: set[Edit],
+        mode: int | None,
+        batch: int | None,
+        save: SavePolicy,
+        prefer: str | None,
+    ) -> None:
+        path = snapshot.path
+        lost_mode = None
+        with suppress(OSError):
+            lost_mode = os.stat(path).st_mode & 0o777 if data is None else None
+        if data != snapshot.data:
+            await self._files.apply([FileEdit(snapshot, data)], save=save, prefer=prefer)
+        if snapshot.data is None and mode is not None:
+            with suppress(OSError):
+                os.chmod(path, mode)
+        kind: Kind = "revert" if batch else "restore"
+        ids = [edit.id for edit in edits]
+        self._revisions.add(root_id, str(path), kind, before=snapshot.data, edits=ids, mode=lost_mode, batch=batch)
+
+
+def _within(name: str, path: Path | None) -> bool:
+    return path is None or Path(name).is_relative_to(path)

@@ -1,0 +1,113 @@
+"""Stands in for ripgrep where there is none, with the same output.
+
+It runs as a process of its own: a regular expression can take for ever, and nothing but a signal stops it.
+Arguments: the workspace, the root (`-` for stdin), a glob for file names, and to search them, a pattern.
+"""
+
+import codecs
+import os
+import re
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from agentls.workspace.search.globs import compile_glob
+from agentls.workspace.search.ignore import IGNORE_FILES, Ignores
+
+LONGEST_LINE = 2000
+"""In bytes."""
+_BLOCK = 1 << 22
+_POSIX_CLASSES = {
+    "alnum": "0-9A-Za-z",
+    "alpha": "A-Za-z",
+    "ascii": r"\x00-\x7f",
+    "blank": r" \t",
+    "cntrl": r"\x00-\x1f\x7f",
+    "digit": "0-9",
+    "graph": "!-~",
+    "lower": "a-z",
+    "print": " -~",
+    "punct": r"!-/:-@\[-`{-~",
+    "space": r" \t\n\r\f\v",
+    "upper": "A-Z",
+    "word": "0-9A-Za-z_",
+    "xdigit": "0-9A-Fa-f",
+}
+
+
+def walk(folder: str, inherited: Ignores) -> Iterator[str]:
+    try:
+        with os.scandir(folder) as listing:
+            entries = {entry.name: entry for entry in listing}
+    except OSError:
+        return
+    ignores = inherited.inside(folder, IGNORE_FILES.intersection(entries))
+    for _, entry in sorted(entries.items()):
+        if entry.is_dir(follow_symlinks=False):
+            if not ignores.ignored(entry.path, True):
+                yield from walk(entry.path + "/", ignores)
+        elif entry.is_file(follow_symlinks=False) and not ignores.ignored(entry.path, False):
+            yield entry.path
+
+
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """Reads the parts of ripgrep's syntax that Python spells differently."""
+
+    def respell(found: re.Match[str]) -> str:
+        if found["posix"]:
+            return _POSIX_CLASSES.get(found["posix"], found[0])
+        if found["hex"]:
+            return f"\\U{found['hex']:0>8}"
+        if found[0] == "\\n":
+            raise re.error("a match cannot span lines")
+        return {"\\z": "$", "\\A": "^", "(?<": "(?P<"}.get(found[0], found[0])
+
+    warnings.simplefilter("ignore", FutureWarning)
+    spelled = re.sub(r"\[:(?P<posix>\w+):\]|\\x\{(?P<hex>\w+)\}|\(\?<(?=\w)|\\.", respell, pattern)
+    return re.compile(spelled, re.MULTILINE)
+
+
+def matching_lines(file: BinaryIO, regex: re.Pattern[str]) -> Iterator[tuple[int, str]]:
+    data = file.read(_BLOCK)
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        data = (data + file.read()).decode("utf-16", "replace").encode()
+    data = data.removeprefix(codecs.BOM_UTF8)
+    first = 1
+    while data and b"\0" not in data:
+        text = (data + file.readline()).decode(errors="surrogateescape").replace("\r\n", "\n")
+        if regex.search(text):
+            lines = text.removesuffix("\n").split("\n")
+            yield from ((number, line) for number, line in enumerate(lines, first) if regex.search(line))
+        first += text.count("\n")
+        data = file.read(_BLOCK)
+
+
+def main(workspace: str, root: str, names: str, pattern: str | None = None) -> int:
+    try:
+        regex = None if pattern is None else compile_pattern(pattern)
+    except (re.error, OverflowError, RecursionError) as error:
+        print(f"regex parse error: {error}", file=sys.stderr)
+        return 2
+    paths = iter([root])
+    if root.endswith("/"):
+        wanted = compile_glob(names)
+        found = walk(root, Ignores.above(root, workspace, os.environ))
+        paths = (path for path in found if wanted.fullmatch(path.rpartition("/")[2]))
+    write = sys.stdout.buffer.write
+    for path in paths:
+        name = os.fsencode(path) + b"\0"
+        if regex is None:
+            write(name)
+            continue
+        try:
+            with sys.stdin.buffer if path == "-" else open(path, "rb") as file:
+                for number, line in matching_lines(file, regex):
+                    write(b"%s%d:%s\n" % (name, number, line.encode(errors="surrogateescape")[:LONGEST_LINE]))
+        except OSError:
+            continue
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
