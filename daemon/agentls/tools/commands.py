@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from anyio import to_thread
 
 from agentls.config.markdown import library_folders, read_document, visible_entries
+from agentls.tools.base import ToolError
+from agentls.tools.mcp.server import Server
 from agentls.tools.skill_library import find_skills
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.status import CommandInfo
@@ -33,17 +35,39 @@ async def expand_command(services: "Services", workspace: Path, env: Mapping[str
             raise AgentlsError("command.invalid", f"The command in {path} cannot be used: {error}.") from None
     if skill := (await find_skills(workspace, config_dir, env)).skills.get(name):
         return _fill(await to_thread.run_sync(skill.instructions), arguments, numbered=False)
+    server_name, colon, prompt_name = name.partition(":")
+    if colon and (server := services.mcp.server(services, workspace, env, server_name)):
+        try:
+            return await _expand_prompt(server, prompt_name, arguments)
+        except ToolError as error:
+            raise AgentlsError("command.invalid", error.message) from None
     return None
 
 
 async def list_commands(services: "Services", workspace: Path | None, env: Mapping[str, str]) -> list[CommandInfo]:
     config_dir = services.locations.config_dir
     skills = (await find_skills(workspace, config_dir, env)).skills
-    described = {name: skill.description for name, skill in skills.items()}
+    prompts = await services.mcp.prompts(services, workspace, env) if workspace else {}
+    described = {name: f"{prompt.usage}  {prompt.description}".strip() for name, prompt in prompts.items()}
+    described |= {name: skill.description for name, skill in skills.items()}
     files = _command_files(workspace, config_dir, env)
     if files:
         described |= await to_thread.run_sync(lambda: {name: _describe(path) for name, path in files.items()})
     return [CommandInfo(name=name, description=description) for name, description in sorted(described.items())]
+
+
+async def _expand_prompt(server: Server, name: str, arguments: str) -> str:
+    """Words fill the prompt's arguments in order, and the last takes the rest."""
+    if (prompt := await server.find_prompt(name)) is None:
+        raise ToolError(f"The MCP server {server.name} has no prompt {name!r}.")
+    words, count = _words(arguments), len(prompt.arguments)
+    if count and len(words) > count:
+        words[count - 1 :] = [" ".join(words[count - 1 :])]
+    given = dict(zip(prompt.arguments, words, strict=False))
+    if any(required and argument not in given for argument, required in prompt.arguments.items()):
+        raise ToolError(f"An argument is missing. Use it as /{server.name}:{name} {prompt.usage}")
+    text = await server.get_prompt(prompt.name, given)
+    return text if count else f"{text}\n\n{arguments}".rstrip()
 
 
 def _command_files(workspace: Path | None, config_dir: str, env: Mapping[str, str]) -> dict[str, str]:
