@@ -14,7 +14,7 @@ from typing import IO
 
 import anyio
 
-from agentls.workspace.encoding import decode, with_lf
+from agentls.workspace.encoding import with_lf
 from agentls.workspace.processes import Processes
 from agentls.workspace.search import fallback
 from agentls.workspace.search.globs import compile_glob
@@ -38,10 +38,6 @@ class Found:
     @property
     def partial(self) -> bool:
         return self.timed_out or self.count >= ENOUGH
-
-
-def line_text(line: bytes) -> str:
-    return decode(line).text.rstrip("\r")
 
 
 class Searcher:
@@ -68,15 +64,13 @@ class Searcher:
 
     async def lines(self, root: Path, pattern: str, glob: str, unsaved: Mapping[Path, str]) -> Found:
         """`root` is a directory, or a file, which is searched even if it is ignored."""
-        is_folder = root.is_dir()
-        wanted = self._filter(root, glob) if is_folder else lambda path: True
+        wanted = self._filter(root, glob)
         buffers = {str(path): text for path, text in unsaved.items()}
         found = Found()
-        if str(root) not in buffers:
-            take = _line_taker(found, lambda path: path not in buffers and path.startswith(str(root)) and wanted(path))
-            await self._run(_as_folder(root) if is_folder else str(root), glob, pattern, b"\n", take, found)
+        take = _line_taker(found, lambda path: path not in buffers and path.startswith(str(root)) and wanted(path))
+        await self._run(_as_folder(root) if root.is_dir() else str(root), glob, pattern, b"\n", take, found)
         for path, text in buffers.items():
-            if wanted(path) and (not is_folder or self._visible(root, path)):
+            if wanted(path) and self._visible(root, path):
                 found.files.update((await self.text(path, text, pattern)).files)
         return found
 
@@ -91,13 +85,16 @@ class Searcher:
         return found
 
     def _filter(self, root: Path, glob: str) -> Callable[[str], bool]:
-        """A glob with a slash is tried from the root, and from the workspace, as models write either."""
+        """A glob with a slash is tried from the root and from the workspace, as models write either.
+
+        One that starts with a slash goes from the root alone.
+        """
         excludes = glob.startswith("!")
         try:
             matches = compile_glob(glob.removeprefix("!")).fullmatch
         except re.error:
             raise AgentlsError("search.invalid", f"{glob!r} is not a glob: check its brackets and braces.") from None
-        bases = {_as_folder(root), self._workspace, "/"} if "/" in glob else {_as_folder(root)}
+        bases = {_as_folder(root), self._workspace} if "/" in glob and glob[0] != "/" else {_as_folder(root)}
         return lambda path: excludes != any(matches(path.removeprefix(base)) for base in bases)
 
     def _visible(self, root: Path, path: str) -> bool:

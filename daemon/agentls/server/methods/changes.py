@@ -1,0 +1,90 @@
+"""Review: listing, keeping and reverting what a session changed."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentls.config.settings import SavePolicy
+from agentls.server.client import Client
+from agentls.server.dispatch import dispatch, handles
+from agentls.workspace.paths import display, resolve
+from agentls_protocol import methods
+from agentls_protocol.base import Empty, SessionParams
+from agentls_protocol.changes import ChangeList, ChangesParams, Reverted
+from agentls_protocol.sessions import Session
+
+_MOST_NAMED = 20
+
+
+@dataclass(frozen=True, slots=True)
+class _Review:
+    """Review belongs to the root session, also when a request names one of its children."""
+
+    client: Client
+    id: str
+    workspace: Path
+
+    @classmethod
+    async def of(cls, client: Client, session_id: str) -> "_Review":
+        session: Session = await dispatch(client, methods.SESSION_GET.name, {"sessionId": session_id})
+        if session.parent_id:
+            return await cls.of(client, session.parent_id)
+        return cls(client, session.id, Path(session.workspace))
+
+    @property
+    def save(self) -> SavePolicy:
+        return self.client.services.config.load(self.workspace).save
+
+    def path(self, params: ChangesParams) -> Path | None:
+        return None if params.path is None else resolve(params.path, self.workspace)
+
+    def tell_model(self, sentence: str, paths: list[str]) -> None:
+        if paths:
+            names = ", ".join(display(Path(path), self.workspace) for path in paths[:_MOST_NAMED])
+            more = f" and {len(paths) - _MOST_NAMED} more files" if len(paths) > _MOST_NAMED else ""
+            self.client.engine.tell_model(self.id, sentence.format(names + more))
+
+
+def _turns(params: ChangesParams) -> list[str] | None:
+    return None if params.turn_id is None else [params.turn_id]
+
+
+@handles(methods.CHANGES_LIST)
+async def list_changes(client: Client, params: ChangesParams) -> ChangeList:
+    review = await _Review.of(client, params.session_id)
+    return await client.services.changes.list(
+        review.id, turn_ids=_turns(params), path=review.path(params), hunk_id=params.hunk_id, prefer=client.id
+    )
+
+
+@handles(methods.CHANGES_KEEP)
+async def keep(client: Client, params: ChangesParams) -> Empty:
+    review = await _Review.of(client, params.session_id)
+    await client.services.changes.keep(
+        review.id, turn_ids=_turns(params), path=review.path(params), hunk_id=params.hunk_id
+    )
+    return Empty()
+
+
+@handles(methods.CHANGES_REVERT)
+async def revert(client: Client, params: ChangesParams) -> Reverted:
+    review = await _Review.of(client, params.session_id)
+    result = await client.services.changes.revert(
+        review.id,
+        turn_ids=_turns(params),
+        path=review.path(params),
+        hunk_id=params.hunk_id,
+        save=review.save,
+        prefer=client.id,
+    )
+    what = "one of your changes" if params.hunk_id else "one turn's changes" if params.turn_id else "your changes"
+    advice = "Read a file again before you edit it, and do not redo this unless asked."
+    review.tell_model(f"The user reverted {what} in {{}}. {advice}", result.paths)
+    return result
+
+
+@handles(methods.CHANGES_RESTORE)
+async def restore(client: Client, params: SessionParams) -> Reverted:
+    review = await _Review.of(client, params.session_id)
+    result = await client.services.changes.restore(review.id, save=review.save, prefer=client.id)
+    review.tell_model("The user undid a revert: your changes in {} are back.", result.paths)
+    return result

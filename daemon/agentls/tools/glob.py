@@ -1,0 +1,39 @@
+"""The `glob` tool."""
+
+import os
+import re
+from itertools import islice
+from pathlib import Path
+
+from pydantic import Field
+
+from agentls.permissions.needs import Need
+from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.searching import not_found, permitted_root, report, searcher
+from agentls.workspace.paths import display, is_untitled
+
+MOST_FILES = 500
+_LEADING_FOLDERS = re.compile(r"([^*?[{\\!]*/)(.*)", re.DOTALL)
+
+
+class GlobArguments(Arguments):
+    pattern: str = Field(min_length=1, description="Such as src/**/*.py; with no slash, a name at any depth")
+    path: str | None = None
+
+
+@tool(GlobArguments, effects=False, subject="pattern")
+async def glob(ctx: ToolContext, args: GlobArguments) -> ToolResult:
+    """Find files by name. Skips ignored files."""
+    scope, name, pattern = ctx.scope, args.path or ".", args.pattern
+    # The walk starts where the pattern stops being literal, which may be in an ignored directory or outside.
+    if (split := _LEADING_FOLDERS.fullmatch(pattern)) and os.path.isdir(os.path.join(scope.workspace, name, split[1])):
+        name, pattern = os.path.join(name, split[1]), f"/{split[2] or '**'}"
+    root = await permitted_root(ctx, name)
+    if is_untitled(root) or not root.exists():
+        raise not_found(name)
+    if not root.is_dir():
+        raise ToolError(f"{name} is a file, and `path` must be a directory.")
+    found = await searcher(scope).files(root, pattern, scope.services.files.unsaved(root, prefer=scope.client_id))
+    allowed = (path for path in sorted(found.files) if scope.policy.judge(Need("read", path)).verdict != "deny")
+    names = [display(Path(path), scope.workspace) for path in islice(allowed, MOST_FILES + 1)]
+    return ToolResult(report(names[:MOST_FILES], found, more=len(names) > MOST_FILES, nothing="No files match."))

@@ -1,0 +1,74 @@
+"""The `grep` tool."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+from pydantic import Field
+
+from agentls.permissions.needs import Need
+from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.searching import not_found, permitted_root, report, searcher
+from agentls.workspace import disk
+from agentls.workspace.encoding import decode
+from agentls.workspace.paths import display, is_untitled
+from agentls.workspace.search.searcher import Found
+
+MOST_LINES = 200
+_WIDTH = 300
+
+
+class GrepArguments(Arguments):
+    pattern: str = Field(min_length=1, description="A regular expression; (?i) ignores case")
+    path: str | None = None
+    glob: str | None = Field(default=None, description="Only files that match, such as *.{js,ts}")
+
+
+@tool(GrepArguments, effects=False, subject="pattern")
+async def grep(ctx: ToolContext, args: GrepArguments) -> ToolResult:
+    """Search file contents. Skips ignored, binary and secret files unless `path` names one."""
+    scope, name = ctx.scope, args.path or "."
+    if "\0" in args.pattern or "\n" in args.pattern:
+        raise ToolError("A pattern matches within one line, and cannot hold a line break or a NUL.")
+    if (stored := ctx.stored_output(name)) is not None:
+        await ctx.permit()
+        return _result(scope, await searcher(scope).text(name, stored, args.pattern), lambda path: True)
+    root = await permitted_root(ctx, name)
+    if is_untitled(root) or not root.is_dir():
+        return _result(scope, await _in_file(scope, root, name, args.pattern), lambda path: True)
+    unsaved = scope.services.files.unsaved(root, prefer=scope.client_id)
+    found = await searcher(scope).lines(root, args.pattern, args.glob or "*", unsaved)
+    # That a file was held back is not said either: it would tell the model what the file matches.
+    return _result(scope, found, partial(_shows, scope, root))
+
+
+def _shows(scope: Scope, root: Path, path: str) -> bool:
+    """Whether `read` would show the file, given that the user has agreed to whatever its root asked."""
+    decision = scope.policy.judge(Need("read", path))
+    if decision.verdict != "ask":
+        return decision.verdict == "allow"
+    return decision.reason.replace(path, str(root)) == scope.policy.judge(Need("read", str(root))).reason
+
+
+async def _in_file(scope: Scope, path: Path, name: str, pattern: str) -> Found:
+    if path.is_file() and path.stat().st_size > disk.LARGEST:
+        return await searcher(scope).lines(path, pattern, "*", {})
+    snapshot = await scope.services.files.read(path, prefer=scope.client_id)
+    if snapshot.data is None:
+        raise not_found(name)
+    if snapshot.decoded.binary:
+        raise ToolError(f"{name} is a binary file.")
+    return await searcher(scope).text(str(path), snapshot.text, pattern)
+
+
+def _result(scope: Scope, found: Found, shows: Callable[[str], bool]) -> ToolResult:
+    def rows() -> Iterator[str]:
+        for path in filter(shows, sorted(found.files)):
+            name = display(Path(path), scope.workspace)
+            for number, line in found.files[path]:
+                text = decode(line).text.rstrip("\r")
+                yield f"{name}:{number}:{text[:_WIDTH]}{'…' * (len(text) > _WIDTH)}"
+
+    shown = list(islice(rows(), MOST_LINES + 1))
+    return ToolResult(report(shown[:MOST_LINES], found, more=len(shown) > MOST_LINES, nothing="No matches."))

@@ -1,0 +1,29 @@
+"""What `grep` and `glob` share."""
+
+from pathlib import Path
+
+from agentls.permissions.needs import Need
+from agentls.tools.base import Scope, ToolContext, ToolError
+from agentls.workspace.paths import absolute, resolve
+from agentls.workspace.search.searcher import TIME_LIMIT, Found, Searcher
+
+
+def searcher(scope: Scope) -> Searcher:
+    return Searcher(scope.services.processes, scope.workspace, scope.env)
+
+
+async def permitted_root(ctx: ToolContext, name: str) -> Path:
+    await ctx.permit(Need("read", absolute(name, ctx.scope.workspace)))
+    return resolve(name, ctx.scope.workspace)
+
+
+def not_found(name: str) -> ToolError:
+    return ToolError(f"There is no {name}. Leave `path` out to search the whole workspace.")
+
+
+def report(rows: list[str], found: Found, *, more: bool, nothing: str) -> str:
+    if found.timed_out:
+        rows.append(f"[The search was stopped after {TIME_LIMIT} s. Narrow it with a path.]")
+    elif more or found.partial:
+        rows.append("[There are more. Narrow the search with a path or a stricter pattern.]")
+    return "\n".join(rows).encode(errors="replace").decode() or nothing
