@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -73,7 +74,8 @@ class Policy:
     def _named(self, need: Need, free: bool) -> Decision:
         def covers(pattern: str) -> bool:
             if need.action == "fetch":
-                return patterns.matches(pattern.lower().rstrip("."), need.subject.lower().rstrip("."))
+                host = need.subject.lower()  # a rule that names no port covers them all
+                return any(patterns.matches(pattern.lower(), name) for name in (host, re.sub(r":\d+$", "", host)))
             return patterns.matches(pattern, need.subject)
 
         if restricted := self._restriction([need.action], covers):

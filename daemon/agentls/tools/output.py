@@ -3,6 +3,9 @@
 import codecs
 import re
 from collections import deque
+from collections.abc import Callable
+
+import anyio
 
 from agentls.tools.base import OUTPUT_CAP
 
@@ -10,15 +13,11 @@ _HALF = OUTPUT_CAP // 2 - 2_000
 """Bytes kept at either end. The rest of the cap is room for what is said about the command."""
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\([B0])")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
-
-
-def _latin1(error: UnicodeError) -> tuple[str, int]:
-    """What is not UTF-8 is most often Windows-1252."""
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("agentls.cp1252", _latin1)
+_LINE_END = re.compile(r"(?<!\r)\r++$", re.MULTILINE)
+_OVERWRITTEN = re.compile(r"^.*\r", re.MULTILINE)
+_FRAME = 0.04
+"""Seconds between two pieces of live output."""
+_MOST_PER_FRAME = 256 * 1024
 
 
 class Output:
@@ -42,13 +41,46 @@ class Output:
             self._dropped += (size := len(self._tail.popleft()))
             self._tail_size -= size
 
-    @property
-    def size(self) -> int:
-        return len(self._head) + self._tail_size
-
-    def text(self) -> str:
+    async def text(self) -> str:
         gap = f"\n[{self._dropped:,} bytes of output were dropped here]\n" if self._dropped else ""
-        return readable(b"".join([self._head, gap.encode(), *self._tail]))
+        data = b"".join([self._head, gap.encode(), *self._tail])
+        return await anyio.to_thread.run_sync(readable, data) if len(data) > 100_000 else readable(data)
+
+
+class LiveOutput:
+    """Shows output as it comes. What comes faster than anyone could read it is skipped."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show = show
+        self._waiting = bytearray()
+        self._skipped = False
+        self._arrived = anyio.Event()
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def add(self, data: bytes) -> None:
+        self._waiting += data
+        if len(self._waiting) > _MOST_PER_FRAME:
+            del self._waiting[: -_MOST_PER_FRAME // 8]
+            self._skipped = True
+        self._arrived.set()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._arrived.wait()
+                self._arrived = anyio.Event()
+                self.flush()
+                await anyio.sleep(_FRAME)
+        finally:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._skipped:
+            self._show(f"\n[…]\n{_ESCAPES.sub('', self._decoder.decode(self._waiting[-_MOST_PER_FRAME // 8 :]))}")
+        elif text := _ESCAPES.sub("", self._decoder.decode(self._waiting)):
+            self._show(text)
+        self._waiting.clear()
+        self._skipped = False
 
 
 def readable(data: bytes) -> str:
@@ -56,8 +88,15 @@ def readable(data: bytes) -> str:
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = data.decode("utf-16", "replace")
     else:
-        text = data.decode(errors="replace" if b"\0" in data else "agentls.cp1252")
-    text = _CONTROLS.sub("\ufffd", _ESCAPES.sub("", text).replace("\0", "\n" if "\ufffd" not in text else "\0"))
-    if "\r" in text:
-        text = "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in text.split("\n"))
-    return text
+        text = data.decode(errors="replace")
+        if "\ufffd" in text and b"\0" not in data and text.replace("\ufffd", "").isascii():
+            text = data.decode("cp1252", "replace")
+    text = _CONTROLS.sub("\ufffd", _ESCAPES.sub("", text))
+    return _OVERWRITTEN.sub("", _LINE_END.sub("", text)) if "\r" in text else text
+
+
+def excerpt(text: str, length: int) -> str:
+    """Its start and its end, for places where the engine stores no more than it shows."""
+    if len(text) <= length:
+        return text
+    return f"{text[: length // 4]}\n[{len(text) - length:,} characters are left out]\n{text[-length * 3 // 4 :]}"

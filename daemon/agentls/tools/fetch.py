@@ -1,0 +1,184 @@
+"""The `fetch` tool."""
+
+import ipaddress
+import os
+import re
+import ssl
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+from urllib.parse import urljoin
+
+import anyio
+
+from agentls.permissions.needs import Need
+from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
+from agentls.workspace.images import fit_image, is_image
+from agentls_protocol import __version__
+
+if TYPE_CHECKING:
+    from httpx2 import URL
+
+_MOST_BYTES = 5_000_000
+_MOST_HTML = 2_000_000
+"""Characters. A parsed page takes some fifty times its size in memory."""
+_MOST_REDIRECTS = 10
+_TIMEOUT = 30
+_HEADERS = {"user-agent": f"agentls/{__version__}", "accept": "text/markdown, text/html;q=0.9, */*;q=0.8"}
+
+
+class FetchArguments(Arguments):
+    url: str
+
+
+@dataclass(frozen=True, slots=True)
+class _Reply:
+    status: int
+    reason: str
+    location: str | None
+    media_type: str
+    charset: str | None
+    body: bytes
+
+
+@tool(FetchArguments, effects=False, subject="url")
+async def fetch(context: ToolContext, arguments: FetchArguments) -> ToolResult:
+    """Gets an http(s) URL. HTML comes back as Markdown."""
+    tls = await anyio.to_thread.run_sync(_tls)
+    url = first = _parse(arguments.url.strip())
+    permitted = set()
+    for _ in range(_MOST_REDIRECTS + 1):
+        host = _host(url)
+        if host not in permitted:
+            redirected = f" (redirected from {_host(first)})" if permitted else ""
+            await context.permit(Need("fetch", host), title=f"Fetch {url.copy_with(userinfo=b'')}{redirected}")
+            permitted.add(host)
+        reply = await _get(url, tls)
+        if reply.location is None:
+            break
+        url = _parse(reply.location, base=url)
+    else:
+        raise ToolError(f"Gave up after {_MOST_REDIRECTS} redirects.")
+
+    if reply.status < 300 and is_image(reply.body) and len(reply.body) <= _MOST_BYTES:
+        return ToolResult(f"The image at {url}", images=[await anyio.to_thread.run_sync(fit_image, reply.body)])
+    text = await anyio.to_thread.run_sync(_as_text, reply, url, abandon_on_cancel=True)
+    if reply.status >= 300:
+        raise ToolError(f"{host} answered {reply.status} {reply.reason}. {(text or '')[:1000]}".strip())
+    if text is None:
+        raise ToolError(f"This is not text or an image, but {reply.media_type or 'binary data'}.")
+    return ToolResult((f"[Redirected to {url}]\n" if url != first else "") + (text or "(empty)"))
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """Slow the first time, as is the import."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
+def _parse(text: str, base: "URL | None" = None) -> "URL":
+    import httpx2
+
+    try:
+        bare = re.match(r"[\w.-]+(:\d+)?(/|\?|$)", text)
+        url = base.join(text) if base else httpx2.URL(f"https://{text}" if bare else text)
+        if url.scheme in ("http", "https") and url.host and (url.port or 0) < 65536:
+            return url
+    except (httpx2.InvalidURL, ValueError):
+        pass
+    raise ToolError(
+        f"{'It redirects to ' if base else ''}{text[:200]!r}{', which' if base else ''} is not an http(s) URL."
+    )
+
+
+def _host(url: "URL") -> str:
+    """As it goes on the wire, so that a look-alike name shows its punycode."""
+    name = url.raw_host.decode().lower().rstrip(".")
+    return (f"[{name}]" if ":" in name else name) + (f":{url.port}" if url.port else "")
+
+
+def _is_local(url: "URL") -> bool:
+    try:
+        return ipaddress.ip_address(url.host).is_loopback
+    except ValueError:
+        return url.host == "localhost"
+
+
+async def _get(url: "URL", tls: ssl.SSLContext) -> _Reply:
+    """One request. The connection is closed before anyone is asked about a redirect."""
+    import httpx2
+
+    body = bytearray()
+    try:
+        with anyio.fail_after(_TIMEOUT):
+            async with (
+                httpx2.AsyncClient(verify=tls, timeout=None, trust_env=not _is_local(url)) as client,
+                client.stream("GET", url, headers=_HEADERS) as response,
+            ):
+                location = response.headers["location"] if response.has_redirect_location else None
+                if location is None:
+                    async for chunk in response.aiter_bytes():
+                        body += chunk
+                        if len(body) > _MOST_BYTES:
+                            break
+    except TimeoutError:
+        raise ToolError(f"{_host(url)} did not finish answering within {_TIMEOUT} s.") from None
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
+        raise ToolError(f"Could not fetch from {_host(url)}: {_cause(error)}.") from None
+    media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    return _Reply(
+        response.status_code, response.reason_phrase, location, media_type, response.charset_encoding, bytes(body)
+    )
+
+
+def _cause(error: BaseException) -> str:
+    root = error
+    while inner := root.exceptions[0] if isinstance(root, BaseExceptionGroup) else root.__cause__ or root.__context__:
+        root = inner
+    if isinstance(root, ConnectionError) and root.errno:
+        return os.strerror(root.errno)
+    return str(error).rstrip(".") or type(error).__name__
+
+
+def _as_text(reply: _Reply, url: "URL") -> str | None:
+    """None for binary data."""
+    declared = re.search(rb"""<meta[^>]{1,200}charset=["']?([\w-]+)""", reply.body[:2048], re.IGNORECASE)
+    try:
+        text = reply.body[:_MOST_BYTES].decode(
+            reply.charset or (declared[1].decode() if declared else "utf-8"), "replace"
+        )
+    except (LookupError, ValueError):
+        text = reply.body[:_MOST_BYTES].decode(errors="replace")
+    text = text.removeprefix("\ufeff")
+    if "\0" in text[:8000] or text.startswith("%PDF-"):
+        return None
+    cut = len(reply.body) > _MOST_BYTES
+    if "html" in reply.media_type or (not reply.media_type and re.match(r"\s*<(!doctype )?html", text, re.IGNORECASE)):
+        cut |= len(text) > _MOST_HTML
+        text = _markdown(text[:_MOST_HTML], str(url))
+    return text + ("\n[The rest is left out: the page is too large]" if cut else "")
+
+
+def _markdown(html: str, address: str) -> str:
+    from bs4 import BeautifulSoup
+    from markdownify import MarkdownConverter
+
+    page = BeautifulSoup(html, "html.parser")
+    for tag in page(["script", "style", "noscript", "template", "svg", "nav", "iframe"]):
+        tag.extract()
+    for tag in page(["a", "img"]):
+        attribute = "href" if tag.name == "a" else "src"
+        target = str(tag.attrs.pop(attribute, ""))
+        if target and not target.startswith(("#", "data:", "javascript:")):
+            with suppress(ValueError):
+                tag[attribute] = urljoin(address, target)
+    try:
+        text = MarkdownConverter(heading_style="ATX", escape_underscores=False, escape_asterisks=False).convert_soup(
+            page
+        )
+    except RecursionError:
+        text = page.get_text("\n")
+    return re.sub(r"\n{3,}", "\n\n", text).strip()

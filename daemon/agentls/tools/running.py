@@ -1,0 +1,112 @@
+"""Runs a shell command so that it cannot wait for a person, and says how it ended."""
+
+import errno
+import os
+import shutil
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import anyio
+
+from agentls.tools.base import Scope, ToolError
+from agentls.workspace.processes import Process
+from agentls.workspace.sandbox import Sandbox
+
+_UNATTENDED = {
+    **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER", "SYSTEMD_PAGER"), "cat"),
+    **dict.fromkeys(("EDITOR", "VISUAL", "GIT_EDITOR", "GIT_SEQUENCE_EDITOR", "HGEDITOR", "JJ_EDITOR"), "true"),
+    "GIT_TERMINAL_PROMPT": "0",
+    "GCM_INTERACTIVE": "never",
+    "GH_PROMPT_DISABLED": "1",
+    "DEBIAN_FRONTEND": "noninteractive",
+    "TERM": "dumb",
+    "NO_COLOR": "1",
+    "PYTHONUNBUFFERED": "1",
+}
+_DROPPED = ("CDPATH", "GPG_TTY")
+"""CDPATH would take `cd` somewhere else than the policy judged. GPG_TTY is the terminal of the user's editor."""
+_LINGER = 0.1
+"""Seconds that the pipe may stay open after the shell has exited, so that `> >(tee log)` can finish."""
+
+
+@asynccontextmanager
+async def started(scope: Scope, command: str, sandbox: Sandbox | None) -> AsyncIterator[Process]:
+    """What the command changes in the workspace is put down to the turn."""
+    env = {name: value for name, value in scope.env.items() if name not in _DROPPED}
+    env |= {**_UNATTENDED, "PWD": str(scope.workspace)}
+    argv = [_shell(env.get("PATH", "")), "-c", "--", command]
+    if not scope.workspace.is_dir():
+        raise ToolError(f"The command did not start: the workspace {scope.workspace} is gone.")
+    async with AsyncExitStack() as stack:
+        await stack.enter_async_context(scope.services.changes.watching(scope.root_id, scope.turn_id, scope.workspace))
+        try:
+            process = await stack.enter_async_context(
+                scope.services.processes.spawn(argv, cwd=scope.workspace, env=env, sandbox=sandbox)
+            )
+        except OSError as error:
+            advice = " Put a long script in a file, and run that." if error.errno == errno.E2BIG else ""
+            raise ToolError(f"The command did not start: {error.strerror}.{advice}") from None
+        yield process
+
+
+async def follow(process: Process, take: Callable[[bytes], None]) -> int:
+    """Hands over all output, and returns the exit code once the shell has exited and its tree is gone."""
+    drained = anyio.Event()
+
+    async def drain() -> None:
+        assert process.stdout
+        async for data in process.stdout:
+            take(data)
+        drained.set()
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(drain)
+        code = await process.wait()
+        with anyio.move_on_after(_LINGER):
+            await drained.wait()
+        await process.aclose()
+        with anyio.move_on_after(1):  # a process outside the tree, such as an ssh master, may hold the pipe
+            await drained.wait()
+        tasks.cancel_scope.cancel()
+    return code
+
+
+def ending(code: int) -> str:
+    if code >= 0:
+        return f"exit code {code}"
+    return f"killed by signal {-code}, {signal.strsignal(-code)}"
+
+
+def unsaved_note(scope: Scope) -> str:
+    """Programs read the disk, so the model must know where the user's screen shows something else."""
+    paths = sorted(str(path.relative_to(scope.workspace)) for path in scope.services.files.unsaved(scope.workspace))
+    if not paths:
+        return ""
+    more = f" and {len(paths) - 20} more" if len(paths) > 20 else ""
+    return f"The command could not see the unsaved changes in the editor to: {', '.join(paths[:20])}{more}"
+
+
+def with_notes(output: str, *notes: str) -> str:
+    lines = "\n".join(f"[{note}]" for note in notes if note)
+    if not lines:
+        return output or "(no output)"
+    return f"{output.rstrip()}\n{lines}".lstrip("\n")
+
+
+_shells: dict[str, str] = {}
+
+
+def _shell(search_path: str) -> str:
+    """bash, since that is the grammar that commands are judged by; and never one that the workspace supplies."""
+    if search_path not in _shells:
+        folders = [folder for folder in search_path.split(":") if folder.startswith("/") and _is_system(folder)]
+        found = shutil.which("bash", path=":".join([*folders, "/usr/bin", "/bin"]))
+        if found is None:
+            raise ToolError("The command did not start: bash is not installed.")
+        _shells[search_path] = found
+    return _shells[search_path]
+
+
+def _is_system(folder: str) -> bool:
+    return os.path.realpath(folder).startswith(("/usr/", "/bin", "/opt/", "/nix/", "/gnu/"))

@@ -1,0 +1,87 @@
+"""The `shell` tool."""
+
+import re
+
+import anyio
+from pydantic import Field
+
+from agentls.permissions.needs import Need
+from agentls.tools.base import OUTPUT_BOUND, Arguments, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.output import LiveOutput, Output, excerpt
+from agentls.tools.running import ending, follow, started, unsaved_note, with_notes
+from agentls.workspace.sandbox import Sandbox, sandbox_for
+
+_DEFAULT_TIMEOUT = 120
+_SLEEPS = re.compile(r"""(^|[\s;&|('"`])sleep\s""")
+_SANDBOXED = (
+    "It ran in a sandbox: no network, writes only in the workspace, and a /tmp of its own. "
+    "If that is why it failed, run it again with unsandboxed: true"
+)
+_SANDBOX_SIGNS = re.compile(
+    r"read-only|permission denied|not permitted|resource busy|network|resol|connect|EAI_AGAIN|ENOTFOUND|/tmp/|socket",
+    re.IGNORECASE,
+)
+_LEFT_BEHIND = "What the command left running was stopped. For a server or a watcher, use background: true and no &"
+
+
+class ShellArguments(Arguments):
+    command: str = Field(min_length=1)
+    timeout: float | None = Field(default=None, gt=0, description=f"Seconds; {_DEFAULT_TIMEOUT} by default")
+    background: bool = Field(default=False, description="Return at once with a job id; you are told when it ends")
+    unsandboxed: bool = Field(default=False, description="Ask to leave the sandbox, if there is one")
+
+
+@tool(ShellArguments, effects=True, subject="command")
+async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
+    """Runs a bash command in the workspace, with no terminal and no stdin. Each call is a new shell, and whatever it
+    leaves running is stopped."""
+    scope, command = context.scope, arguments.command
+    if "\0" in command:
+        raise ToolError("A command cannot hold a NUL character. Write it as \\0 for printf.")
+    sandbox = await _permitted(context, arguments)
+    unsaved = unsaved_note(scope)
+    if arguments.background:
+        job_id = await scope.services.jobs.start(context, command, sandbox, arguments.timeout)
+        return ToolResult(with_notes(f"Started job {job_id}. You will be told when it ends.", unsaved))
+
+    output, live = Output(), LiveOutput(context.stream)
+
+    def take(data: bytes) -> None:
+        output.add(data)
+        live.add(data)
+
+    timeout = arguments.timeout or _DEFAULT_TIMEOUT
+    async with started(scope, command, sandbox) as process, anyio.create_task_group() as tasks:
+        tasks.start_soon(live.run)
+        with anyio.move_on_after(timeout) as limit:
+            code = await follow(process, take)
+        if timed_out := limit.cancelled_caught:
+            process.terminate()
+            await follow(process, take)
+        tasks.cancel_scope.cancel()
+
+    text = await output.text()
+    if timed_out:
+        advice = f"The command timed out after {timeout:g} s and was stopped. Give it a longer timeout, or background"
+        raise ToolError(with_notes(excerpt(text, OUTPUT_BOUND // 2), f"{advice}: true", unsaved))
+    notes = (
+        ending(code) if code else "",
+        _SANDBOXED if sandbox and code and _SANDBOX_SIGNS.search(text[-4000:]) else "",
+        _LEFT_BEHIND if process.left_processes else "",
+        unsaved,
+    )
+    exit_code = code if code >= 0 else 128 - code
+    return ToolResult(with_notes(text, *notes), exit_code=exit_code, waited=bool(_SLEEPS.search(command)))
+
+
+async def _permitted(context: ToolContext, arguments: ShellArguments) -> Sandbox | None:
+    """Gets leave to run the command, and returns the sandbox that it must run in."""
+    scope = context.scope
+    sandbox: Sandbox | str = ""
+    if scope.policy.mode == "auto" and not arguments.unsandboxed:
+        sandbox = await sandbox_for(scope.workspace, scope.services.locations)
+    if isinstance(sandbox, str):
+        await context.permit(Need("shell", arguments.command, why_unsandboxed=sandbox), command=arguments.command)
+        return None
+    await context.permit(Need("shell", arguments.command, sandboxed=True), command=arguments.command)
+    return sandbox
