@@ -13,6 +13,7 @@ _COMMANDS = {
     "Work with an agent": {
         "run": (f"{_TERMINAL}.run:run", "Run a turn in this folder"),
         "attach": (f"{_TERMINAL}.run:attach", "Follow a session, and answer its asks"),
+        "interrupt": (f"{_TERMINAL}.run:interrupt", "Stop what a session is doing"),
         "sessions": (f"{_TERMINAL}.history:sessions", "List or search sessions"),
         "show": (f"{_TERMINAL}.history:show", "Print a session's conversation"),
         "diff": (f"{_TERMINAL}.review:diff", "Show what a session changed"),
@@ -43,17 +44,13 @@ def main() -> int:
     except AgentlsError as error:
         message = "".join(each if each.isprintable() or each == "\n" else " " for each in error.message)
         print(f"agentls: {message}", file=sys.stderr)
-        return error_code(error.type)
+        return 2 if error.type in ("usage", "config.invalid") else 1
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python complains as it flushes at exit
         return 141
     return code
-
-
-def error_code(type: str) -> int:
-    return 2 if type in ("usage", "rpc.invalid-params", "config.invalid") else 1
 
 
 def _dispatch(arguments: list[str]) -> int:
@@ -79,5 +76,5 @@ def _dispatch(arguments: list[str]) -> int:
 def _help() -> str:
     lines = ["usage: agentls COMMAND [ARGUMENTS]", "", "A language-server-style daemon for coding agents."]
     for title, group in _COMMANDS.items():
-        lines += ["", f"{title}:", *(f"  {name:<10}{summary}" for name, (_, summary) in group.items())]
+        lines += ["", f"{title}:", *(f"  {name:<11}{summary}" for name, (_, summary) in group.items())]
     return "\n".join([*lines, "", "`agentls COMMAND --help` has examples. `agentls --version` prints the version."])

@@ -135,7 +135,7 @@ class Client:
     ) -> None:
         """Offers a function to the model, in one session or in all that this client prompts.
 
-        A plain function runs in a thread. What it returns goes to the model as text or JSON, and so does what it raises.
+        A plain function runs in a thread. The model gets what it returns, as text or JSON, or what it raises.
         """
         tool = FunctionTool(function, name=name, read_only=read_only, timeout=timeout)
         await self._offer(await self._connected(), session_id, {tool.spec.name: tool})

@@ -33,7 +33,7 @@ class Answer:
     feedback: str | None = None
 
 
-AskHandler = Callable[[Ask], str | Answer | None | Awaitable[str | Answer | None]]
+AskHandler = Callable[[Ask], str | Answer | Awaitable[str | Answer | None] | None]
 """Returns `once`, `always` or `reject`, a question's answer, or None to leave the ask to another client."""
 
 

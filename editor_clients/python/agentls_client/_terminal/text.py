@@ -14,3 +14,30 @@ def exact(text: str) -> str:
 
 def harmless(text: str) -> str:
     return exact(_SEQUENCE.sub("", text).replace("\r\n", "\n"))
+
+
+def one_line(text: str) -> str:
+    return " ".join(harmless(text).split())
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+class Stream:
+    """`harmless` for text that comes in pieces: it holds back what may be the start of a sequence or of a CRLF."""
+
+    _UNFINISHED = re.compile(r"(?:\x1b(?:\[[0-?]{0,32}|\][^\x07\x1b\n]{0,256}\x1b?)?|\r)\Z")
+
+    def __init__(self) -> None:
+        self._held = ""
+
+    def feed(self, piece: str) -> str:
+        text = self._held + piece
+        end = found.start() if (found := self._UNFINISHED.search(text)) else len(text)
+        self._held = text[end:]
+        return harmless(text[:end])
+
+    def finish(self) -> str:
+        text, self._held = self._held, ""
+        return harmless(text)

@@ -1,0 +1,160 @@
+"""Stays with one turn in a terminal or a pipe: shows it, answers its asks, and says how it ended."""
+
+import shlex
+import signal
+import sys
+import time
+from collections.abc import AsyncIterator
+from contextlib import nullcontext
+from typing import TextIO
+
+import anyio
+from rich.text import Text
+
+from agentls_client._session import Answer, Turn
+from agentls_client._stream import Update
+from agentls_client._tasks import background
+from agentls_client._terminal import render
+from agentls_client._terminal.command import Left
+from agentls_client._terminal.keyboard import Keyboard
+from agentls_client._terminal.narrator import Narrator
+from agentls_client._terminal.screen import Screen
+from agentls_client._terminal.text import count, exact, harmless
+from agentls_protocol import events
+from agentls_protocol.asks import Ask
+from agentls_protocol.messages import Tokens
+from agentls_protocol.sessions import RunResult
+
+SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+_WORDS = {"y": "once", "yes": "once", "once": "once", "a": "always", "always": "always"}
+_WORDS |= {"n": "reject", "no": "reject", "reject": "reject"}
+_ENDINGS = {
+    "interrupted": "Interrupted.",
+    "step-limit": "Stopped at the agent's step limit.",
+    "cost-limit": "Stopped at the cost limit.",
+    "no-progress": "Stopped: the agent was repeating itself.",
+}
+_SETTINGS_ERRORS = ("config.invalid", "model.none", "model.unknown", "agent.unknown", "permission.invalid-rule")
+
+
+class Follower:
+    """If it `owns` the turn, Ctrl-C interrupts it, and an ask that nobody can answer is rejected."""
+
+    def __init__(self, screen: Screen, *, owns: bool, json: bool, text: TextIO | None, quiet: bool, verbose: bool):
+        self.narrator = Narrator(screen, text=text, progress=None if json or quiet else sys.stderr, verbose=verbose)
+        self.narrator.hint = f" · Ctrl-C {'interrupts' if owns else 'detaches'}"
+        self._screen, self._owns, self._json = screen, owns, json
+        self._keyboard = Keyboard.find(screen)
+        self._unanswered: list[Ask] = []
+        self._interrupting = False
+        self._prompting = anyio.CancelScope()
+        self._tokens, self._cost = Tokens(), 0.0
+        self._changed: set[str] = set()
+
+    async def follow(self, turn: Turn, signals: AsyncIterator[signal.Signals]) -> RunResult:
+        try:
+            with self._keyboard.echo(False) if self._keyboard and self._screen.live else nullcontext():
+                async with background() as tasks:
+                    tasks.start_soon(self._heed, signals, turn)
+                    if self._screen.live:
+                        tasks.start_soon(self._animate)
+                    result = await turn.follow(on_ask=self._answer, on_update=self._show)
+        finally:
+            self.narrator.finish()
+        if self._json:
+            self._screen.json(result)
+        return result
+
+    def conclude(self, result: RunResult, session_id: str) -> int:
+        """Says how the turn ended, and returns the exit code."""
+        if self._unanswered:
+            self._screen.note(*(Text(line, "yellow") for ask in self._unanswered for line in _why_rejected(ask)))
+        elif result.error and result.outcome != "interrupted":
+            self._screen.note(Text(f"agentls: {harmless(result.error.message)}", "red"))
+        elif result.outcome in _ENDINGS:
+            self._screen.note(Text(_ENDINGS[result.outcome], "yellow"))
+        code = 3 if self._unanswered else exit_code(result)
+        if code != 2 and self._owns:
+            changed = [f"{count(len(self._changed), 'file')} changed"] if self._changed else []
+            seconds = f"{time.monotonic() - self.narrator.started:.1f}s"
+            facts = [*changed, *render.spending(self._tokens, self._cost), seconds, session_id]
+            self.narrator.say(Text(" · ".join(facts), "dim"))
+        return code
+
+    def _show(self, update: Update) -> None:
+        if isinstance(update, events.Event):
+            if self._json:
+                self._screen.json(update)
+            if update.type == "changes.updated":
+                self._changed.update(update.data["paths"])
+            elif "tokens" in update.data and isinstance(usage := update.parsed(), events.Usage):
+                self._cost += usage.cost or 0
+                self._tokens = Tokens(**{name: value + getattr(usage.tokens, name) for name, value in self._tokens})
+        self.narrator.update(update)
+
+    async def _animate(self) -> None:
+        while True:
+            self.narrator.refresh()
+            await anyio.sleep(0.04)
+
+    async def _heed(self, signals: AsyncIterator[signal.Signals], turn: Turn) -> None:
+        async with background() as tasks:
+            async for received in signals:
+                if received != signal.SIGINT or self._interrupting or not self._owns:
+                    raise Left(128 + received)
+                self._interrupting = True
+                self._prompting.cancel()
+                self.narrator.activity, self.narrator.hint = "Interrupting", " · Ctrl-C again leaves at once"
+                tasks.start_soon(turn.session.interrupt)
+
+    async def _answer(self, ask: Ask) -> Answer | None:
+        self.narrator.ask(ask)
+        if self._keyboard is None:
+            if not self._owns:
+                self._screen.note("  There is no terminal here, so this waits for another client to answer.")
+                return None
+            self._unanswered.append(ask)
+            return Answer("reject")
+        asker = self._question if ask.kind == "question" else self._permission
+        try:
+            with anyio.CancelScope() as self._prompting:
+                return await asker(self._keyboard, ask)
+        except anyio.get_cancelled_exc_class():
+            self._screen.note(Text("  No longer asked here.", "dim"))
+            raise
+        return None
+
+    async def _permission(self, keyboard: Keyboard, ask: Ask) -> Answer:
+        prompt = Text.assemble("  Allow? ", ("y", "bold"), "es / ")
+        if ask.rules:
+            self._screen.note(Text(f"  always allows, in this workspace: {exact(', '.join(ask.rules))}", "dim"))
+            prompt = Text.assemble(prompt, ("a", "bold"), "lways / ")
+        prompt = Text.assemble(prompt, ("n", "bold"), "o / or say what to do instead: ")
+        while (typed := await keyboard.ask(prompt)) is not None:
+            if word := _WORDS.get(typed.lower()):
+                return Answer(word)
+            if len(typed) > 2:  # anything shorter is a slip of the finger
+                return Answer("reject", typed)
+        return Answer("reject")
+
+    async def _question(self, keyboard: Keyboard, ask: Ask) -> Answer:
+        numbered = {str(number): option for number, option in enumerate(ask.options, 1)}
+        while (typed := await keyboard.ask("  A number, or your own words: " if numbered else "  Answer: ")) == "":
+            pass
+        return Answer("reject" if typed is None else numbered.get(typed, typed))
+
+
+def exit_code(result: RunResult) -> int:
+    if result.outcome == "failed":
+        return 2 if result.error and result.error.type in _SETTINGS_ERRORS else 1
+    codes = {None: 0, "completed": 0, "interrupted": 130, "step-limit": 4, "cost-limit": 4, "no-progress": 4}
+    return codes.get(result.outcome, 1)
+
+
+def _why_rejected(ask: Ask) -> list[str]:
+    if ask.kind == "question":
+        return ["agentls: The agent asked a question, and there is no terminal. Put the answer in the prompt."]
+    allow = " ".join(f"--allow {shlex.quote(exact(rule))}" for rule in ask.rules)
+    remedy = f"To allow it, add: {allow}" if allow else "No rule covers it: use a terminal, --detach or --mode all."
+    return ["agentls: That needs permission, and there is no terminal to ask on, so it was rejected.", remedy]

@@ -1,0 +1,65 @@
+"""Reading what the user types, also when stdin is a pipe."""
+
+import os
+import select
+import sys
+import termios
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Self
+
+import anyio
+
+from agentls_client._terminal.screen import Line, Screen
+
+
+class Keyboard:
+    def __init__(self, descriptor: int, screen: Screen) -> None:
+        self._descriptor = descriptor
+        self._screen = screen
+
+    @classmethod
+    def find(cls, screen: Screen) -> Self | None:
+        """None unless someone can both see a question and answer it."""
+        if not sys.stderr.isatty():
+            return None
+        try:
+            descriptor = 0 if os.isatty(0) else os.open("/dev/tty", os.O_RDWR)
+        except OSError:
+            return None
+        with suppress(OSError):
+            if os.tcgetpgrp(descriptor) != os.getpgrp():  # a background job, which touching the terminal would stop
+                return None
+        return cls(descriptor, screen)
+
+    @contextmanager
+    def echo(self, on: bool) -> Iterator[None]:
+        """Also drops what was typed before and during the block: a stray `y` must approve nothing."""
+        before = termios.tcgetattr(self._descriptor)
+        during = [*before]
+        during[3] = before[3] | termios.ECHO if on else before[3] & ~termios.ECHO
+        termios.tcsetattr(self._descriptor, termios.TCSAFLUSH, during)
+        try:
+            yield
+        finally:
+            with suppress(termios.error):  # the terminal may be gone
+                termios.tcsetattr(self._descriptor, termios.TCSAFLUSH, before)
+
+    async def ask(self, prompt: Line) -> str | None:
+        """A line, or None at the end of input."""
+        with self._screen.held(), self.echo(True):
+            print(self._screen.encoded(sys.stderr, prompt), end="", file=sys.stderr, flush=True)
+            typed = b""
+            try:
+                # Polled, because macOS's kqueue cannot watch /dev/tty.
+                while not select.select([self._descriptor], [], [], 0)[0]:
+                    await anyio.sleep(0.02)
+                with suppress(OSError):
+                    typed = os.read(self._descriptor, 1 << 16)
+            finally:
+                if not typed.endswith(b"\n"):
+                    print(file=sys.stderr, flush=True)
+        return typed.decode(errors="replace").strip() if typed else None
+
+    async def confirm(self, question: str) -> bool:
+        return (await self.ask(f"{question} [y/N] ") or "").lower() in ("y", "yes")
