@@ -50,6 +50,8 @@ class AssistantEntry:
     model: str
     """PROVIDER/MODEL. The parts' state goes back to this model only."""
     parts: tuple[Said | Call, ...]
+    paused: bool = False
+    """The provider paused here: sent last, the entry makes it carry on."""
 
 
 Entry = UserEntry | AssistantEntry

@@ -1,0 +1,158 @@
+"""The one place that calls a model: a transcript goes in, stream events come out."""
+
+import re
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
+from contextlib import aclosing, asynccontextmanager
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+import anyio.to_thread
+
+from agentls.providers.catalogue import Model, Provider
+from agentls.providers.failures import classify, presentable
+from agentls.providers.keys import Keys
+from agentls.providers.pauses import Pauses
+from agentls.providers.schemas import fit_name
+from agentls.providers.text_tools import FencedCalls
+from agentls.providers.transcript import Transcript, cache_key
+from agentls.providers.types import Entry, HostedResult, PartEnd, PartStart, Preamble, ProviderError, StreamEvent
+from agentls.providers.wires.parser import Parser
+from agentls_protocol import __version__
+
+if TYPE_CHECKING:
+    from agentls.providers.network import Network, Response
+
+Batches = AsyncGenerator[list[StreamEvent], None]
+
+
+class Models:
+    def __init__(self) -> None:
+        self.keys = Keys()
+        self._network: Network | None = None
+
+    def remember(self, env: Mapping[str, str]) -> None:
+        """Keeps a prompting client's keys, in memory, for clients that have none."""
+        self.keys.remember(env)
+
+    async def close(self) -> None:
+        if self._network:
+            await self._network.close()
+
+    @asynccontextmanager
+    async def stream(
+        self,
+        transcript: Transcript,
+        preamble: Preamble,
+        env: Mapping[str, str],
+        *,
+        tail: Sequence[Entry] = (),
+        forbid_tools: bool = False,
+    ) -> AsyncIterator[AsyncIterator[list[StreamEvent]]]:
+        """One list of events per network read. The last event is a `StreamFinish`, unless `ProviderError` is raised.
+
+        `tail` is sent after the transcript but not kept. Leaving the block hangs up.
+        """
+        async with aclosing(self._reply(transcript, preamble, env, tail, forbid_tools)) as batches:
+            yield batches
+
+    async def _reply(
+        self, transcript: Transcript, preamble: Preamble, env: Mapping[str, str], tail: Sequence[Entry], forbid: bool
+    ) -> Batches:
+        model, provider = transcript.model, transcript.model.provider
+        names = {fit_name(tool.name): tool.name for tool in preamble.tools}
+        fenced = FencedCalls() if model.settings.tool_calls == "text" and preamble.tools else None
+        parser, pauses = transcript.wire.parser(), Pauses(model.id)
+        body = transcript.request(preamble, tail=tail, forbid_tools=forbid)
+        while True:
+            earlier_key = self.keys.printed(provider)
+            key = await self.keys.find(provider, env)
+            try:
+                response = await self._post(transcript, preamble, body, key, env)
+                async with aclosing(response), aclosing(_parse(response, parser)) as batches:
+                    async for events in batches:
+                        events = fenced.convert(events) if fenced else events
+                        if events := pauses.follow(_labelled(events, names, provider.wire)):
+                            yield events
+            except ProviderError as error:
+                if error.kind == "auth":
+                    self.keys.forget(provider, key)
+                    if key and key == earlier_key and error.status != 200:
+                        continue  # a token from `api_key_command` has expired
+                raise presentable(error, _secrets(provider, key), _advice(model, error)) from None
+            if not pauses.paused:
+                return
+            body = transcript.request(preamble, tail=[*tail, pauses.resume()], forbid_tools=forbid)
+            parser.resume()
+
+    async def _post(
+        self, transcript: Transcript, preamble: Preamble, body: bytes, key: str | None, env: Mapping[str, str]
+    ) -> "Response":
+        wire, provider = transcript.wire, transcript.model.provider
+        if self._network is None:
+            network = await anyio.to_thread.run_sync(_load_network)
+            self._network = self._network or network
+        headers = {
+            "content-type": "application/json",
+            "accept": "text/event-stream",
+            "user-agent": f"agentls/{__version__}",
+            "x-session-affinity": cache_key(preamble),
+            **wire.headers(key),
+            **provider.settings.headers,
+        }
+        return await self._network.post(provider, wire.path(), headers, body, env)
+
+
+async def _parse(response: "Response", parser: Parser) -> Batches:
+    if response.status != 200:
+        raise classify(await response.error_text(), response.status, response.headers)
+    try:
+        while not parser.done:
+            if chunk := await response.read():
+                parser.feed(chunk)
+            else:
+                parser.close(cut=response.cut)
+            yield parser.take()
+    except ProviderError:
+        yield parser.take()
+        raise
+    await response.drain()
+
+
+def _load_network() -> "Network":
+    from agentls.providers.network import Network  # httpx2 is slow to import, and an idle daemon needs none of it
+
+    return Network()
+
+
+def _labelled(events: list[StreamEvent], names: Mapping[str, str], wire: str) -> list[StreamEvent]:
+    """Gives tools their own names back, and marks state with the wire that can read it."""
+    for event in events:
+        if isinstance(event, PartStart):
+            event.name = names.get(event.name, event.name)
+        elif isinstance(event, PartEnd | HostedResult) and event.state:
+            event.state = {**event.state, "wire": wire}
+    return events
+
+
+def _secrets(provider: Provider, key: str | None) -> list[str]:
+    url = urlsplit(provider.base_url)
+    headers = provider.settings.headers.items()
+    private = [value.split(" ")[-1] for name, value in headers if re.search("auth|key|token|secret|cookie", name)]
+    queried = [pair.partition("=")[2] for pair in url.query.split("&") if re.match("[^=]*(key|token)", pair)]
+    # Replacing a stand-in such as `x` would only garble the message.
+    return [secret for secret in (key, url.password, *private, *queried) if secret and len(secret) >= 6]
+
+
+def _advice(model: Model, error: ProviderError) -> str:
+    provider = model.provider
+    table = f'[providers.{provider.name}.models."{model.name}"]'
+    if error.kind == "auth":
+        sources = [*provider.key_variables[:1], *(["`api_key_command`"] if provider.settings.api_key_command else [])]
+        return f"Check {' or '.join(sources)}." if sources else f"Set `api_key_env` under [providers.{provider.name}]."
+    if error.kind in ("not-found", "no-route") and error.status:
+        return f"Check the name `{model.name}`, and the `base_url` and `wire` of `{provider.name}`."
+    if re.search(r"(not support|unsupported).{0,30}(tool|function)|tool choice requires", error.message):
+        return f'For a model without tool calling, set `tool_calls = "text"` under {table}.'
+    if re.search(r"(?i)image.{0,30}(not|only) supported|not support.{0,20}(image|vision)|multimodal", error.message):
+        return f"For a model that takes no images, set `images = false` under {table}."
+    return ""

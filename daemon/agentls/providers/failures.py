@@ -1,0 +1,197 @@
+"""The one classifier: from whatever a provider says went wrong to a `ProviderError`."""
+
+import html
+import json
+import math
+import re
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+from agentls.providers.types import FailureKind, ProviderError
+
+_MAX_SENTENCE = 2000
+_MAX_BODY = 16_000
+
+# Statuses are unreliable (a bad key can be a 400, an empty account a 429), so words are tried first, in this order.
+_BY_WORDS: tuple[tuple[FailureKind, str], ...] = (
+    (
+        "quota",
+        r"insufficient[_ ](quota|balance|credits|funds)|billing_(error|hard_limit|not_active)|credit balance is too low"
+        r"|usage_limit_reached|specified (workspace )?api usage limits|spend(ing)?[_ ](limit|cap)|available credits"
+        r"|quotaid=\w*perday|quota exceeded for .* limit: 0\b",
+    ),
+    ("rate-limit", r"rate[_ ]?limit|resource_exhausted|too[_ ]many[_ ]requests|throttl|tokens per min"),
+    (
+        "context-overflow",
+        r"context_length_exceeded|exceed_context_size|request_too_large|(prompt|input) (is )?too long"
+        r"|maximum (context|prompt|model) length|(exceed|greater than|larger than|longer than)[^.]{0,60}context"
+        r"|context (window|length|size)[^.]{0,30}(exceed|is only)|input token count.{0,30} exceeds|too many tokens"
+        r"|reduce the length of the (messages|prompt)|exceeded model token limit|input tokens exceed"
+        r"|(prompt token count|input length).{0,40} exceeds|`inputs` tokens \+|range of input length",
+    ),
+    (
+        "auth",
+        r"api[_ -]?key[_ ](is )?(invalid|not valid|expired)|(invalid|incorrect)[_ ](x-)?api[_ -]?key"
+        r"|authentication_error|unauthenticated",
+    ),
+    (
+        "content-filter",
+        r"content[_ ](filter|policy|management policy)|responsibleaipolicy|usage polic|cyber_policy|was flagged"
+        r"|content exists risk|data_inspection_failed",
+    ),
+    ("no-route", r"no (allowed |available )?(endpoints|providers) (are )?(found|available)"),
+    ("not-found", r"model_not_found|model_decommissioned|invalid[_ ]model\b|not a valid model|model not (found|exist)"),
+    ("invalid-output", r"tool_use_failed|output_parse_failed"),
+)
+_BY_STATUS: dict[int, FailureKind] = {
+    401: "auth",
+    402: "quota",
+    403: "forbidden",
+    404: "not-found",
+    405: "not-found",
+    407: "auth",
+    408: "timeout",
+    410: "not-found",
+    413: "context-overflow",
+    429: "rate-limit",
+    498: "server",  # Groq, out of capacity
+    504: "timeout",
+    524: "timeout",
+}
+# Inside a stream there is often no status, only a name.
+_BY_NAME: tuple[tuple[FailureKind, str], ...] = (
+    ("timeout", r"time[d_ ]*out|deadline_exceeded"),
+    ("server", r"server[_ ]error|api_error|overloaded|internal|unavailable|capacity|upstream|disconnected"),
+    ("forbidden", r"permission"),
+    ("not-found", r"not_found"),
+    ("invalid-request", r"invalid|bad_?request|failed_precondition"),
+)
+_STALE_STATE = (
+    r"signature|encrypted[_ ](content|index)|`?(redacted_)?thinking`? block|(type|required) 'reasoning'"
+    r"|reasoning_(details|content)|property 'reasoning'|item with id|duplicate item|server_tool_use|_tool_result"
+)
+
+
+def classify(body: str, status: int = 200, headers: Mapping[str, str] | None = None) -> ProviderError:
+    """For an HTTP error, or with status 200 for an error inside a stream. Header names are in lower case."""
+    headers = headers or {}
+    error = _error_object(body)
+    sentence = _sentence(error) or _plain_text(body) or "The provider gave no reason."
+    details = [detail for detail in _as_list(error.get("details")) if isinstance(detail, dict)]
+    words = " ".join([sentence, *_codes(error, details)]).lower()
+    kind = _kind(words, _inner_status(error) if status == 200 else status)
+    # A request that is larger than the limit for a whole minute cannot pass later either.
+    hopeless = headers.get("x-should-retry") == "false" or "request too large" in words
+    return ProviderError(
+        kind,
+        sentence,
+        status=status,
+        body=body,
+        retry_after=_retry_after(headers, details, words),
+        should_retry=not hopeless,
+        stale_state=kind in ("invalid-request", "not-found") and bool(re.search(_STALE_STATE, words)),
+    )
+
+
+def not_a_reply(body: str) -> ProviderError:
+    """For a 200 that is neither a stream nor an error that can be read, such as a gateway's login page."""
+    return ProviderError(
+        "invalid-output",
+        f"The answer is not a model's reply; check `base_url` and `wire`. It says: {_plain_text(body)}",
+        status=200,
+        body=body,
+    )
+
+
+def presentable(error: ProviderError, secrets: Iterable[str], advice: str = "") -> ProviderError:
+    """The error as it may be stored and shown: with no secrets, and of a bounded size."""
+    message, body = error.message, error.body
+    for secret in secrets:
+        message, body = message.replace(secret, "[redacted]"), body.replace(secret, "[redacted]")
+    message = message[:_MAX_SENTENCE].encode(errors="replace").decode()
+    return ProviderError(
+        error.kind,
+        f"{message} ({advice})" if advice else message,
+        status=error.status,
+        body=body[:_MAX_BODY],
+        retry_after=error.retry_after,
+        should_retry=error.retryable,
+        stale_state=error.stale_state,
+    )
+
+
+def _kind(words: str, status: int | None) -> FailureKind:
+    if status in (401, 402):
+        return _BY_STATUS[status]
+    for kind, pattern in _BY_WORDS:
+        # On a 429, talk of too many tokens is about a rate, not about the window.
+        if re.search(pattern, words) and (status != 429 or kind == "quota"):
+            return kind
+    if status is None:
+        return next((kind for kind, pattern in _BY_NAME if re.search(pattern, words)), "unknown")
+    by_class: dict[int, FailureKind] = {3: "no-route", 4: "invalid-request", 5: "server"}
+    return _BY_STATUS.get(status) or by_class.get(status // 100, "unknown")
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _error_object(body: str) -> dict[str, Any]:
+    try:
+        found = json.loads(body)
+    except (ValueError, RecursionError):
+        return {}
+    if isinstance(found, list) and found:
+        found = found[0]
+    if not isinstance(found, dict):
+        return {"message": found} if isinstance(found, str) else {}
+    inner = found.get("error") or next(iter(_as_list(found.get("errors"))), None) or found.get("detail")
+    return {**found, **inner} if isinstance(inner, dict) else found
+
+
+def _sentence(error: dict[str, Any]) -> str:
+    said = next((error[key] for key in ("message", "Message", "detail", "error") if error.get(key)), "")
+    sentence = said.strip() if isinstance(said, str) else json.dumps(said, ensure_ascii=False)
+    metadata = error.get("metadata")
+    if isinstance(metadata, dict) and isinstance(raw := metadata.get("raw"), str):  # OpenRouter, quoting its upstream
+        return f"{sentence}: {_sentence(_error_object(raw)) or raw}"
+    return sentence
+
+
+def _plain_text(body: str) -> str:
+    if body.lstrip().startswith("<"):
+        body = re.sub(r"(?is)<(script|style)\b.*?(</\1>|\Z)", " ", body)
+        body = html.unescape(re.sub(r"<[^<>]*>", " ", body))
+    return " ".join(body.split())
+
+
+def _codes(error: dict[str, Any], details: list[dict[str, Any]]) -> list[str]:
+    violations = [each for detail in details for each in _as_list(detail.get("violations")) if isinstance(each, dict)]
+    return [
+        *(str(error[key]) for key in ("code", "type", "status") if error.get(key)),
+        *(str(detail.get("reason", "")) for detail in details),
+        *(f"quotaId={violation.get('quotaId')}" for violation in violations),
+    ]
+
+
+def _inner_status(error: dict[str, Any]) -> int | None:
+    found = (str(error.get(key)) for key in ("status_code", "code", "status"))
+    return next((int(status) for status in found if re.fullmatch(r"[45]\d\d", status)), None)
+
+
+def _retry_after(headers: Mapping[str, str], details: list[dict[str, Any]], words: str) -> float | None:
+    hints: list[tuple[Any, float]] = [(headers.get("retry-after-ms"), 0.001), (headers.get("retry-after"), 1)]
+    with suppress(ValueError, OverflowError):
+        hints.append((parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time(), 1))
+    hints += [(str(detail.get("retryDelay")).removesuffix("s"), 1) for detail in details]
+    if said := re.search(r"(?:try again|retry) in ([\d.]+) ?(ms|s)", words):
+        hints.append((said[1], 0.001 if said[2] == "ms" else 1))
+    for value, unit in hints:
+        with suppress(TypeError, ValueError):
+            if math.isfinite(seconds := float(value) * unit):
+                return max(seconds, 0)
+    return None

@@ -1,0 +1,265 @@
+"""Anthropic's Messages."""
+
+import re
+from typing import Any
+
+from agentls.providers.jsontext import dump_text
+from agentls.providers.types import AssistantEntry, Call, Image, Preamble, Said, State, StreamFinish, UserEntry
+from agentls.providers.wires.base import Json, Wire, base64, local_calls, present, retold
+from agentls.providers.wires.parser import Kind, OpenCall, Parser, count
+
+_BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
+_THINKING = ("thinking", "redacted_thinking")
+_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 28672}
+_BEFORE_ADAPTIVE_THINKING = r"claude-3|claude-\w+-4([-.][0-5])?(?![-.]\d\b)(\D|$)"
+
+
+class AnthropicParser(Parser):
+    """State is a thinking `signature`, a text's `citations`, a hosted call's `use` and `result`, or a whole `block`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[int, Json] = {}
+        self._open_calls: dict[int, OpenCall] = {}
+        self._hosted: dict[str, OpenCall] = {}
+        self._usage: Json = {}
+        self._state: State = {}
+
+    def read(self, event: Json) -> None:
+        match event.get("type"):
+            case "content_block_delta":
+                self._read_delta(event["index"], event["delta"])
+            case "content_block_start":
+                self._start_block(event["index"], event["content_block"])
+            case "content_block_stop":
+                self._stop_block(event["index"])
+            case "message_start":
+                self._read_usage(event["message"])
+            case "message_delta":
+                self._read_usage(event)
+                self._read_stop(event.get("delta") or {})
+            case "message_stop":
+                self.conclude(self.finish or StreamFinish("stop"))
+            case kind if kind == "error" or event.get("error"):
+                raise self.fail(event)
+
+    def read_whole(self, reply: Any) -> None:
+        for index, block in enumerate(reply["content"]):
+            self._start_block(index, block)
+            self._stop_block(index)
+        self._read_usage(reply)
+        self._read_stop(reply)
+        self.conclude(self.finish or StreamFinish("stop"))
+
+    def resume(self) -> None:
+        super().resume()
+        self._blocks, self._open_calls, self._usage = {}, {}, {}
+
+    def said_state(self, kind: Kind) -> State | None:
+        state, self._state = self._state, {}
+        return state or None
+
+    def _start_block(self, index: int, block: Json) -> None:
+        if index in self._blocks:
+            raise ValueError("a second start")
+        self.end_saying()
+        for call in [call for started, call in self._open_calls.items() if started not in self._blocks]:
+            self.end_call(call)  # the reply goes on, so its arguments were not cut
+        self._blocks[index] = block
+        kind = block["type"]
+        if kind == "text":
+            self._state = {"citations": list(block["citations"])} if block.get("citations") else {}
+            self._read_delta(index, {"type": "text_delta", "text": block.get("text")})
+        elif kind == "thinking":
+            self.say("reasoning", block.get("thinking") or "")
+            self._state = {"signature": block["signature"]} if block.get("signature") else {}
+        elif kind == "redacted_thinking":
+            self.carry({"block": block})
+        elif kind.endswith("tool_use"):
+            hosted = kind != "tool_use"
+            call = self._open_calls[index] = self.start_call(block.get("id"), block.get("name"), hosted=hosted)
+            if hosted:
+                call.state = {"use": block}
+                self._hosted[block["id"]] = call
+        elif "tool_use_id" in block:
+            self._read_result(block)
+
+    def _read_result(self, block: Json) -> None:
+        if call := self._hosted.pop(block["tool_use_id"], None):
+            content = block.get("content")
+            failed = bool(block.get("is_error")) or (isinstance(content, dict) and "error_code" in content)
+            self.hosted_result(call, _readable(content), failed=failed, state={**(call.state or {}), "result": block})
+        else:  # its call ended the reply before this one
+            self.carry({"block": block})
+
+    def _read_delta(self, index: int, delta: Json) -> None:
+        match self._blocks[index]["type"], delta.get("type"):
+            case "text", "text_delta" if delta["text"]:
+                self.say("text", delta["text"])
+            case "text", "citations_delta":
+                self._state.setdefault("citations", []).append(delta["citation"])
+            case "thinking", "thinking_delta":
+                self.say("reasoning", delta["thinking"])
+            case "thinking", "signature_delta" if delta["signature"]:
+                self._state["signature"] = self._state.get("signature", "") + delta["signature"]
+            case _, "input_json_delta" if index in self._open_calls:
+                self.add_arguments(self._open_calls[index], delta["partial_json"])
+
+    def _stop_block(self, index: int) -> None:
+        block = self._blocks.pop(index, {})
+        if call := self._open_calls.get(index):
+            if not call.pieces:
+                self.add_arguments(call, block.get("input"))
+            self.end_call_if_whole(call)
+        else:
+            self.end_saying()
+
+    def _read_usage(self, holder: Json) -> None:
+        if usage := holder.get("usage"):
+            self._usage |= present(usage, *usage)
+            self.report(
+                input=count(self._usage, "input_tokens"),
+                cache_read=count(self._usage, "cache_read_input_tokens"),
+                cache_write=count(self._usage, "cache_creation_input_tokens"),
+                generated=count(self._usage, "output_tokens"),
+                reasoning=count(self._usage, "output_tokens_details", "thinking_tokens"),
+            )
+
+    def _read_stop(self, delta: Json) -> None:
+        match delta.get("stop_reason"):
+            case "max_tokens" | "model_context_window_exceeded":
+                self.finish = StreamFinish("length")
+            case "refusal":
+                self.finish = StreamFinish("content-filter", (delta.get("stop_details") or {}).get("explanation") or "")
+            case "pause_turn":
+                self.finish = StreamFinish("pause")
+            case str():
+                self.finish = StreamFinish("stop")
+
+
+def _readable(content: Any) -> str:
+    """A hosted tool's result, without what is encrypted."""
+    if isinstance(content, list):
+        return "\n".join(map(_readable, content))
+    if not isinstance(content, dict):
+        return str(content or "")
+    fields = present(content, "title", "url", "text", "stdout", "stderr", "error_code")
+    shown = {key: value for key, value in content.items() if not key.startswith("encrypted")}
+    return " ".join(str(value) for value in fields.values() if value) or dump_text(shown)
+
+
+class Anthropic(Wire):
+    history_field = "messages"
+    parser = AnthropicParser
+
+    def path(self) -> str:
+        return "/messages"
+
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
+
+    def body(self, preamble: Preamble, forbid_tools: bool) -> Json:
+        limit = self._max_tokens()
+        body: Json = {"model": self.model.name, "stream": True, "max_tokens": limit, **self._thinking(limit)}
+        body["metadata"] = {"user_id": preamble.cache_key}
+        if preamble.system.strip():
+            body["system"] = [{"type": "text", "text": preamble.system, **_BREAKPOINT}]
+        tools: list[Json] = [
+            {"name": tool.name, "description": tool.description, "input_schema": tool.schema} for tool in preamble.tools
+        ]
+        if self.model.settings.web_search:
+            tools.append({"type": "web_search_20250305", "name": "web_search"})
+        if tools:
+            body |= {"tools": tools, **({"tool_choice": {"type": "none"}} if forbid_tools else {})}
+        return body
+
+    def _max_tokens(self) -> int:
+        """The wire requires a limit. Every Claude since 4 allows 32,000."""
+        model = self.model
+        usual = 32_000 if model.family == "claude" and "claude-3" not in model.name else 8192
+        return model.max_output or min(usual, max((model.context or 10**9) // 4, 1))
+
+    def _thinking(self, limit: int) -> Json:
+        effort, name = self.model.settings.effort, self.model.name
+        if effort is None:
+            return {}
+        if effort == "none":
+            return {"thinking": {"type": "disabled"}}
+        if self.model.family != "claude" or re.search(_BEFORE_ADAPTIVE_THINKING, name):
+            budget = min(_BUDGETS[effort], limit * 9 // 10)
+            return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= 1024 else {}
+        return {
+            "thinking": {"type": "adaptive", "display": "summarized"},
+            "output_config": {"effort": "low" if effort == "minimal" else effort},
+        }
+
+    def user(self, entry: UserEntry) -> list[Json]:
+        return [{"role": "user", "content": _content(entry.text, entry.images)}]
+
+    def assistant(self, entry: AssistantEntry) -> list[Json]:
+        messages = _reply([block for part in entry.parts for block in _blocks(part)])
+        results = [
+            {"type": "tool_result", "tool_use_id": call.call_id, "content": _content(call.output, call.images)}
+            | ({"is_error": True} if call.failed else {})
+            for call in local_calls(entry)
+        ]
+        return [*messages, {"role": "user", "content": results}] if results else messages
+
+    def reconcile(self, recent: list[Json], new: list[Json]) -> tuple[list[Json], list[Json]]:
+        """A hosted call can get its result in the next reply. Either without the other would be refused."""
+        blocks = [block for message in recent + new if message["role"] == "assistant" for block in message["content"]]
+        uses = {block["id"] for block in blocks if block["type"].endswith("_tool_use")}
+        results = {block["tool_use_id"] for block in blocks if "tool_use_id" in block}
+        if uses == results:
+            return recent, new
+        return _without(recent, "id", uses - results), _without(new, "tool_use_id", results - uses)
+
+    def seal(self, recent: list[Json]) -> list[Json]:
+        """One breakpoint writes the cache at the end; another reads it where the last request ended."""
+        marked = {len(recent) - 1}
+        if any(message["role"] == "assistant" for message in recent):
+            marked.add(0)
+        sealed = list(recent)
+        for index in marked:
+            *blocks, last = recent[index]["content"]
+            if last["type"] == "text" and recent[index]["role"] == "assistant" and index == len(recent) - 1:
+                last = {**last, "text": last["text"].rstrip()}  # the end of a paused reply must not be white space
+            mark = _BREAKPOINT if recent[index]["role"] == "user" else {}
+            sealed[index] = {**recent[index], "content": [*blocks, {**last, **mark}]}
+        return sealed
+
+
+def _content(text: str, images: tuple[Image, ...]) -> list[Json]:
+    sources = [{"type": "base64", "media_type": image.media_type, "data": base64(image)} for image in images]
+    return [{"type": "text", "text": text}, *({"type": "image", "source": source} for source in sources)]
+
+
+def _blocks(part: Said | Call) -> list[Json]:
+    state = part.state or {}
+    if isinstance(part, Call):
+        if not part.hosted:
+            return [{"type": "tool_use", "id": part.call_id, "name": part.name, "input": part.input}]
+        if "use" not in state:
+            return [{"type": "text", "text": retold(part)}]
+        return [{**state["use"], "input": part.input}, *present(state, "result").values()]
+    if part.kind == "text":
+        return [{"type": "text", "text": part.text, **present(state, "citations")}]
+    if "signature" in state:
+        return [{"type": "thinking", "thinking": part.text, "signature": state["signature"]}]
+    return list(present(state, "block").values())
+
+
+def _reply(blocks: list[Json]) -> list[Json]:
+    while blocks and blocks[-1]["type"] in _THINKING:  # a message may not end in thinking
+        blocks = blocks[:-1]
+    return [{"role": "assistant", "content": blocks}] if blocks else []
+
+
+def _without(messages: list[Json], field: str, ids: set[str]) -> list[Json]:
+    kept = []
+    for message in messages:
+        if message["role"] == "user":
+            kept.append(message)
+        else:
+            kept += _reply([block for block in message["content"] if block.get(field) not in ids])
+    return kept

@@ -1,0 +1,79 @@
+"""What a wire must provide. It is given entries that `Transcript` has already made valid."""
+
+from abc import ABC, abstractmethod
+from base64 import b64encode
+from typing import Any, ClassVar
+
+from agentls.providers.catalogue import Model
+from agentls.providers.jsontext import dump_text
+from agentls.providers.types import AssistantEntry, Call, Image, Preamble, UserEntry
+from agentls.providers.wires.parser import Parser
+
+Json = dict[str, Any]
+
+
+class Wire(ABC):
+    history_field: ClassVar[str]
+    parser: ClassVar[type[Parser]]
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+
+    @abstractmethod
+    def path(self) -> str:
+        """What follows the base URL."""
+
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    def call_id_pattern(self) -> str:
+        return r"[a-zA-Z0-9_-]{1,64}"
+
+    @abstractmethod
+    def body(self, preamble: Preamble, forbid_tools: bool) -> Json:
+        """The request, without its history."""
+
+    def opening(self, system: str) -> list[Json]:
+        """Messages that come before the history."""
+        return []
+
+    @abstractmethod
+    def user(self, entry: UserEntry) -> list[Json]: ...
+
+    @abstractmethod
+    def assistant(self, entry: AssistantEntry) -> list[Json]:
+        """The reply, then the results of its calls."""
+
+    def reconcile(self, recent: list[Json], new: list[Json]) -> tuple[list[Json], list[Json]]:
+        """Mends the seam between the last messages and those that follow. It must not change a message in place."""
+        return recent, new
+
+    def seal(self, recent: list[Json]) -> list[Json]:
+        """The last messages, as they are sent when they end a request."""
+        return recent
+
+
+def local_calls(entry: AssistantEntry) -> list[Call]:
+    return [part for part in entry.parts if isinstance(part, Call) and not part.hosted]
+
+
+def retold(call: Call) -> str:
+    """A hosted call as text, for a model that cannot be given the original."""
+    return f"\n[{call.name} {dump_text(call.input)}]\n{call.output}".rstrip() + "\n"
+
+
+def base64(image: Image) -> str:
+    return b64encode(image.data).decode()
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{base64(image)}"
+
+
+def result_images(calls: list[Call]) -> list[UserEntry]:
+    """For wires on which only the user can show an image."""
+    return [UserEntry(f"The images from that {call.name} call:", call.images) for call in calls if call.images]
+
+
+def present(fields: Json, *names: str) -> Json:
+    return {name: fields[name] for name in names if fields.get(name) is not None}
