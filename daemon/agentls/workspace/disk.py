@@ -33,6 +33,8 @@ class Write:
     before: bytes | None
     """What the file must still hold. None stands for no file, here and below."""
     after: bytes | None
+    mode: int | None = None
+    """For a new file."""
 
 
 def stamp(path: Path) -> tuple[int, int, int] | None:
@@ -123,7 +125,7 @@ def commit(writes: Sequence[Write]) -> None:
 
 class _Staged:
     def __init__(self, write: Write, leftovers: ExitStack) -> None:
-        self.before, self.after = write.before, write.after
+        self.before, self.after, self._mode = write.before, write.after, write.mode
         self.path = write.path if write.after is None else Path(os.path.realpath(write.path))
         self._leftovers = leftovers
         self._spare: list[Path] = []
@@ -134,7 +136,9 @@ class _Staged:
     def prepare(self) -> None:
         if self.before is None:
             self._make_parents()
-            self._new = self._put_aside("new", self.after or b"")
+            self._new = self._put_aside("new", self.after or b"", private=self._mode is not None)
+            if self._mode is not None:
+                self._new.chmod(self._mode)
             return
         if not os.access(self.path, os.W_OK):
             raise PermissionError(errno.EACCES, "it is read-only")
@@ -191,7 +195,7 @@ class _Staged:
                 path.unlink()
 
     def _put_aside(self, role: str, data: bytes, *, like: os.stat_result | None = None, private: bool = False) -> Path:
-        elsewhere = private and not os.access(self.path.parent, os.W_OK)
+        elsewhere = role == "old" and not os.access(self.path.parent, os.W_OK)
         path = self._name_aside(role, Path(tempfile.gettempdir()) if elsewhere else self.path.parent)
         mode = 0o600 if like or private else 0o666
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:

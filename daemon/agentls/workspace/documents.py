@@ -1,6 +1,5 @@
 """The daemon's copy of an editor's text, and LSP's positions in it."""
 
-from os.path import commonprefix
 from typing import Literal, NamedTuple
 
 from agentls.workspace.merge import line_opcodes, split_lines
@@ -92,9 +91,9 @@ class Document:
         return changes
 
     def _narrowed(self, line: int, old: str, new: str) -> Change:
-        head = len(commonprefix([old, new]))
+        head = _common(old, new)
         head -= _splits_crlf(old, head) or _splits_crlf(new, head)
-        tail = len(commonprefix([old[head:][::-1], new[head:][::-1]]))
+        tail = _common(old[head:][::-1], new[head:][::-1])
         tail -= tail > 0 and (_splits_crlf(old, len(old) - tail) or _splits_crlf(new, len(new) - tail))
         start, end = self._after(line, old[:head]), self._after(line, old[: len(old) - tail])
         return Change(start, end, new[head : len(new) - tail])
@@ -111,6 +110,11 @@ class Document:
         if not self.lines or self.lines[-1].endswith(("\n", "\r")):
             return len(self.lines), 0
         return len(self.lines) - 1, len(self.lines[-1])
+
+
+def _common(a: str, b: str) -> int:
+    """The length of the common prefix."""
+    return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
 def _splits_crlf(text: str, index: int) -> bool:

@@ -55,6 +55,7 @@ class _Plan:
     """The buffer's text when `now` was taken."""
     text: str | None
     """What the buffer should hold instead. None for a change on disk."""
+    mode: int | None = None
 
 
 class _Turnstile:
@@ -206,7 +207,7 @@ class Files:
         if now.held is None:
             if is_untitled(now.path):
                 raise AgentlsError("file.not-found", f"No editor has {now.path} open. Nothing was changed.")
-            return _Plan(now, after, shown, None)
+            return _Plan(now, after, shown, None, edit.mode)
         editor, buffer = now.held
         file = decode(after or b"", now.decoded.encoding)
         removes_file = after is None and disk.stamp(now.path) is not None
@@ -218,7 +219,7 @@ class Files:
                 f"Nothing was changed: {now.path} has unsaved changes in the editor, which this would cost the user. "
                 "Ask them to save it first.",
             )
-        return _Plan(now, after, shown, None)
+        return _Plan(now, after, shown, None, edit.mode)
 
     async def _carry_out(self, plans: list[_Plan], prefer: str | None) -> None:
         """Buffers go first: an editor is likelier to refuse than the disk, and easier to take back."""
@@ -229,7 +230,7 @@ class Files:
                 if await _edit_buffer(plan):
                     edited.append(plan)
             if on_disk:
-                await self._write([Write(plan.now.path, plan.now.data, plan.after) for plan in on_disk])
+                await self._write([Write(plan.now.path, plan.now.data, plan.after, plan.mode) for plan in on_disk])
         except (AgentlsError, Stale) as error:
             stuck = [str(plan.now.path) for plan in edited if not await self._take_back(plan, prefer)]
             if stuck:

@@ -30,6 +30,10 @@ def from_uri(uri: str) -> Path:
     return resolve(uri, Path("/")) if uri.startswith("file:/") else Path(uri)
 
 
+def to_uri(path: Path) -> str:
+    return str(path) if is_untitled(path) else path.as_uri()
+
+
 def is_untitled(path: Path) -> bool:
     return not str(path).startswith("/")
 

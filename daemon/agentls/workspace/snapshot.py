@@ -35,6 +35,8 @@ class FileEdit:
     base: Snapshot
     data: bytes | None
     """What `base` should become. None deletes it."""
+    mode: int | None = None
+    """The permission bits, if the file is new."""
 
     def onto(self, now: Snapshot) -> bytes | None:
         """The same change, made to the file as it is now."""

@@ -1,0 +1,57 @@
+import os
+import stat
+
+from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.editing import Draft, drafting
+from agentls.workspace.files import sized
+from agentls.workspace.patch import FilePatch, apply_hunks, parse
+from agentls.workspace.paths import absolute, is_untitled
+from agentls_protocol.errors import AgentlsError
+
+
+class PatchArguments(Arguments):
+    patch: str
+
+
+@tool(PatchArguments, effects=True, available=lambda scope: scope.family == "gpt")
+async def apply_patch(context: ToolContext, arguments: PatchArguments) -> ToolResult:
+    """Changes several files at once, all or none. Between the lines `*** Begin Patch` and `*** End Patch`:
+    `*** Add File: PATH` and +lines; `*** Delete File: PATH`; or `*** Update File: PATH`, optionally
+    `*** Move to: PATH`, and hunks, each `@@` (optionally with the enclosing def or class line) and lines that start
+    with space, - or +."""
+    async with drafting(context) as draft:
+        patches = parse(arguments.patch)
+        done = [await _draft(draft, patch) for patch in patches]
+    return await draft.commit(f"Patch {', '.join(patch.path for patch in patches)}", "\n".join(done))
+
+
+async def _draft(draft: Draft, patch: FilePatch) -> str:
+    if patch.action == "Add":
+        await draft.overwrite(patch.path, patch.content)
+        return f"Created {patch.path}."
+    if (patch.action == "Delete" or patch.move_to) and os.path.islink(
+        absolute(patch.path, draft.context.scope.workspace)
+    ):
+        raise ToolError(f"{patch.path} is a symlink. Move or delete it with a command.")
+    if patch.action == "Delete":
+        file = await draft.open(patch.path, quoting=False)
+        if file.data is None:
+            raise ToolError(f"{patch.path} does not exist.")
+        draft.put(file, None)
+        return f"Deleted {patch.path}."
+    file = await draft.open_text(patch.path)
+    try:
+        text = await sized(30 * len(file.text), apply_hunks, file.decoded, patch.hunks)
+        data = file.decoded.encoding.encode(text)
+    except AgentlsError as error:
+        raise AgentlsError(error.type, f"In {patch.path}: {error.message}") from None
+    if not patch.move_to or (target := await draft.open(patch.move_to, quoting=False)).path == file.path:
+        draft.put(file, data)
+        return f"Edited {patch.path}."
+    if target.data is not None:
+        raise ToolError(f"{patch.move_to} exists already.")
+    draft.exposes(patch.path)
+    on_disk = not is_untitled(file.path) and file.path.exists()
+    draft.put(target, data, stat.S_IMODE(file.path.stat().st_mode) if on_disk else None)
+    draft.put(file, None)
+    return f"Moved {patch.path} to {patch.move_to}."

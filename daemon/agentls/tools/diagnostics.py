@@ -1,0 +1,104 @@
+"""What the editor's own language servers report: as a tool, and after each edit."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import anyio
+
+from agentls.permissions.needs import Need
+from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
+from agentls.workspace.editor import Editor
+from agentls.workspace.files import Applied, patiently
+from agentls.workspace.paths import absolute, display, from_uri, resolve, to_uri
+from agentls_protocol.editor import Diagnostic, Diagnostics, DiagnosticsParams
+from agentls_protocol.errors import AgentlsError
+
+_SEVERITIES = {1: "error", 2: "warning", 3: "info", 4: "hint"}
+_WAIT_AFTER_EDIT = 1.5
+_WAIT_WHEN_ASKED = 5.0
+_GRACE = 0.5
+
+
+class DiagnosticsArguments(Arguments):
+    path: str | None = None
+
+
+def serving(scope: Scope, service: str, path: Path | None = None) -> Editor | None:
+    return scope.services.files.serving(service, scope.workspace, prefer=scope.client_id, path=path)
+
+
+def may_read(scope: Scope, path: Path) -> bool:
+    return scope.policy.judge(Need("read", str(path))).verdict == "allow"
+
+
+@tool(
+    DiagnosticsArguments,
+    effects=False,
+    subject="path",
+    available=lambda scope: serving(scope, "diagnostics") is not None,
+)
+async def diagnostics(context: ToolContext, arguments: DiagnosticsArguments) -> ToolResult:
+    """Errors and warnings from the editor's language servers, for a file or for all that it has checked."""
+    scope, name = context.scope, arguments.path
+    path = resolve(name, scope.workspace) if name else scope.workspace
+    await context.permit(Need("read", absolute(name or ".", scope.workspace)))
+    editor = serving(scope, "diagnostics", path)
+    if editor is None:
+        raise ToolError("No editor that reports diagnostics is connected now. Run the project's own checks instead.")
+    with patiently("report diagnostics", extra=_WAIT_WHEN_ASKED):
+        if path.is_dir():
+            found = await editor.diagnostics(DiagnosticsParams())
+            files = {file for item in found.items if (file := from_uri(item.uri)).is_relative_to(path)}
+            files = {file for file in files if may_read(scope, file)}
+            found.items = [item for item in found.items if from_uri(item.uri) in files]
+        else:
+            file = await scope.services.files.read(path, prefer=scope.client_id)
+            if file.data is None:
+                raise ToolError(f"{name} does not exist.")
+            found = await _fresh(editor, path, _WAIT_WHEN_ASKED)
+    if found.pending:
+        return ToolResult("The editor's diagnostics for this text are still pending.", waited=True)
+    return ToolResult(_listed(found.items, scope.workspace, 100) or "The editor reports no problems.")
+
+
+async def after_edit(scope: Scope, applied: Sequence[Applied]) -> str:
+    """Text to append to an edit's result. Only a buffer has a version that diagnostics can be tied to."""
+    reports: dict[Path, Diagnostics] = {}
+
+    async def collect(editor: Editor, path: Path) -> None:
+        try:
+            reports[path] = await _fresh(editor, path, _WAIT_AFTER_EDIT)
+        except AgentlsError:
+            del reports[path]  # the edit is made, whatever becomes of this
+
+    with anyio.move_on_after(_WAIT_AFTER_EDIT + _GRACE):
+        async with anyio.create_task_group() as tasks:
+            for each in applied:
+                if each.held and "diagnostics" in each.held[0].serves and may_read(scope, each.path):
+                    reports[each.path] = Diagnostics(pending=True)
+                    tasks.start_soon(collect, each.held[0], each.path)
+    items = [item for report in reports.values() if not report.pending for item in report.items if item.severity <= 2]
+    pending = [display(path, scope.workspace) for path, report in reports.items() if report.pending]
+    text = f"\nThe editor now reports:\n{_listed(items, scope.workspace, 20)}" if items else ""
+    return text + (f"\nThe editor's diagnostics for {', '.join(pending)} are pending." if pending else "")
+
+
+async def _fresh(editor: Editor, path: Path, wait: float) -> Diagnostics:
+    buffer = editor.buffers.get(path)
+    if buffer and buffer.behind and not buffer.unsaved:
+        return Diagnostics(pending=True)  # it has yet to reload the file
+    version = buffer.version if buffer else None
+    uri = buffer.uri if buffer else to_uri(path)
+    found = await editor.diagnostics(DiagnosticsParams(uri=uri, version=version, wait_ms=int(wait * 1000)))
+    return Diagnostics(pending=True) if buffer and buffer.version != version else found
+
+
+def _listed(items: Sequence[Diagnostic], workspace: Path, most: int) -> str:
+    ordered = sorted(items, key=lambda item: (item.severity, item.uri, item.range.start.line))
+    rows = [
+        f"{display(from_uri(item.uri), workspace)}:{item.range.start.line + 1}: "
+        f"{_SEVERITIES.get(item.severity, 'error')}: {' '.join(item.message.split())[:500]}"
+        + (f" [{item.source}]" if item.source else "")
+        for item in ordered[:most]
+    ]
+    return "\n".join(rows + ([f"({len(items) - most} more)"] if len(items) > most else []))

@@ -1,0 +1,152 @@
+"""What the tools that change files share: reading for a change, consent, applying, and the report."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agentls.permissions.needs import Need
+from agentls.tools.base import ToolContext, ToolError, ToolResult
+from agentls.tools.diagnostics import after_edit
+from agentls.workspace.encoding import decode, restyle
+from agentls.workspace.files import Applied, FileEdit, Snapshot, sized
+from agentls.workspace.merge import unified
+from agentls.workspace.paths import absolute, display, resolve
+from agentls.workspace.snapshot import fingerprint
+from agentls_protocol.asks import FilePreview
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.messages import FileDiff
+
+_LONGEST_DIFF = 200_000
+
+
+@dataclass(slots=True)
+class Draft:
+    """Changes that are worked out but not yet allowed."""
+
+    context: ToolContext
+    edits: dict[Path, FileEdit] = field(default_factory=dict)
+    needs: list[Need] = field(default_factory=list)
+    """For the files as they were named: a rule may be about a symlink's own name."""
+    authored: set[Path] = field(default_factory=set)
+    """The files whose whole new text the model wrote."""
+
+    async def open(self, name: str, *, quoting: bool = True) -> Snapshot:
+        """`quoting` is for a change that depends on the file's text, and so would let the model probe it."""
+        scope = self.context.scope
+        subject, path = absolute(name, scope.workspace), resolve(name, scope.workspace)
+        needs = [Need("edit", subject), *([Need("read", subject)] if quoting else [])]
+        if scope.policy.judge(*needs).verdict == "deny":
+            await self.context.permit(*needs)
+        self.needs.append(needs[0])
+        if path in self.edits:
+            raise ToolError(f"{name} is changed twice. Put all of its changes together.")
+        return await scope.services.files.read(path, prefer=scope.client_id)
+
+    async def open_text(self, name: str) -> Snapshot:
+        file = await self.open(name)
+        if file.data is None:
+            raise ToolError(f"{name} does not exist.")
+        if file.decoded.binary:
+            raise ToolError(f"{name} is a binary file.")
+        return file
+
+    def put(self, file: Snapshot, data: bytes | None, mode: int | None = None) -> None:
+        self.edits[file.path] = FileEdit(file, data, mode)
+
+    def exposes(self, name: str) -> None:
+        """The file's text goes where the model could read it."""
+        self.needs.append(Need("read", absolute(name, self.context.scope.workspace)))
+
+    async def overwrite(self, name: str, content: str) -> Snapshot:
+        file = await self.open(name, quoting=False)
+        if file.decoded.binary:
+            raise ToolError(f"{name} is a binary file.")
+        if file.text.strip() and not _knows(self.context, file):
+            known = self.context.seen(str(file.path))
+            raise ToolError(f"{name} {'has changed since you read it' if known else 'exists already'}. Read it first.")
+        if file.data:
+            content = content.removeprefix("\ufeff") if file.decoded.encoding.bom else content
+            content = await sized(len(file.data), restyle, file.decoded.exact, content)
+        self.put(file, file.decoded.encoding.encode(content))
+        self.authored.add(file.path)
+        return file
+
+    async def commit(self, title: str, summary: str) -> ToolResult:
+        context, scope = self.context, self.context.scope
+        edits = [edit for edit in self.edits.values() if edit.data != edit.base.data]
+        size = sum(len(edit.data or b"") + len(edit.base.data or b"") for edit in edits)
+        shown = await sized(size, lambda: [_shown(edit.base, edit.base.data, edit.data, context) for edit in edits])
+        await context.permit(
+            *self.needs,
+            title=title,
+            diffs=[diff for diff, _ in shown],
+            previews=[preview for _, preview in shown],
+        )
+        if not edits:
+            return ToolResult("Nothing was changed: the text is like that already.")
+        applied = await scope.services.files.apply(
+            edits, save=scope.settings.save, prefer=scope.client_id, intend=context.intend, author=scope.session_id
+        )
+        for each in applied:
+            if each.before != each.after:
+                scope.services.changes.record(scope.root_id, scope.turn_id, each.path, each.before, each.after)
+        if all(each.before == each.after for each in applied):
+            raise ToolError("Nothing was changed: someone else has just made the same change. Read the file again.")
+        result = await sized(size, self._report, summary, edits, applied, [diff for diff, _ in shown])
+        result.seen = {
+            str(edit.base.path): fingerprint(_text(edit.base, edit.data))
+            for edit in edits
+            if edit.data is not None and (edit.base.path in self.authored or _knows(context, edit.base))
+        }
+        result.output += await after_edit(scope, applied)
+        return result
+
+    def _report(
+        self, summary: str, edits: Sequence[FileEdit], applied: Sequence[Applied], diffs: list[FileDiff]
+    ) -> ToolResult:
+        lines = [summary]
+        for n, (edit, each) in enumerate(zip(edits, applied, strict=True)):
+            notes = list(each.notes)
+            if each.before != edit.base.data:
+                notes.insert(0, "Someone else changed other lines meanwhile. Both changes are in the file.")
+                diffs[n] = _shown(edit.base, each.before, each.after, self.context)[0]
+            prefix = f"{display(each.path, self.context.scope.workspace)}: " if len(edits) > 1 else ""
+            lines += (prefix + note for note in notes)
+        return ToolResult("\n".join(lines), diffs=diffs)
+
+
+@asynccontextmanager
+async def drafting(context: ToolContext) -> AsyncIterator[Draft]:
+    """A failure in the block says that nothing changed, and quotes a file only if the model may read it."""
+    draft = Draft(context)
+    try:
+        yield draft
+    except AgentlsError as error:
+        if error.type in ("file.no-match", "file.ambiguous"):
+            await context.permit(Need("read", draft.needs[-1].subject))
+        if error.type.startswith("file.") or isinstance(error, ToolError):
+            raise ToolError(f"Nothing was changed. {error.message}") from None
+        raise
+
+
+def _knows(context: ToolContext, file: Snapshot) -> bool:
+    return context.seen(str(file.path)) == fingerprint(file.text)
+
+
+def _text(base: Snapshot, data: bytes) -> str:
+    return base.text if data is base.data else decode(data, base.decoded.encoding).text
+
+
+def _shown(
+    base: Snapshot, before: bytes | None, after: bytes | None, context: ToolContext
+) -> tuple[FileDiff, FilePreview]:
+    old, new = (None if data is None else _text(base, data) for data in (before, after))
+    diff = unified(old, new, display(base.path, context.scope.workspace))
+    if len(diff) > _LONGEST_DIFF:
+        diff = diff[: diff.rfind("\n", 0, _LONGEST_DIFF) + 1] + "\\ The rest of this diff is too long to show\n"
+    path = str(base.path)
+    return (
+        FileDiff(path=path, diff=diff, status="added" if old is None else "deleted" if new is None else "modified"),
+        FilePreview(path=path, before=old, after=new),
+    )

@@ -1,0 +1,139 @@
+"""Questions about symbols, put to the editor's own language servers."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from agentls.permissions.needs import Need
+from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.diagnostics import may_read, serving
+from agentls.tools.editing import drafting
+from agentls.workspace.buffers import same_text
+from agentls.workspace.documents import Change, Document, to_units
+from agentls.workspace.editor import Editor
+from agentls.workspace.encoding import restyle
+from agentls.workspace.files import patiently
+from agentls.workspace.merge import split_lines
+from agentls.workspace.paths import absolute, display, from_uri, resolve, to_uri
+from agentls_protocol.editor import Location, NavigateParams, Position, TextEdit
+from agentls_protocol.errors import AgentlsError
+
+_MOST = 200
+_WAIT = 15.0  # a language server may be indexing
+
+
+class NavigateArguments(Arguments):
+    action: Literal["definition", "references", "symbols", "hover", "rename"]
+    path: str | None = None
+    line: int | None = None
+    symbol: str | None = Field(default=None, description="The name, as written on that line")
+    new_name: str | None = None
+
+
+@tool(
+    NavigateArguments,
+    effects=False,
+    subject="symbol",
+    available=lambda scope: serving(scope, "navigate") is not None,
+)
+async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolResult:
+    """Asks the editor's language servers about the symbol at a path and line, or renames it in every file.
+    `symbols` outlines a path, or without one searches the workspace for symbol."""
+    scope, action = context.scope, arguments.action
+    if action != "symbols" and not (arguments.path and arguments.symbol):
+        raise ToolError(f"{action} needs path and symbol.")
+    if action == "rename" and not arguments.new_name:
+        raise ToolError("rename needs new_name.")
+    path = resolve(arguments.path, scope.workspace) if arguments.path else None
+    await context.permit(Need("read", absolute(arguments.path or ".", scope.workspace)))
+    editor = serving(scope, "navigate", path)
+    if editor is None:
+        raise ToolError("No editor that answers this is connected now. Use grep instead.")
+    params = await _params(scope, editor, path, arguments)
+    versions = {each: buffer.version for each, buffer in editor.buffers.items()}
+    with patiently(f"find {action}" if action != "rename" else "work out the rename", extra=_WAIT):
+        answer = await editor.navigate(params)
+    if action == "rename":
+        return await _rename(context, editor, answer.edits, versions, arguments)
+    if action == "hover":
+        return ToolResult(answer.text or "The editor knows nothing of it.")
+    return ToolResult(await _listed(scope, answer.locations) or "The editor found nothing. Try grep.")
+
+
+async def _params(scope: Scope, editor: Editor, path: Path | None, arguments: NavigateArguments) -> NavigateParams:
+    if path is None:
+        return NavigateParams(action="symbols", query=arguments.symbol or "")
+    file = await scope.services.files.read(path, prefer=scope.client_id)
+    if file.data is None:
+        raise ToolError(f"{arguments.path} does not exist.")
+    buffer = editor.buffers.get(path)
+    params = NavigateParams(action=arguments.action, uri=buffer.uri if buffer else to_uri(path))
+    if arguments.action == "symbols":
+        return params
+    if buffer and not same_text(buffer.text, file.text):
+        raise ToolError(f"The editor has yet to load the latest text of {arguments.path}. Use grep instead.")
+    word = re.compile(rf"(?<!\w){re.escape(arguments.symbol or '')}(?!\w)")
+    lines = split_lines(file.text)
+    places = {n: found for n, line in enumerate(lines) if (found := word.search(line))}
+    line = arguments.line - 1 if arguments.line else next(iter(places), 0)
+    if line not in places:
+        others = ", ".join(str(n + 1) for n in list(places)[:20])
+        where = f"line {line + 1} of {arguments.path}. It is on lines {others}" if places else arguments.path
+        raise ToolError(f"{arguments.symbol} is not {'on' if places else 'in'} {where}.")
+    # Of a dotted name, the last part is meant.
+    start = places[line].start() + places[line].group().rfind(".") + 1
+    params.position = Position(line=line, character=to_units(lines[line][:start], editor.encoding))
+    params.new_name = arguments.new_name
+    return params
+
+
+async def _listed(scope: Scope, locations: list[Location]) -> str:
+    """A line's text is shown only if the model may read its file."""
+    texts: dict[Path, list[str]] = {}
+    rows = []
+    for location in locations[:_MOST]:
+        path, line = from_uri(location.uri), location.range.start.line
+        if path not in texts:
+            texts[path] = await _readable_lines(scope, path)
+        text = (location.name or "".join(texts[path][line : line + 1]).strip()[:200]) if texts[path] else ""
+        rows.append(f"{display(path, scope.workspace)}:{line + 1}{text and f': {text}'}")
+    return "\n".join(rows + ([f"({len(locations) - _MOST} more)"] if len(locations) > _MOST else []))
+
+
+async def _readable_lines(scope: Scope, path: Path) -> list[str]:
+    try:
+        if may_read(scope, path):
+            return split_lines((await scope.services.files.read(path, prefer=scope.client_id)).text)
+    except AgentlsError:
+        pass
+    return []
+
+
+async def _rename(
+    context: ToolContext, editor: Editor, edits: list[TextEdit], versions: dict[Path, int], arguments: NavigateArguments
+) -> ToolResult:
+    changes: dict[Path, list[Change]] = defaultdict(list)
+    for edit in edits:
+        start, end = edit.range.start, edit.range.end
+        changes[from_uri(edit.uri)].append(
+            Change((start.line, start.character), (end.line, end.character), edit.new_text)
+        )
+    async with drafting(context) as draft:
+        if not changes:
+            raise ToolError("The editor cannot rename this symbol.")
+        for path, in_file in changes.items():
+            file = await draft.open_text(str(path))
+            buffer = editor.buffers.get(path)
+            # The positions are only good for the very text that the language server saw.
+            moved = buffer and (buffer.version != versions.get(path, buffer.version))
+            if moved or (not same_text(buffer.text, file.text) if buffer else file.unsaved):
+                raise ToolError(f"The editor's text of {path} is not the latest. Try again.")
+            document = Document(file.text, editor.encoding)
+            document.apply_together(in_file)
+            draft.put(file, file.decoded.encoding.encode(restyle(file.decoded.exact, document.text)))
+    what = f"{arguments.symbol} to {arguments.new_name}"
+    names = ", ".join(display(path, context.scope.workspace) for path in changes)
+    return await draft.commit(f"Rename {what}", f"Renamed {what} in {names}.")
