@@ -12,6 +12,7 @@ import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, get_args, get_origin
+from unicodedata import normalize
 
 from pydantic import BaseModel, ValidationError
 
@@ -36,6 +37,7 @@ _SYNTAX_FIXES = (
     (r"[“”‘’„]", 'Use straight quotes (") instead of curly ones.'),
     (r"[\u00a0\u200b-\u200f\u202f\u3000\ufeff]", "The line holds an invisible character or an odd space: retype it."),
     (r'"[^"]*\\', "A backslash in double quotes starts an escape: double it, or use single quotes."),
+    (r"^\s*```", "Remove the ``` lines: they belong to the page that this was copied from."),
     (r"^\s*(//|;)", "Comments start with #."),
     (r"^\s*[\w.-]+\s*:", "Write key = value."),
     (r"=\s*(True|False|TRUE|FALSE|yes|no)\s*$", "Write true or false, in lower case."),
@@ -134,7 +136,7 @@ def _describe(problem: Mapping[str, Any], keys: list[str | int], section: type[B
     message = problem["msg"].removeprefix("Value error, ").rstrip(".")
     if problem["type"] == "literal_error":
         choices = re.findall(r"'([^']*)'", message)
-        if close := get_close_matches(str(problem["input"]).strip().lower(), choices, 1):
+        if close := get_close_matches(normalize("NFKC", str(problem["input"])).strip().lower(), choices, 1):
             return f'{message.removeprefix("Input ")}. Did you mean "{close[0]}"?'
     return f"{message.removeprefix('Input ')}." if message.startswith("Input ") else f"is wrong: {message}."
 

@@ -79,7 +79,7 @@ def digest(own: Table) -> str:
 
 
 class TrustRecord:
-    """The digest that the user trusted for one workspace. It lives with the data, where no sandboxed command sees it."""
+    """The digest that the user trusted for one workspace. It lives with the data, out of a sandbox's sight."""
 
     def __init__(self, locations: Locations, workspace: Path) -> None:
         self._workspace = os.path.realpath(workspace)

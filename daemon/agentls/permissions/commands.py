@@ -192,6 +192,8 @@ def _unwrap(command: Command, wrapper: _Wrapper) -> Inside:
     for _ in range(wrapper.operands):
         take()
     while name in ("env", "sudo", "time") and rest and "=" in (rest[0].value or ""):
+        if not re.match(r"[A-Za-z_]\w*=", rest[0].source):
+            raise UnclearError(f"the variables that `{name}` sets")
         assignments.append(rest.pop(0))
     if not rest:
         return Inside()

@@ -29,9 +29,19 @@ _EXPRESSIONS = {"unary_expression", "binary_expression", "parenthesized_expressi
 _STRUCTURE = {
     *("program", "list", "pipeline", "subshell", "compound_statement", "negated_command", "do_group"),
     *("if_statement", "elif_clause", "else_clause", "case_statement", "case_item", "variable_assignments"),
-    *("command_name", "concatenation", "string", "simple_expansion", "process_substitution", "brace_expression"),
-    *("raw_string", "number", "variable_name", "special_variable_name", "file_descriptor", "test_operator"),
+    *("command_name", "concatenation", "string", "process_substitution", "brace_expression"),
+    *("raw_string", "number", "special_variable_name", "test_operator"),
     *("while_statement", "herestring_redirect", "array", *_EXPRESSIONS),
+}
+_ONE_WORD = {
+    *("concatenation", "simple_expansion", "expansion", "command_substitution", "arithmetic_expansion"),
+    *("variable_assignment", "subscript", "brace_expression"),
+}
+_SPELLINGS = {
+    "simple_expansion": r"\s*\$(\w+|[@*#?$!-])",
+    "variable_name": r"[A-Za-z_]\w*|\d+",
+    "file_descriptor": r"\d",
+    "arithmetic_expansion": r"\s*\$\(\([\d\s+*/%()-]*\)\)",  # a variable's value would be evaluated, subscripts and all
 }
 _HIDDEN_CODE = re.compile(r"`|\$[(\[{]")
 _PLAIN_EXPANSION = re.compile(r"\$\{#?(\w+|[@*#?])(\[(\d+|[@*])\])?((:?[-+?]|##?|%%?|//?|\^\^?|,,?)[^'\\]*)?\}")
@@ -97,9 +107,8 @@ class _Reader:
         self._depth += 1
         if node.is_named:
             self._take(node)
-        if node.type not in ("string", "heredoc_redirect", "heredoc_body"):
-            for left, right in pairwise(node.children):
-                self._check_gap(left.end_byte, right.start_byte)
+        if node.type not in ("string", "heredoc_body"):
+            self._check_seams(node)
         for child in node.children:
             self._visit(child)
         self._depth -= 1
@@ -113,6 +122,8 @@ class _Reader:
         elif node.type == "file_redirect":
             self._redirect(node)
         elif node.type == "variable_assignment":
+            if self._text(node)[0].isdigit():
+                self._doubt("its syntax")
             if node.parent and node.parent.type not in _SIMPLE:
                 self._add(Command((), [Word(self._text(node), None)]))
         elif node.type == "for_statement":
@@ -134,8 +145,8 @@ class _Reader:
             return not text.lstrip().startswith("$((") and not ("`" in text[:2] and re.search(r"[\\'\"#`]", text[1:-1]))
         if kind == "expansion":
             return _PLAIN_EXPANSION.fullmatch(text.strip()) is not None and "<(" not in text and ">(" not in text
-        if kind == "arithmetic_expansion":  # a variable's value would be evaluated, subscripts and all
-            return re.fullmatch(r"\s*\$\(\([\d\s+*/%()-]*\)\)", text) is not None
+        if kind in _SPELLINGS:
+            return re.fullmatch(_SPELLINGS[kind], text, re.ASCII) is not None
         if kind == "comment":
             return self._source[max(node.start_byte - 1, 0) : node.start_byte] in b" \t\n;"
         if kind == "heredoc_redirect":
@@ -219,8 +230,11 @@ class _Reader:
         if len(targets) > 1 and targets[0].end_byte == targets[1].start_byte:
             self._doubt("where its words end")
         target = _word(self._text(targets[0]))
-        if not (operator.endswith("&") and re.fullmatch(r"[0-9]+-?|-", target.value or "")):
-            (self._script.reads if operator.startswith("<") else self._script.writes).append(target)
+        if operator.endswith("&") and re.fullmatch(r"[0-9]+-?|-", target.value or ""):
+            return
+        if operator.endswith("&") and not re.fullmatch(r"[\w./][\w./-]*", target.value or ""):  # it is expanded twice
+            self._doubt(f"`{operator}{target.source}`")
+        (self._script.reads if operator.startswith("<") else self._script.writes).append(target)
 
     def _add(self, command: Command, depth: int = 0) -> None:
         script = self._script
@@ -249,6 +263,17 @@ class _Reader:
             script.lost = True
         else:  # it may fail, or sit in a branch, so the folders so far stay possible
             script.folders += [os.path.normpath(os.path.join(folder, target)) for folder in script.folders]
+
+    def _check_seams(self, node: "Node") -> None:
+        for left, right in pairwise(node.children):
+            if right.type in ("heredoc_body", "heredoc_end"):
+                break
+            self._check_gap(left.end_byte, right.start_byte)
+            if node.type in ("concatenation", "variable_assignment") and left.end_byte != right.start_byte:
+                self._doubt("where its words end")
+            seam = self._source[max(left.end_byte - 1, 0) : left.end_byte + 1]
+            if left.end_byte == right.start_byte and node.type not in _ONE_WORD and not re.search(rb"[\s;&|()<>]", seam):
+                self._doubt("where its words end")
 
     def _check_one_line(self, nodes: "list[Node]") -> None:
         for left, right in pairwise(nodes):

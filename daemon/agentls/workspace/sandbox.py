@@ -66,7 +66,7 @@ class Sandbox:
             )
 
     def _mounts(self, root: str, program_folders: Sequence[str]) -> list[str]:
-        mounts = {path: "--tmpfs" for path in _existing(*_PRIVATE)}
+        mounts = dict.fromkeys(_existing(*_PRIVATE), "--tmpfs")
         private = tuple(f"{path}/" for path in mounts)
         for folder in program_folders:
             # A virtual environment or a tool chain under /tmp must still be there.
