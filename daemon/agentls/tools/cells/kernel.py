@@ -132,8 +132,10 @@ class Kernel:
         if self.spec.is_ipykernel:
             argv += _IPYTHON_OPTIONS
             env |= {"IPYTHONDIR": folder, "MPLBACKEND": "module://matplotlib_inline.backend_inline"}
+        if self.sandbox:
+            env |= {"MPLCONFIGDIR": folder, "DENO_DIR": f"{folder}/deno"}  # their usual caches are read-only
         if not self.spec.speaks_ipc:
-            argv = [sys.executable, "-I", "-S", str(_HERE / "relay.py"), file, *argv]
+            argv = [sys.executable, "-I", "-S", "-c", (_HERE / "relay.py").read_text(), file, *argv]
         sandbox = self.sandbox and self.sandbox.sharing(Path(folder))
         channels = await stack.enter_async_context(open_channels(connection))
         await stack.enter_async_context(
