@@ -53,13 +53,13 @@ class Ignores:
 
     files: tuple[tuple[int, str, str], ...]
     """The rank, directory and text of each ignore file, the strongest first."""
-    in_repository: bool
 
     @classmethod
     def above(cls, folder: str, workspace: str, env: Mapping[str, str]) -> "Ignores":
         """What the directory inherits from the user's settings and from its ancestors."""
         text = _read(_global_file(env))
-        ignores = cls(((_GLOBAL, workspace, text),) if text else (), in_repository(folder))
+        anchor = workspace if folder == workspace else "/"
+        ignores = cls(((_GLOBAL, anchor, text),) if text else ())
         for end in (slash.end() for slash in re.finditer("/", folder[:-1])):
             ignores = ignores.inside(folder[:end], [name for name in _SOURCES if os.path.exists(folder[:end] + name)])
         return ignores
@@ -69,16 +69,18 @@ class Ignores:
         if not names:
             return self
         files = [(_RANKS[name], folder, text) for name in names if (text := _read(folder + _SOURCES[name]))]
-        own_repository = self.in_repository and ".git" in names
+        own_repository = ".git" in names
         files += (file for file in self.files if not (own_repository and _RANKS[".gitignore"] <= file[0] < _GLOBAL))
-        return Ignores(tuple(sorted(files, key=lambda file: file[0])), self.in_repository)
+        return Ignores(tuple(sorted(files, key=lambda file: file[0])))
 
     def ignored(self, path: str, is_folder: bool) -> bool:
         name = path.rpartition("/")[2]
+        if name == ".git":
+            return True
         for _, folder, text in self.files:
             if (verdict := _parse(text).verdict(path.removeprefix(folder), name, is_folder)) is not None:
                 return verdict
-        return name == ".git"
+        return False
 
 
 def in_repository(folder: str) -> bool:

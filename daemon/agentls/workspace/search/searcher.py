@@ -122,6 +122,8 @@ class Searcher:
             argv.append("--no-require-git")
         if names != "*":
             argv += [f"--type-add=wanted:{names}", "--type=wanted"]
+        if root == self._workspace:
+            root = "./"  # or the user's global rules would not be anchored here
         if pattern is None:
             return [*argv, "--files", "--", root]
         argv += ["--with-filename", "--no-heading", "--line-number", "--crlf", "--engine=auto"]
@@ -137,7 +139,7 @@ class Searcher:
         found: Found,
         stdin: int | IO[bytes] = DEVNULL,
     ) -> None:
-        argv = self._command(root, glob, pattern)
+        argv, here = self._command(root, glob, pattern), os.fsencode(self._workspace)
         env = {name: self._env[name] for name in ("HOME", "XDG_CONFIG_HOME", "PATH") if name in self._env}
         env |= {name: value for name, value in os.environ.items() if name.startswith("PYTHON")}
         try:
@@ -150,7 +152,7 @@ class Searcher:
                     async for chunk in process.stdout:
                         *records, rest = (rest + chunk).split(separator)
                         for record in records:
-                            take(record)
+                            take(here + record[2:] if record.startswith(b"./") else record)
                         if found.partial:
                             return
                     complaint = b""

@@ -1,0 +1,49 @@
+"""The mirror against a plain reading of the whole tree, with the kernel's help and without."""
+
+import contextlib
+import os
+import random
+import shutil
+
+import pytest
+
+from agentls.workspace.changes import inotify
+from agentls.workspace.changes.mirror import Mirror
+
+
+def read_tree(root):
+    return {str(path): path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def stir(root, chance):
+    here, there = (root.joinpath(*chance.choices("abc", k=chance.randint(1, 3))) for _ in range(2))
+    with contextlib.suppress(OSError):
+        match chance.randrange(7):
+            case 0 | 1 | 2:
+                here.parent.mkdir(parents=True, exist_ok=True)
+                here.write_bytes(chance.randbytes(chance.randrange(2)))
+            case 3:
+                shutil.rmtree(here) if here.is_dir() else here.unlink()
+            case 4:
+                here.mkdir(parents=True)
+            case _:
+                os.replace(here, there)
+
+
+@pytest.mark.parametrize("watches", [20_000, 3, 0])
+def test_a_scan_reports_exactly_what_changed(tmp_path, monkeypatch, watches):
+    monkeypatch.setattr(inotify, "_MOST_WATCHES", watches)
+    root = tmp_path / "root"
+    root.mkdir()
+    chance = random.Random(watches)
+    with contextlib.closing(Mirror(str(root), str(tmp_path))) as mirror:
+        mirror.scan({})
+        old = {}
+        for _ in range(600):
+            for _ in range(chance.randint(1, 8)):
+                stir(root, chance)
+            new = read_tree(root)
+            found = [(each.path, mirror.content(each.before), mirror.content(each.after)) for each in mirror.scan({})]
+            expected = [(path, old.get(path), new.get(path)) for path in {*old, *new} if old.get(path) != new.get(path)]
+            assert sorted(found) == sorted(expected)
+            old = new
