@@ -1,28 +1,17 @@
-"""JSON on the wire: quick when it is clean, and forgiving of lone surrogates, which providers refuse."""
+"""Small questions about JSON text."""
 
-import json
 import re
 from typing import Any
 
-from pydantic_core import PydanticSerializationError, from_json, to_json
+from pydantic_core import from_json
+
+from agentls_protocol._json import dumps
 
 _STRUCTURE = re.compile(r'\\.?|["{}]', re.DOTALL)
 
 
-def dumps(value: Any) -> bytes:
-    try:
-        return to_json(value, inf_nan_mode="null")
-    except PydanticSerializationError:
-        return mend(json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)).encode()
-
-
 def dump_text(value: Any) -> str:
     return dumps(value).decode()
-
-
-def mend(text: str) -> str:
-    """Joins surrogate pairs and replaces the lone ones."""
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
 
 
 def is_json(text: str | bytes) -> bool:

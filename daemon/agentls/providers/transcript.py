@@ -8,11 +8,11 @@ from typing import Any
 
 from agentls.providers import text_tools
 from agentls.providers.catalogue import Model
-from agentls.providers.jsontext import dumps
 from agentls.providers.schemas import fit_name, fit_tool, short_hash
 from agentls.providers.types import AssistantEntry, Call, Entry, Image, Preamble, Said, UserEntry
 from agentls.providers.wires import WIRES
 from agentls.providers.wires.base import Json, Wire, local_calls
+from agentls_protocol._json import dumps
 
 MAX_IMAGE = 3_750_000
 """Bytes. As base64 that is 5 MB, the lowest limit among the wires."""

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic_core import from_json
 
 from agentls.providers.failures import classify, not_a_reply
-from agentls.providers.jsontext import dump_text, dumps, is_json, mend
+from agentls.providers.jsontext import dump_text, is_json
 from agentls.providers.sse import EventSplitter
 from agentls.providers.types import (
     HostedResult,
@@ -21,6 +21,7 @@ from agentls.providers.types import (
     StreamFinish,
     UsageReport,
 )
+from agentls_protocol._json import clean
 from agentls_protocol.messages import Tokens
 
 Kind = Literal["text", "reasoning"]
@@ -243,6 +244,6 @@ def _mended(event: StreamEvent, half_pairs: dict[int, str]) -> StreamEvent:
         text = half_pairs.pop(event.key, "") + event.text
         if "\ud800" <= text[-1] <= "\udbff":
             text, half_pairs[event.key] = text[:-1], text[-1]
-        return PartDelta(event.key, mend(text))
+        return PartDelta(event.key, clean(text))
     texts: dict[str, Any] = {name: getattr(event, name) for name in event.__slots__}
-    return replace(event, **{name: from_json(dumps(v)) for name, v in texts.items() if isinstance(v, str | dict)})
+    return replace(event, **{name: clean(v) for name, v in texts.items() if isinstance(v, str | dict)})

@@ -24,7 +24,7 @@ _MESSAGE_FIELDS = "role content name tool_calls tool_call_id refusal reasoning r
 
 class Chat(Dialect):
     wire = "openai-chat"
-    path = r".*/chat/completions"
+    path = r".*/chat/completions(\?.*)?"
 
     def __init__(self, model: str, ids: Iterator[int]) -> None:
         super().__init__(model, ids)
@@ -74,7 +74,7 @@ class Chat(Dialect):
     def _chunk(self, delta: dict[str, Any], finish: str | None = None) -> bytes:
         return sse({**self._head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
 
-    def begin(self) -> bytes:
+    def begin(self, usage: Tokens | None) -> bytes:
         return self._chunk({"role": "assistant", "content": ""})
 
     def delta(self, kind: Kind, text: str) -> bytes:

@@ -93,7 +93,7 @@ class Dialect(ABC):
         require(foreign or signature == cls.sign(model, content), "invalid signature: other content, or another model")
 
     def stream(self, reply: Reply, prompt_size: int) -> Iterator[Piece]:
-        yield self.begin()
+        yield self.begin(reply.usage)
         kind: Kind | None = None
         said: list[str] = []
         size = 0
@@ -135,7 +135,7 @@ class Dialect(ABC):
             yield call.pause
         yield second
 
-    def begin(self) -> bytes:
+    def begin(self, usage: Tokens | None) -> bytes:
         return b""
 
     def start_part(self, kind: Kind) -> bytes:

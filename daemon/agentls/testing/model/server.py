@@ -7,14 +7,17 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Self
 
+from agentls.testing.model.anthropic import Anthropic
 from agentls.testing.model.chat import Chat
 from agentls.testing.model.dialect import Dialect, Piece, Refusal, require
+from agentls.testing.model.gemini import Gemini
 from agentls.testing.model.http import Exchange, HttpServer
 from agentls.testing.model.request import Request
+from agentls.testing.model.responses import Responses
 from agentls.testing.model.script import Answer, Drop, Failure, Finish, Item, Reply, Response
 from agentls_protocol.messages import Tokens
 
-_DIALECTS: tuple[type[Dialect], ...] = (Chat,)
+_DIALECTS: tuple[type[Dialect], ...] = (Chat, Responses, Anthropic, Gemini)
 WIRES = tuple(dialect.wire for dialect in _DIALECTS)
 
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
