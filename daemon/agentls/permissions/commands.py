@@ -20,7 +20,7 @@ class Word:
     def __str__(self) -> str:
         if self.value is None:
             return self.source
-        return self.value if re.fullmatch(r"[\w@%+=:,./^~\[\]-]+|\{\}", self.value) else shlex.quote(self.value)
+        return self.value if re.fullmatch(r"[\w@%+=:,./^~!\[\]-]+|\{\}", self.value) else shlex.quote(self.value)
 
 
 FROM_INPUT = Word("…", None)
@@ -166,7 +166,7 @@ def _check_names(name: str, arguments: Sequence[Word]) -> None:
         arithmetic = name == "[[" and not {"-eq", "-ne", "-lt", "-le", "-gt", "-ge"}.isdisjoint(values)
         risky = arithmetic or "-v" in values
     else:
-        risky = not all(re.match(r"[A-Za-z_]\w*(=|$)|-[rxsf]+$|\d+$", word.source) for word in arguments)
+        risky = not all(re.match(r"[A-Za-z_]\w*(=|$)|-[rxsf]+$|\d+$|\$!$", word.source) for word in arguments)
     if risky:
         raise UnclearError(f"the variables that `{name}` evaluates")
 

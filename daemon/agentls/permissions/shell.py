@@ -90,7 +90,8 @@ class _Reader:
         if len(self._source) > _LONGEST_SCRIPT:
             raise UnclearError("a script this long")
         self._depth = depth
-        root = _parser().parse(self._source).root_node
+        # The grammar loses the dash of `python - <<END`. Texts are read from the source, so a stand-in does no harm.
+        root = _parser().parse(re.sub(rb"(?<= )-(?= +<<)", b"_", self._source)).root_node
         if root.has_error:
             self._doubt("its syntax")
         if re.search(rb"[\x00-\x08\x0b-\x1f]", self._source):
@@ -160,7 +161,7 @@ class _Reader:
     def _plain_heredoc(self, node: "Node") -> bool:
         """Whether it ends where bash ends it, and its text runs nothing."""
         parts = {child.type: child for child in node.children}
-        if not {"heredoc_start", "heredoc_end"} <= parts.keys():
+        if not {"heredoc_start", "heredoc_end"} <= parts.keys() or not re.match(r"\d?<<", self._text(node)):
             return False
         start = re.fullmatch(r"""(['"]?)([\w.-]+)\1""", self._text(parts["heredoc_start"]))
         first_line_end = self._source.find(b"\n", parts["heredoc_start"].end_byte)
@@ -265,6 +266,9 @@ class _Reader:
             script.folders += [os.path.normpath(os.path.join(folder, target)) for folder in script.folders]
 
     def _check_seams(self, node: "Node") -> None:
+        if node.children:
+            self._check_gap(node.start_byte, node.children[0].start_byte)
+            self._check_gap(node.children[-1].end_byte, node.end_byte)
         for left, right in pairwise(node.children):
             if right.type in ("heredoc_body", "heredoc_end"):
                 break
@@ -272,7 +276,8 @@ class _Reader:
             if node.type in ("concatenation", "variable_assignment") and left.end_byte != right.start_byte:
                 self._doubt("where its words end")
             seam = self._source[max(left.end_byte - 1, 0) : left.end_byte + 1]
-            if left.end_byte == right.start_byte and node.type not in _ONE_WORD and not re.search(rb"[\s;&|()<>]", seam):
+            joined = left.end_byte == right.start_byte and not re.search(rb"[\s;&|()<>]", seam)
+            if joined and node.type not in _ONE_WORD and left.type != "<<-":
                 self._doubt("where its words end")
 
     def _check_one_line(self, nodes: "list[Node]") -> None:

@@ -1,0 +1,252 @@
+"""The policy's verdicts, as tables."""
+
+import os
+
+import pytest
+
+from agentls.config.settings import Rules
+from agentls.permissions.needs import Need
+from agentls.permissions.policy import Policy, check_rule
+from agentls_protocol._locations import Locations
+from agentls_protocol.errors import AgentlsError
+
+
+@pytest.fixture
+def policy(tmp_path, monkeypatch):
+    workspace = tmp_path / "work"
+    for name in ("work/src/a.py", "work/.env", "work/.git/config", "work/notes.txt", "outside/b.txt"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    (workspace / "out").symlink_to(tmp_path / "outside")
+    (workspace / "plain.txt").symlink_to(".env")
+    (workspace / "meta").symlink_to(".git")
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+    def make(mode="ask", read_only=False, parent=None, **rules):
+        locations = Locations({"AGENTLS_HOME": str(tmp_path / "home")})
+        return Policy(
+            workspace=workspace, locations=locations, mode=mode, rules=[Rules(**rules)], read_only=read_only, parent=parent
+        )
+
+    return make
+
+
+def need(text, **options):
+    return Need(*text.split(":", 1), **options)
+
+
+def verdict(policy, text, **options):
+    return policy.judge(need(text, **options)).verdict
+
+
+@pytest.mark.parametrize(
+    ("wanted", "first_free_mode"),
+    [
+        ("read:src/a.py", "ask"),
+        ("read:.env.example", "ask"),
+        ("read:.git/config", "ask"),
+        ("read:untitled:Untitled-1", "ask"),
+        ("read:../home/skills/pdf/SKILL.md", "ask"),
+        ("edit:src/new/file.py", "edits"),
+        ("edit:.gitignore", "edits"),
+        *((f"read:{path}", "all") for path in ("../outside/b.txt", "out/b.txt", "out/../x", "../work2/a", ".env")),
+        *((f"read:{path}", "all") for path in ("plain.txt", "a/.env.local", "id_rsa", "tls/server.KEY", ".ssh/x")),
+        *((f"edit:{path}", "all") for path in (".git/hooks/pre-commit", "meta/config", "sub/.git/config", ".GIT/x")),
+        *((f"edit:{path}", "all") for path in (".agentls/config.toml", ".mcp.json", "../home/config.toml", ".env")),
+        *((text, "all") for text in ("shell:ls", "fetch:example.com", "mcp:github_search", "cell:python")),
+    ],
+)
+def test_each_mode_frees_more_than_the_last(policy, wanted, first_free_mode):
+    modes = ["ask", "edits", "auto", "all"]
+    asking = modes.index(first_free_mode)
+    assert [verdict(policy(mode), wanted) for mode in modes] == ["ask"] * asking + ["allow"] * (4 - asking)
+
+
+@pytest.mark.parametrize(
+    ("rule", "covered", "not_covered"),
+    [
+        ("edit:src/**", "edit:src/x/y.py", "edit:lib/src/y.py"),
+        ("edit:src", "edit:src/x/y.py", "edit:src2/y.py"),
+        ("edit:src/*.py", "edit:src/y.py", "edit:src/x/y.py"),
+        ("edit:src/**", "edit:src/./y.py", "edit:src/../y.py"),
+        ("edit:*.md", "edit:docs/a.md", "edit:../a.md"),
+        ("edit:a.py", "edit:a.py", "edit:src/a.py"),
+        ("edit:app/[id].tsx", "edit:app/[id].tsx", "edit:app/i.tsx"),
+        ("edit:**", "edit:a", "edit:.git/config"),
+        ("edit:*", "edit:src/a", "edit:out/b.txt"),
+        ("edit:.git/info/*", "edit:.git/info/exclude", "edit:.git/config"),
+        ("read:.env*", "read:.env", "read:id_rsa"),
+        ("read:~/outside/**", "read:out/b.txt", "read:../outside/.env"),
+        ("read:../outside", "read:out/b.txt", "read:../other"),
+        ("fetch:*.example.com", "fetch:docs.Example.com:8443", "fetch:example.com.test"),
+        ("fetch:localhost:3000", "fetch:localhost:3000", "fetch:localhost:2375"),
+        ("mcp:github_*", "mcp:github_search", "mcp:gitlab_search"),
+        ("shell:ls *", "shell:ls", "shell:lsof"),
+        ("shell:git status*", "shell:git   'status' -s", "shell:'git status'"),
+        ('shell:git commit -m "wip"', 'shell:git commit -m "wip"', 'shell:git commit -m "wip" -a'),
+        (r"shell:rm \*.pyc", "shell:rm *.pyc", "shell:rm -r src a.pyc"),
+    ],
+)
+def test_an_allow_rule_covers_what_it_names_and_no_more(policy, rule, covered, not_covered):
+    assert [verdict(policy(allow=[rule]), text) for text in (covered, not_covered)] == ["allow", "ask"]
+
+
+LOOKING = [f"shell:{name} *" for name in ("git status", "git diff", "echo", "cat", "find", "xargs", "cd", "python", "[")]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("git status | cat", "git status && echo a; echo b\necho c", "echo $(git status) `git diff`"),
+        *("cat <(git diff) < notes.txt", "git status 2>&1 >/dev/null", "echo a >&2", "echo 'rm x; $(rm x)' # rm x"),
+        *("timeout 5 env bash -c 'git status'", "find . -name '*.py' -exec cat {} +", "echo a | xargs -n1 cat"),
+        *("for f in *.txt; do cat $f; done", "[ -f a ] || echo no", "python - <<'E'\n$(rm x)\nE", "echo .env"),
+        *('echo "$(cat <<\'E\'\nit\'s `so`\nE\n)"', "git \\\n  status", "echo ${HOME:-none} $((1 + 2))"),
+    ],
+)
+def test_a_command_whose_parts_are_all_allowed_is_allowed(policy, command):
+    assert verdict(policy(allow=LOOKING), f"shell:{command}") == "allow"
+
+
+WITH_RM = [
+    *(f"git status {joint} rm x" for joint in ("|", "&&", "||", ";", "&", "\n", "|&")),
+    *("echo $(rm x)", "echo `rm x`", 'echo "a $(rm x)"', "cat <(rm x)", "echo a > >(rm x)", "echo ${a:-$(rm x)}"),
+    *("(rm x)", "{ rm x; }", "if echo; then rm x; fi", "while echo; do rm x; done", "case a in a) rm x;; esac"),
+    *("env rm x", "env -i A=1 rm x", "echo x | xargs rm", "xargs -I{} rm {}", "sh -c 'rm x'", "bash -lc 'echo; rm x'"),
+    *(r"find . -exec rm {} \;", "find . -delete", "timeout -s KILL 5 nice -n 5 rm x", "eval 'rm x'", "sudo -u a rm x"),
+    *("A=1 rm x", "A=$(rm x) echo", "/bin/rm x", r"\rm x", "r'm' x", "command rm x", "time rm x", "> /dev/null rm x"),
+    *("cat <<E\n$(rm x)\nE", "cat <<< $(rm x)", "f() { rm x; }; f", "trap 'rm x' EXIT", "cat <<E | rm x\na\nE"),
+]
+UNCLEAR = [
+    *("$CMD x", "$(echo rm) x", "r* x", "{rm,x}", "echo 'open", 'eval "$X"', "echo rm x | sh", 'sh -c "$X"'),
+    *("cat <<E\n`rm x`\nE", "cat <<E\n  $(rm x)\nE", "echo ${a:-`rm x`}", "echo `echo \\`rm x\\``", "r\\\nm x"),
+    *("echo a\n\\rm x", "echo ${a@P}", "echo $((a))", "printf -v 'a[$(rm x)]' b", "env -S 'rm x'", "find . $X"),
+    *("echo " + "$(echo " * 200 + ")" * 200, "echo a; " * 2000, "env " * 2000 + "echo"),
+]
+
+
+@pytest.mark.parametrize("command", WITH_RM)
+def test_every_part_of_a_command_is_judged(policy, command):
+    assert verdict(policy(allow=LOOKING), f"shell:{command}") == "ask"
+    assert verdict(policy("all", allow=["shell:*"], deny=["shell:rm *"]), f"shell:{command}") == "deny"
+
+
+@pytest.mark.parametrize("command", UNCLEAR, ids=lambda command: command[:30])
+def test_what_cannot_be_understood_asks_wherever_a_rule_might_apply(policy, command):
+    decision = policy(allow=["shell:*"]).judge(need(f"shell:{command}"))
+    assert (decision.verdict, decision.rules) == ("ask", ())
+    assert "cannot be checked" in decision.reason
+    assert verdict(policy("all", deny=["shell:rm *"]), f"shell:{command}") == "ask"
+    assert verdict(policy("all"), f"shell:{command}") == "allow"
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["PAGER=x git diff", "PATH=.; git diff", "export A=1; git diff", "env A=1 git diff", "A=1 sh -c 'git diff'",
+     "for PATH in .; do git diff; done", "./env git diff", "./git diff"],
+)  # fmt: skip
+def test_a_rule_does_not_cover_the_command_with_other_variables_or_another_program(policy, command):
+    assert verdict(policy(allow=LOOKING), f"shell:{command}") == "ask"
+
+
+@pytest.mark.parametrize(
+    ("command", "in_edits"),
+    [
+        *((f"echo a {sign} notes.txt", "allow") for sign in (">", ">>", "&>", "2>", ">|", ">&")),
+        *((f"echo a > {path}", "ask") for path in ("../x", "out/x", "~/x", ".git/config", "$X", ".en*")),
+        ("cat <<E > notes.txt\na\nE", "allow"),
+        ("git diff --output=../x", "ask"),
+        ("find . -fprint ../x", "ask"),
+        ("cd src && echo a > b", "allow"),
+        ("cd .git && echo a > config", "ask"),
+        ("cd $X && echo a > b", "ask"),
+        ("for a in 1 2; do echo a > b; cd src; done", "ask"),
+    ],
+)
+def test_a_redirection_is_a_write(policy, command, in_edits):
+    assert [verdict(policy(mode, allow=LOOKING), f"shell:{command}") for mode in ("ask", "edits")] == ["ask", in_edits]
+
+
+@pytest.mark.parametrize("command", ["cat .env", "cat < .env", "cat plain.txt", "cat .e*", "cd src; cat ../.env"])
+def test_a_command_does_not_show_a_file_that_read_may_not(policy, command):
+    assert verdict(policy(allow=LOOKING), f"shell:{command}") == "ask"
+    assert verdict(policy("auto"), f"shell:{command}", sandboxed=True) == "ask"
+    assert verdict(policy("all", deny=["read:.env*"]), f"shell:{command}") == "deny"
+
+
+def test_a_deny_rule_sees_through_options_and_unexpanded_words(policy):
+    strict = policy("all", deny=["shell:git push*"])
+    commands = ("git -C src push", "git > /dev/null push", "git $VERB", "git log $RANGE")
+    assert [verdict(strict, f"shell:{command}") for command in commands] == ["deny", "deny", "ask", "allow"]
+
+
+@pytest.mark.parametrize("wanted", ["read:a/b/.env.local", "read:plain.txt", "read:../outside/.env", "edit:.env"])
+def test_a_deny_rule_holds_at_any_depth_through_links_and_for_edits(policy, wanted):
+    assert verdict(policy("all", allow=["read:.env*", "edit:.env"], deny=["read:.env*"]), wanted) == "deny"
+
+
+def test_an_ask_rule_beats_allow_rules_and_the_mode(policy):
+    decision = policy("all", allow=["shell:git *"], ask=["shell:git push*"]).judge(need("shell:git push"))
+    assert (decision.verdict, decision.rules) == ("ask", ())
+    assert "shell:git push*" in decision.reason
+
+
+@pytest.mark.parametrize(
+    ("wanted", "rules"),
+    [
+        ("shell:git status -s && rm -r build", ("shell:git status *", "shell:rm -r build")),
+        ("shell:timeout 9 rm *.o > log", (r"shell:rm \*.o", "edit:log")),
+        ("shell:A=1 pytest -x", ("shell:A=1 pytest -x",)),
+        ("shell:ls | xargs wc", ("shell:ls *", "shell:xargs wc", "shell:wc *")),
+        ("shell:cat .env", ("shell:cat *", "read:.env")),
+        ("shell:grep 'a\\*\\' b", ("shell:grep 'a\\\\\\*\\' b",)),
+        ("edit:src/a?.py", (r"edit:src/a\?.py",)),
+        ("edit:.git/config", ("edit:.git/config",)),
+        ("read:plain.txt", ("read:.env",)),
+        ("fetch:example.com", ("fetch:example.com",)),
+    ],
+)
+def test_an_ask_offers_narrow_rules_that_settle_it(policy, wanted, rules):
+    assert policy().judge(need(wanted)).rules == rules
+    assert verdict(policy(allow=list(rules)), wanted) == "allow"
+
+
+def test_the_rule_for_a_file_outside_names_its_real_path(policy, tmp_path):
+    decision = policy().judge(need("read:out/b.txt"))
+    assert decision.rules == (f"read:{os.path.realpath(tmp_path)}/outside/b.txt",)
+    assert verdict(policy(allow=list(decision.rules)), "read:out/b.txt") == "allow"
+
+
+def test_a_read_only_agent_changes_nothing_in_any_mode(policy):
+    wanted = ("edit:a", "shell:ls", "cell:python", "read:a")
+    assert [verdict(policy("all", read_only=True), text) for text in wanted] == ["deny", "deny", "deny", "allow"]
+
+
+def test_a_child_has_no_more_rights_than_its_parent(policy):
+    child = policy("all", allow=["shell:*"], parent=policy("edits", deny=["read:src"]))
+    assert child.mode == "edits"
+    assert [verdict(child, text) for text in ("shell:ls", "read:src/a.py", "edit:b")] == ["ask", "deny", "allow"]
+    assert policy(parent=policy(read_only=True)).read_only
+
+
+def test_a_pattern_with_many_stars_is_still_matched_at_once(policy):
+    rules = ["shell:" + "*a" * 40 + "b", "read:" + "**/a/" * 40 + "b"]
+    assert verdict(policy("all", deny=rules), f"shell:echo {'a' * 5000} < {'a/' * 200}c") == "allow"
+
+
+@pytest.mark.parametrize(
+    ("rule", "fix"),
+    [
+        ("shell", '"shell:*"'),
+        ("bash:ls", '"shell:ls"'),
+        ("Bash(npm test:*)", '"shell:npm test *"'),
+        ("Write(src/**)", '"edit:src/**"'),
+        ("git status", "ACTION:PATTERN"),
+        ("fetch:https://example.com/docs", '"fetch:example.com"'),
+    ],
+)
+def test_a_malformed_rule_is_refused_with_the_likely_fix(rule, fix):
+    with pytest.raises(AgentlsError) as caught:
+        check_rule(rule)
+    assert caught.value.type == "permission.invalid-rule"
+    assert fix in caught.value.message
