@@ -32,6 +32,8 @@ class Method(Generic[P, R]):
 # fmt: off
 SESSION_CREATE = Method("session.create", sessions.CreateParams, Session, "prompt",
     "Starts a session in a workspace.")
+SESSION_DEFAULTS = Method("session.defaults", WorkspaceParams, sessions.Defaults, "observe",
+    "What a new session would get.")
 SESSION_GET = Method("session.get", SessionParams, Session, "observe",
     "One session.")
 SESSION_UPDATE = Method("session.update", sessions.UpdateParams, Session, "prompt",

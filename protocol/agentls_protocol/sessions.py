@@ -44,6 +44,12 @@ class Session(Model):
     updated: int
 
 
+class Defaults(Model):
+    agent: str
+    model: str | None
+    mode: Open[Mode]
+
+
 class CreateParams(Params):
     workspace: str
     """An absolute path."""

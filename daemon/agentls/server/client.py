@@ -53,3 +53,8 @@ class Client:
     def require(self, access: str, action: str) -> None:
         if _LEVELS.index(self.access) < _LEVELS.index(access):
             raise AgentlsError("access.denied", f"{action} needs `{access}` access; this client has `{self.access}`.")
+
+    def end_feed(self, key: str) -> bool:
+        if end := self.feeds.pop(key, None):
+            end()
+        return end is not None

@@ -135,6 +135,12 @@ class Connection:
     async def drained(self) -> None:
         await self._outbox.drained()
 
+    async def flush(self) -> None:
+        """Waits until the requests in hand have been answered, and all is written."""
+        while self._answering:
+            await self._answered.wait()
+        await self.drained()
+
     async def serve(self, door: Door, already_read: bytes) -> None:
         async with anyio.create_task_group() as self._tasks:
             self._tasks.start_soon(self._write)
@@ -147,12 +153,9 @@ class Connection:
                 await checkpoint()
                 for scope in self._answering:
                     scope.cancel()
-            while self._answering:  # `echo REQUEST | agentls stdio --lines` still wants its reply
-                self._answered = anyio.Event()
-                await self._answered.wait()
+            await self.flush()  # `echo REQUEST | agentls stdio --lines` still wants its reply
             self._outbox.put(self._goodbye)
-            with anyio.move_on_after(60):
-                await self.drained()
+            await self.drained()
             self._tasks.cancel_scope.cancel()
 
     async def _read(self, door: Door, data: bytes) -> None:
@@ -199,6 +202,7 @@ class Connection:
         finally:
             del self._answering[scope]
             self._answered.set()
+            self._answered = anyio.Event()
 
     def _report(self, message: Message, error: Exception) -> None:
         if not isinstance(error, AgentlsError):

@@ -1,6 +1,7 @@
 """The event log. An event and its projections commit together, or not at all."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,9 +40,12 @@ class Log:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    def append(self, session_id: str, *events: EventData) -> list[Logged]:
+    def append(self, session_id: str, *events: EventData, closing: Sequence[str] = ()) -> list[Logged]:
+        """`closing` are the parts whose checkpoints these events make obsolete."""
         appended = []
         with self._db.atomic():
+            for part_id in closing:
+                self._db.execute("DELETE FROM checkpoints WHERE part_id = ?", (part_id,))
             for seq, event in enumerate(events, self.last_seq(session_id) + 1):
                 data, encoded = _serialise(event)
                 logged = Logged(session_id, seq, event.event_type, now(), encoded)
@@ -62,14 +66,6 @@ class Log:
             (session_id, after, limit),
         )
         return [Logged(*row) for row in rows]
-
-    def last(self, session_id: str, event_type: type[EventData], before: int) -> Logged | None:
-        row = self._db.execute(
-            "SELECT session_id, seq, type, time, data FROM events"
-            " WHERE session_id = ? AND seq < ? AND type = ? ORDER BY seq DESC LIMIT 1",
-            (session_id, before, event_type.event_type),
-        ).fetchone()
-        return Logged(*row) if row else None
 
     def replay(self, session_id: str, target: Database) -> None:
         """Builds the session's projections afresh in another database."""

@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from agentls.store.database import Database
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import FileIntent, NoteAdded
-from agentls_protocol.messages import AssistantMessage, CompactionMessage, UserMessage
+from agentls_protocol.messages import AssistantMessage, CompactionMessage, ToolPart, UserMessage
 
 Record = UserMessage | AssistantMessage | CompactionMessage | NoteAdded
 
@@ -57,11 +57,22 @@ class Messages:
         found = self._select(session_id, "type = 'user' ORDER BY seq LIMIT 1")
         return found[0][1] if found else None
 
-    def last_prompt_id(self, session_id: str) -> str | None:
-        found = self._select(
-            session_id, "type = 'user' AND NOT json_extract(data, '$.synthetic') ORDER BY seq DESC LIMIT 1"
+    def last_prompt_id(self, session_id: str, *, synthetic: bool = False) -> str | None:
+        found: str | None = self._db.value(
+            "SELECT id FROM messages WHERE session_id = ? AND type = 'user'"
+            " AND (? OR NOT json_extract(data, '$.synthetic')) ORDER BY seq DESC LIMIT 1",
+            (session_id, synthetic),
         )
-        return found[0][1].id if found else None
+        return found
+
+    def last_completed_call(self, session_id: str, name: str, before: int) -> ToolPart | None:
+        found = self._db.value(
+            "SELECT data FROM parts WHERE session_id = ? AND message_seq < ? AND json_extract(data, '$.name') = ?"
+            " AND json_extract(data, '$.status') = 'completed' AND NOT json_extract(data, '$.hosted')"
+            " ORDER BY message_seq DESC, key DESC LIMIT 1",
+            (session_id, before, name),
+        )
+        return ToolPart.model_validate_json(found) if found else None
 
     def last_step(self, session_id: str) -> AssistantMessage | None:
         found = self._select(session_id, "type = 'assistant' ORDER BY seq DESC LIMIT 1")

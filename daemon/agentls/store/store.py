@@ -161,3 +161,6 @@ class Store:
 
     def drop_checkpoints(self, part_id: str) -> None:
         self.db.execute("DELETE FROM checkpoints WHERE part_id = ?", (part_id,))
+
+    def drop_all_checkpoints(self) -> None:
+        self.db.execute("DELETE FROM checkpoints WHERE 1")  # without a condition, SQLite writes even if there are none

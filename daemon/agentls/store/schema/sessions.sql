@@ -45,6 +45,7 @@ CREATE TABLE messages (
     UNIQUE (session_id, id)
 );
 CREATE INDEX messages_compactions ON messages (session_id, seq) WHERE type = 'compaction';
+CREATE INDEX messages_prompts ON messages (session_id, seq) WHERE type = 'user';
 
 CREATE TABLE parts (
     key INTEGER PRIMARY KEY,

@@ -1,0 +1,108 @@
+"""Running a step's tool calls: each as soon as it may, and each to exactly one outcome."""
+
+import hashlib
+from collections.abc import Mapping
+
+import anyio
+from anyio.abc import TaskGroup
+
+from agentls.engine.context import OUTPUT_ADDRESS, CallContext
+from agentls.engine.entries import clip
+from agentls.engine.errors import describe
+from agentls.engine.setup import Setup
+from agentls.tools import hooks
+from agentls.tools.base import OUTPUT_BOUND, OUTPUT_CAP, Tool, ToolResult
+from agentls_protocol import _json
+from agentls_protocol.base import Error
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import ToolCalled, ToolCompleted, ToolFailed
+from agentls_protocol.messages import Attached, ToolDetails
+
+
+class Calls:
+    tasks: TaskGroup
+
+    def __init__(self, setup: Setup, tools: Mapping[str, Tool], *, forbidden: bool) -> None:
+        self._setup = setup
+        self._tools = tools
+        self._forbidden = forbidden
+        self._slots = anyio.Semaphore(setup.scope.settings.limits.parallel_tools, fast_acquire=True)
+        self._barrier: list[anyio.Event] = []
+        self._since_barrier: list[anyio.Event] = []
+        self._refused = False
+        self.signature: frozenset[bytes] = frozenset()
+        self.unstored: AgentlsError | None = None
+        """An outcome could not be stored, which fails the step."""
+
+    def start(self, call: ToolCalled) -> None:
+        """A call with effects waits for all before it, and all after it wait for it. The others run side by side."""
+        tool, done = self._tools.get(call.name), anyio.Event()
+        if tool and (tool.effects or tool.ordered):
+            after, self._barrier, self._since_barrier = self._barrier + self._since_barrier, [done], []
+        else:
+            after = self._barrier
+            self._since_barrier.append(done)
+        self.tasks.start_soon(self._settle, call, tool, after, done)
+
+    async def _settle(self, call: ToolCalled, tool: Tool | None, after: list[anyio.Event], done: anyio.Event) -> None:
+        for earlier in after:
+            await earlier.wait()
+        context = CallContext(self._setup, call, effects=bool(tool and tool.effects))
+        outcome: ToolResult | Error
+        try:
+            async with self._slots:
+                outcome = await self._run(call, tool, context)
+        except Exception as error:
+            outcome = describe(error)
+            self._refused |= outcome.type == "permission.rejected" and context.effects
+        try:
+            self._log(context, outcome)
+        except Exception as error:
+            failure = describe(error)
+            self.unstored = AgentlsError(failure.type, f"The result of {call.name} could not be stored. {failure.message}")
+            self._refused = True
+        if context.stopped:
+            self._setup.engine.interrupt_tree(self._setup.root.id)
+        if not (isinstance(outcome, ToolResult) and outcome.waited):
+            result = outcome.output if isinstance(outcome, ToolResult) else outcome.message
+            self.signature |= {hashlib.sha256(_json.dumps([call.name, call.input, call.raw_input, result])).digest()}
+        done.set()
+
+    async def _run(self, call: ToolCalled, tool: Tool | None, context: CallContext) -> ToolResult:
+        if self._forbidden:
+            raise AgentlsError("tool.forbidden", "Not run: the step limit allows no more tool calls.")
+        if self._refused:
+            raise AgentlsError("aborted", "Not run, because a call before it was refused. Nothing changed.")
+        if not tool:
+            raise AgentlsError("tool.unknown", f"There is no tool {call.name[:80]!r}. Use one of: {', '.join(self._tools)}.")
+        if call.raw_input is not None:
+            raise AgentlsError("tool.invalid-input", f"The arguments are not a JSON object: {clip(call.raw_input, 300)}")
+        await hooks.before_tool(context.scope, call.name, call.input)
+        result = await tool.run(context, call.input)
+        if remark := await hooks.after_tool(context.scope, call.name, call.input, result.output):
+            result.output += f"\n\n{remark}"
+        return result
+
+    def _log(self, context: CallContext, outcome: ToolResult | Error) -> None:
+        context.close()
+        if isinstance(outcome, Error):
+            if context.about["name"] == "submit":
+                self._setup.run.turn.spent["invalid results"] += 1
+            context.log(ToolFailed(**context.about, error=Error(type=outcome.type, message=clip(outcome.message, OUTPUT_BOUND))))
+            return
+        blobs, session_id = self._setup.engine.store.blobs, self._setup.session.id
+        output, whole = _json.clean(outcome.output), None
+        if len(output) > OUTPUT_BOUND:
+            whole = blobs.put(session_id, clip(output, OUTPUT_CAP).encode())
+            advice = f" To see them, give `read` or `grep` the path {OUTPUT_ADDRESS}{whole}"
+            output = clip(output, OUTPUT_BOUND // 2, advice)
+        images = [Attached(name="image", media_type=i.media_type, blob=blobs.put(session_id, i.data)) for i in outcome.images]
+        details = ToolDetails(
+            diffs=list(outcome.diffs) or None,
+            images=images or None,
+            exit_code=outcome.exit_code,
+            full_output=whole,
+            seen=dict(outcome.seen) or None,
+        )
+        context.log(ToolCompleted(**context.about, output=output, details=details))
+        self._setup.history.seen |= outcome.seen  # a later call of this step may build on it

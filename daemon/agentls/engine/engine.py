@@ -1,0 +1,265 @@
+"""The engine: which sessions are running, and how runs start, stop and are waited for."""
+
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+import anyio
+
+from agentls.config.settings import AgentSettings, Rules, Settings
+from agentls.engine.agents import find_agent
+from agentls.engine.asks import Asks
+from agentls.engine.caller import Caller
+from agentls.engine.errors import INTERRUPTED
+from agentls.engine.feed import Feed
+from agentls.engine.history import History
+from agentls.engine.ids import new_id
+from agentls.engine.run import Run
+from agentls.engine.settlement import settle_run
+from agentls.engine.turn import Turn
+from agentls.engine.waiting import TurnWatch
+from agentls.permissions.policy import Policy
+from agentls.providers.catalogue import Model
+from agentls.store.store import InputState
+from agentls.tools.services import Services
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import ChangesUpdated, NoteAdded, Notice, RunStarted
+from agentls_protocol.messages import UserMessage
+from agentls_protocol.sessions import RunResult, Session
+
+logger = logging.getLogger(__name__)
+
+WARM_HISTORIES = 4
+WARM_SECONDS = 300
+"""The last few sessions to go idle keep their encoded history this long, for the prompt that usually follows."""
+
+
+class Engine:
+    def __init__(self, services: Services, sleep: Callable[[float], Awaitable[None]]) -> None:
+        self.services = services
+        self.store = services.store
+        self.sleep = sleep
+        self.feed = Feed(self.store)
+        self.asks = Asks(self.store, self.feed)
+        self._runs: dict[str, Run] = {}
+        self._histories: dict[str, History] = {}
+        self._idle_since: dict[str, float] = {}
+        self._notices: dict[str, set[str]] = {}
+        self._unsettled: dict[str, Run] = {}
+        self._held: dict[str, anyio.Event] = {}
+        self._slots: WeakValueDictionary[str, anyio.Semaphore] = WeakValueDictionary()
+        self._closing = False
+        services.changes.on_change(self._announce_changes)
+
+    @property
+    def running(self) -> int:
+        return len(self._runs)
+
+    def busy(self) -> bool:
+        return bool(self._runs) or any(source.busy() for source in self.services.sources)
+
+    def wake(self, session_id: str, caller: Caller, input_id: str | None = None, turn: Turn | None = None) -> Run:
+        """Makes sure that the session is running."""
+        self.services.models.remember(caller.env)
+        if run := self._runs.get(session_id):
+            run.caller, run.advanced = caller, True
+        else:
+            run = self._start(session_id, caller, turn or Turn())
+        if input_id:
+            run.wanted.add(input_id)
+        return run
+
+    def resume(self, session_id: str, caller: Caller) -> Run | None:
+        """Joins the run, or starts one if input waits or the last turn is unfinished."""
+        self.store.session(session_id)
+        self._settle_late(session_id)
+        if session_id in self._runs or self.store.inbox(session_id):
+            return self.wake(session_id, caller)
+        if not (turn := self._unfinished_turn(session_id)):
+            return None
+        self.tell_model(session_id, "Your work was cut short. Go on with it, checking first what has taken effect.")
+        return self.wake(session_id, caller, turn=turn)
+
+    def interrupt_tree(self, session_id: str) -> list[Run]:
+        runs = [run for key in (session_id, *self.store.descendants(session_id)) if (run := self._runs.get(key))]
+        for run in runs:
+            run.interrupt()
+        return runs
+
+    async def interrupt(self, session_id: str) -> None:
+        self.store.session(session_id)
+        for run in self.interrupt_tree(session_id):
+            await run.over.wait()
+
+    @asynccontextmanager
+    async def stopped(self, session_id: str) -> AsyncIterator[None]:
+        """Interrupts a session and its children, and holds new runs back, so that its history can be changed."""
+        while held := self._held.get(session_id):
+            await held.wait()
+        self.store.session(session_id)
+        family = [session_id, *self.store.descendants(session_id)]
+        while runs := self.interrupt_tree(session_id):
+            await runs[0].over.wait()
+        released = anyio.Event()
+        self._held.update(dict.fromkeys(family, released))
+        try:
+            for key in family:
+                self._settle_late(key)
+            yield
+        finally:
+            for key in family:
+                self._held.pop(key, None)
+                self._forget(key)
+            released.set()
+
+    async def result_of(self, run: Run) -> RunResult:
+        await run.over.wait()
+        assert run.result
+        return run.result
+
+    async def wait(self, session_id: str, input_id: str | None = None) -> RunResult:
+        self.store.session(session_id)
+        while run := self._runs.get(session_id):
+            if input_id is None:
+                await run.over.wait()
+            elif (state := self.input(session_id, input_id)).turn or state.status == "withdrawn":
+                break
+            else:
+                await TurnWatch(self.feed, session_id).wait(run.over)
+        if input_id is not None:
+            state = self.input(session_id, input_id)
+            if state.status == "withdrawn":
+                raise AgentlsError("input.withdrawn", "That input was withdrawn, so it has no turn.")
+            if state.turn:
+                return RunResult.model_validate(dict(state.turn))
+        return await self.result_of(self._unsettled[session_id]) if session_id in self._unsettled else self.store.last_run(session_id)
+
+    def input(self, session_id: str, input_id: str) -> InputState:
+        self.store.session(session_id)
+        if not (state := self.store.input(session_id, input_id)):
+            raise AgentlsError("input.not-found", f"The session has no input {input_id[:80]!r}.")
+        return state
+
+    def tell_model(self, session_id: str, text: str) -> None:
+        """Puts a note before the model's next request, without causing one."""
+        self.feed.log(session_id, NoteAdded(id=new_id("note"), text=text))
+
+    def notice(self, session_id: str, message: str) -> None:
+        """Tells the user, unless they were told lately."""
+        told = self._notices.setdefault(session_id, set())
+        if message not in told:
+            told.add(message)
+            self.feed.log(session_id, Notice(message=message))
+
+    def lineage(self, session: Session) -> list[Session]:
+        """The session, its parent, and so on up to the root."""
+        return [session, *self.lineage(self.store.session(session.parent_id))] if session.parent_id else [session]
+
+    def policy(self, session: Session, *, agent: AgentSettings | None = None) -> Policy:
+        workspace, lineage = Path(session.workspace), self.lineage(session)
+        settings = self.services.config.load(workspace)
+        agent = agent or find_agent(settings, session.agent)
+        granted = self.store.saved_rules(session.workspace)
+        granted += [rule for each in lineage if (run := self._runs.get(each.id)) for rule in run.turn.allow]
+        return Policy(
+            workspace=workspace,
+            locations=self.services.locations,
+            mode=lineage[-1].mode,
+            rules=[settings.permissions, agent.permissions, Rules.model_construct(allow=granted)],
+            read_only=bool(agent.read_only),
+            parent=self.policy(lineage[1]) if session.parent_id else None,
+        )
+
+    def history(self, session_id: str, model: Model) -> History:
+        history = self._histories.get(session_id)
+        if not history or history.model != model:
+            history = self._histories[session_id] = History(self.store, session_id, model)
+        return history
+
+    def request_slots(self, root_id: str, settings: Settings) -> anyio.Semaphore:
+        return self._slots.setdefault(root_id, anyio.Semaphore(settings.limits.parallel_requests, fast_acquire=True))
+
+    def start_soon(self, function: Callable[..., Awaitable[None]], *args: Any) -> None:
+        """Starts work that belongs to the daemon. Its failure is logged, and harms nothing else."""
+
+        async def guarded() -> None:
+            try:
+                await function(*args)
+            except Exception:
+                logger.exception("Background work failed")
+
+        self.services.tasks.start_soon(guarded)
+
+    def tidy(self) -> None:
+        """Called now and then."""
+        for session_id, since in list(self._idle_since.items()):
+            if time.monotonic() - since > WARM_SECONDS:
+                self._forget(session_id)
+        for session_id in list(self._unsettled):
+            try:
+                self._settle_late(session_id)
+            except AgentlsError:
+                break  # the store still takes no writes
+
+    async def close(self) -> None:
+        self._closing = True
+        while runs := list(self._runs.values()):
+            for run in runs:
+                run.interrupt()
+            await runs[0].over.wait()
+
+    def _start(self, session_id: str, caller: Caller, turn: Turn) -> Run:
+        if self._closing:
+            raise AgentlsError("daemon.stopping", "The daemon is shutting down. The input is kept; resume afterwards.")
+        self._settle_late(session_id)
+        self.feed.log(session_id, RunStarted())
+        run = self._runs[session_id] = Run(self, session_id, caller, turn, self._held.get(session_id))
+        self._idle_since.pop(session_id, None)
+        self.start_soon(self._see_through, run)
+        return run
+
+    async def _see_through(self, run: Run) -> None:
+        session_id = run.session_id
+        try:
+            run.result = await run.work()
+        finally:
+            run.result = run.result or run.turn.result("interrupted", INTERRUPTED)
+            del self._runs[session_id]
+            self._unsettled[session_id] = run
+            self._idle_since[session_id] = time.monotonic()
+            for oldest in list(self._idle_since)[:-WARM_HISTORIES]:
+                self._forget(oldest)
+            run.over.set()  # its waiters go on only after what follows, which does not await
+            self._settle_late(session_id)
+        wanted = run.wanted.intersection(item.id for item in self.store.inbox(session_id))
+        if wanted and run.advanced and not self._closing:
+            self._start(session_id, run.caller, Turn()).wanted = wanted
+
+    def _settle_late(self, session_id: str) -> None:
+        """Logs the end of a run. While the store takes no writes, the run stays in `_unsettled`."""
+        if (run := self._unsettled.get(session_id)) and run.result:
+            if self.store.log.last_seq(session_id):  # else it was deleted while the run was held back
+                resumed = [item.id for item in run.turn.inputs]
+                settle_run(self.feed, self.store, session_id, run.result, resumed)
+            del self._unsettled[session_id]
+
+    def _unfinished_turn(self, session_id: str) -> Turn | None:
+        last = self.store.messages.last_spoken(session_id)
+        prompt_id = self.store.messages.last_prompt_id(session_id, synthetic=True)
+        state = self.store.input(session_id, prompt_id) if prompt_id else None
+        if state and state.turn:
+            inputs = [self.input(session_id, input_id).input for input_id in state.turn.input_ids]
+            return None if state.turn.outcome == "completed" else Turn(inputs, resumed=True)
+        # A fork has the messages but not the inputs.
+        return Turn(resumed=True) if last and (isinstance(last, UserMessage) or last.finish != "stop") else None
+
+    def _forget(self, session_id: str) -> None:
+        for kept in (self._histories, self._idle_since, self._notices):
+            kept.pop(session_id, None)
+
+    def _announce_changes(self, root_id: str, paths: Sequence[Any]) -> None:
+        self.feed.log(root_id, ChangesUpdated(paths=[str(path) for path in paths]))

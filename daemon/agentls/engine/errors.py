@@ -1,0 +1,24 @@
+"""Whatever was raised, as an error that can be logged and shown."""
+
+import logging
+
+import anyio
+
+from agentls_protocol.base import Error
+from agentls_protocol.errors import AgentlsError
+
+logger = logging.getLogger(__name__)
+
+INTERRUPTED = Error(type="aborted", message="The run was interrupted.")
+CRASHED = Error(type="aborted", message="The daemon stopped unexpectedly.")
+
+
+def describe(error: BaseException) -> Error:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, AgentlsError):
+        return Error.of(error)
+    if isinstance(error, anyio.get_cancelled_exc_class()):
+        return INTERRUPTED
+    logger.error("Unexpected failure", exc_info=error)
+    return Error(type="unknown", message=f"A bug in agentls ({type(error).__name__}). Its log has the details.")

@@ -1,0 +1,69 @@
+"""A whole session as one document."""
+
+import json
+import re
+from collections.abc import Iterator
+
+from agentls.store.store import Store
+from agentls_protocol.events import NoteAdded
+from agentls_protocol.messages import AssistantMessage, CompactionMessage, TextPart, ToolPart, UserMessage
+from agentls_protocol.sessions import Session
+
+Listed = UserMessage | AssistantMessage | CompactionMessage
+
+
+def load(store: Store, session_id: str) -> tuple[Session, list[Listed]]:
+    session = store.session(session_id)
+    return session, [record for _, record in store.messages.between(session_id) if not isinstance(record, NoteAdded)]
+
+
+def as_json(session: Session, messages: list[Listed]) -> str:
+    document = {"session": session.model_dump(), "messages": [message.model_dump() for message in messages]}
+    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def as_markdown(session: Session, messages: list[Listed]) -> str:
+    facts = [session.id, session.workspace, session.model, session.cost is not None and f"${session.cost:.4f}"]
+    blocks = [f"# {session.title or 'Untitled session'}", " · ".join(fact for fact in facts if fact)]
+    speaker = ""
+    for message in messages:
+        if (heading := _heading(message)) != speaker or not isinstance(message, AssistantMessage):
+            blocks.append(f"## {heading}")
+        speaker = heading
+        blocks += _body(message)
+    return "\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _heading(message: Listed) -> str:
+    if isinstance(message, UserMessage):
+        return "agentls" if message.synthetic else "User"
+    return f"Agent ({message.agent}, {message.model})" if isinstance(message, AssistantMessage) else "Summary"
+
+
+def _body(message: Listed) -> Iterator[str]:
+    if isinstance(message, UserMessage):
+        yield message.text
+        yield from (f"Attached: {attached.name}" for attached in message.attachments)
+        return
+    if isinstance(message, CompactionMessage):
+        yield message.summary
+    else:
+        for part in message.parts:
+            if isinstance(part, ToolPart):
+                yield from _tool(part)
+            elif isinstance(part, TextPart):
+                yield part.text if part.type == "text" else "\n".join(f"> {line}" for line in part.text.splitlines())
+    if message.error:
+        yield f"**Failed ({message.error.type}):** {message.error.message}"
+
+
+def _tool(part: ToolPart) -> Iterator[str]:
+    yield f"**{part.name}** ({part.status})"
+    yield _fenced(part.raw_input or json.dumps(part.input, ensure_ascii=False), "json")
+    yield from (_fenced(diff.diff, "diff") for diff in (part.details and part.details.diffs) or ())
+    yield from (_fenced(text, "text") for text in (part.error and part.error.message, part.output) if text)
+
+
+def _fenced(text: str, language: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -1,0 +1,148 @@
+"""The model's view of a session, kept encoded between steps.
+
+It is only ever built from the store, so a request after a restart starts with the same bytes as the one before it.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from agentls.engine import entries, instructions
+from agentls.providers.catalogue import Model
+from agentls.providers.transcript import Transcript
+from agentls.providers.types import AssistantEntry, Entry, Preamble, UserEntry
+from agentls.store.messages import Record
+from agentls.store.store import Store
+from agentls_protocol import _json
+from agentls_protocol.events import NoteAdded
+from agentls_protocol.messages import AssistantMessage, CompactionMessage, ToolPart, UserMessage
+from agentls_protocol.sessions import ContextUsage
+
+_FIRST_PROMPT_TOKENS = 4000
+
+
+class History:
+    def __init__(self, store: Store, session_id: str, model: Model) -> None:
+        self._store = store
+        self._session_id = session_id
+        self.model = model
+        self._stale_through = 0
+        self._load()
+
+    def catch_up(self) -> None:
+        new = list(self._store.messages.between(self._session_id, self._cursor))
+        if any(isinstance(record, NoteAdded) and record.epoch for _, record in new):
+            self._load()
+        else:
+            for seq, record in new:
+                self._add(seq, record)
+
+    def drop_provider_state(self) -> None:
+        """The provider no longer accepts what it signed so far."""
+        self._stale_through = self._cursor
+        self._load()
+
+    def usage(self, preamble: Preamble) -> ContextUsage:
+        schemas = _json.dumps([(tool.name, tool.description, tool.schema) for tool in preamble.tools]).decode()
+        parts = {**self._size, "system": entries.tokens_in(preamble.system), "tool_schemas": entries.tokens_in(schemas)}
+        total = self.counted() or sum(parts.values())
+        return ContextUsage(**parts, total=total, window=self.model.context)
+
+    def counted(self) -> int | None:
+        """The provider's last count plus an estimate of what came since; None if it gave none for this context."""
+        return self._reported and self._reported + self.size - self._size_when_reported
+
+    @property
+    def size(self) -> int:
+        return self._size.total()
+
+    @property
+    def legible_size(self) -> int:
+        """Without images and provider state, which providers count in ways of their own."""
+        return self.size - self._size["images"] - self._size["provider_state"]
+
+    def conversation(self) -> Iterator[tuple[Record, Entry]]:
+        """What has been said since the last summary, without the changes of instructions."""
+        for _, record in self._records():
+            if not (isinstance(record, NoteAdded) and record.instructions) and (entry := self._entry(record)):
+                yield record, entry
+
+    def fetch(self, blob: str) -> bytes:
+        return self._store.blobs.get(self._session_id, blob) or b""
+
+    def _load(self) -> None:
+        self.transcript = Transcript(self.model)
+        self.compaction = self._store.messages.last_compaction(self._session_id, "completed")
+        self.block = ""
+        """The instructions as the epoch began with them."""
+        self.instructions: dict[str, str] = {}
+        """The blob of each instruction's latest value. Empty until the first epoch."""
+        self.tools: list[str] = []
+        self.seen: dict[str, str] = {}
+        self.visited: set[str] = set()
+        self._size: Counter[str] = Counter()
+        self._reported: int | None = None
+        self._size_when_reported = 0
+        self._cursor = 0
+        records = list(self._records())
+        self._epoch = max((seq for seq, record in records if isinstance(record, NoteAdded) and record.epoch), default=0)
+        if self.compaction:
+            self._open_with_summary(self.compaction, [record.id for _, record in records])
+        for seq, record in records:
+            self._add(seq, record)
+
+    def _records(self) -> Iterator[tuple[int, Record]]:
+        start = self.compaction and (self.compaction.keep_from or self.compaction.id)
+        after = self._store.messages.find(self._session_id, start)[0] - 1 if start else 0
+        return self._store.messages.between(self._session_id, after)
+
+    def _open_with_summary(self, compaction: CompactionMessage, kept: list[str]) -> None:
+        first = self._store.messages.first_prompt(self._session_id)
+        if first and first.id not in kept:
+            tokens = min(_FIRST_PROMPT_TOKENS, (self.model.context or 2**31) // 10)
+            text = entries.user_entry(first, self.fetch).text
+            self._append(UserEntry(entries.clip(text, tokens * entries.CHARACTERS_PER_TOKEN)))
+        self._append(entries.note_entry(f"Earlier parts of this conversation were summarised:\n\n{compaction.summary}"))
+
+    def _add(self, seq: int, record: Record) -> None:
+        self._cursor = seq
+        if isinstance(record, NoteAdded) and record.instructions is not None:
+            if seq >= self._epoch:
+                self._instruct(record.instructions, epoch=record.epoch)
+        if isinstance(record, NoteAdded) and record.tools is not None:
+            self.tools = record.tools
+        if not (entry := self._entry(record)):
+            return
+        if isinstance(entry, AssistantEntry) and seq <= self._stale_through:
+            entry = replace(entry, model="")  # state goes back only to the model that made it
+        self._append(entry)
+        if isinstance(record, AssistantMessage):
+            self._learn(record, counts=seq > self._epoch, results=entries.estimate(entry)["tool_results"])
+
+    def _entry(self, record: Record) -> Entry | None:
+        if isinstance(record, UserMessage):
+            return entries.user_entry(record, self.fetch)
+        if isinstance(record, AssistantMessage) and record.finish and record.parts:
+            return entries.assistant_entry(record, self.fetch)
+        return entries.note_entry(record.text) if isinstance(record, NoteAdded) and record.text else None
+
+    def _instruct(self, blobs: dict[str, str | None], *, epoch: bool) -> None:
+        values = {key: None if blob is None else self.fetch(blob).decode() for key, blob in blobs.items()}
+        self.instructions = {key: blob for key, blob in (self.instructions | blobs).items() if blob}
+        if epoch:
+            self.block = "\n\n".join(instructions.render(key, value or "") for key, value in values.items())
+        else:
+            self._append(entries.note_entry("\n\n".join(instructions.render_change(*item) for item in values.items())))
+
+    def _learn(self, message: AssistantMessage, *, counts: bool, results: int) -> None:
+        if counts and message.context_tokens:
+            self._reported, self._size_when_reported = message.context_tokens, self.size - results
+        for part in message.parts:
+            if isinstance(part, ToolPart) and part.details and part.details.seen:
+                self.seen |= part.details.seen
+                self.visited.update(map(os.path.dirname, part.details.seen))
+
+    def _append(self, entry: Entry) -> None:
+        self.transcript.append(entry)
+        self._size.update(entries.estimate(entry))

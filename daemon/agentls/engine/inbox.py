@@ -1,0 +1,148 @@
+"""The durable inbox: admitting input, and the order in which it joins the conversation."""
+
+from itertools import takewhile
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from agentls.engine.caller import Caller
+from agentls.engine.feed import Feed
+from agentls.engine.ids import new_id
+from agentls.permissions.policy import check_rule
+from agentls.store.blobs import digest
+from agentls.store.log import now
+from agentls.store.store import Store
+from agentls.tools.attachments import resolve_attachments
+from agentls.tools.commands import expand_command
+from agentls.tools.schemas import Schema
+from agentls_protocol import _json
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import EventData, InputAdmitted, InputPromoted, InputWithdrawn, SessionUpdated
+from agentls_protocol.messages import Attached, UserMessage
+from agentls_protocol.sessions import Input, PromptParams
+
+if TYPE_CHECKING:
+    from agentls.engine.engine import Engine
+
+MAX_PROMPT = 4 * 2**20
+MAX_ATTACHMENTS = 50
+MAX_WAITING = 1000
+_TITLE_LENGTH = 60
+
+
+async def prompt(engine: "Engine", params: PromptParams, caller: Caller) -> str:
+    store, session_id, input_id = engine.store, params.session_id, params.id or new_id("msg")
+    content = digest(_json.dumps(params.model_dump(exclude={"id", "run"}, exclude_defaults=True)))
+    if not _is_admitted(store, session_id, input_id, content):
+        item, attachments = await _read(engine, params, input_id, caller)
+        if not _is_admitted(store, session_id, input_id, content):  # a retry may have overtaken us meanwhile
+            _admit(engine, session_id, item, content, attachments)
+    if params.run and (state := store.input(session_id, input_id)) and state.status == "waiting":
+        engine.wake(session_id, caller, input_id)
+    await store.db.sync()  # the run need not wait for the disk, but the acknowledgement must
+    return input_id
+
+
+def notify(engine: "Engine", session_id: str, text: str, caller: Caller, *, wake: bool = True) -> None:
+    """Admits synthetic input, unless the session has been deleted."""
+    if engine.store.log.last_seq(session_id):
+        item = Input(id=new_id("msg"), text=text, synthetic=True)
+        engine.feed.log(session_id, InputAdmitted(input=item))
+        if wake:
+            engine.wake(session_id, caller, item.id)
+
+
+def request_compaction(engine: "Engine", session_id: str, caller: Caller) -> str:
+    engine.store.session(session_id)
+    if running := next((item for item in engine.store.unanswered(session_id) if item.kind == "compaction"), None):
+        return running.id
+    item = next((item for item in engine.store.inbox(session_id) if item.kind == "compaction"), None)
+    if not item:
+        item = Input(id=new_id("msg"), kind="compaction")
+        engine.feed.log(session_id, InputAdmitted(input=item))
+    engine.wake(session_id, caller, item.id)
+    return item.id
+
+
+def withdraw(engine: "Engine", session_id: str, input_id: str) -> None:
+    state = engine.input(session_id, input_id)
+    if state.status == "waiting":
+        engine.feed.log(session_id, InputWithdrawn(input_id=input_id))
+    elif state.status != "withdrawn":
+        raise AgentlsError("input.taken", "That input has already joined the conversation. Interrupt or rewind instead.")
+
+
+def promote(feed: Feed, store: Store, session_id: str, *, starting: bool) -> list[Input]:
+    due = _due(store.inbox(session_id), starting=starting)
+    if due:
+        fields = {"id", "text", "expanded", "focus", "attachments", "synthetic"}
+        messages = [UserMessage(time=now(), **item.model_dump(include=fields)) for item in due]
+        feed.log(session_id, *(InputPromoted(message=message) for message in messages))
+    return due
+
+
+def due_compaction(store: Store, session_id: str, *, starting: bool) -> Input | None:
+    waiting = store.inbox(session_id)
+    return None if _due(waiting, starting=starting) else next((i for i in waiting if i.kind == "compaction"), None)
+
+
+def title_of(text: str) -> str:
+    line = " ".join(text.strip()[:1000].partition("\n")[0].split())
+    return line if len(line) <= _TITLE_LENGTH else line[:_TITLE_LENGTH].rsplit(" ", 1)[0] + "…"
+
+
+def _due(waiting: list[Input], *, starting: bool) -> list[Input]:
+    """All steers; failing those, one queued prompt if a turn is starting. Nothing passes a compaction."""
+    eligible = list(takewhile(lambda item: item.kind == "prompt", waiting))
+    return [item for item in eligible if item.delivery == "steer"] or (eligible[:1] if starting else [])
+
+
+def _is_admitted(store: Store, session_id: str, input_id: str, content: str) -> bool:
+    state = store.input(session_id, input_id)
+    if state.digest != content if state else store.messages.exists(session_id, input_id):
+        raise AgentlsError("input.conflict", f"The id {input_id!r} was used for something else. Choose a new one.")
+    return state is not None
+
+
+async def _read(
+    engine: "Engine", params: PromptParams, input_id: str, caller: Caller
+) -> tuple[Input, list[tuple[str, str, bytes]]]:
+    session, services = engine.store.session(params.session_id), engine.services
+    workspace = Path(session.workspace)
+    if len(params.text.encode()) > MAX_PROMPT or len(params.attachments) > MAX_ATTACHMENTS:
+        limits = f"{MAX_PROMPT // 2**20} MiB of text and {MAX_ATTACHMENTS} attachments"
+        raise AgentlsError("input.too-large", f"A prompt may have {limits} at most. Name a file to read instead.")
+    if not (params.text.strip() or params.attachments):
+        raise AgentlsError("input.empty", "The prompt is empty. Say what to do.")
+    for rule in params.allow:
+        check_rule(rule)
+    if params.output_schema is not None:
+        await Schema.of(params.output_schema)
+    attachments = []
+    if params.attachments:
+        attachments = await resolve_attachments(
+            services, params.attachments, workspace=workspace, client_id=caller.id, policy=engine.policy(session)
+        )
+    item = Input(
+        id=input_id,
+        text=params.text,
+        expanded=await expand_command(services, workspace, caller.env, params.text),
+        focus=services.files.focus(caller.id, workspace),
+        delivery=params.delivery,
+        output_schema=params.output_schema,
+        allow=params.allow,
+    )
+    return item, attachments
+
+
+def _admit(engine: "Engine", session_id: str, item: Input, content: str, attachments: list[tuple[str, str, bytes]]) -> None:
+    session = engine.store.session(session_id)
+    if len(engine.store.inbox(session_id)) >= MAX_WAITING:
+        raise AgentlsError("input.too-many", f"{MAX_WAITING} inputs are waiting already. Run or withdraw some.")
+    item.attachments = [
+        Attached(name=name, media_type=media_type, blob=engine.store.blobs.put(session_id, data))
+        for name, media_type, data in attachments
+    ]
+    events: list[EventData] = [InputAdmitted(input=item, digest=content)]
+    if not session.title and (title := title_of(item.text)):
+        events.append(SessionUpdated(title=title))
+    engine.feed.log(session_id, *events)

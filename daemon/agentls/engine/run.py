@@ -1,0 +1,105 @@
+"""The turn loop."""
+
+from typing import TYPE_CHECKING
+
+import anyio
+
+from agentls.engine import compaction, inbox
+from agentls.engine.caller import Caller
+from agentls.engine.errors import INTERRUPTED, describe
+from agentls.engine.setup import Setup, prepare
+from agentls.engine.step import take_step
+from agentls.engine.turn import GoOn, Turn
+from agentls.tools import hooks
+from agentls.tools.schemas import Schema
+from agentls_protocol.events import TurnEnded
+from agentls_protocol.sessions import RunResult
+
+if TYPE_CHECKING:
+    from agentls.engine.engine import Engine
+
+MAX_HOOK_OBJECTIONS = 3
+
+
+class Run:
+    """One stretch of work on a session: turn after turn, until the inbox is empty or something stops it."""
+
+    def __init__(self, engine: "Engine", session_id: str, caller: Caller, turn: Turn, held: anyio.Event | None = None) -> None:
+        self.engine = engine
+        self.session_id = session_id
+        self.caller = caller
+        self.turn = turn
+        self.wanted: set[str] = set()
+        """Inputs that woke the session. If this run stops short of them, they get another."""
+        self.advanced = False
+        """It took input, or was woken again: another run would not just fail on the same thing."""
+        self.result: RunResult | None = None
+        self.over = anyio.Event()
+        self._held = held
+        self._scope = anyio.CancelScope()
+
+    def interrupt(self) -> None:
+        self.wanted.clear()
+        self._scope.cancel()
+
+    async def work(self) -> RunResult:
+        result = self.turn.result("completed")
+        try:
+            with self._scope:
+                if self._held:
+                    await self._held.wait()
+                while self.turn.begun or self.engine.store.inbox(self.session_id):
+                    if compacted := await self._compact_on_request():
+                        result = compacted
+                    elif ended := await self._take_turn():
+                        result = ended
+                        if result.outcome != "completed":
+                            break
+                return result
+        except Exception as error:
+            return self.turn.result("failed", describe(error))
+        return self.turn.result("interrupted", INTERRUPTED)
+
+    async def _take_turn(self) -> RunResult | None:
+        """Returns None if there turned out to be nothing to do."""
+        turn = self.turn
+        while True:
+            setup = await prepare(self)  # if this fails, waiting input stays in the inbox
+            if setup.over_budget():
+                return turn.result("cost-limit")
+            await self._promote()
+            if not turn.begun:
+                return None
+            await compaction.make_room(setup)
+            verdict = turn.after(await take_step(setup))
+            if isinstance(verdict, RunResult) and verdict.outcome == "completed":
+                verdict = await self._objection(setup) or verdict
+            if isinstance(verdict, RunResult):
+                break
+            if verdict.note:
+                self.engine.tell_model(self.session_id, verdict.note)
+            await self._compact_on_request()
+        if verdict.outcome == "completed":  # any other ends the run, whose settlement ends the turn
+            input_ids = [item.id for item in turn.inputs]
+            self.engine.feed.log(self.session_id, TurnEnded(input_ids=input_ids, **dict(verdict)))
+            self.turn = Turn()
+        return verdict
+
+    async def _promote(self) -> None:
+        promoted = inbox.promote(self.engine.feed, self.engine.store, self.session_id, starting=not self.turn.begun)
+        self.advanced |= bool(promoted)
+        self.turn.take(promoted)
+        schemas = [item.output_schema for item in self.turn.inputs if item.output_schema is not None]
+        if schemas and not (self.turn.schema and self.turn.schema.schema is schemas[-1]):
+            self.turn.schema = await Schema.of(schemas[-1])
+
+    async def _compact_on_request(self) -> RunResult | None:
+        request = inbox.due_compaction(self.engine.store, self.session_id, starting=not self.turn.begun)
+        return request and await compaction.on_request(self, request.id)
+
+    async def _objection(self, setup: Setup) -> GoOn | None:
+        reason = await hooks.turn_end(setup.scope, self.turn.text)
+        if not (reason and self.turn.spend("objections", MAX_HOOK_OBJECTIONS)):
+            return None
+        self.turn.submitted.clear()
+        return GoOn(reason)

@@ -1,0 +1,102 @@
+"""What a turn has come to, and whether it goes on. Every way of going on unasked is bounded here."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentls.tools.schemas import Schema
+from agentls_protocol.base import Error
+from agentls_protocol.messages import Finish
+from agentls_protocol.sessions import Input, Outcome, RunResult
+
+MAX_CONTINUATIONS = 2
+MAX_REMINDERS = 2
+MAX_INVALID_RESULTS = 5
+MAX_REPEATS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class StepResult:
+    finish: Finish
+    text: str
+    error: Error | None = None
+    called: bool = False
+    """It called local tools, whose results the model has yet to see."""
+    signature: frozenset[bytes] = frozenset()
+    """Its calls with their results, except those that wait."""
+    last: bool = False
+    """It was the last step that the agent is allowed."""
+
+
+@dataclass(frozen=True, slots=True)
+class GoOn:
+    note: str = ""
+
+
+@dataclass
+class Turn:
+    inputs: list[Input] = field(default_factory=list)
+    resumed: bool = False
+    steps: int = 0
+    text: str = ""
+    schema: Schema | None = None
+    submitted: list[Any] = field(default_factory=list)
+    """Empty, or the result, which may be null."""
+    spent: Counter[str] = field(default_factory=Counter)
+    _cut_text: str = ""
+    _signature: frozenset[bytes] = frozenset()
+
+    @property
+    def begun(self) -> bool:
+        return self.resumed or bool(self.inputs)
+
+    @property
+    def allow(self) -> list[str]:
+        return [rule for item in self.inputs for rule in item.allow]
+
+    def take(self, inputs: list[Input]) -> None:
+        """New input gives the turn a fresh allowance of everything."""
+        if inputs:
+            self.inputs += inputs
+            self.steps, self._cut_text, self._signature = 0, "", frozenset()
+            self.spent.clear()
+
+    def spend(self, what: str, allowance: int) -> bool:
+        self.spent[what] += 1
+        return self.spent[what] <= allowance
+
+    def result(self, outcome: Outcome, error: Error | None = None) -> RunResult:
+        output = self.submitted[0] if self.submitted and outcome == "completed" else None
+        return RunResult(outcome=outcome, text=self.text, output=output, error=error)
+
+    def after(self, step: StepResult) -> RunResult | GoOn:
+        self.text = (self._cut_text + step.text) or self.text
+        self._cut_text = self.text if step.finish == "length" and step.text else ""
+        if step.error:
+            return self.result("failed", step.error)
+        if self.submitted:
+            return self.result("completed")
+        if step.last:
+            return self.result("step-limit")
+        if step.finish == "length":
+            if self.spend("continuations", MAX_CONTINUATIONS):
+                return GoOn("Your reply was cut off at the output limit. Go on from exactly there, in smaller pieces.")
+            return self._failed("provider.invalid-output", "The model's reply kept being cut off at its output limit.")
+        del self.spent["continuations"]
+        if self.spent["invalid results"] >= MAX_INVALID_RESULTS:
+            return self._failed("output.invalid", "The model kept submitting results that do not fit the schema.")
+        if step.called:
+            return self.result("no-progress") if self._is_stuck(step.signature) else GoOn()
+        if not self.schema:
+            return self.result("completed")
+        if self.spend("reminders", MAX_REMINDERS):
+            return GoOn("You have not handed in a result. Call the submit tool with it now.")
+        return self._failed("output.missing", "The model stopped without submitting a result.")
+
+    def _is_stuck(self, signature: frozenset[bytes]) -> bool:
+        self.spent["repeats"] = self.spent["repeats"] + 1 if signature and signature == self._signature else 1
+        self._signature = signature
+        return self.spent["repeats"] >= MAX_REPEATS
+
+    def _failed(self, kind: str, message: str) -> RunResult:
+        return self.result("failed", Error(type=kind, message=message))

@@ -1,0 +1,90 @@
+"""Giving a session work, and stopping it."""
+
+from agentls.engine import inbox, sessions
+from agentls.server.client import Client
+from agentls.server.dispatch import handles
+from agentls_protocol import methods
+from agentls_protocol.base import Empty, Items, SessionParams
+from agentls_protocol.editor import RegisterParams
+from agentls_protocol.events import ContextRemoved
+from agentls_protocol.sessions import (
+    Admitted,
+    ContextEntry,
+    ContextKeyParams,
+    ContextPutParams,
+    Input,
+    InputParams,
+    PromptParams,
+    RunResult,
+    WaitParams,
+)
+
+
+@handles(methods.SESSION_PROMPT)
+async def prompt(client: Client, params: PromptParams) -> Admitted:
+    if params.allow:
+        client.require("full", "Granting permissions with `allow`")
+    return Admitted(id=await inbox.prompt(client.engine, params, client.caller))
+
+
+@handles(methods.SESSION_WAIT)
+async def wait(client: Client, params: WaitParams) -> RunResult:
+    return await client.engine.wait(params.session_id, params.input_id)
+
+
+@handles(methods.SESSION_RESUME)
+async def resume(client: Client, params: SessionParams) -> RunResult:
+    run = client.engine.resume(params.session_id, client.caller)
+    return await (client.engine.result_of(run) if run else client.engine.wait(params.session_id))
+
+
+@handles(methods.SESSION_INTERRUPT)
+async def interrupt(client: Client, params: SessionParams) -> Empty:
+    await client.engine.interrupt(params.session_id)
+    return Empty()
+
+
+@handles(methods.SESSION_COMPACT)
+async def compact(client: Client, params: SessionParams) -> Admitted:
+    return Admitted(id=inbox.request_compaction(client.engine, params.session_id, client.caller))
+
+
+@handles(methods.INPUT_LIST)
+async def list_inputs(client: Client, params: SessionParams) -> Items[Input]:
+    client.engine.store.session(params.session_id)
+    return Items[Input](items=client.engine.store.inbox(params.session_id))
+
+
+@handles(methods.INPUT_WITHDRAW)
+async def withdraw(client: Client, params: InputParams) -> Empty:
+    inbox.withdraw(client.engine, params.session_id, params.input_id)
+    return Empty()
+
+
+@handles(methods.CONTEXT_PUT)
+async def put_context(client: Client, params: ContextPutParams) -> Empty:
+    sessions.put_context(client.engine, params.session_id, params.key, params.value)
+    return Empty()
+
+
+@handles(methods.CONTEXT_LIST)
+async def list_context(client: Client, params: SessionParams) -> Items[ContextEntry]:
+    client.engine.store.session(params.session_id)
+    entries = client.engine.store.context(params.session_id)
+    return Items[ContextEntry](items=[ContextEntry(key=key, value=value) for key, value in entries.items()])
+
+
+@handles(methods.CONTEXT_REMOVE)
+async def remove_context(client: Client, params: ContextKeyParams) -> Empty:
+    client.engine.store.session(params.session_id)
+    if params.key in client.engine.store.context(params.session_id):
+        client.engine.feed.log(params.session_id, ContextRemoved(key=params.key))
+    return Empty()
+
+
+@handles(methods.TOOL_REGISTER)
+async def register(client: Client, params: RegisterParams) -> Empty:
+    if params.session_id is not None:
+        client.engine.store.session(params.session_id)
+    await client.daemon.client_tools.register(client.id, client.connection, params.tools, params.session_id)
+    return Empty()

@@ -1,0 +1,109 @@
+"""Sessions and their history."""
+
+import base64
+
+import anyio.to_thread
+
+from agentls.engine import export, sessions
+from agentls.engine.sessions import workspace_path
+from agentls.server.client import Client
+from agentls.server.dispatch import handles
+from agentls_protocol import methods
+from agentls_protocol.base import Empty, Items, Page, SessionParams, WorkspaceParams
+from agentls_protocol.changes import Reverted
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.messages import Artifact, Blob, BlobParams, MessagePage, MessagesParams
+from agentls_protocol.sessions import (
+    ContextUsage,
+    CreateParams,
+    Defaults,
+    Exported,
+    ExportParams,
+    ForkParams,
+    ListParams,
+    RewindParams,
+    Session,
+    UpdateParams,
+)
+
+
+@handles(methods.SESSION_CREATE)
+async def create(client: Client, params: CreateParams) -> Session:
+    if params.mode not in (None, "ask"):
+        client.require("full", "Choosing a mode other than `ask`")
+    return await sessions.create(client.engine, params, client.caller)
+
+
+@handles(methods.SESSION_DEFAULTS)
+async def defaults(client: Client, params: WorkspaceParams) -> Defaults:
+    return sessions.defaults(client.engine, params.workspace and workspace_path(params.workspace), client.caller)
+
+
+@handles(methods.SESSION_GET)
+async def get(client: Client, params: SessionParams) -> Session:
+    return client.engine.store.session(params.session_id)
+
+
+@handles(methods.SESSION_UPDATE)
+async def update(client: Client, params: UpdateParams) -> Session:
+    if params.mode not in (None, "ask") or params.workspace is not None or params.agent is not None:
+        client.require("full", "Changing a session's agent, mode or workspace")
+    return await sessions.update(client.engine, params, client.caller)
+
+
+@handles(methods.SESSION_DELETE)
+async def delete(client: Client, params: SessionParams) -> Empty:
+    await sessions.delete(client.engine, params.session_id)
+    return Empty()
+
+
+@handles(methods.SESSION_LIST)
+async def list_sessions(client: Client, params: ListParams) -> Page[Session]:
+    if params.workspace is not None:
+        params.workspace = workspace_path(params.workspace, must_exist=False)
+    items, cursor = client.engine.store.sessions(params)
+    return Page[Session](items=items, next_cursor=cursor)
+
+
+@handles(methods.SESSION_MESSAGES)
+async def messages(client: Client, params: MessagesParams) -> MessagePage:
+    store, session_id = client.engine.store, params.session_id
+    store.session(session_id)
+    items, cursor = store.messages.page(session_id, params.cursor, params.limit, newest_first=params.order == "desc")
+    return MessagePage.model_construct(items=items, next_cursor=cursor, seq=store.log.last_seq(session_id))
+
+
+@handles(methods.SESSION_FORK)
+async def fork(client: Client, params: ForkParams) -> Session:
+    return sessions.fork(client.engine, params.session_id, params.message_id)
+
+
+@handles(methods.SESSION_REWIND)
+async def rewind(client: Client, params: RewindParams) -> Reverted:
+    with anyio.CancelScope(shield=True):  # files and conversation go back together, even if the client leaves
+        return await sessions.rewind(client.engine, params, client.caller)
+
+
+@handles(methods.SESSION_EXPORT)
+async def export_session(client: Client, params: ExportParams) -> Exported:
+    render = export.as_json if params.format == "json" else export.as_markdown
+    return Exported(text=await anyio.to_thread.run_sync(render, *export.load(client.engine.store, params.session_id)))
+
+
+@handles(methods.SESSION_USAGE)
+async def usage(client: Client, params: SessionParams) -> ContextUsage:
+    return await sessions.usage(client.engine, params.session_id, client.caller)
+
+
+@handles(methods.ARTIFACT_LIST)
+async def artifacts(client: Client, params: SessionParams) -> Items[Artifact]:
+    client.engine.store.session(params.session_id)
+    return Items[Artifact](items=client.engine.store.artifacts(params.session_id))
+
+
+@handles(methods.BLOB_GET)
+async def blob(client: Client, params: BlobParams) -> Blob:
+    client.engine.store.session(params.session_id)
+    if (data := client.engine.store.blobs.get(params.session_id, params.blob)) is None:
+        raise AgentlsError("blob.not-found", "The session has no such blob.")
+    return Blob(data=base64.b64encode(data).decode())
