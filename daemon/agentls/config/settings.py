@@ -28,6 +28,7 @@ class AgentSettings(Section):
     permissions: Rules = Field(default_factory=Rules)
     steps: int | None = Field(default=None, ge=1)
     read_only: bool | None = None
+    skills: list[str] | None = None
 
 
 class Limits(Section):
@@ -39,6 +40,8 @@ class Limits(Section):
     fan_out: int = Field(default=8, ge=1)
     depth: int = Field(default=2, ge=0)
     children: int = Field(default=64, ge=0)
+    kernels: int = Field(default=8, ge=1)
+    """Kernels alive at once in the daemon. The longest idle one makes room."""
 
 
 class Settings(Section):

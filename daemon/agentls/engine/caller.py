@@ -8,3 +8,4 @@ class Caller:
 
     id: str | None
     env: Mapping[str, str] = field(repr=False)
+    may_consent: bool = True

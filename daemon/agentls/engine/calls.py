@@ -37,7 +37,7 @@ class Calls:
     def start(self, call: ToolCalled) -> None:
         """A call with effects waits for all before it, and all after it wait for it. The others run side by side."""
         tool, done = self._tools.get(call.name), anyio.Event()
-        if tool and (tool.effects or tool.ordered):
+        if _is_barrier(tool, call):
             after, self._barrier, self._since_barrier = self._barrier + self._since_barrier, [done], []
         else:
             after = self._barrier
@@ -47,7 +47,7 @@ class Calls:
     async def _settle(self, call: ToolCalled, tool: Tool | None, after: list[anyio.Event], done: anyio.Event) -> None:
         for earlier in after:
             await earlier.wait()
-        context = CallContext(self._setup, call, effects=bool(tool and tool.effects))
+        context = CallContext(self._setup, call, effects=_is_barrier(tool, call))
         outcome: ToolResult | Error
         try:
             async with self._slots:
@@ -59,7 +59,9 @@ class Calls:
             self._log(context, outcome)
         except Exception as error:
             failure = describe(error)
-            self.unstored = AgentlsError(failure.type, f"The result of {call.name} could not be stored. {failure.message}")
+            self.unstored = AgentlsError(
+                failure.type, f"The result of {call.name} could not be stored. {failure.message}"
+            )
             self._refused = True
         if context.stopped:
             self._setup.engine.interrupt_tree(self._setup.root.id)
@@ -74,9 +76,13 @@ class Calls:
         if self._refused:
             raise AgentlsError("aborted", "Not run, because a call before it was refused. Nothing changed.")
         if not tool:
-            raise AgentlsError("tool.unknown", f"There is no tool {call.name[:80]!r}. Use one of: {', '.join(self._tools)}.")
+            raise AgentlsError(
+                "tool.unknown", f"There is no tool {call.name[:80]!r}. Use one of: {', '.join(self._tools)}."
+            )
         if call.raw_input is not None:
-            raise AgentlsError("tool.invalid-input", f"The arguments are not a JSON object: {clip(call.raw_input, 300)}")
+            raise AgentlsError(
+                "tool.invalid-input", f"The arguments are not a JSON object: {clip(call.raw_input, 300)}"
+            )
         await hooks.before_tool(context.scope, call.name, call.input)
         result = await tool.run(context, call.input)
         if remark := await hooks.after_tool(context.scope, call.name, call.input, result.output):
@@ -88,7 +94,9 @@ class Calls:
         if isinstance(outcome, Error):
             if context.about["name"] == "submit":
                 self._setup.run.turn.spent["invalid results"] += 1
-            context.log(ToolFailed(**context.about, error=Error(type=outcome.type, message=clip(outcome.message, OUTPUT_BOUND))))
+            error = Error(type=outcome.type, message=clip(outcome.message, OUTPUT_BOUND))
+            printed = self._setup.engine.feed.text_so_far(self._setup.session.id, context.about["part_id"])
+            context.log(ToolFailed(**context.about, error=error, output=printed or None))
             return
         blobs, session_id = self._setup.engine.store.blobs, self._setup.session.id
         output, whole = _json.clean(outcome.output), None
@@ -96,7 +104,9 @@ class Calls:
             whole = blobs.put(session_id, clip(output, OUTPUT_CAP).encode())
             advice = f" To see them, give `read` or `grep` the path {OUTPUT_ADDRESS}{whole}"
             output = clip(output, OUTPUT_BOUND // 2, advice)
-        images = [Attached(name="image", media_type=i.media_type, blob=blobs.put(session_id, i.data)) for i in outcome.images]
+        images = [
+            Attached(name="image", media_type=i.media_type, blob=blobs.put(session_id, i.data)) for i in outcome.images
+        ]
         details = ToolDetails(
             diffs=list(outcome.diffs) or None,
             images=images or None,
@@ -106,3 +116,7 @@ class Calls:
         )
         context.log(ToolCompleted(**context.about, output=output, details=details))
         self._setup.history.seen |= outcome.seen  # a later call of this step may build on it
+
+
+def _is_barrier(tool: Tool | None, call: ToolCalled) -> bool:
+    return tool is not None and (tool.effects or tool.is_barrier(call.input))

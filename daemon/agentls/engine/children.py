@@ -59,7 +59,9 @@ class Team:
         results = await self._results(runs)
         report = f"Your background children have finished.\n\n{clip(self._report(results), OUTPUT_BOUND)}"
         # Whoever interrupted them wants quiet, so the report then waits for the next prompt.
-        inbox.notify(self.engine, self.parent_id, report, self.caller, wake=all(r.outcome != "interrupted" for r in results))
+        inbox.notify(
+            self.engine, self.parent_id, report, self.caller, wake=all(r.outcome != "interrupted" for r in results)
+        )
 
     def _report(self, results: list[RunResult]) -> str:
         sections = []
@@ -98,5 +100,7 @@ async def create(setup: Setup, tasks: Sequence[str], agent: str | None, output_s
             mode=parent.mode,
             parent_id=parent.id,
         )
-        engine.feed.log(child_id, created, InputAdmitted(input=Input(id=new_id("msg"), text=task, output_schema=output_schema)))
+        engine.feed.log(
+            child_id, created, InputAdmitted(input=Input(id=new_id("msg"), text=task, output_schema=output_schema))
+        )
     return Team(engine, parent.id, setup.run.caller, ids)

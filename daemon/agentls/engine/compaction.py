@@ -34,9 +34,9 @@ async def make_room(setup: Setup) -> None:
     """Compacts if the context nears the window. A failure stops the run."""
     history, window = setup.history, setup.model.context
     history.catch_up()
-    if window and (history.counted() or history.usage(setup.preamble()).total) > window - min(window // 5, MAX_RESERVE):
-        if _split(setup)[0]:
-            await _compact(setup.run, setup, new_id("msg"), "auto")
+    size = history.counted() or history.usage(setup.preamble()).total
+    if window and size > window - min(window // 5, MAX_RESERVE) and _split(setup)[0]:
+        await _compact(setup.run, setup, new_id("msg"), "auto")
 
 
 async def after_overflow(setup: Setup) -> bool:
@@ -74,12 +74,20 @@ async def _compact(run: "Run", setup: Setup | None, message_id: str, reason: Rea
         usage = history.usage(setup.preamble())
         kept = history.size - tokens_in(previous) - sum(estimate(entry).total() for entry in older)
         after = usage.system + usage.tool_schemas + kept + tokens_in(summary)
-        if tokens_in(summary) > _SHORT_SUMMARY and after >= max(usage.total, usage.system + usage.tool_schemas + history.size):
-            raise AgentlsError("compaction.no-room", "The summary is no shorter than the history that it would replace.")
+        if tokens_in(summary) > _SHORT_SUMMARY and after >= max(
+            usage.total, usage.system + usage.tool_schemas + history.size
+        ):
+            raise AgentlsError(
+                "compaction.no-room", "The summary is no shorter than the history that it would replace."
+            )
         feed.log(
             run.session_id,
             CompactionEnded(
-                message_id=message_id, summary=summary, keep_from=keep_from, context_tokens=after, **dict(summariser.usage)
+                message_id=message_id,
+                summary=summary,
+                keep_from=keep_from,
+                context_tokens=after,
+                **dict(summariser.usage),
             ),
             NoteAdded(id=new_id("note"), instructions=dict(history.instructions), epoch=True, tools=history.tools),
         )
@@ -104,7 +112,9 @@ def _split(setup: Setup) -> tuple[list[Entry], str | None]:
             break
         cut -= 1
     messages: list[Record] = [record for record, _ in conversation[cut:] if not isinstance(record, NoteAdded)]
-    cut = next((i for i, (record, _) in enumerate(conversation) if messages and record is messages[0]), len(conversation))
+    cut = next(
+        (i for i, (record, _) in enumerate(conversation) if messages and record is messages[0]), len(conversation)
+    )
     return [entry for _, entry in conversation[:cut]], messages[0].id if messages else None
 
 

@@ -40,7 +40,9 @@ class CallContext:
         self.stopped = False
         """The user said no and gave no direction, which ends the run."""
         # A job keeps this for as long as it lives, so it must not hold on to the step and its history.
-        self.notify: Callable[[str], None] = partial(inbox.notify, self._engine, setup.session.id, caller=setup.run.caller)
+        self.notify: Callable[[str], None] = partial(
+            inbox.notify, self._engine, setup.session.id, caller=setup.run.caller
+        )
 
     async def permit(
         self,
@@ -66,9 +68,13 @@ class CallContext:
                 diffs=list(diffs),
                 rules=list(decision.rules),
             )
-            answer = await self._engine.asks.put(ask, workspace=self._setup.session.workspace, previews=previews, judge=judge)
+            answer = await self._engine.asks.put(
+                ask, workspace=self._setup.session.workspace, previews=previews, judge=judge
+            )
             if answer.answer == "reject" and answer.feedback:
-                raise AgentlsError("permission.rejected", f"The user refused, and nothing changed. They said: {answer.feedback}")
+                raise AgentlsError(
+                    "permission.rejected", f"The user refused, and nothing changed. They said: {answer.feedback}"
+                )
             if answer.answer == "reject":
                 self._stop("The user refused this call. Nothing changed.")
             decision = judge()  # a deny rule that came in the meantime still wins
@@ -82,7 +88,9 @@ class CallContext:
 
     def stream(self, text: str) -> None:
         if text and not self._closed:
-            self._engine.feed.delta(self.scope.session_id, self._call.message_id, self._call.part_id, "toolOutput", _json.clean(text))
+            self._engine.feed.delta(
+                self.scope.session_id, self._call.message_id, self._call.part_id, "toolOutput", _json.clean(text)
+            )
 
     def seen(self, path: str) -> str | None:
         return self._setup.history.seen.get(path)

@@ -54,6 +54,7 @@ class Engine:
         self._slots: WeakValueDictionary[str, anyio.Semaphore] = WeakValueDictionary()
         self._closing = False
         services.changes.on_change(self._announce_changes)
+        services.files.on_lost(self.tell_model)
 
     @property
     def running(self) -> int:
@@ -136,7 +137,11 @@ class Engine:
                 raise AgentlsError("input.withdrawn", "That input was withdrawn, so it has no turn.")
             if state.turn:
                 return RunResult.model_validate(dict(state.turn))
-        return await self.result_of(self._unsettled[session_id]) if session_id in self._unsettled else self.store.last_run(session_id)
+        return (
+            await self.result_of(self._unsettled[session_id])
+            if session_id in self._unsettled
+            else self.store.last_run(session_id)
+        )
 
     def input(self, session_id: str, input_id: str) -> InputState:
         self.store.session(session_id)
@@ -146,7 +151,8 @@ class Engine:
 
     def tell_model(self, session_id: str, text: str) -> None:
         """Puts a note before the model's next request, without causing one."""
-        self.feed.log(session_id, NoteAdded(id=new_id("note"), text=text))
+        if self.store.exists(session_id):
+            self.feed.log(session_id, NoteAdded(id=new_id("note"), text=text))
 
     def notice(self, session_id: str, message: str) -> None:
         """Tells the user, unless they were told lately."""
@@ -242,7 +248,7 @@ class Engine:
     def _settle_late(self, session_id: str) -> None:
         """Logs the end of a run. While the store takes no writes, the run stays in `_unsettled`."""
         if (run := self._unsettled.get(session_id)) and run.result:
-            if self.store.log.last_seq(session_id):  # else it was deleted while the run was held back
+            if self.store.exists(session_id):  # else it was deleted while the run was held back
                 resumed = [item.id for item in run.turn.inputs]
                 settle_run(self.feed, self.store, session_id, run.result, resumed)
             del self._unsettled[session_id]

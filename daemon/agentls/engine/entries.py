@@ -75,4 +75,6 @@ def clip(text: str, limit: int, advice: str = "") -> str:
 
 
 def _images(attachments: Iterable[Attached], fetch: Fetch) -> tuple[Image, ...]:
-    return tuple(Image(each.media_type, fetch(each.blob)) for each in attachments if each.media_type.startswith("image/"))
+    return tuple(
+        Image(each.media_type, fetch(each.blob)) for each in attachments if each.media_type.startswith("image/")
+    )

@@ -67,7 +67,12 @@ class _OpenPart:
 
     def delta(self, text: str, *, reset: bool | None = None) -> Delta:
         return Delta(
-            session_id=self.session_id, message_id=self.message_id, part_id=self.id, kind=self.kind, text=text, reset=reset
+            session_id=self.session_id,
+            message_id=self.message_id,
+            part_id=self.id,
+            kind=self.kind,
+            text=text,
+            reset=reset,
         )
 
 
@@ -92,7 +97,9 @@ class Feed:
             for event in logged:
                 _tell(subscriber.event, event)
         if self._watchers and any(isinstance(event, _CHANGES_SESSION) for event in new):
-            self.announce(SessionChanged(session=self._store.session(session_id), asks=self._store.open_asks(session_id)))
+            self.announce(
+                SessionChanged(session=self._store.session(session_id), asks=self._store.open_asks(session_id))
+            )
 
     def announce(self, change: SessionChanged) -> None:
         for watcher in tuple(self._watchers):
@@ -100,7 +107,9 @@ class Feed:
 
     def delta(self, session_id: str, message_id: str, part_id: str, kind: str, text: str) -> None:
         open_parts = self._open.setdefault(session_id, {})
-        part = open_parts.get(part_id) or open_parts.setdefault(part_id, _OpenPart(session_id, message_id, part_id, kind))
+        part = open_parts.get(part_id) or open_parts.setdefault(
+            part_id, _OpenPart(session_id, message_id, part_id, kind)
+        )
         part.unsaved.append(text)
         self._unsaved.set()
         if kind == "toolOutput":

@@ -107,9 +107,8 @@ class History:
 
     def _add(self, seq: int, record: Record) -> None:
         self._cursor = seq
-        if isinstance(record, NoteAdded) and record.instructions is not None:
-            if seq >= self._epoch:
-                self._instruct(record.instructions, epoch=record.epoch)
+        if isinstance(record, NoteAdded) and record.instructions is not None and seq >= self._epoch:
+            self._instruct(record.instructions, epoch=record.epoch)
         if isinstance(record, NoteAdded) and record.tools is not None:
             self.tools = record.tools
         if not (entry := self._entry(record)):

@@ -4,10 +4,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from agentls.config.rules import check_rule
 from agentls.engine.caller import Caller
 from agentls.engine.feed import Feed
 from agentls.engine.ids import new_id
-from agentls.permissions.policy import check_rule
 from agentls.store.blobs import digest
 from agentls.store.log import now
 from agentls.store.store import Store
@@ -44,7 +44,7 @@ async def prompt(engine: "Engine", params: PromptParams, caller: Caller) -> str:
 
 def notify(engine: "Engine", session_id: str, text: str, caller: Caller, *, wake: bool = True) -> None:
     """Admits synthetic input, unless the session has been deleted."""
-    if engine.store.log.last_seq(session_id):
+    if engine.store.exists(session_id):
         item = Input(id=new_id("msg"), text=text, synthetic=True)
         engine.feed.log(session_id, InputAdmitted(input=item))
         if wake:
@@ -68,7 +68,9 @@ def withdraw(engine: "Engine", session_id: str, input_id: str) -> None:
     if state.status == "waiting":
         engine.feed.log(session_id, InputWithdrawn(input_id=input_id))
     elif state.status != "withdrawn":
-        raise AgentlsError("input.taken", "That input has already joined the conversation. Interrupt or rewind instead.")
+        raise AgentlsError(
+            "input.taken", "That input has already joined the conversation. Interrupt or rewind instead."
+        )
 
 
 def promote(feed: Feed, store: Store, session_id: str, *, starting: bool) -> list[Input]:
@@ -120,12 +122,21 @@ async def _read(
     attachments = []
     if params.attachments:
         attachments = await resolve_attachments(
-            services, params.attachments, workspace=workspace, client_id=caller.id, policy=engine.policy(session)
+            services,
+            params.attachments,
+            workspace=workspace,
+            client_id=caller.id,
+            policy=engine.policy(session),
+            consenting=caller.may_consent,
         )
+    expanded = None
+    if params.text.startswith("/"):
+        env = services.command_env(services.config.load(workspace), caller.env)
+        expanded = await expand_command(services, workspace, env, params.text)
     item = Input(
         id=input_id,
         text=params.text,
-        expanded=await expand_command(services, workspace, caller.env, params.text),
+        expanded=expanded,
         focus=services.files.focus(caller.id, workspace),
         delivery=params.delivery,
         output_schema=params.output_schema,
@@ -134,7 +145,9 @@ async def _read(
     return item, attachments
 
 
-def _admit(engine: "Engine", session_id: str, item: Input, content: str, attachments: list[tuple[str, str, bytes]]) -> None:
+def _admit(
+    engine: "Engine", session_id: str, item: Input, content: str, attachments: list[tuple[str, str, bytes]]
+) -> None:
     session = engine.store.session(session_id)
     if len(engine.store.inbox(session_id)) >= MAX_WAITING:
         raise AgentlsError("input.too-many", f"{MAX_WAITING} inputs are waiting already. Run or withdraw some.")

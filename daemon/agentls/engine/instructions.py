@@ -45,7 +45,11 @@ def read_instructions(scope: Scope, offered: Mapping[str, str], known: Iterable[
 
 
 def render(key: str, value: str) -> str:
-    return f"{_label(key).capitalize()[0]}{_label(key)[1:]}:\n{value.strip()}" if key.startswith((_FOLDER, CONTEXT)) else value
+    return (
+        f"{_label(key).capitalize()[0]}{_label(key)[1:]}:\n{value.strip()}"
+        if key.startswith((_FOLDER, CONTEXT))
+        else value
+    )
 
 
 def render_change(key: str, value: str | None) -> str:
@@ -105,7 +109,9 @@ def _read_folder(folder: str, untrusted_in: Scope | None) -> str | AgentlsError 
 def _may_follow(scope: Scope, folder: str, link: str) -> bool:
     """A repository must not get a key file sent to the model by linking to it."""
     target = os.path.realpath(link)
-    return target in (f"{folder}/{name}" for name in _NAMES) or scope.policy.judge(Need("read", target)).verdict == "allow"
+    return (
+        target in (f"{folder}/{name}" for name in _NAMES) or scope.policy.judge(Need("read", target)).verdict == "allow"
+    )
 
 
 def _read_file(path: str) -> str:

@@ -4,12 +4,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentls.engine.entries import clip
 from agentls.engine.feed import Feed
 from agentls.engine.ids import new_id
 from agentls.providers import types as stream
 from agentls.providers.types import ProviderError
 from agentls.tools.base import OUTPUT_BOUND, Tool
-from agentls.engine.entries import clip
 from agentls_protocol import _json
 from agentls_protocol.base import Error
 from agentls_protocol.events import PartEnded, PartStarted, ToolCalled, ToolCompleted, ToolFailed
@@ -31,7 +31,12 @@ class _Part:
 
 class Reply:
     def __init__(
-        self, feed: Feed, session_id: str, message_id: str, tools: Mapping[str, Tool], on_call: Callable[[ToolCalled], None]
+        self,
+        feed: Feed,
+        session_id: str,
+        message_id: str,
+        tools: Mapping[str, Tool],
+        on_call: Callable[[ToolCalled], None],
     ) -> None:
         self._feed = feed
         self._session_id = session_id
@@ -125,7 +130,9 @@ class Reply:
         part = _Part(new_id("prt"), start)
         shown: TextPart | ToolPart
         if start.kind == "tool":
-            shown = ToolPart(id=part.id, call_id=start.call_id, name=start.name, hosted=start.hosted, status="streaming")
+            shown = ToolPart(
+                id=part.id, call_id=start.call_id, name=start.name, hosted=start.hosted, status="streaming"
+            )
         else:
             shown = TextPart(id=part.id, type=start.kind, text="")
         self._feed.log(self._session_id, PartStarted(message_id=self._message_id, part=shown))
@@ -166,7 +173,12 @@ class Reply:
         part.answered = True
 
     def _about(self, part: _Part) -> dict[str, Any]:
-        return {"message_id": self._message_id, "part_id": part.id, "call_id": part.start.call_id, "name": part.start.name}
+        return {
+            "message_id": self._message_id,
+            "part_id": part.id,
+            "call_id": part.start.call_id,
+            "name": part.start.name,
+        }
 
 
 def _arguments(text: str) -> dict[str, Any] | None:

@@ -24,7 +24,9 @@ MAX_HOOK_OBJECTIONS = 3
 class Run:
     """One stretch of work on a session: turn after turn, until the inbox is empty or something stops it."""
 
-    def __init__(self, engine: "Engine", session_id: str, caller: Caller, turn: Turn, held: anyio.Event | None = None) -> None:
+    def __init__(
+        self, engine: "Engine", session_id: str, caller: Caller, turn: Turn, held: anyio.Event | None = None
+    ) -> None:
         self.engine = engine
         self.session_id = session_id
         self.caller = caller

@@ -18,7 +18,7 @@ from agentls_protocol import _json, events
 from agentls_protocol.changes import Reverted
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import EventData, NoteAdded
-from agentls_protocol.messages import AssistantMessage, CompactionMessage, Todo, ToolPart, UserMessage
+from agentls_protocol.messages import AssistantMessage, CompactionMessage, Todo, UserMessage
 from agentls_protocol.sessions import (
     ContextUsage,
     CreateParams,
@@ -45,7 +45,11 @@ def workspace_path(given: str, *, must_exist: bool = True) -> str:
 def defaults(engine: Engine, workspace: str | None, caller: Caller, agent: str | None = None) -> Defaults:
     settings = engine.services.config.load(Path(workspace) if workspace else None)
     agent = settings.agent if agent is None else agent
-    return Defaults(agent=agent, model=model_by_default(settings, find_agent(settings, agent), caller.env), mode=settings.mode)
+    return Defaults(
+        agent=agent,
+        model=model_by_default(engine, settings, find_agent(settings, agent), caller.env),
+        mode=settings.mode,
+    )
 
 
 async def create(engine: Engine, params: CreateParams, caller: Caller) -> Session:
@@ -134,11 +138,15 @@ async def rewind(engine: Engine, params: RewindParams, caller: Caller) -> Revert
         if params.revert:
             turn_ids = [r.id for _, r in store.messages.between(session.id, seq - 1) if isinstance(r, UserMessage)]
             save = engine.services.config.load(Path(session.workspace)).save
-            reverted = await engine.services.changes.revert(session.id, turn_ids=turn_ids, save=save, prefer=caller.id)
+            reverted = await engine.services.changes.revert(
+                session.id, turn_ids=turn_ids, kept_too=True, save=save, prefer=caller.id
+            )
         todos = _todos_before(engine, session.id, seq)
         engine.feed.log(session.id, events.SessionRewound(message_id=params.message_id, todos=todos))
         if not params.revert or reverted.conflicts:
-            engine.tell_model(session.id, "The user removed later turns of this conversation. Files may still hold their changes.")
+            engine.tell_model(
+                session.id, "The user removed later turns of this conversation. Files may still hold their changes."
+            )
     return reverted
 
 
@@ -150,7 +158,9 @@ async def usage(engine: Engine, session_id: str, caller: Caller) -> ContextUsage
 def put_context(engine: Engine, session_id: str, key: str, value: Any) -> None:
     engine.store.session(session_id)
     if (size := len(_json.dumps(value))) > MAX_CONTEXT_VALUE:
-        raise AgentlsError("context.too-large", f"The value takes {size} bytes as JSON; the limit is {MAX_CONTEXT_VALUE}.")
+        raise AgentlsError(
+            "context.too-large", f"The value takes {size} bytes as JSON; the limit is {MAX_CONTEXT_VALUE}."
+        )
     if len(engine.store.context(session_id).keys() | {key}) > MAX_CONTEXT_ENTRIES:
         raise AgentlsError("context.too-many", f"A session may have {MAX_CONTEXT_ENTRIES} entries. Remove one first.")
     engine.feed.log(session_id, events.ContextPut(key=key, value=value))

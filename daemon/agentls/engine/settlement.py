@@ -42,7 +42,9 @@ def settle_run(feed: Feed, store: Store, session_id: str, result: RunResult, res
         closing.append(events.CompactionFailed(message_id=compaction.id, error=error))
     if (step := store.messages.last_step(session_id)) and not step.finish:
         closing += settle_parts(feed, store, session_id, error)
-        closing.append(events.StepFailed(message_id=step.id, finish="aborted" if error.type == "aborted" else "error", error=error))
+        closing.append(
+            events.StepFailed(message_id=step.id, finish="aborted" if error.type == "aborted" else "error", error=error)
+        )
     if input_ids := list(dict.fromkeys([*(resumed or ()), *(item.id for item in store.unanswered(session_id))])):
         closing.append(events.TurnEnded(input_ids=input_ids, **dict(result)))
     feed.log(session_id, *closing, events.RunEnded(**dict(result)))

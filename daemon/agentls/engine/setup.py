@@ -12,7 +12,7 @@ from agentls.engine.agents import agent_prompt, find_agent
 from agentls.engine.history import History
 from agentls.engine.ids import new_id
 from agentls.engine.instructions import Values, read_instructions
-from agentls.providers.catalogue import Model, default_model, key_variables, resolve_model, warm_catalogue
+from agentls.providers.catalogue import Model, default_model, resolve_model, warm_catalogue
 from agentls.providers.types import Preamble
 from agentls.store.blobs import digest
 from agentls.tools.base import Offer, Scope, Tool
@@ -20,7 +20,7 @@ from agentls.tools.registry import BUILT_IN
 from agentls.tools.submit import submit_tool
 from agentls_protocol import _json
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.events import NoteAdded, SessionUpdated, UsageCharged, Usage
+from agentls_protocol.events import NoteAdded, SessionUpdated, Usage, UsageCharged
 from agentls_protocol.messages import Tokens
 from agentls_protocol.sessions import Session
 
@@ -70,8 +70,8 @@ class Setup:
         return usage
 
 
-def model_by_default(settings: Settings, agent: AgentSettings, env: Mapping[str, str]) -> str | None:
-    return agent.model or default_model(settings, dict(env))
+def model_by_default(engine: "Engine", settings: Settings, agent: AgentSettings, env: Mapping[str, str]) -> str | None:
+    return agent.model or settings.model or default_model(settings, {**engine.services.models.keys.remembered, **env})
 
 
 async def prepare(run: "Run") -> Setup:
@@ -112,7 +112,6 @@ async def sample(run: "Run", *, for_a_step: bool) -> tuple[Setup, list[Offer]]:
     await warm_catalogue(settings, session.model)
     model = resolve_model(settings, session.model)
     lineage = engine.lineage(session)
-    keys = key_variables(settings).difference(settings.pass_env)
     scope = Scope(
         session_id=session.id,
         root_id=lineage[-1].id,
@@ -124,7 +123,7 @@ async def sample(run: "Run", *, for_a_step: bool) -> tuple[Setup, list[Offer]]:
         family=model.family,
         policy=engine.policy(session),
         client_id=run.caller.id,
-        env={name: value for name, value in run.caller.env.items() if name not in keys},
+        env=services.command_env(settings, run.caller.env),
         services=services,
         depth=len(lineage) - 1,
     )
@@ -138,7 +137,7 @@ async def sample(run: "Run", *, for_a_step: bool) -> tuple[Setup, list[Offer]]:
 
 
 def _follow_settings(run: "Run", session: Session, settings: Settings, agent: AgentSettings) -> Session:
-    current = {"model": model_by_default(settings, agent, run.caller.env), "mode": settings.mode}
+    current = {"model": model_by_default(run.engine, settings, agent, run.caller.env), "mode": settings.mode}
     changed = {key: current[key] for key in session.defaults if current[key] not in (None, getattr(session, key))}
     if not changed:
         return session

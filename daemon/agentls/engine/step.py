@@ -23,7 +23,9 @@ MAX_EMPTY_REPLIES = 2
 _LAST_STEP = note_entry(
     "You have reached your step limit, and can call no more tools. Sum up what you did, and what is left to do."
 )
-_CUT_CALL = Error(type="tool.invalid-input", message="The reply hit the output limit within this call, so it was not run.")
+_CUT_CALL = Error(
+    type="tool.invalid-input", message="The reply hit the output limit within this call, so it was not run."
+)
 
 
 class _EmptyReply(ProviderError):
@@ -108,7 +110,9 @@ class _Step:
     def _flaw(self) -> AgentlsError | None:
         reply, reason = self._reply, self._reply.finish and self._reply.finish.reason
         if reply.finish and reason == "content-filter":
-            return ProviderError("content-filter", reply.finish.detail or "The provider's content filter ended the reply.")
+            return ProviderError(
+                "content-filter", reply.finish.detail or "The provider's content filter ended the reply."
+            )
         if reason == "pause":
             return ProviderError("invalid-output", "The provider kept pausing its own tools without finishing.")
         if not reply.has_output:
@@ -159,7 +163,10 @@ class _Step:
     def _warn_of_truncation(self) -> None:
         """Ollama drops what does not fit its context without a word."""
         tokens = self._reply.tokens
-        if tokens and 1000 < tokens.input + tokens.cache_read + tokens.cache_write < self._setup.history.legible_size / 3:
+        if (
+            tokens
+            and 1000 < tokens.input + tokens.cache_read + tokens.cache_write < self._setup.history.legible_size / 3
+        ):
             self._engine.notice(
                 self._session_id,
                 f"{self._setup.model.id} counted far fewer tokens than were sent, so its server may be dropping part "

@@ -76,7 +76,9 @@ class Summariser:
         try:
             async with (
                 setup.engine.request_slots(setup.root.id, setup.scope.settings),
-                services.models.stream(transcript, Preamble(_SYSTEM, (), setup.session.id), setup.run.caller.env) as batches,
+                services.models.stream(
+                    transcript, Preamble(_SYSTEM, (), setup.session.id), setup.run.caller.env
+                ) as batches,
             ):
                 async for events in batches:
                     reading.take(events)
@@ -89,7 +91,9 @@ class Summariser:
 
     def _count(self, more: Usage) -> None:
         tokens = Tokens(**{kind: count + getattr(more.tokens, kind) for kind, count in self.usage.tokens})
-        self.usage = Usage(tokens=tokens, cost=self.usage.cost if more.cost is None else (self.usage.cost or 0) + more.cost)
+        self.usage = Usage(
+            tokens=tokens, cost=self.usage.cost if more.cost is None else (self.usage.cost or 0) + more.cost
+        )
 
 
 class _Reading:
@@ -106,7 +110,9 @@ class _Reading:
             elif isinstance(event, stream.PartDelta) and event.key in self._text_parts:
                 self.text += event.text
             elif isinstance(event, stream.StreamFinish) and event.reason == "content-filter":
-                raise ProviderError("content-filter", event.detail or "The provider's content filter ended the summary.")
+                raise ProviderError(
+                    "content-filter", event.detail or "The provider's content filter ended the summary."
+                )
             elif isinstance(event, stream.StreamFinish) and event.reason == "length":
                 raise ProviderError("invalid-output", "The summary was cut off at the model's output limit.")
         if len(self.text) > _MAX_SUMMARY:

@@ -48,7 +48,7 @@ class Client:
 
     @property
     def caller(self) -> Caller:
-        return Caller(self.id, self.env)
+        return Caller(self.id, self.env, may_consent=self.access == "full")
 
     def require(self, access: str, action: str) -> None:
         if _LEVELS.index(self.access) < _LEVELS.index(access):

@@ -3,7 +3,7 @@
 import itertools
 import logging
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -53,6 +53,9 @@ class _Awaited:
 
 class Connection:
     _tasks: TaskGroup
+    codes: Mapping[str, int] = _CODES
+    default_code = -32000
+    """JSON-RPC's codes for error types. A door whose protocol gives them other meanings replaces them."""
 
     def __init__(self, stream: ByteStream, framing: Framing, *, goodbye: bytes = b"") -> None:
         self._stream = stream
@@ -214,7 +217,11 @@ class Connection:
             logger.warning("%s was ignored: %s", message.get("method", "A response"), error.message)
 
     def _fail(self, request_id: Any, error: AgentlsError) -> None:
-        body = {"code": _CODES.get(error.type, -32000), "message": error.message, "data": {"type": error.type}}
+        body = {
+            "code": self.codes.get(error.type, self.default_code),
+            "message": error.message,
+            "data": {"type": error.type},
+        }
         self.send({"id": request_id, "error": body})
 
     async def _write(self) -> None:

@@ -43,6 +43,9 @@ class Store:
             )
         return Session.model_validate_json(data)
 
+    def exists(self, session_id: str) -> bool:
+        return bool(self.db.value("SELECT 1 FROM sessions WHERE session_id = ?", (session_id,)))
+
     def sessions(self, params: ListParams) -> tuple[list[Session], str | None]:
         conditions = ["parent_id IS ?"]
         values: list[Any] = [params.parent_id]

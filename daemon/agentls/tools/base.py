@@ -126,8 +126,8 @@ class Tool:
     """The argument that titles a call."""
     available: Callable[[Scope], bool] = lambda scope: True
     """Once it has been offered, a tool stays offered, so `run` must cope when this is no longer true."""
-    ordered: bool = False
-    """It has no effects, but must still come after the calls before it."""
+    is_barrier: Callable[[dict[str, Any]], bool] = lambda arguments: False
+    """For a tool without `effects`: whether this call must still run alone and in order."""
 
 
 class Arguments(BaseModel):

@@ -20,7 +20,10 @@ def submit_tool(schema: dict[str, Any]) -> Tool:
         return ToolResult("Submitted.")
 
     return Tool(
-        ToolSpec("submit", _DESCRIPTION, _wrap(schema) if wrapped else schema), run, effects=False, ordered=True
+        ToolSpec("submit", _DESCRIPTION, _wrap(schema) if wrapped else schema),
+        run,
+        effects=False,
+        is_barrier=lambda _: True,
     )
 
 

@@ -119,6 +119,8 @@ export interface AssistantMessage {
   error?: Error;
   tokens: Tokens;
   cost?: number;
+  /** The size of the context after this step, as the provider counted it. */
+  contextTokens?: number;
 }
 
 /** Stored content that the model was shown; `blob.get` fetches it. */
@@ -306,6 +308,12 @@ export interface DaemonStatus {
   running: number;
 }
 
+export interface Defaults {
+  agent: string;
+  model: string | null;
+  mode: "ask" | "edits" | "auto" | "all" | (string & {});
+}
+
 export interface Delta {
   sessionId: string;
   messageId: string;
@@ -440,6 +448,7 @@ export interface Input {
   kind: "prompt" | "compaction" | (string & {});
   text: string;
   expanded?: string;
+  focus?: string;
   attachments: Attached[];
   delivery: "steer" | "queue" | (string & {});
   synthetic: boolean;
@@ -681,6 +690,8 @@ export interface Session {
   /** Null while none is set up. */
   model: string | null;
   mode: "ask" | "edits" | "auto" | "all" | (string & {});
+  /** Which of `model` and `mode` follow the settings, because nobody chose them for this session. */
+  defaults: string[];
   /** `waiting` means that an ask is open. */
   status: "idle" | "running" | "waiting" | (string & {});
   tokens: Tokens;
@@ -714,6 +725,7 @@ export interface SessionCreated {
   agent: string;
   model: string | null;
   mode: "ask" | "edits" | "auto" | "all" | (string & {});
+  defaults: string[];
   tools?: string[];
   parentId?: string;
   forkedFrom?: string;
@@ -732,6 +744,8 @@ export interface SessionParams {
 /** This message and all after it are gone. */
 export interface SessionRewound {
   messageId: string;
+  /** The list as it stood before that message. */
+  todos: Todo[];
 }
 
 /** Carries the fields that changed. */
@@ -740,6 +754,7 @@ export interface SessionUpdated {
   agent?: string;
   model?: string;
   mode?: "ask" | "edits" | "auto" | "all" | (string & {});
+  defaults?: string[];
   workspace?: string;
 }
 
@@ -763,7 +778,7 @@ export interface StepFailed {
   error: Error;
 }
 
-/** Adds an assistant message. A further attempt empties the same one. */
+/** Adds an assistant message. A further attempt empties the same one and moves it to the end. */
 export interface StepStarted {
   messageId: string;
   agent: string;
@@ -988,6 +1003,8 @@ export interface UserMessage {
   synthetic: boolean;
   /** What the model reads instead of `text`, when that is a slash command. */
   expanded?: string;
+  /** What the model is told about where the user was looking. */
+  focus?: string;
 }
 
 export interface WaitParams {
@@ -1003,6 +1020,8 @@ export interface WorkspaceParams {
 export interface ClientRequests {
   /** Starts a session in a workspace. */
   "session.create": { params: CreateParams; result: Session };
+  /** What a new session would get. */
+  "session.defaults": { params: WorkspaceParams; result: Defaults };
   /** One session. */
   "session.get": { params: SessionParams; result: Session };
   /** Changes a session from its next step on. Moving it to another workspace interrupts its run. */

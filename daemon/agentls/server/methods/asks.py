@@ -13,7 +13,13 @@ async def list_asks(client: Client, params: AskListParams) -> Items[Ask]:
     store = client.engine.store
     if params.session_id is not None:
         store.session(params.session_id)
-    return Items[Ask](items=[ask for ask in store.open_asks() if params.session_id in (None, ask.session_id, ask.child_id or ask.session_id)])
+    return Items[Ask](
+        items=[
+            ask
+            for ask in store.open_asks()
+            if params.session_id in (None, ask.session_id, ask.child_id or ask.session_id)
+        ]
+    )
 
 
 @handles(methods.ASK_ANSWER)

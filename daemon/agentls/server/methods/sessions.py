@@ -46,8 +46,8 @@ async def get(client: Client, params: SessionParams) -> Session:
 
 @handles(methods.SESSION_UPDATE)
 async def update(client: Client, params: UpdateParams) -> Session:
-    if params.mode not in (None, "ask") or params.workspace is not None or params.agent is not None:
-        client.require("full", "Changing a session's agent, mode or workspace")
+    if params.mode not in (None, "ask") or params.workspace is not None:
+        client.require("full", "Changing a session's mode or workspace")
     return await sessions.update(client.engine, params, client.caller)
 
 
