@@ -36,18 +36,20 @@ async def expand_command(services: "Services", workspace: Path, env: Mapping[str
     if skill := (await find_skills(workspace, config_dir, env)).skills.get(name):
         return _fill(await to_thread.run_sync(skill.instructions), arguments, numbered=False)
     server_name, colon, prompt_name = name.partition(":")
-    if colon and (server := services.mcp.server(services, workspace, env, server_name)):
+    if colon and (server := services.mcp.server(services, workspace, server_name)):
         try:
-            return await _expand_prompt(server, prompt_name, arguments)
+            return await _expand_prompt(server, prompt_name, arguments, env)
         except ToolError as error:
             raise AgentlsError("command.invalid", error.message) from None
     return None
 
 
-async def list_commands(services: "Services", workspace: Path | None, env: Mapping[str, str]) -> list[CommandInfo]:
+async def list_commands(
+    services: "Services", workspace: Path | None, env: Mapping[str, str], *, start_servers: bool = True
+) -> list[CommandInfo]:
     config_dir = services.locations.config_dir
     skills = (await find_skills(workspace, config_dir, env)).skills
-    prompts = await services.mcp.prompts(services, workspace, env) if workspace else {}
+    prompts = await services.mcp.prompts(services, workspace, env, start=start_servers) if workspace else {}
     described = {name: f"{prompt.usage}  {prompt.description}".strip() for name, prompt in prompts.items()}
     described |= {name: skill.description for name, skill in skills.items()}
     files = _command_files(workspace, config_dir, env)
@@ -56,9 +58,9 @@ async def list_commands(services: "Services", workspace: Path | None, env: Mappi
     return [CommandInfo(name=name, description=description) for name, description in sorted(described.items())]
 
 
-async def _expand_prompt(server: Server, name: str, arguments: str) -> str:
+async def _expand_prompt(server: Server, name: str, arguments: str, env: Mapping[str, str]) -> str:
     """Words fill the prompt's arguments in order, and the last takes the rest."""
-    if (prompt := await server.find_prompt(name)) is None:
+    if (prompt := await server.find_prompt(name, env)) is None:
         raise ToolError(f"The MCP server {server.name} has no prompt {name!r}.")
     words, count = _words(arguments), len(prompt.arguments)
     if count and len(words) > count:

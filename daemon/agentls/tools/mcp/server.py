@@ -53,16 +53,14 @@ class _Attempt:
 
 
 class Server:
-    def __init__(
-        self, name: str, config: McpServer, workspace: Path, env: Mapping[str, str], services: "Services"
-    ) -> None:
+    def __init__(self, name: str, config: McpServer, workspace: Path, services: "Services") -> None:
         self.name = name
         self.tools: list[tuple[RemoteTool, Tool]] = []
         """They outlive a crash: the next call starts the server again."""
         self.guidance = ""
         self._config = config
         self._workspace = workspace
-        self._variables = Variables(env)
+        self._variables = Variables({})
         self._services = services
         self._listing: Listing | None = None
         self._listing_lock = anyio.Lock(fast_acquire=True)
@@ -77,11 +75,10 @@ class Server:
 
     def need(self, turn_id: str | None, env: Mapping[str, str]) -> None:
         """Starts it. One that could not start is tried again in each later turn, and nobody waits for that."""
-        if self._attempt is None:
-            self._start(self._config.wait)
-        elif self._attempt.ended.is_set() and self._listing is None and turn_id not in (None, self._tried_in):
+        failed = self._attempt and self._attempt.ended.is_set() and self._listing is None
+        if self._attempt is None or (failed and turn_id not in (None, self._tried_in)):
             self._variables = Variables(env)
-            self._start(0)
+            self._start(0 if failed else self._config.wait)
         self._tried_in = turn_id or self._tried_in
 
     async def ready(self) -> None:
@@ -108,7 +105,8 @@ class Server:
     def left_out(self, tool: str, reason: str) -> str:
         return f"The tool {tool} of the MCP server {self.name} is left out: {reason}."
 
-    async def find_prompt(self, name: str) -> Prompt | None:
+    async def find_prompt(self, name: str, env: Mapping[str, str]) -> Prompt | None:
+        self.need(None, env)
         if self._listing is None:
             await self._connected()
         await self.ready()

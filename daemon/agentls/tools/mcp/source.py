@@ -43,27 +43,29 @@ class Mcp(Source):
         if not (scope.settings.mcp or self._added or self._claims):
             return Offer()
         services, workspace, added = scope.services, scope.workspace, self._added.get(scope.root_id, {})
-        shared = self._claim(workspace, scope.settings.mcp, services, workspace, scope.env)
+        shared = self._claim(workspace, scope.settings.mcp, services, workspace)
         servers = [server for server in shared if server.name not in added]
-        servers += self._claim(scope.root_id, added, services, workspace, scope.env)
+        servers += self._claim(scope.root_id, added, services, workspace)
         for server in servers:
             server.need(scope.turn_id, scope.env)
         for server in servers:
             await server.ready()
         return _offer_of(servers, scope.family)
 
-    async def prompts(self, services: "Services", workspace: Path, env: Mapping[str, str]) -> dict[str, Prompt]:
+    async def prompts(
+        self, services: "Services", workspace: Path, env: Mapping[str, str], *, start: bool
+    ) -> dict[str, Prompt]:
         """By the name of their slash command. A menu waits for this, so a slow server is left for next time."""
-        servers = self._of_workspace(services, workspace, env)
-        for server in servers:
+        servers = self._of_workspace(services, workspace)
+        for server in servers if start else ():
             server.need(None, env)
         with anyio.move_on_after(_PROMPT_LIST_WAIT):
             for server in servers:
                 await server.ready()
         return {f"{server.name}:{name}": prompt for server in servers for name, prompt in server.prompts.items()}
 
-    def server(self, services: "Services", workspace: Path, env: Mapping[str, str], name: str) -> Server | None:
-        return next((server for server in self._of_workspace(services, workspace, env) if server.name == name), None)
+    def server(self, services: "Services", workspace: Path, name: str) -> Server | None:
+        return next((server for server in self._of_workspace(services, workspace) if server.name == name), None)
 
     async def release(self, session_id: str) -> None:
         self._added.pop(session_id, None)
@@ -77,8 +79,8 @@ class Mcp(Source):
         for server in servers:
             await server.stopped()
 
-    def _of_workspace(self, services: "Services", workspace: Path, env: Mapping[str, str]) -> list[Server]:
-        return self._claim(workspace, services.config.load(workspace).mcp, services, workspace, env)
+    def _of_workspace(self, services: "Services", workspace: Path) -> list[Server]:
+        return self._claim(workspace, services.config.load(workspace).mcp, services, workspace)
 
     def _claim(
         self,
@@ -86,7 +88,6 @@ class Mcp(Source):
         configs: Mapping[str, McpServer],
         services: "Services",
         workspace: Path,
-        env: Mapping[str, str],
     ) -> list[Server]:
         claim = self._claims.get(holder)
         if claim and claim.workspace == workspace and claim.configs == configs:
@@ -96,7 +97,7 @@ class Mcp(Source):
             if config.enabled:
                 key = (workspace, name, config.model_dump_json())
                 if key not in self._servers:
-                    self._servers[key] = Server(name, config, workspace, env, services)
+                    self._servers[key] = Server(name, config, workspace, services)
                 servers.append(self._servers[key])
         if servers:
             self._claims[holder] = _Claim(configs, workspace, servers)
