@@ -1,0 +1,289 @@
+--- What the commands and keys do. Each runs in a task, and gets a command's argument and range.
+local asks = require("agentls.asks")
+local daemon = require("agentls.daemon")
+local focus = require("agentls.editor.focus")
+local mentions = require("agentls.chat.mentions")
+local panel = require("agentls.chat.panel")
+local pickers = require("agentls.pickers")
+local prompt = require("agentls.chat.prompt")
+local review = require("agentls.review")
+local sessions = require("agentls.sessions")
+local task = require("agentls.task")
+local text = require("agentls.text")
+local ui = require("agentls.ui")
+local view = require("agentls.chat.view")
+
+local api = vim.api
+local M = { keep = review.keep, revert = review.revert, restore = review.restore, review = review.quickfix }
+
+--- Calls a method about the current session.
+local function call(method, params)
+  return daemon.call(method, vim.tbl_extend("force", params or {}, { sessionId = sessions.current_or_fail().id }))
+end
+
+local function deliver(content, options)
+  local session = sessions.current_or_new()
+  if sessions.child then
+    sessions.visit(session.id)
+  end
+  focus.report()
+  local params = {
+    sessionId = session.id,
+    id = "nvim_" .. vim.text.hexencode(assert(vim.uv.random(12))):lower(),
+    text = content,
+    delivery = options.delivery,
+    attachments = vim.list_extend(mentions.attachments(content), options.attachments or {}),
+  }
+  local _, failure = task.try(daemon.call, "session.prompt", params)
+  if failure and failure.type == "disconnected" then
+    daemon.call("session.prompt", params) -- its id makes it count once
+  elseif failure then
+    error(failure)
+  end
+end
+
+---@param options? { delivery?: string, attachments?: table[], mention?: string }
+function M.send(content, options)
+  options = options or {}
+  local _, failure = task.try(function()
+    panel.open()
+    view.scroll_to_end()
+    deliver(text.to_utf8(content), options)
+  end)
+  if failure then
+    prompt.give_back(content .. (options.mention and " " .. options.mention or ""))
+    error(failure)
+  end
+end
+
+local function send_with(range, content, delivery)
+  local attachment, mention
+  if range then
+    attachment, mention = mentions.of_buffer(api.nvim_get_current_buf(), range)
+  end
+  M.send(content, { delivery = delivery, attachments = { attachment }, mention = mention })
+end
+
+function M.agent(content, range)
+  if vim.trim(content) ~= "" then
+    send_with(range, content, "steer")
+  elseif range then
+    M.add(content, range)
+  elseif panel.is_visible() then
+    panel.close()
+  else
+    panel.focus_prompt()
+    sessions.resume_latest()
+  end
+end
+
+function M.queue(content, range)
+  send_with(range, content, "queue")
+end
+
+function M.add(_, range)
+  local _, mention = mentions.of_buffer(api.nvim_get_current_buf(), range)
+  prompt.append(mention:find("\n") and mention or mention .. " ")
+  panel.focus_prompt()
+  sessions.resume_latest()
+end
+
+function M.fix(_, range)
+  range = range or { vim.fn.line("."), vim.fn.line(".") }
+  local lines = { "Fix this:" }
+  for _, found in ipairs(vim.diagnostic.get(0)) do
+    if found.lnum < range[2] and found.end_lnum + 1 >= range[1] then
+      table.insert(
+        lines,
+        ("- line %d: %s%s"):format(found.lnum + 1, found.message, found.source and " (" .. found.source .. ")" or "")
+      )
+    end
+  end
+  if #lines == 1 then
+    task.fail("There is no diagnostic here.")
+  end
+  send_with(
+    { math.max(range[1] - 10, 1), math.min(range[2] + 10, vim.fn.line("$")) },
+    table.concat(lines, "\n"),
+    "steer"
+  )
+end
+
+function M.stop()
+  if sessions.resume_latest() then
+    call("session.interrupt")
+  end
+end
+
+function M.resume()
+  sessions.current_or_fail()
+  panel.open()
+  view.scroll_to_end()
+  local _, failure = task.try(call, "session.resume")
+  if failure and failure.type ~= "disconnected" then -- it answers when the run ends, and a loss is told anyway
+    error(failure)
+  end
+end
+
+--- Takes back the input under the cursor, else the last one, and puts its text in the prompt.
+function M.withdraw()
+  local target = vim.bo.filetype == "agentls" and select(2, view.at(vim.fn.line(".")))
+  local inbox = sessions.current_or_fail().inbox
+  local input = target and target.input or inbox[#inbox] or task.fail("No input is waiting.")
+  call("input.withdraw", { inputId = input.id })
+  if input.kind == "prompt" and not input.synthetic then
+    prompt.give_back(input.text)
+    panel.open()
+  end
+end
+
+function M.answer(given)
+  sessions.resume_latest()
+  if vim.trim(given) == "" then
+    asks.pick()
+  else
+    asks.answer(vim.trim(given))
+  end
+end
+
+function M.new()
+  sessions.switch(nil)
+  panel.focus_prompt()
+  daemon.connect()
+end
+
+function M.sessions(query)
+  sessions.resume_latest()
+  local choice = pickers.session(vim.trim(query) ~= "" and query or nil)
+  if choice then
+    panel.open()
+    sessions.switch(choice)
+  elseif choice == false then
+    M.new()
+  end
+end
+
+function M.set(given)
+  local name, value = given:match("^%s*(%S*)%s*(.-)%s*$")
+  name = name ~= "" and name or ui.select("Set:", { "model", "agent", "mode", "title" })
+  if not name then
+    return
+  elseif name ~= "title" and not pickers.CHOICES[name] then
+    task.fail("Set the model, agent, mode or title.")
+  end
+  local session = sessions.resume_latest()
+  local now = session and session.info[name]
+  if value == "" then
+    value = name == "title" and ui.input("Title: ", now) or name ~= "title" and pickers.setting(name, now)
+  end
+  if value and session then
+    session.info = call("session.update", { [name] = value })
+  elseif value then
+    sessions.switch(daemon.call("session.create", { workspace = sessions.workspace(), [name] = value }))
+  end
+  panel.draw_soon()
+end
+
+function M.fork()
+  local session = sessions.current_or_fail()
+  local choice = pickers.prompt("Fork before:", session, { { text = "Nothing: take the whole session" } })
+  if choice then
+    sessions.switch(call("session.fork", { messageId = choice.id }))
+    if choice.id then
+      prompt.give_back(choice.text)
+    end
+    panel.open()
+  end
+end
+
+function M.rewind()
+  local session = sessions.current_or_fail()
+  local message = pickers.prompt("Rewind to before:", session)
+  local both, chat_only = "The conversation and the files", "Only the conversation"
+  local what = message and ui.select("Take back:", { both, chat_only })
+  if not what then
+    return
+  end
+  local later, touched = {}, {}
+  for _, other in ipairs(session.messages) do
+    later[other.id] = (next(later) or other == message) and true or nil
+  end
+  for _, file in ipairs(what == both and call("changes.list").items or {}) do
+    local is_touched = #file.hunks == 0
+      or vim.iter(file.hunks):any(function(hunk)
+        return later[hunk.turnId]
+      end)
+    touched[#touched + 1] = is_touched and file or nil
+  end
+  if review.confirm_revert(touched) then
+    local result = call("session.rewind", { messageId = message.id, revert = what == both })
+    prompt.give_back(message.text)
+    panel.open()
+    review.report(result, "Reverted")
+  end
+end
+
+function M.compact()
+  call("session.compact")
+  panel.open()
+end
+
+function M.usage()
+  local usage, lines = call("session.usage"), {}
+  local function add(label, shown)
+    table.insert(lines, (" %-16s%10s"):format(label, shown))
+  end
+  for _, part in ipairs({ "system", "toolSchemas", "text", "toolCalls", "toolResults", "images", "providerState" }) do
+    add(part:gsub("%u", " %0"):lower(), text.amount(usage[part]))
+  end
+  add("all", text.amount(usage.total) .. (usage.window and "/" .. text.amount(usage.window) or ""))
+  ui.popup("Context in tokens", lines)
+end
+
+function M.export()
+  local buffer = ui.scratch("session.md", text.lines(call("session.export").text))
+  vim.bo[buffer].filetype = "markdown"
+  ui.show(buffer)
+end
+
+function M.delete()
+  local session = sessions.current_or_fail()
+  if
+    ui.confirm(
+      ("Delete “%s”? Its changes can then no longer be reverted."):format(text.brief(session.info.title, 40)),
+      "Delete"
+    )
+  then
+    daemon.call("session.delete", { sessionId = session.id })
+  end
+end
+
+function M.trust()
+  local workspace = sessions.workspace()
+  local trust = daemon.call("trust.get", { workspace = workspace })
+  if trust.trusted then
+    return ui.info(trust.grants[1] and "This workspace's settings are trusted." or "Nothing here needs trust.")
+  end
+  local buffer =
+    ui.scratch("trust", text.lines("This workspace's own settings would:\n\n" .. table.concat(trust.grants, "\n")))
+  ui.show(buffer)
+  vim.cmd.redraw()
+  local agreed = ui.confirm("Trust these settings?", "Trust")
+  if api.nvim_get_current_buf() == buffer then
+    pcall(vim.cmd, "buffer #")
+  end
+  if agreed then
+    daemon.call("trust.set", { workspace = workspace, digest = trust.digest })
+    ui.info("Trusted.")
+  end
+end
+
+function M.next_hunk()
+  review.jump(1)
+end
+
+function M.previous_hunk()
+  review.jump(-1)
+end
+
+return M

@@ -1,0 +1,159 @@
+--- Answering permissions and questions. An ask only ever shows: nothing here runs unless the user presses its key.
+local daemon = require("agentls.daemon")
+local panel = require("agentls.chat.panel")
+local prompt = require("agentls.chat.prompt")
+local sessions = require("agentls.sessions")
+local task = require("agentls.task")
+local text = require("agentls.text")
+local ui = require("agentls.ui")
+local view = require("agentls.chat.view")
+
+local api = vim.api
+local M = {}
+
+local previews = {} ---@type table<string, integer[]> the tabs of each ask's preview
+
+--- The ask under the cursor or in this preview, else the last one, which is the one in view.
+local function meant()
+  local open = sessions.asks()
+  local under = vim.bo.filetype == "agentls" and view.at(vim.fn.line(".")).ask
+  local id = under and under.id or vim.b.agentls_ask
+  return vim.iter(open):rfind(function(ask)
+    return not id or ask.id == id
+  end) or task.fail("Nothing waits for an answer.")
+end
+
+local function send(ask, answer, feedback)
+  local params = { askId = ask.id, answer = text.to_utf8(answer), feedback = feedback and text.to_utf8(feedback) }
+  local _, failure = task.try(daemon.call, "ask.answer", params)
+  if failure then
+    local typed = feedback or ask.kind == "question" and answer ~= "reject" and answer
+    if typed then
+      prompt.give_back(typed)
+    end
+    task.fail(failure.message .. (typed and " What you wrote is in the prompt." or ""))
+  end
+  sessions.close_ask(ask.sessionId, ask.id)
+end
+
+local function reject_with_feedback(ask)
+  local feedback = ui.input("What should it do instead? ")
+  if feedback then
+    send(ask, "reject", feedback)
+  end
+end
+
+local function answer_question(ask)
+  local other = {}
+  local choices = vim.list_extend(vim.list_slice(ask.options), { other })
+  local choice = #ask.options == 0 and other
+    or ui.select(text.brief(ask.title, 200), choices, function(option)
+      return option == other and "Something else…" or text.brief(option, 200)
+    end)
+  local answer = choice == other and ui.input("Answer: ") or choice ~= other and choice
+  if answer then
+    send(ask, answer)
+  end
+end
+
+--- `once`, `always`, `reject`, `reject FEEDBACK`, or the answer to a question.
+function M.answer(given)
+  local ask = meant()
+  local word, feedback = given:match("^(%S+)%s*(.*)$")
+  if ask.kind == "question" and (given == "once" or given == "always") then
+    answer_question(ask) -- the key for "yes", which is no answer to a question
+  elseif ask.kind == "question" then
+    send(ask, given)
+  elseif word == "reject" or given == "once" or given == "always" then
+    send(ask, word, feedback ~= "" and feedback or nil)
+  else
+    task.fail("Answer with once, always, reject, or reject and your feedback.")
+  end
+end
+
+function M.accept()
+  M.answer("once")
+end
+
+function M.reject_with_feedback()
+  reject_with_feedback(meant())
+end
+
+--- Shows the ask, and offers its answers.
+function M.pick()
+  local ask = meant()
+  panel.open()
+  view.scroll_to_end()
+  vim.cmd.redraw()
+  if ask.kind == "question" then
+    return answer_question(ask)
+  end
+  local choices = { { "Allow once", "once" }, { "Reject, and stop", "reject" }, { "Reject, say why, and go on" } }
+  if ask.rules[1] then
+    table.insert(choices, 2, { "Always allow " .. table.concat(ask.rules, ", "), "always" })
+  end
+  local choice = ui.select(text.brief(ask.title, 200), choices, function(item)
+    return item[1]
+  end)
+  if choice and choice[2] then
+    send(ask, choice[2])
+  elseif choice then
+    reject_with_feedback(ask)
+  end
+end
+
+local function close_preview(id)
+  for _, tab in ipairs(previews[id] or {}) do
+    if api.nvim_tabpage_is_valid(tab) then
+      pcall(vim.cmd.tabclose, api.nvim_tabpage_get_number(tab))
+    end
+  end
+  previews[id] = nil
+end
+
+local function preview_buffer(ask, file, side)
+  local name = text.relative(file.path, sessions.workspace())
+  local buffer = ui.scratch(side .. "/" .. name, file[side] and text.lines(file[side]) or {})
+  vim.bo[buffer].filetype = vim.filetype.match({ filename = file.path }) or ""
+  vim.b[buffer].agentls_ask = ask.id
+  local function map(action, work)
+    local key = require("agentls.config").options.keys[action]
+    if key then
+      vim.keymap.set("n", key, function()
+        task.run(function()
+          work(action)
+          close_preview(ask.id)
+        end)
+      end, { buffer = buffer, nowait = true })
+    end
+  end
+  vim.iter({ "once", "always", "reject" }):each(function(action)
+    map(action, M.answer)
+  end)
+  map("feedback", M.reject_with_feedback)
+  map("close", function() end)
+  return buffer
+end
+
+--- Opens each file that the ask would change in a tab of its own, in diff mode.
+function M.preview()
+  local ask = meant()
+  local files = daemon.call("ask.preview", { askId = ask.id }).items
+  if #files == 0 then
+    task.fail("This ask changes no file.")
+  end
+  close_preview(ask.id)
+  previews[ask.id] = {}
+  local hints = ui.hints({ { "once", "once" }, { "always", "always" }, { "reject", "reject" }, { "close", "close" } })
+  for _, file in ipairs(files) do
+    for _, side in ipairs({ "before", "after" }) do
+      local split = side == "before" and "tab" or "vertical rightbelow"
+      vim.cmd(("%s sbuffer %d | diffthis"):format(split, preview_buffer(ask, file, side)))
+      vim.wo[0][0].winbar = side == "before" and " Now" or " Proposed  %#AgentlsHint#" .. hints:gsub("%%", "%%%%")
+    end
+    table.insert(previews[ask.id], api.nvim_get_current_tabpage())
+  end
+  api.nvim_set_current_tabpage(previews[ask.id][1])
+end
+
+return M

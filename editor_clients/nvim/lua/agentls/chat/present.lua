@@ -1,0 +1,171 @@
+--- The blocks under the history, for what holds right now: todos, waiting input, asks, and how the run ended.
+local Block = require("agentls.chat.block")
+local daemon = require("agentls.daemon")
+local review = require("agentls.review")
+local sessions = require("agentls.sessions")
+local text = require("agentls.text")
+local tools = require("agentls.chat.tools")
+local ui = require("agentls.ui")
+
+local M = {}
+
+local TODO_MARKS = {
+  pending = { "☐ " },
+  ["in-progress"] = { "▸ ", "AgentlsRunning" },
+  done = { "☑ ", "AgentlsMuted" },
+}
+local OUTCOMES = {
+  interrupted = "Stopped.",
+  failed = "The run failed.",
+  ["step-limit"] = "Stopped at the step limit.",
+  ["cost-limit"] = "Stopped at the cost limit.",
+  ["no-progress"] = "Stopped: the agent kept repeating itself.",
+}
+
+local function hint(hints)
+  local shown = ui.hints(hints)
+  return { shown ~= "" and "  " .. shown or "", "AgentlsHint" }
+end
+
+local function todo_block(session)
+  local todos = session.info.todos or {}
+  local done = #vim.tbl_filter(function(todo)
+    return todo.status == "done"
+  end, todos)
+  if done == #todos then
+    return nil
+  end
+  local block = Block.new("todos", { fold = "open" })
+  block:add({ { "Todo", "AgentlsTool" }, { (" %d/%d"):format(done, #todos), "AgentlsMuted" } })
+  for _, todo in ipairs(todos) do
+    local mark = TODO_MARKS[todo.status] or TODO_MARKS.pending
+    block:add({ { "  " }, mark, { todo.text, mark[2] } })
+  end
+  return block
+end
+
+local function inbox_block(session)
+  local block = Block.new("inbox")
+  for _, input in ipairs(session.inbox) do
+    local label = input.kind == "compaction" and "compact" or input.delivery == "queue" and "queued" or "next"
+    local said = input.kind == "compaction" and "the history" or text.brief(input.text, 200)
+    block:add({ { "… " .. label .. " ", "AgentlsMuted" }, { said } }, { input = input })
+  end
+  return #block.lines > 0 and block:add({ hint({ { "withdraw", "takes one back" } }) }) or nil
+end
+
+local function add_permission(block, ask, workspace)
+  local argument = ask.command and ask.tool == "cell" and "python" or "sh"
+  if ask.command then
+    block:body(text.lines(ask.command), { language = argument }) -- whole, however long: it is what gets approved
+  end
+  if ask.cwd and ask.cwd ~= workspace then
+    block:body({ "in " .. ask.cwd }, { group = "AgentlsMuted" })
+  end
+  tools.add_diffs(block, ask.diffs, workspace, { preview = ask })
+  if ask.reason then
+    block:body(text.lines(ask.reason), { group = "AgentlsWarning" })
+  end
+  local preview = ask.diffs[1] and { "preview", "side by side" }
+  block:add({
+    hint({ { "once", "once" }, { "reject", "reject" }, { "feedback", "reject, and say why" }, preview or nil }),
+  })
+  if ask.rules[1] then
+    block:add({ hint({ { "always", "always: " .. table.concat(ask.rules, ", ") } }) })
+  end
+end
+
+local function add_question(block, ask)
+  for index, option in ipairs(ask.options) do
+    block:add({ { ("  %d. "):format(index), "AgentlsMuted" }, { option } }, { ask = ask, answer = option })
+  end
+  block:add({ hint({ { "once", "answer" }, { "reject", "dismiss" } }) })
+end
+
+local drawn_asks = {} -- an ask never changes, and its diff can be long
+
+local function ask_block(ask, workspace)
+  local block = Block.new(ask.id, { ask = ask, target = { ask = ask } })
+  local child = ask.childId and sessions.lookup(ask.childId)
+  for index, content in ipairs(text.lines(ask.title)) do
+    block:add({ { (index == 1 and "? " or "  ") .. content, "AgentlsAsk" } })
+  end
+  if ask.childId then
+    block:body(
+      { "for the child “" .. text.brief(child and child.title or "…", 60) .. "”" },
+      { group = "AgentlsMuted" }
+    )
+  end
+  if ask.kind == "question" then
+    add_question(block, ask)
+  else
+    add_permission(block, ask, workspace)
+  end
+  return block
+end
+
+local function outcome_block(session)
+  local info, last = session.info, session.messages[#session.messages]
+  local said = OUTCOMES[info.outcome or false]
+  if session:is_busy() or not (said or session.inbox[1]) or info.parentId then
+    return nil
+  end
+  local block = Block.new("outcome")
+  local shown_above = info.error and last and last.error and last.error.message == info.error.message
+  if said and info.error and not shown_above and info.outcome == "failed" then
+    block:add({ { "✗ " .. info.error.message, "AgentlsError" } })
+  end
+  return block:add({ { said or "Input is waiting.", "AgentlsWarning" }, hint({ { "resume", "resumes" } }) })
+end
+
+local function review_block()
+  local files = review.files()
+  if #files == 0 then
+    return nil
+  end
+  local summary =
+    { { "± " .. text.count(#files, "file") .. " to review", "AgentlsTool" }, { "  :AgentReview", "AgentlsHint" } }
+  return Block.new("review"):add(summary, { review = true })
+end
+
+local function welcome()
+  local block = Block.new("welcome"):add({ { "What shall we work on?", "AgentlsTool" } }):add({})
+  block:add({
+    { "  @file", "AgentlsPath" },
+    { " attaches a file, and ", "AgentlsMuted" },
+    { "/name", "AgentlsPath" },
+    { " runs a command.", "AgentlsMuted" },
+  })
+  return block:add({
+    hint({ { "sessions", "sessions" }, { "model", "model" }, { "mode", "mode" }, { "help", "all keys" } }),
+  })
+end
+
+--- Appends them to `blocks`.
+---@param session agentls.Session?
+function M.add(blocks, session)
+  local function add(block)
+    blocks[#blocks + 1] = block
+  end
+  if #blocks == 0 and (not session or session.seq and not session.inbox[1] and not session:is_busy()) then
+    add(welcome())
+  end
+  if session then
+    add(todo_block(session))
+    add(not session:is_busy() and session == sessions.current and review_block() or nil)
+    add(inbox_block(session))
+    local still_open = {}
+    for _, ask in ipairs(daemon.state == "ready" and sessions.asks() or {}) do
+      still_open[ask.id] = drawn_asks[ask.id] or ask_block(ask, session.info.workspace)
+      add(still_open[ask.id])
+    end
+    drawn_asks = still_open
+    add(outcome_block(session))
+  end
+  for _, info in ipairs(sessions.waiting_elsewhere()) do
+    local told = { "? “" .. text.brief(info.title, 40) .. "” waits for an answer (<CR>)", "AgentlsAsk" }
+    add(Block.new("elsewhere:" .. info.id):add({ told }, { switch = info }))
+  end
+end
+
+return M

@@ -1,0 +1,247 @@
+--- Which session this editor is on, and what it knows of the others: their state and their open asks.
+local Session = require("agentls.session")
+local config = require("agentls.config")
+local daemon = require("agentls.daemon")
+local signal = require("agentls.signal")
+local task = require("agentls.task")
+
+local M = {}
+
+--- Where prompts go. Nil until the first prompt of a new session.
+M.current = nil ---@type agentls.Session?
+--- What the chat shows instead, while the user looks into a child.
+M.child = nil ---@type agentls.Session?
+
+local followed = {} ---@type table<string, agentls.Session>
+local known = {} ---@type table<string, table> the protocol's Session by id
+local asks = {} ---@type table<string, table[]> by the id of the root session
+local chosen_for ---@type string? the workspace for which `current` was chosen
+local choosing ---@type function[]? who waits for the choice that is under way
+
+local function is_within(path, folder)
+  return path == folder or vim.startswith(path, folder .. "/")
+end
+
+--- The folder that a new session would get.
+function M.workspace()
+  local folder = config.options.workspace()
+  folder = vim.uv.fs_realpath(folder) or folder
+  return chosen_for and is_within(folder, chosen_for) and chosen_for or folder
+end
+
+function M.shown()
+  return M.child or M.current
+end
+
+---@return table? info, agentls.Session? session the latter if it is being followed
+function M.lookup(id)
+  return followed[id] and followed[id].info or known[id], followed[id]
+end
+
+--- The open asks of the current session and its children.
+function M.asks()
+  return M.current and asks[M.current.id] or {}
+end
+
+--- The other sessions of this workspace that wait for an answer.
+function M.waiting_elsewhere()
+  return vim.tbl_filter(function(info)
+    return #(asks[info.id] or {}) > 0 and info.workspace == chosen_for and info.id ~= (M.current or {}).id
+  end, vim.tbl_values(known))
+end
+
+local function follow(info)
+  local session = followed[info.id] or Session.new(info)
+  followed[info.id] = session
+  if not session.seq then
+    session:follow()
+  end
+  return session
+end
+
+local function unfollow(id)
+  known[id], followed[id] = followed[id].info, nil
+  if daemon.state == "ready" then
+    task.background(daemon.call, "session.unsubscribe", { sessionId = id })
+  end
+end
+
+--- Children are followed while they work, so that the chat can say what each is doing.
+local function meet_children(parent)
+  local cursor
+  repeat
+    local page = daemon.call("session.list", { parentId = parent.id, cursor = cursor, limit = 1000 })
+    for _, info in ipairs(page.items) do
+      known[info.id] = info
+      if info.status ~= "idle" and followed[parent.id] then
+        follow(info)
+      end
+    end
+    cursor = page.nextCursor
+  until not cursor
+  signal.emit("changed")
+end
+
+--- Makes a session the current one; with nil, the next prompt starts a new one.
+function M.switch(info)
+  for id in pairs(followed) do
+    unfollow(id)
+  end
+  chosen_for, M.child = M.workspace(), nil
+  local session = info and Session.new(info)
+  M.current = session
+  signal.emit("switched")
+  if session then
+    followed[session.id] = session
+    session:follow()
+    meet_children(session)
+  end
+end
+
+--- Shows a child of the shown session, or with its parent's id goes back up.
+function M.visit(id)
+  local session = follow(M.lookup(id) or daemon.call("session.get", { sessionId = id }))
+  M.child = session ~= M.current and session or nil
+  signal.emit("switched")
+  meet_children(session)
+end
+
+--- Runs one choice of session at a time: two quick prompts must not each create their own.
+local function in_turn(choose)
+  while choosing do
+    task.await(function(done)
+      table.insert(choosing, done)
+    end)
+  end
+  choosing = {}
+  local ok, problem = pcall(choose)
+  local next_up = choosing
+  choosing = nil
+  vim.iter(next_up):each(vim.schedule)
+  if not ok then
+    error(problem, 0)
+  end
+end
+
+--- Connects, and in a workspace that this editor is new to, takes up its latest session.
+---@return agentls.Session?
+function M.resume_latest()
+  in_turn(function()
+    daemon.connect()
+    if chosen_for ~= M.workspace() then
+      local latest = daemon.call("session.list", { workspace = M.workspace(), limit = 1 }).items[1]
+      M.switch(latest)
+    end
+  end)
+  return M.current
+end
+
+function M.current_or_new()
+  M.resume_latest()
+  in_turn(function()
+    if not M.current then
+      M.switch(daemon.call("session.create", { workspace = M.workspace() }))
+    end
+  end)
+  return assert(M.current)
+end
+
+function M.current_or_fail()
+  return M.resume_latest() or task.fail("There is no session yet. Start one with :Agent.")
+end
+
+local function set_asks(id, open)
+  local before = {}
+  for _, ask in ipairs(asks[id] or {}) do
+    before[ask.id] = true
+  end
+  asks[id] = open
+  for _, ask in ipairs(open) do
+    local info = M.lookup(id)
+    if not before[ask.id] and info and info.workspace == M.workspace() then
+      signal.emit("asked", ask)
+    end
+  end
+end
+
+function M.close_ask(session_id, ask_id)
+  asks[session_id] = vim.tbl_filter(function(ask)
+    return ask.id ~= ask_id
+  end, asks[session_id] or {})
+  signal.emit("changed")
+end
+
+local function changed(params)
+  local info = params.session
+  known[info.id] = not params.deleted and info or nil
+  if followed[info.id] then
+    followed[info.id].info = info
+  end
+  set_asks(info.id, not params.deleted and not info.parentId and params.asks or {})
+  if params.deleted and M.current and M.current.id == info.id then
+    M.switch(nil)
+  end
+  signal.emit("changed")
+end
+
+local function took_event(event)
+  local session = followed[event.sessionId]
+  if not session or not session:take_event(event) then
+    return
+  end
+  if event.type == "tool.delegated" then
+    for _, id in ipairs(event.data.children) do
+      task.background(function()
+        local _ = followed[id] or follow(daemon.call("session.get", { sessionId = id }))
+      end)
+    end
+  end
+  signal.emit("event", event)
+  signal.emit("changed")
+end
+
+local function took_delta(delta)
+  local session = followed[delta.sessionId]
+  if session then
+    session:take_delta(delta)
+    if session == M.shown() then
+      signal.emit("streamed")
+    end
+  end
+end
+
+local function catch_up()
+  local held = vim.tbl_filter(function(session)
+    return session.seq ~= nil
+  end, vim.tbl_values(followed))
+  daemon.call("session.watch")
+  local open = {}
+  for _, ask in ipairs(daemon.call("ask.list").items) do
+    open[ask.sessionId] = vim.list_extend(open[ask.sessionId] or {}, { ask })
+  end
+  asks = open
+  for _, id in ipairs(vim.tbl_keys(open)) do
+    known[id] = task.try(daemon.call, "session.get", { sessionId = id })
+    for _, ask in ipairs(known[id] and known[id].workspace == M.workspace() and asks[id] or {}) do
+      signal.emit("asked", ask)
+    end
+  end
+  for _, session in ipairs(held) do
+    local _, failure = task.try(session.follow, session)
+    if failure and failure.type == "session.not-found" and session == M.current then
+      M.switch(nil)
+    end
+  end
+  signal.emit("changed")
+end
+
+function M.start()
+  daemon.listen("session.changed", changed)
+  daemon.listen("session.event", took_event)
+  daemon.listen("session.delta", took_delta)
+  signal.on("connected", function()
+    task.background(catch_up)
+  end)
+end
+
+return M

@@ -1,0 +1,63 @@
+--- The session's state in words, for a statusline and for the panel's two bars.
+local daemon = require("agentls.daemon")
+local sessions = require("agentls.sessions")
+local text = require("agentls.text")
+local ui = require("agentls.ui")
+
+local M = {}
+
+local SPINNER = { "⠋", "⠙", "⠹", "⠸", "⠼", "⠴", "⠦", "⠧", "⠇", "⠏" }
+
+---@return string state, string group
+local function state_of(info)
+  if daemon.state ~= "ready" then
+    return daemon.state == "connecting" and "connecting" or "disconnected", "AgentlsWarning"
+  elseif not info then
+    return "new session", "AgentlsMuted"
+  elseif info.status == "idle" then
+    return info.outcome == "failed" and "failed" or "idle",
+      info.outcome == "failed" and "AgentlsError" or "AgentlsMuted"
+  end
+  return info.status, info.status == "waiting" and "AgentlsAsk" or "AgentlsRunning"
+end
+
+--- Context and cost, as far as they are known.
+local function figures(info)
+  local shown = {}
+  if info and info.contextTokens > 0 then
+    shown[1] = text.amount(info.contextTokens) .. (info.contextWindow and "/" .. text.amount(info.contextWindow) or "")
+  end
+  shown[#shown + 1] = info and info.cost and info.cost > 0 and text.dollars(info.cost) or nil
+  return shown
+end
+
+function M.line()
+  local info = sessions.current and sessions.current.info
+  return info and table.concat({ (state_of(info)), unpack(figures(info)) }, " · ") or ""
+end
+
+local function item(group, content)
+  return "%#" .. group .. "#" .. content:gsub("%%", "%%%%") .. "%*"
+end
+
+function M.title_bar()
+  local session = sessions.shown()
+  local title = text.brief(session and session.info.title ~= "" and session.info.title or "agentls", 80)
+  local back = sessions.child and "  " .. ui.hints({ { "parent", "back" } }) or ""
+  return " " .. item("AgentlsTitle", (sessions.child and "↳ " or "") .. title) .. "%<" .. item("AgentlsHint", back)
+end
+
+function M.state_bar(frame)
+  local info = sessions.current and sessions.current.info
+  local state, group = state_of(info)
+  local spinner = state == "running" and SPINNER[frame % #SPINNER + 1] .. " " or ""
+  local settings, facts = info or {}, {}
+  for _, name in ipairs({ "agent", "mode", "model" }) do
+    facts[#facts + 1] = settings[name] and text.brief(settings[name]:gsub("^.*/", ""), 40)
+  end
+  local left = item(group, spinner .. state)
+    .. item("AgentlsMuted", table.concat({ "", unpack(figures(info)) }, " · "))
+  return " " .. left .. "  %=%<" .. item("AgentlsMuted", table.concat(facts, " · ")) .. " "
+end
+
+return M

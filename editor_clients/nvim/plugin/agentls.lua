@@ -1,0 +1,3 @@
+if not vim.g.loaded_agentls then
+  require("agentls").register()
+end
