@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_LONGEST_RETRY_PAUSE = 300
 _PATIENCE = 30
 """Seconds that a call, which cannot do without the server, waits for it to start."""
 
@@ -66,20 +67,22 @@ class Server:
         self._listing_lock = anyio.Lock(fast_acquire=True)
         self._attempt: _Attempt | None = None
         self._failure: str | None = None
-        self._tried_in: str | None = None
+        self._retry_at = 0.0
+        self._retry_pause = 1.0
         self._retired = False
 
     @property
     def prompts(self) -> dict[str, Prompt]:
         return self._listing.prompts if self._listing else {}
 
-    def need(self, turn_id: str | None, env: Mapping[str, str]) -> None:
-        """Starts it. One that could not start is tried again in each later turn, and nobody waits for that."""
+    def need(self, env: Mapping[str, str]) -> None:
+        """Starts it. One that could not start is tried again, ever more rarely, and nobody waits for that."""
         failed = self._attempt and self._attempt.ended.is_set() and self._listing is None
-        if self._attempt is None or (failed and turn_id not in (None, self._tried_in)):
+        if self._attempt is None or (failed and anyio.current_time() >= self._retry_at):
+            self._retry_at = anyio.current_time() + self._retry_pause
+            self._retry_pause = min(self._retry_pause * 2, _LONGEST_RETRY_PAUSE)
             self._variables = Variables(env)
             self._start(0 if failed else self._config.wait)
-        self._tried_in = turn_id or self._tried_in
 
     async def ready(self) -> None:
         """Returns when its tools are up to date, or have been waited for long enough."""
@@ -106,7 +109,7 @@ class Server:
         return f"The tool {tool} of the MCP server {self.name} is left out: {reason}."
 
     async def find_prompt(self, name: str, env: Mapping[str, str]) -> Prompt | None:
-        self.need(None, env)
+        self.need(env)
         if self._listing is None:
             await self._connected()
         await self.ready()

@@ -47,7 +47,7 @@ class Mcp(Source):
         servers = [server for server in shared if server.name not in added]
         servers += self._claim(scope.root_id, added, services, workspace)
         for server in servers:
-            server.need(scope.turn_id, scope.env)
+            server.need(scope.env)
         for server in servers:
             await server.ready()
         return _offer_of(servers, scope.family)
@@ -58,7 +58,7 @@ class Mcp(Source):
         """By the name of their slash command. A menu waits for this, so a slow server is left for next time."""
         servers = self._of_workspace(services, workspace)
         for server in servers if start else ():
-            server.need(None, env)
+            server.need(env)
         with anyio.move_on_after(_PROMPT_LIST_WAIT):
             for server in servers:
                 await server.ready()
