@@ -92,7 +92,8 @@ class _Writer:
     """The messages that can no longer change, each with a comma after it."""
     recent: list[Json] = field(default_factory=list)
     """The rest: the last reply with the message before it, and all that came after."""
-    call_ids: ChainMap[str, None] = field(default_factory=ChainMap)
+    call_ids: ChainMap[str, int] = field(default_factory=ChainMap)
+    """The last reply that used each."""
     models_turn: bool = False
     replies: int = 0
 
@@ -150,9 +151,10 @@ class _Writer:
 
     def _fit_call_id(self, call_id: str, own: bool) -> str:
         fits = re.fullmatch(self.wire.call_id_pattern(), call_id) and (own or re.fullmatch(_PORTABLE_ID, call_id))
-        while not fits or call_id in self.call_ids:
+        taken_since = self.replies if own and self.wire.takes_repeated_ids else 1
+        while not fits or self.call_ids.get(call_id, 0) >= taken_since:
             call_id, fits = short_hash(f"{self.replies} {call_id}"), True
-        self.call_ids[call_id] = None
+        self.call_ids[call_id] = self.replies
         return call_id
 
     def _fit_content(self, text: str, images: tuple[Image, ...], if_empty: str) -> tuple[str, tuple[Image, ...]]:

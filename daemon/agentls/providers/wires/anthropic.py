@@ -151,6 +151,7 @@ def _readable(content: Any) -> str:
 class Anthropic(Wire):
     history_field = "messages"
     parser = AnthropicParser
+    takes_repeated_ids = False
 
     def path(self) -> str:
         return "/messages"

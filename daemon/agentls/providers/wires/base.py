@@ -15,6 +15,8 @@ Json = dict[str, Any]
 class Wire(ABC):
     history_field: ClassVar[str]
     parser: ClassVar[type[Parser]]
+    takes_repeated_ids: ClassVar[bool] = True
+    """Whether two of the model's own replies may use one call id."""
 
     def __init__(self, model: Model) -> None:
         self.model = model

@@ -105,7 +105,8 @@ class ResponsesParser(Parser):
                 self.add_arguments(item.call, arguments.removeprefix(sent))
             self.end_call_if_whole(item.call)
         elif item.call:
-            self.add_arguments(item.call, whole.get("action") or present(whole, "queries", "code", "name", "arguments"))
+            action = {name: value for name, value in (whole.get("action") or {}).items() if name != "sources"}
+            self.add_arguments(item.call, action or present(whole, "queries", "code", "name", "arguments"))
             self.hosted_result(
                 item.call, _readable(whole), failed=whole.get("status") == "failed", state={"item": whole}
             )
@@ -148,6 +149,7 @@ def _readable(item: Json) -> str:
 class Responses(Wire):
     history_field = "input"
     parser = ResponsesParser
+    takes_repeated_ids = False
 
     def path(self) -> str:
         return "/responses"

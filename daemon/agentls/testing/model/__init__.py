@@ -3,6 +3,7 @@
 It shares no code with `agentls.providers`, so that it can judge it.
 """
 
+from agentls.testing.model.recording import RecordingProxy
 from agentls.testing.model.request import Request
 from agentls.testing.model.script import Call, Drop, Failure, Gate, Hosted, Raw, Reasoning, Reply, Response
 from agentls.testing.model.server import WIRES, ScriptedModel
@@ -17,6 +18,7 @@ __all__ = [
     "Hosted",
     "Raw",
     "Reasoning",
+    "RecordingProxy",
     "Reply",
     "Request",
     "Response",

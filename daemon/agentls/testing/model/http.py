@@ -41,7 +41,7 @@ class HttpServer:
     def __init__(self, handle: Callable[[Exchange], None], port: int = 0) -> None:
         self._handle = handle
         self._listener = socket.create_server(("127.0.0.1", port), backlog=256)
-        self._open: set[socket.socket] = set()
+        self._open: dict[socket.socket, threading.Thread] = {}
         self._closing = False
         self.port: int = self._listener.getsockname()[1]
         self.connections = 0
@@ -53,14 +53,17 @@ class HttpServer:
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
-    def close(self) -> None:
+    def close(self, *, wait: bool = False) -> None:
         if self._closing:
             return
         self._closing = True
         socket.create_connection(("127.0.0.1", self.port)).close()  # the portable way to wake `accept`
         self._acceptor.join()
         self._listener.close()
+        threads = list(self._open.values())
         self.hang_up()
+        for thread in threads if wait else ():
+            thread.join()
 
     def _accept(self) -> None:
         while True:
@@ -68,8 +71,8 @@ class HttpServer:
             if self._closing:
                 return connection.close()
             self.connections += 1
-            self._open.add(connection)
-            threading.Thread(target=self._serve, args=[connection], daemon=True).start()
+            thread = self._open[connection] = threading.Thread(target=self._serve, args=[connection], daemon=True)
+            thread.start()
 
     def _serve(self, connection: socket.socket) -> None:
         with suppress(OSError), connection, connection.makefile("rb") as reader:
@@ -85,4 +88,4 @@ class HttpServer:
                 if len(body) < length:
                     break
                 self._handle(Exchange(connection, method, path, headers, body))
-        self._open.discard(connection)
+        del self._open[connection]

@@ -122,6 +122,10 @@ class Response:
     _: KW_ONLY
     status: int = 200
     headers: Mapping[str, str] = field(default_factory=lambda: {"content-type": "text/event-stream"})
+    chunk_size: int | None = None
+    """Sends the body in pieces of this many bytes."""
+    cut: bool = False
+    """Cuts the connection after the body, instead of ending it."""
 
 
 Answer = Reply | Failure | Response

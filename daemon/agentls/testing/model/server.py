@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
@@ -12,6 +13,7 @@ from agentls.testing.model.chat import Chat
 from agentls.testing.model.dialect import Dialect, Piece, Refusal, require
 from agentls.testing.model.gemini import Gemini
 from agentls.testing.model.http import Exchange, HttpServer
+from agentls.testing.model.recording import load_recording
 from agentls.testing.model.request import Request
 from agentls.testing.model.responses import Responses
 from agentls.testing.model.script import Answer, Drop, Failure, Finish, Item, Reply, Response
@@ -75,6 +77,10 @@ class ScriptedModel:
 
     def queue(self, *answers: Answer) -> None:
         self._queue.extend(answers)
+
+    def replay(self, recording: str | os.PathLike[str]) -> None:
+        """Queues each response of a recording."""
+        self.queue(*load_recording(recording))
 
     def respond(self, responder: Callable[[Request], Answer] | None) -> None:
         """Sets what answers when the queue is empty. It is called in the connection's thread."""
@@ -141,7 +147,12 @@ def _check(request: Request) -> None:
 
 def _send(exchange: Exchange, response: Response) -> None:
     exchange.start(response.status, response.headers)
-    exchange.write(response.body.encode() if isinstance(response.body, str) else response.body, last=True)
+    body = response.body.encode() if isinstance(response.body, str) else response.body
+    size = response.chunk_size or len(body) or 1
+    for start in range(0, len(body) or 1, size):
+        exchange.write(body[start : start + size], last=start + size >= len(body) and not response.cut)
+    if response.cut:
+        raise ConnectionAbortedError
 
 
 def _play(exchange: Exchange, pieces: Iterable[Piece]) -> None:

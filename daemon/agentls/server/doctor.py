@@ -1,0 +1,176 @@
+"""What is set up, what is missing and how to mend it. Nothing here sends a request to a provider."""
+
+import os
+import shutil
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import anyio
+
+from agentls.config.settings import Settings
+from agentls.providers.catalogue import Provider, default_model, resolve_model, resolve_provider, warm_catalogue
+from agentls.providers.presets import PRESETS
+from agentls.server.client import Client
+from agentls.workspace.sandbox import sandbox_for
+from agentls_protocol import __version__
+from agentls_protocol._locations import Locations
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.status import Check
+
+_LOW_DISK = 200 * 1024 * 1024
+
+
+async def examine(client: Client, workspace: Path | None) -> list[Check]:
+    config, locations = client.services.config, client.services.locations
+    checks = [_ok("daemon", f"Version {__version__}, pid {os.getpid()}. Its log is {locations.log}.")]
+    try:
+        settings = config.load(workspace)
+    except AgentlsError as error:
+        checks.append(_error("settings", error.message, "Correct the file. Changes apply at once."))
+    else:
+        checks += _settings(client, workspace)
+        checks += await _models(client, settings)
+        checks += _programs(settings, client.env)
+    return [*checks, _search(client.env), await _sandbox(workspace, locations), _cells(), _store(locations)]
+
+
+def _ok(name: str, message: str) -> Check:
+    return Check(name=name, status="ok", message=message)
+
+
+def _warning(name: str, message: str, fix: str | None) -> Check:
+    return Check(name=name, status="warning", message=message, fix=fix)
+
+
+def _error(name: str, message: str, fix: str | None) -> Check:
+    return Check(name=name, status="error", message=message, fix=fix)
+
+
+def _settings(client: Client, workspace: Path | None) -> list[Check]:
+    config, file = client.services.config, client.services.locations.config
+    checks = [_ok("settings", f"Read {file}." if os.path.exists(file) else f"The defaults apply. Yours go in {file}.")]
+    notices = list(config.notices(workspace))
+    if not config.trusted(workspace):
+        said = next((notice for notice in notices if "agentls trust" in notice), "")
+        notices = [notice for notice in notices if notice != said]
+        checks.append(_warning("trust", said.partition(" Run ")[0], "Look them over with `agentls trust`."))
+    elif workspace:
+        checks.append(_ok("trust", "None of this workspace's settings is held back."))
+    return checks + [_warning("settings", notice, None) for notice in notices]
+
+
+async def _models(client: Client, settings: Settings) -> list[Check]:
+    default = default_model(settings, {**client.services.models.keys.remembered, **client.env})
+    if default is None:
+        variables = ", ".join(preset.key_variables[0] for preset in PRESETS.values() if preset.key_variables)
+        fix = f'Export one of {variables}; or put `model = "ollama/NAME"` in {client.services.locations.config}.'
+        checks = [_error("model", "No model is set up.", fix)]
+    else:
+        checks = [await _model("model", settings, default)]
+    named = {name: agent.model for name, agent in settings.agents.items() if agent.model}
+    checks += [await _model(f"agent {name}", settings, model) for name, model in named.items()]
+
+    needed = default.partition("/")[0] if default else None
+    for name in dict.fromkeys([needed, *(model.partition("/")[0] for model in named.values()), *settings.providers]):
+        if name in PRESETS or name in settings.providers:
+            check = await _provider(client, settings, str(name))
+            if check.status == "error" and name != needed:
+                check.status = "warning"
+            checks.append(check)
+    return checks
+
+
+async def _model(label: str, settings: Settings, name: str) -> Check:
+    try:
+        await warm_catalogue(settings, name)
+        model = resolve_model(settings, name)
+    except AgentlsError as error:
+        return _error(label, error.message, None)
+    if model.context is None:
+        fix = f'Set `context` under [providers.{model.provider.name}.models."{model.name}"].'
+        if model.provider.vendor == "ollama":
+            fix += " Ollama cuts longer prompts without a word: raise its limit with OLLAMA_CONTEXT_LENGTH."
+        return _warning(label, f"{name}. Its window is unknown, so history is compacted only once it overflows.", fix)
+    return _ok(label, f"{name}, with a window of {model.context:,} tokens{'' if model.tiers else ' and no price'}.")
+
+
+async def _provider(client: Client, settings: Settings, name: str) -> Check:
+    label = f"provider {name}"
+    try:
+        provider = resolve_provider(settings, name)
+        key = await _key_source(client, provider)
+    except AgentlsError as error:
+        message, _, fix = error.message.partition(". ")
+        return _error(label, f"{message}." if fix else message, fix or None)
+    if provider.local and not provider.settings.proxy and not await _listens(provider.base_url):
+        return _error(label, f"Nothing answers at {provider.address}.", "Start the server, or correct `base_url`.")
+    if urlsplit(provider.base_url).path.rstrip("/").endswith(("/chat/completions", "/responses", "/messages")):
+        return _error(label, "Its `base_url` names an endpoint.", "End it at the version, such as /v1.")
+    if key and not provider.local and provider.base_url.startswith("http:"):
+        return _warning(label, f"Its key travels to {provider.address} unencrypted.", "Use an https:// `base_url`.")
+    return _ok(label, f"{provider.wire} at {provider.address}, with {key or 'no key'}.")
+
+
+async def _key_source(client: Client, provider: Provider) -> str | None:
+    if variable := next((name for name in provider.key_variables if client.env.get(name, "").strip()), None):
+        source = f"the key in {variable}"
+    elif provider.settings.api_key_command:
+        source = "the key from `api_key_command`"
+        if client.access == "observe":  # such a client starts no programs
+            return f"{source} (not tried)"
+    else:
+        source = "the key of an earlier client"
+    return source if await client.services.models.keys.find(provider, client.env) else None
+
+
+async def _listens(base_url: str) -> bool:
+    url = urlsplit(base_url)
+    try:
+        with anyio.fail_after(2):
+            stream = await anyio.connect_tcp(url.hostname or "", url.port or (443 if url.scheme == "https" else 80))
+    except OSError:
+        return False
+    await stream.aclose()
+    return True
+
+
+def _programs(settings: Settings, env: Mapping[str, str]) -> list[Check]:
+    """A path or a variable is left to the server's own start, which knows the workspace."""
+    programs = {name: server.command[0] for name, server in settings.mcp.items() if server.command}
+    return [
+        _warning(f"mcp {name}", f"`{program}` is not on PATH.", f"Install it, or correct [mcp.{name}].")
+        for name, program in programs.items()
+        if not {"/", "$"} & set(program) and not shutil.which(program, path=env.get("PATH"))
+    ]
+
+
+def _search(env: Mapping[str, str]) -> Check:
+    if found := shutil.which("rg", path=env.get("PATH")):
+        return _ok("search", f"Uses {found}.")
+    return _warning("search", "There is no `rg`, so a slower search stands in.", "Install ripgrep.")
+
+
+async def _sandbox(workspace: Path | None, locations: Locations) -> Check:
+    sandbox = await sandbox_for(workspace or Path(locations.log).parent, locations)
+    if not isinstance(sandbox, str):
+        return _ok("sandbox", "In mode `auto`, commands run under bubblewrap.")
+    fix = "Install bubblewrap." if "not installed" in sandbox else None
+    return _warning("sandbox", f"Mode `auto` asks before each command: {sandbox}.", fix)
+
+
+def _cells() -> Check:
+    if find_spec("jupyter_client"):
+        return _ok("cells", "Code cells can run.")
+    return _ok("cells", "Code cells are off. The extra `agentls[cells]` turns them on.")
+
+
+def _store(locations: Locations) -> Check:
+    files = [Path(locations.database + suffix) for suffix in ("", "-wal")]
+    size = sum(file.stat().st_size for file in files if file.exists())
+    free = shutil.disk_usage(locations.data_dir).free
+    message = f"{locations.database} takes {size / 1e6:.1f} MB, with {free / 1e9:.1f} GB free."
+    if free < _LOW_DISK:
+        return _warning("store", message, "Free some space: with a full disk no prompt is accepted.")
+    return _ok("store", message)
