@@ -147,9 +147,8 @@ function M.answer(given)
 end
 
 function M.new()
-  sessions.switch(nil)
   panel.focus_prompt()
-  daemon.connect()
+  sessions.start_over()
 end
 
 function M.sessions(query)
@@ -172,7 +171,7 @@ function M.set(given)
     task.fail("Set the model, agent, mode or title.")
   end
   local session = sessions.resume_latest()
-  local now = session and session.info[name]
+  local now = (session and session.info or sessions.defaults)[name]
   if value == "" then
     value = name == "title" and ui.input("Title: ", now) or name ~= "title" and pickers.setting(name, now)
   end

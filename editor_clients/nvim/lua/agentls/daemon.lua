@@ -17,6 +17,7 @@ local handlers = {}
 local waiting = {} -- callbacks for the end of `connecting`
 local pending = {} -- callbacks for replies, as a set
 local losses, connected_at = 0, 0
+local socket ---@type string? the daemon's, if it is on this machine
 
 --- Takes JSON's nulls out, so that an absent field and a null one are both nil.
 local function without_nulls(value)
@@ -83,7 +84,8 @@ local function exited(code)
   for callback in pairs(callbacks) do
     callback(LOST)
   end
-  if code ~= 0 then -- zero: somebody stopped it on purpose
+  -- A daemon that was told to stop removes its socket. It stays stopped until the user next needs it.
+  if code ~= 0 and (not socket or vim.uv.fs_stat(socket)) then
     task.background(reconnect)
   end
 end
@@ -118,6 +120,10 @@ local function start()
     on_init = function(initialized)
       client, connected_at = initialized, os.time()
       settle("ready")
+      task.background(function()
+        local path = M.call("daemon.status").socket
+        socket = vim.uv.fs_stat(path) and path or nil
+      end)
     end,
   }, {
     attach = false, -- editor/documents.lua says why

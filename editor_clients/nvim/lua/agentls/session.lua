@@ -97,6 +97,12 @@ local EVENTS = {
   end,
   ["step.started"] = function(self, data)
     local message = touch(self:_add({ id = data.messageId, type = "assistant" }))
+    if self.messages[#self.messages] ~= message then -- a further attempt goes after the compaction that made room
+      self.messages = vim.tbl_filter(function(other)
+        return other ~= message
+      end, self.messages)
+      table.insert(self.messages, message)
+    end
     message.agent, message.model, message.parts = data.agent, data.model, {}
     message.finish, message.error, message.retrying = nil, nil, nil
   end,

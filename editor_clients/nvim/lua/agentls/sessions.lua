@@ -11,6 +11,8 @@ local M = {}
 M.current = nil ---@type agentls.Session?
 --- What the chat shows instead, while the user looks into a child.
 M.child = nil ---@type agentls.Session?
+--- The agent, model and mode that a new session would get.
+M.defaults = {}
 
 local followed = {} ---@type table<string, agentls.Session>
 local known = {} ---@type table<string, table> the protocol's Session by id
@@ -95,6 +97,9 @@ function M.switch(info)
     followed[session.id] = session
     session:follow()
     meet_children(session)
+  else
+    M.defaults = daemon.call("session.defaults", { workspace = chosen_for })
+    signal.emit("changed")
   end
 end
 
@@ -134,6 +139,13 @@ function M.resume_latest()
     end
   end)
   return M.current
+end
+
+--- Leaves the current session, so that the next prompt starts a new one.
+function M.start_over()
+  in_turn(function()
+    M.switch(nil)
+  end)
 end
 
 function M.current_or_new()
@@ -179,7 +191,7 @@ local function changed(params)
   end
   set_asks(info.id, not params.deleted and not info.parentId and params.asks or {})
   if params.deleted and M.current and M.current.id == info.id then
-    M.switch(nil)
+    task.background(M.switch, nil)
   end
   signal.emit("changed")
 end

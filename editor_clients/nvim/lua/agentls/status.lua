@@ -51,7 +51,7 @@ function M.state_bar(frame)
   local info = sessions.current and sessions.current.info
   local state, group = state_of(info)
   local spinner = state == "running" and SPINNER[frame % #SPINNER + 1] .. " " or ""
-  local settings, facts = info or {}, {}
+  local settings, facts = info or sessions.defaults, {}
   for _, name in ipairs({ "agent", "mode", "model" }) do
     facts[#facts + 1] = settings[name] and text.brief(settings[name]:gsub("^.*/", ""), 40)
   end

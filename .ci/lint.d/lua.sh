@@ -1,0 +1,1 @@
+(cd editor_clients/nvim && "$TOOLS/nvim/bin/stylua" --check . && "$TOOLS/nvim/bin/selene" .)
