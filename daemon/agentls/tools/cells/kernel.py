@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 _HERE = Path(__file__).parent
 _START_TIMEOUT = 60
-_INTERRUPT_TRIES = 3
-"""A second apart. A cell that outlasts them costs the kernel."""
+_INTERRUPT_TIMEOUT = 3
+_STRAGGLER_WAIT = 0.8
 _IPYTHON_OPTIONS = ["--HistoryManager.enabled=False", "--InteractiveShell.xmode=Plain"]
 _INSTALL_HOST = """\
 import builtins, sys, types
@@ -74,6 +74,7 @@ class Kernel:
         """If this is cancelled, the cell is interrupted. If the kernel dies, it returns with `ending` set."""
         assert self._channels
         self.cells += 1
+        self.in_use = True
         execution = _Execution(self._channels, listener)
         try:
             with anyio.CancelScope(shield=True):
@@ -85,17 +86,19 @@ class Kernel:
             with anyio.CancelScope(shield=True), suppress(anyio.EndOfStream):
                 await self._interrupt(self._channels, execution)
             raise
+        finally:
+            self.in_use = False
 
     async def _interrupt(self, channels: "Channels", execution: "_Execution") -> None:
-        # A kernel ignores an interrupt that comes before the code has begun, so the first try may be a short one.
-        for patience in (0.2, *[1] * _INTERRUPT_TRIES):
-            if self.spec.interrupt_by_message:
-                await channels.send("control", "interrupt_request", {})
-            else:
-                self._program.process.interrupt()
-            with anyio.move_on_after(patience):
-                await execution.finish()
-                return
+        with anyio.move_on_after(_INTERRUPT_TIMEOUT):
+            while True:
+                if self.spec.interrupt_by_message:
+                    await channels.send("control", "interrupt_request", {})
+                else:
+                    self._program.process.interrupt()
+                # A kernel ignores an interrupt that comes before the code has begun.
+                with anyio.move_on_after(1 if execution.begun else 0.1):
+                    return await execution.finish()
         await self.stop("it ignored an interrupt, and was stopped.")
 
     async def _live(self, scope: Scope) -> None:
@@ -163,7 +166,7 @@ class _Execution:
         self._channels = channels
         self._listener = listener
         self._id = ""
-        self._replied = self._idle = False
+        self.begun = self._replied = self._idle = False
 
     async def send(self, code: str, *, silent: bool = False, allow_input: bool = False) -> None:
         options = {"store_history": not silent, "user_expressions": {}, "stop_on_error": False}
@@ -174,7 +177,7 @@ class _Execution:
         """The reply and the output come on different channels; `idle` marks the end of the output."""
         while not (self._replied and self._idle):
             # An interrupt between the kernel's own steps, or a flood of output, can lose either of the two.
-            with anyio.move_on_after(2 if self._replied or self._idle else None) as waiting:
+            with anyio.move_on_after(_STRAGGLER_WAIT if self._replied or self._idle else None) as waiting:
                 message = await self._channels.messages.receive()
             if waiting.cancelled_caught:
                 return
@@ -183,6 +186,7 @@ class _Execution:
 
     async def _take(self, message: "Message") -> None:
         kind, content = message["msg_type"], message["content"]
+        self.begun |= kind == "execute_input"
         self._replied |= kind == "execute_reply"
         self._idle |= kind == "status" and content.get("execution_state") == "idle"
         if (answer := self._listener(kind, content)) is not None:

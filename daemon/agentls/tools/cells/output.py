@@ -10,7 +10,8 @@ from anyio import to_thread
 from agentls.providers.types import Image
 from agentls.tools.base import ToolContext, ToolResult
 from agentls.tools.cells.host import LARGEST_ARTIFACT, REQUEST
-from agentls.tools.output import Output, readable
+from agentls.tools.output import LiveOutput, Output, readable
+from agentls.tools.running import with_notes
 from agentls.workspace.images import fit_image
 from agentls_protocol.errors import AgentlsError
 
@@ -24,15 +25,16 @@ class CellOutput:
     def __init__(self, ctx: ToolContext) -> None:
         self._ctx = ctx
         self._output = Output()
+        self.live = LiveOutput(ctx.stream)
         self._at_line_start = True
         self._images: list[str] = []
         self._failed = False
 
     def take(self, kind: str, content: dict[str, Any]) -> str | None:
         if kind == "stream":
-            self._write(content["text"])
+            self._write(content.get("text", ""))
         elif kind in ("execute_result", "display_data"):
-            self._display(content["data"])
+            self._display(content.get("data", {}))
         elif kind == "error":
             self._failed = True
             self._write_line(_traceback(content))
@@ -47,20 +49,15 @@ class CellOutput:
             )
         return None
 
-    async def result(self, preface: str) -> ToolResult:
-        if self._images or self._output.size > 100_000:
-            return await to_thread.run_sync(self._result, preface)
-        return self._result(preface)
-
-    def _result(self, preface: str) -> ToolResult:
-        lines = [preface, self._output.text().rstrip() or "(no output)"]
+    async def result(self, *notes: str) -> ToolResult:
         images: list[Image] = []
         for number, encoded in enumerate(self._images, 1):
             try:
-                images.append(fit_image(base64.b64decode(encoded)))
+                images.append(await to_thread.run_sync(fit_image, base64.b64decode(encoded)))
             except (AgentlsError, ValueError):
-                lines.append(f"Image {number} is damaged, and is not shown.")
-        return ToolResult("\n".join(filter(None, lines)), images=images, exit_code=1 if self._failed else None)
+                notes += (f"Image {number} is damaged, and is not shown.",)
+        text = with_notes((await self._output.text()).rstrip(), *notes)
+        return ToolResult(text, images=images, exit_code=1 if self._failed else None)
 
     def _display(self, forms: dict[str, Any]) -> None:
         if image := forms.get("image/png") or forms.get("image/jpeg"):
@@ -73,12 +70,12 @@ class CellOutput:
             self._write_line(text if isinstance(text, str) else json.dumps(text))
 
     def _write_line(self, text: str) -> None:
-        self._write(("" if self._at_line_start else "\n") + readable(text.encode(errors="replace")).rstrip("\n") + "\n")
+        self._write(("" if self._at_line_start else "\n") + text.rstrip("\n") + "\n")
 
     def _write(self, text: str) -> None:
         if data := text.encode(errors="replace"):
             self._output.add(data)
-            self._ctx.stream(data.decode())
+            self.live.add(data)
             self._at_line_start = text.endswith("\n")
 
     def _serve(self, text: str) -> dict[str, Any]:

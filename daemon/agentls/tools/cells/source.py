@@ -13,6 +13,7 @@ from agentls.tools.base import Arguments, Offer, Scope, Source, ToolContext, Too
 from agentls.tools.cells.kernel import Kernel
 from agentls.tools.cells.output import CellOutput
 from agentls.tools.cells.specs import KernelSpec, canonical, find_kernel
+from agentls.tools.running import unsaved_note
 from agentls.workspace.sandbox import Sandbox, sandbox_for
 
 _INHERITED = "no kernel outlives a restart of the daemon, or follows a session that is forked or moved."
@@ -80,23 +81,24 @@ class Kernels(Source):
         sandbox, why = (holding, "") if isinstance(holding, Sandbox) else (None, holding)
         need = Need("cell", language, sandboxed=sandbox is not None, why_unsandboxed=why)
         await ctx.permit(need, title=f"Run a {language} cell", command=args.code)
-        output = CellOutput(ctx)
+        output, unsaved = CellOutput(ctx), unsaved_note(scope)
         async with scope.services.changes.watching(scope.root_id, scope.turn_id, scope.workspace):
             if kernel is None or kernel.ending:
                 kernel = await self._replace(key, scope, spec, sandbox)
             self._kernels[key] = self._kernels.pop(key)
-            kernel.in_use = True
-            try:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(output.live.run)
                 with anyio.move_on_after(args.timeout) as limit:
                     await kernel.run(args.code, output.take)
-            finally:
-                kernel.in_use = False
-        notes = [f"The cell was interrupted after {args.timeout:g} s."] if limit.cancelled_caught else []
-        if kernel.ending:
-            notes.append(f"The {language} kernel is gone, with all its variables: {kernel.ending}")
-        if notes:
-            raise ToolError(f"{self._untold.pop(key, '')} {' '.join(notes)}".strip())
-        return await output.result(self._untold.pop(key, ""))
+                tasks.cancel_scope.cancel()
+        news = self._untold.pop(key, "")
+        timed_out = f"The cell was interrupted after {args.timeout:g} s." if limit.cancelled_caught else ""
+        gone = f"The {language} kernel is gone, with all its variables: {kernel.ending}" if kernel.ending else ""
+        if timed_out or gone:
+            raise ToolError(" ".join(filter(None, [news, timed_out, gone])))
+        result = await output.result(news, unsaved)
+        result.waited = "sleep(" in args.code
+        return result
 
     async def _replace(self, key: tuple[str, str], scope: Scope, spec: KernelSpec, sandbox: Sandbox | None) -> Kernel:
         if old := self._kernels.get(key):
