@@ -150,7 +150,8 @@ def _suggest(name: str, section: type[BaseModel]) -> str:
         return "It belongs at the top of the file, above the first [table]."
     if name not in names and (home := next((place for place, other in _sections() if name in other.model_fields), "")):
         return f"It belongs under [{home}]."
-    if close := get_close_matches(name, names, 1) or [known for known in names if name.startswith(known)]:
+    shuffled = [known for known in names if sorted(known) == sorted(name)]
+    if close := shuffled or get_close_matches(name, names, 1) or [known for known in names if name.startswith(known)]:
         return f'Did you mean "{close[0]}"?'
     return f"The settings here are {', '.join(names)}."
 
