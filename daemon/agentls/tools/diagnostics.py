@@ -52,8 +52,7 @@ async def diagnostics(context: ToolContext, arguments: DiagnosticsArguments) -> 
             files = {file for file in files if may_read(scope, file)}
             found.items = [item for item in found.items if from_uri(item.uri) in files]
         else:
-            file = await scope.services.files.read(path, prefer=scope.client_id)
-            if file.data is None:
+            if (await scope.services.files.read(path, prefer=scope.client_id)).data is None:
                 raise ToolError(f"{name} does not exist.")
             found = await _fresh(editor, path, _WAIT_WHEN_ASKED)
     if found.pending:

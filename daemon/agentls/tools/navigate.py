@@ -1,5 +1,6 @@
 """Questions about symbols, put to the editor's own language servers."""
 
+import dataclasses
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -61,6 +62,9 @@ async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolRe
     if action == "hover":
         return ToolResult(answer.text or "The editor knows nothing of it.")
     return ToolResult(await _listed(scope, answer.locations) or "The editor found nothing. Try grep.")
+
+
+navigate = dataclasses.replace(navigate, is_barrier=lambda given: given.get("action") == "rename")
 
 
 async def _params(scope: Scope, editor: Editor, path: Path | None, arguments: NavigateArguments) -> NavigateParams:

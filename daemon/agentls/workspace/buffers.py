@@ -25,6 +25,14 @@ def _essence(text: str) -> str:
     return _UNDECODED.sub("\ufffd", text) if "\ufffd" in text else text
 
 
+def _carried_over(new: str, old: str, twin: str) -> str:
+    """What `twin` becomes when `old`, which is the same text in another form, becomes `new`."""
+    new_ended, old_ended, twin_ended = (text.endswith(("\n", "\r")) for text in (new, old, twin))
+    if new and old and new_ended == old_ended != twin_ended:
+        new = new + "\n" if twin_ended else with_lf(new)[:-1]
+    return restyle(twin, new)
+
+
 class Buffer(Document):
     def __init__(self, path: Path, uri: str, text: str, version: int, encoding: PositionEncoding) -> None:
         super().__init__(text, encoding)
@@ -85,7 +93,8 @@ class Buffer(Document):
         """This text as a file: in the file's encoding, and with what the editor smoothed over put back."""
         exact = printable(self.text)
         if self._normalised:
-            exact = restyle(decode(self._agreed_bytes or b"", self.file_encoding).exact, exact.removeprefix("\ufeff"))
+            saved = decode(self._agreed_bytes or b"", self.file_encoding).exact
+            exact = _carried_over(exact.removeprefix("\ufeff"), self._agreed_text, saved)
         try:
             return self.file_encoding.encode(exact), Decoded(printable(exact), exact, self.file_encoding)
         except AgentlsError:
@@ -96,7 +105,7 @@ class Buffer(Document):
         if self.text == instead_of.text:
             return file.text
         mark = "\ufeff" if self.text.startswith("\ufeff") else ""
-        return mark + restyle(self.text.removeprefix(mark), file.text)
+        return mark + _carried_over(file.text, instead_of.text, self.text.removeprefix(mark))
 
     def _as_shown(self, data: bytes, text: str) -> Decoded | None:
         """The bytes, decoded the way that gives `text`."""

@@ -38,6 +38,8 @@ def to_index(line: str, units: int, encoding: PositionEncoding) -> int:
 class Document:
     """Kept as lines, so that a keystroke costs its line and not the file."""
 
+    _text: str | None
+
     def __init__(self, text: str, encoding: PositionEncoding = "utf-16") -> None:
         self.encoding = encoding
         self.replace(text)
@@ -50,7 +52,7 @@ class Document:
 
     def replace(self, text: str) -> None:
         self.lines = split_lines(text)
-        self._text: str | None = text
+        self._text = text
 
     def line(self, number: int) -> str:
         return self.lines[number] if number < len(self.lines) else ""
