@@ -3,6 +3,7 @@ import stat
 
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.editing import Draft, drafting
+from agentls.tools.file_errors import as_tool_errors
 from agentls.workspace.files import sized
 from agentls.workspace.patch import FilePatch, apply_hunks, parse
 from agentls.workspace.paths import absolute, is_untitled
@@ -14,6 +15,7 @@ class PatchArguments(Arguments):
 
 
 @tool(PatchArguments, effects=True, available=lambda scope: scope.family == "gpt")
+@as_tool_errors
 async def apply_patch(context: ToolContext, arguments: PatchArguments) -> ToolResult:
     """Changes several files at once, all or none. Between the lines `*** Begin Patch` and `*** End Patch`:
     `*** Add File: PATH` and +lines; `*** Delete File: PATH`; or `*** Update File: PATH`, optionally

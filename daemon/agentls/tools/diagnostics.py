@@ -7,6 +7,7 @@ import anyio
 
 from agentls.permissions.needs import Need
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.file_errors import as_tool_errors
 from agentls.workspace.editor import Editor
 from agentls.workspace.files import Applied, patiently
 from agentls.workspace.paths import absolute, display, from_uri, resolve, to_uri
@@ -37,6 +38,7 @@ def may_read(scope: Scope, path: Path) -> bool:
     subject="path",
     available=lambda scope: serving(scope, "diagnostics") is not None,
 )
+@as_tool_errors
 async def diagnostics(context: ToolContext, arguments: DiagnosticsArguments) -> ToolResult:
     """Errors and warnings from the editor's language servers, for a file or for all that it has checked."""
     scope, name = context.scope, arguments.path

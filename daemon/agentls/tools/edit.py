@@ -1,5 +1,6 @@
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.editing import drafting
+from agentls.tools.file_errors import as_tool_errors
 from agentls.workspace.files import sized
 from agentls.workspace.match import replace
 from agentls.workspace.paths import display
@@ -13,6 +14,7 @@ class EditArguments(Arguments):
 
 
 @tool(EditArguments, effects=True, subject="path")
+@as_tool_errors
 async def edit(context: ToolContext, arguments: EditArguments) -> ToolResult:
     """Replaces old_string in a file. Quote it exactly, without line numbers, with enough lines to be unique."""
     old, new = arguments.old_string, arguments.new_string

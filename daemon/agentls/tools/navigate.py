@@ -12,6 +12,7 @@ from agentls.permissions.needs import Need
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.diagnostics import may_read, serving
 from agentls.tools.editing import drafting
+from agentls.tools.file_errors import as_tool_errors
 from agentls.workspace.buffers import same_text
 from agentls.workspace.documents import Change, Document, to_units
 from agentls.workspace.editor import Editor
@@ -40,6 +41,7 @@ class NavigateArguments(Arguments):
     subject="symbol",
     available=lambda scope: serving(scope, "navigate") is not None,
 )
+@as_tool_errors
 async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolResult:
     """Asks the editor's language servers about the symbol at a path and line, or renames it in every file.
     `symbols` outlines a path, or without one searches the workspace for symbol."""

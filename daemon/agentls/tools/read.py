@@ -7,6 +7,7 @@ from pydantic import Field
 
 from agentls.permissions.needs import Need
 from agentls.tools.base import OUTPUT_BOUND, Arguments, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.file_errors import as_tool_errors
 from agentls.workspace.encoding import with_lf
 from agentls.workspace.files import sized
 from agentls.workspace.images import fit_image, is_image
@@ -25,6 +26,7 @@ class ReadArguments(Arguments):
 
 
 @tool(ReadArguments, effects=False, subject="path")
+@as_tool_errors
 async def read(context: ToolContext, arguments: ReadArguments) -> ToolResult:
     """Reads a text file, with line numbers and the user's unsaved changes, or an image."""
     name, first, limit = arguments.path, arguments.offset or 1, arguments.limit

@@ -1,5 +1,6 @@
 from agentls.tools.base import Arguments, ToolContext, ToolResult, tool
 from agentls.tools.editing import drafting
+from agentls.tools.file_errors import as_tool_errors
 from agentls.workspace.paths import display
 
 
@@ -9,6 +10,7 @@ class WriteArguments(Arguments):
 
 
 @tool(WriteArguments, effects=True, subject="path")
+@as_tool_errors
 async def write(context: ToolContext, arguments: WriteArguments) -> ToolResult:
     """Creates a file and its folders, or replaces a file that you have read. For a part of a file, use edit."""
     async with drafting(context) as draft:

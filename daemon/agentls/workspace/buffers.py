@@ -44,7 +44,7 @@ class Buffer(Document):
         """The sessions with edits in it that are not on disk."""
         self.behind = False
         """The disk has changed since the two last agreed."""
-        self.file_encoding = UTF8
+        self.file_encoding: Encoding | None = None
         self._stamp = disk.stamp(path)
         self._newer_lines: list[str] | None = None
         # It may be unsaved from the start, as after a reconnect. Then the disk's text stands in for the agreed one.
@@ -95,8 +95,9 @@ class Buffer(Document):
         if self._normalised:
             saved = decode(self._agreed_bytes or b"", self.file_encoding).exact
             exact = _carried_over(exact.removeprefix("\ufeff"), self._agreed_text, saved)
+        encoding = self.file_encoding or UTF8
         try:
-            return self.file_encoding.encode(exact), Decoded(printable(exact), exact, self.file_encoding)
+            return encoding.encode(exact), Decoded(printable(exact), exact, encoding)
         except AgentlsError:
             return UTF8.encode(exact), Decoded(printable(exact), exact)
 

@@ -60,8 +60,8 @@ class Decoded:
 _BINARY = Decoded("", "", binary=True)
 
 
-def decode(data: bytes, likely: Encoding = UTF8) -> Decoded:
-    """`likely` settles which legacy encoding it is, when the bytes are not Unicode."""
+def decode(data: bytes, likely: Encoding | None = None) -> Decoded:
+    """`likely` settles how to take bytes that are not valid UTF-8."""
     for bom, codec in _BOMS:
         if data.startswith(bom):
             return decode_as(data, Encoding(codec, bom)) or _BINARY
@@ -70,7 +70,7 @@ def decode(data: bytes, likely: Encoding = UTF8) -> Decoded:
     with suppress(UnicodeDecodeError):
         text = data.decode()
         return Decoded(text, text)
-    if not likely.codec.startswith("utf") and (decoded := decode_as(data, likely)):
+    if likely and not likely.bom and likely.errors == "surrogateescape" and (decoded := decode_as(data, likely)):
         return decoded
     exact = data.decode(errors="surrogateescape")
     if 4 * len(_DECODED_NON_ASCII.findall(exact)) >= len(_STRAY.findall(exact)):
