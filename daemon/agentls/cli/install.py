@@ -13,7 +13,7 @@ _DESCRIPTION = """\
 Copies the Neovim plugin that came with this agentls into Neovim's pack folder. Run it again after
 an upgrade. To remove the plugin, delete the folder that it prints."""
 
-_EXAMPLES = "examples:\n  agentls install nvim\n  NVIM_APPNAME=lazyvim agentls install nvim"
+_EXAMPLES = "examples:\n  agentls install nvim\n  NVIM_APPNAME=work agentls install nvim"
 _STAMP = ".installed-by-agentls"
 
 
@@ -33,7 +33,10 @@ def install(arguments: list[str]) -> int:
         _copy(_plugin(), target)
     except OSError as error:
         raise AgentlsError("install.failed", f"Cannot install into {target}: {error}") from None
-    done = f"Installed the plugin in {target}\nRestart Neovim, and see :help agentls."
+    done = (
+        f"Installed the plugin in {target}\nRestart Neovim, and see :help agentls.\n"
+        f'lazy.nvim ignores that folder: with it, add {{ dir = "{target}", opts = {{}} }} to your plugins.'
+    )
     print(json.dumps({"path": str(target)}) if options.json else done)
     return 0
 

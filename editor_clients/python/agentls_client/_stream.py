@@ -37,14 +37,16 @@ class Backoff:
 
 
 async def subscribe(
-    endpoint: Endpoint, session_id: str, after_seq: int | None, wait: Message | None = None
+    endpoint: Endpoint, session_id: str, after_seq: int | None, wait: Message | None = None, *, watch: bool = False
 ) -> AsyncGenerator[Update | RunResult | int]:
     """One connection's worth of a session, as the daemon sends it. An int is the `seq` at which it went live.
 
     With `wait` (the params of `session.wait`) it ends with that result, which follows the events that led to it.
+    With `watch` it raises once the session is deleted, of which no event tells.
     """
     with closing(await endpoint.open()) as wire:
         after = {} if after_seq is None else {"afterSeq": after_seq}
+        watching = wire.post("session.watch", {}) if watch else None
         subscribing = wire.post("session.subscribe", {"sessionId": session_id, **after})
         await wire.flush()
         while True:
@@ -54,6 +56,11 @@ async def subscribe(
                     yield Delta.model_validate(message["params"])
                 case "session.event":
                     yield Event.model_validate(message["params"])
+                case "session.changed":
+                    if message["params"].get("deleted") and message["params"]["session"]["id"] == session_id:
+                        raise AgentlsError("session.not-found", f"The session {session_id} was deleted.")
+                case None if watch and message.get("id") == watching:
+                    result_of(message)
                 case None if message.get("id") == subscribing:
                     yield int(result_of(message)["seq"])
                     if wait is not None:
@@ -71,7 +78,7 @@ async def follow(
     backoff, parts = Backoff(), _OpenParts(session_id)
     while True:
         try:
-            async with aclosing(subscribe(endpoint, session_id, after_seq, wait)) as items:
+            async with aclosing(subscribe(endpoint, session_id, after_seq, wait, watch=wait is None)) as items:
                 async for item in items:
                     if isinstance(item, int):
                         after_seq = max(item, after_seq or 0)

@@ -6,8 +6,7 @@ from functools import partial
 from typing import Any, get_type_hints
 
 import anyio
-from pydantic import ConfigDict, ValidationError, create_model
-from pydantic.fields import FieldInfo
+from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic_core import to_json
 
 from agentls_client._tasks import settled
@@ -27,7 +26,7 @@ class FunctionTool:
                 raise TypeError(f"The tool {name} cannot take `{parameter}`: a model passes each argument by its name.")
             default = ... if parameter.default is parameter.empty else parameter.default
             # Aliased, as a parameter may well have a name that pydantic keeps for itself: `schema`, `json`, `copy`.
-            field = FieldInfo(default=default, alias=parameter.name)
+            field = Field(default, alias=parameter.name)
             fields[f"argument{position}"] = (hints.get(parameter.name, Any), field)
         self._function = function
         self._arguments = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)

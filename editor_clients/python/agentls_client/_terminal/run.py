@@ -134,7 +134,7 @@ async def _begin(client: Client, options: Options) -> tuple[SessionHandle, Turn]
 
 
 async def _take_back(client: Client, turn: Turn, options: Options) -> None:
-    """A prompt that could not start would wait in the inbox, and run twice once the user mends things and tries again."""
+    """A prompt that could not start would wait in the inbox, and run twice when the user tries again."""
     with suppress(AgentlsError):  # it did start
         await client.call("input.withdraw", sessionId=turn.session.id, inputId=turn.id)
         if not (options.latest or options.session):
