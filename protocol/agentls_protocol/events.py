@@ -20,6 +20,8 @@ from agentls_protocol.messages import (
 )
 from agentls_protocol.sessions import ContextEntry, Input, Mode, RunResult, Session
 
+DeltaKind = Open[Literal["text", "reasoning", "toolInput", "toolOutput"]]
+
 EVENTS: dict[str, type["EventData"]] = {}
 
 
@@ -288,7 +290,7 @@ class Delta(Model):
     session_id: str
     message_id: str
     part_id: str
-    kind: Open[Literal["text", "reasoning", "toolInput", "toolOutput"]]
+    kind: DeltaKind
     text: str
     reset: Opt[bool] = None
     """The text replaces what the client holds of this part and kind."""

@@ -122,14 +122,14 @@ DAEMON_STOP = Method("daemon.stop", status.StopParams, Empty, "full",
     "Shuts the daemon down.")
 RPC_DISCOVER = Method("rpc.discover", Params, RootModel[dict[str, Any]], "observe",
     "The OpenRPC document.")
-EDITOR_FOCUS = Method("editor.focus", editor.FocusParams, None, "prompt",
+EDITOR_FOCUS: Method[editor.FocusParams, None] = Method("editor.focus", editor.FocusParams, None, "prompt",
     "Where the user is looking.")
 
-SESSION_EVENT = Method("session.event", events.Event, None, "daemon",
+SESSION_EVENT: Method[events.Event, None] = Method("session.event", events.Event, None, "daemon",
     "A durable event of a subscribed session.")
-SESSION_DELTA = Method("session.delta", events.Delta, None, "daemon",
+SESSION_DELTA: Method[events.Delta, None] = Method("session.delta", events.Delta, None, "daemon",
     "More text for an open part. Not stored; neighbours may be merged.")
-SESSION_CHANGED = Method("session.changed", events.SessionChanged, None, "daemon",
+SESSION_CHANGED: Method[events.SessionChanged, None] = Method("session.changed", events.SessionChanged, None, "daemon",
     "A watched session's status, title, totals or open asks changed.")
 EDITOR_SAVE = Method("editor.save", editor.SaveParams, editor.Saved, "daemon",
     "Saves a buffer, without formatting it.")

@@ -67,7 +67,7 @@ class Team:
         sections = []
         for number, (child_id, result) in enumerate(zip(self.ids, results, strict=True), 1):
             answer = result.text if result.output is None else _json.dumps(result.output).decode()
-            body = "\n".join(filter(None, [result.error and result.error.message, answer]))
+            body = "\n".join(filter(None, [result.error.message if result.error else "", answer]))
             sections.append(f"## Task {number} ({child_id}): {result.outcome}\n{body}")
         return "\n\n".join(sections)
 

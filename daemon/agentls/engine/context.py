@@ -148,7 +148,7 @@ class CallContext:
     def _ask(self, kind: str, title: str, **fields: Any) -> AskOpened:
         root_id, session_id = self.scope.root_id, self.scope.session_id
         child_id = None if session_id == root_id else session_id
-        about = {"part_id": self._call.part_id, "tool": self._call.name, "kind": kind, "title": title}
+        about: dict[str, Any] = {"part_id": self._call.part_id, "tool": self._call.name, "kind": kind, "title": title}
         return AskOpened(id=new_id("ask"), session_id=root_id, child_id=child_id, **about, **fields)
 
     def _stop(self, reason: str) -> NoReturn:

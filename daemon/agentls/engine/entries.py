@@ -37,7 +37,7 @@ def assistant_entry(message: AssistantMessage, fetch: Fetch) -> AssistantEntry:
         if isinstance(part, TextPart):
             parts.append(Said(part.type, part.text, part.state))
         elif isinstance(part, ToolPart):
-            output = "\n".join(filter(None, [part.error and part.error.message, part.output]))
+            output = "\n".join(filter(None, [part.error.message if part.error else "", part.output]))
             images = _images((part.details and part.details.images) or (), fetch)
             failed = part.status != "completed"
             parts.append(Call(part.call_id, part.name, part.input, output, failed, part.hosted, images, part.state))

@@ -11,7 +11,7 @@ from agentls.store.log import Logged
 from agentls.store.store import Store
 from agentls_protocol import events
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.events import Delta, EventData, SessionChanged
+from agentls_protocol.events import Delta, DeltaKind, EventData, SessionChanged
 
 logger = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ class _OpenPart:
     session_id: str
     message_id: str
     id: str
-    kind: str
+    kind: DeltaKind
     saved: list[str] = field(default_factory=list)
     unsaved: list[str] = field(default_factory=list)
     burst: int = 0
@@ -105,7 +105,7 @@ class Feed:
         for watcher in tuple(self._watchers):
             _tell(watcher, change)
 
-    def delta(self, session_id: str, message_id: str, part_id: str, kind: str, text: str) -> None:
+    def delta(self, session_id: str, message_id: str, part_id: str, kind: DeltaKind, text: str) -> None:
         open_parts = self._open.setdefault(session_id, {})
         part = open_parts.get(part_id) or open_parts.setdefault(
             part_id, _OpenPart(session_id, message_id, part_id, kind)

@@ -45,11 +45,9 @@ def read_instructions(scope: Scope, offered: Mapping[str, str], known: Iterable[
 
 
 def render(key: str, value: str) -> str:
-    return (
-        f"{_label(key).capitalize()[0]}{_label(key)[1:]}:\n{value.strip()}"
-        if key.startswith((_FOLDER, CONTEXT))
-        else value
-    )
+    if key.startswith(_FOLDER):
+        return f"Follow {_label(key)}:\n{value.strip()}"
+    return f"This is {_label(key)}:\n{value}" if key.startswith(CONTEXT) else value
 
 
 def render_change(key: str, value: str | None) -> str:

@@ -12,7 +12,7 @@ from agentls.providers.types import ProviderError
 from agentls.tools.base import OUTPUT_BOUND, Tool
 from agentls_protocol import _json
 from agentls_protocol.base import Error
-from agentls_protocol.events import PartEnded, PartStarted, ToolCalled, ToolCompleted, ToolFailed
+from agentls_protocol.events import DeltaKind, PartEnded, PartStarted, ToolCalled, ToolCompleted, ToolFailed
 from agentls_protocol.messages import TextPart, Tokens, ToolPart
 
 MAX_REPLY = 16_000_000
@@ -99,7 +99,7 @@ class Reply:
     def _flush(self) -> None:
         if self._unsent:
             (part, start), self._unsent = self._unsent, None
-            kind = "toolInput" if part.start.kind == "tool" else part.start.kind
+            kind: DeltaKind = "toolInput" if part.start.kind == "tool" else part.start.kind
             if text := "".join(part.pieces[start:]):
                 self._feed.delta(self._session_id, self._message_id, part.id, kind, text)
 

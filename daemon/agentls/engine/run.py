@@ -97,7 +97,7 @@ class Run:
 
     async def _compact_on_request(self) -> RunResult | None:
         request = inbox.due_compaction(self.engine.store, self.session_id, starting=not self.turn.begun)
-        return request and await compaction.on_request(self, request.id)
+        return await compaction.on_request(self, request.id) if request else None
 
     async def _objection(self, setup: Setup) -> GoOn | None:
         reason = await hooks.turn_end(setup.scope, self.turn.text)

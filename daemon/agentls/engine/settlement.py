@@ -6,6 +6,7 @@ write closes things for good, which makes it safe to be killed while settling.
 
 import hashlib
 import os
+from typing import Any
 
 from agentls.engine.errors import CRASHED
 from agentls.engine.feed import Feed
@@ -70,7 +71,7 @@ def settle_parts(feed: Feed, store: Store, session_id: str, error: Error) -> lis
 
 
 def _fail_tool(message_id: str, part: ToolPart, streamed: str | None, error: Error) -> list[EventData]:
-    about = {"message_id": message_id, "part_id": part.id, "call_id": part.call_id, "name": part.name}
+    about: dict[str, Any] = {"message_id": message_id, "part_id": part.id, "call_id": part.call_id, "name": part.name}
     if part.status != "streaming":
         return [events.ToolFailed(**about, error=error, output=streamed)]
     called = events.ToolCalled(**about, hosted=part.hosted, input={}, raw_input=streamed)

@@ -57,11 +57,12 @@ class _Step:
             while (error := await self._request()) and await self._may_retry(error):
                 self._begin()
         except BaseException as raised:
+            self._setup.run.turn.text = self._reply.text or self._setup.run.turn.text
             self._end(describe(raised), "error" if isinstance(raised, Exception) else "aborted")
             raise
         reason = self._reply.finish.reason if self._reply.finish else "stop"
         finish: Finish = "tool-calls" if reason == "stop" and self._reply.called else reason
-        failure = error and Error.of(error)
+        failure = Error.of(error) if error else None
         if failure and failure.type != "provider.content-filter":
             finish = "error"
         self._end(failure, finish)
@@ -138,8 +139,7 @@ class _Step:
             delay = self._backoff.delay_after(error)
         if delay is None:
             return False
-        retry = {"message_id": self._id, "attempt": self._attempt + 1, "delay": delay, "error": Error.of(error)}
-        self._log(RetryScheduled(**retry, **dict(self._usage())))
+        self._log(RetryScheduled(message_id=self._id, attempt=self._attempt + 1, delay=delay, error=Error.of(error), **dict(self._usage())))
         if delay:
             await self._engine.sleep(delay)
         return True

@@ -62,7 +62,8 @@ class Log:
 
     def read(self, session_id: str, after: int, limit: int) -> list[Logged]:
         rows = self._db.execute(
-            "SELECT session_id, seq, type, time, data FROM events WHERE session_id = ? AND seq > ? ORDER BY seq LIMIT ?",
+            "SELECT session_id, seq, type, time, data FROM events"
+            " WHERE session_id = ? AND seq > ? ORDER BY seq LIMIT ?",
             (session_id, after, limit),
         )
         return [Logged(*row) for row in rows]

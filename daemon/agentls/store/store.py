@@ -65,7 +65,8 @@ class Store:
             conditions.append("(updated, session_id) < (?, ?)")
             values += [int(updated), session_id]
         rows = self.db.column(
-            f"SELECT data FROM sessions WHERE {' AND '.join(conditions)} ORDER BY updated DESC, session_id DESC LIMIT ?",
+            f"SELECT data FROM sessions WHERE {' AND '.join(conditions)}"
+            " ORDER BY updated DESC, session_id DESC LIMIT ?",
             [*values, params.limit + 1],
         )
         page = [Session.model_validate_json(row) for row in rows[: params.limit]]

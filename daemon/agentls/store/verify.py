@@ -9,7 +9,7 @@ from agentls.store.store import PROJECTIONS, Store
 
 
 async def verify(store: Store) -> list[str]:
-    problems = []
+    problems: list[str] = []
     for session_id in store.db.column("SELECT DISTINCT session_id FROM events UNION SELECT session_id FROM sessions"):
         problems += (f"{session_id}: {problem}" for problem in _check(store, session_id))
         await checkpoint()

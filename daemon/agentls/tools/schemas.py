@@ -28,8 +28,8 @@ class Schema:
         except jsonschema.SchemaError as error:
             raise AgentlsError("schema.invalid", f"That is no valid JSON Schema: {error.message[:300]}.") from None
         except (Unresolvable, ValueError) as error:
-            reference = getattr(error, "ref", error)
-            raise AgentlsError("schema.invalid", f"The schema refers to {reference}, which it does not hold.") from None
+            missing = getattr(error, "ref", error)
+            raise AgentlsError("schema.invalid", f"The schema refers to {missing}, which it does not hold.") from None
         self._validator = kind(schema, registry=referencing.Registry())
 
     @classmethod

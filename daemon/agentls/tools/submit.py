@@ -28,6 +28,7 @@ def submit_tool(schema: dict[str, Any]) -> Tool:
 
 
 def _wrap(schema: dict[str, Any]) -> dict[str, Any]:
-    rooted = {key: schema[key] for key in ("$defs", "definitions") if key in schema}  # references start at the root
+    # References start at the root, so what they point to moves there.
+    rooted: dict[str, Any] = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
     inner = {key: value for key, value in schema.items() if key not in rooted}
     return {"type": "object", "properties": {"result": inner}, "required": ["result"], **rooted}

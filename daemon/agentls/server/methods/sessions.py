@@ -81,7 +81,8 @@ async def fork(client: Client, params: ForkParams) -> Session:
 @handles(methods.SESSION_REWIND)
 async def rewind(client: Client, params: RewindParams) -> Reverted:
     with anyio.CancelScope(shield=True):  # files and conversation go back together, even if the client leaves
-        return await sessions.rewind(client.engine, params, client.caller)
+        reverted = await sessions.rewind(client.engine, params, client.caller)
+    return reverted
 
 
 @handles(methods.SESSION_EXPORT)

@@ -1,0 +1,151 @@
+import sqlite3
+from collections import defaultdict
+from contextlib import asynccontextmanager, closing, contextmanager
+
+import anyio
+import pytest
+
+from agentls.testing.model import Call
+from agentls_protocol.errors import AgentlsError
+
+in_process = pytest.mark.agentls(in_process=True)
+
+
+@contextmanager
+def refused(error_type):
+    with pytest.raises(AgentlsError) as raised:
+        yield raised
+    assert raised.value.type == error_type, raised.value.message
+
+
+def said(request, role="user"):
+    return "\n".join(text for speaker, text in request.messages if speaker == role)
+
+
+def outcomes(turn):
+    return [call.error.type if call.error else call.status for call in turn.calls]
+
+
+def read(path="a.txt", **options):
+    return Call("read", {"path": path}, **options)
+
+
+def shell(command, **options):
+    return Call("shell", {"command": command}, **options)
+
+
+async def prompts(chat):
+    return [message.text for message in await chat.history() if message.type == "user"]
+
+
+async def inbox(chat):
+    return [item["text"] for item in (await chat.call("input.list"))["items"]]
+
+
+@asynccontextmanager
+async def failing_inserts(agentls, table, condition="1"):
+    """Makes the real store refuse some rows, as a bug in a projection or a full disk would."""
+    with closing(sqlite3.connect(agentls.home / "agentls.db", isolation_level=None)) as db:
+        db.execute(f"CREATE TRIGGER no BEFORE INSERT ON {table} WHEN {condition} BEGIN SELECT RAISE(ABORT, 'no'); END")
+        yield
+        db.execute("DROP TRIGGER no")
+
+
+class Probe:
+    """Two client tools, `look` and `change`, that run until the test lets them finish."""
+
+    def __init__(self):
+        self.started = []
+        self._arrived = defaultdict(anyio.Event)
+        self._released = defaultdict(anyio.Event)
+
+    @classmethod
+    async def register(cls, agentls):
+        probe = cls()
+
+        async def look(key: str) -> str:
+            """Has no effects."""
+            return await probe._run(key)
+
+        async def change(key: str) -> str:
+            """Has effects."""
+            return await probe._run(key)
+
+        await agentls.client.register(look, read_only=True)
+        await agentls.client.register(change)
+        return probe
+
+    async def arrival(self, *keys):
+        for key in keys:
+            await self._arrived[key].wait()
+
+    def release(self, *keys):
+        for key in keys:
+            self._released[key].set()
+
+    async def _run(self, key):
+        self.started.append(key)
+        self._arrived[key].set()
+        await self._released[key].wait()
+        return f"{key} done"
+
+
+def look(key):
+    return Call("look", {"key": key})
+
+
+def change(key):
+    return Call("change", {"key": key})
+
+
+async def assert_logs_well_formed(agentls):
+    for session in (await agentls.client.call("session.list", limit=1000))["items"]:
+        assert_well_formed((await agentls.record(session["id"])).all)
+
+
+_MOVES = {
+    "tool.called": ({"streaming"}, "pending"),
+    "tool.started": ({"pending"}, "running"),
+    "tool.completed": ({"pending", "running"}, "settled"),
+    "tool.failed": ({"pending", "running"}, "settled"),
+}
+
+
+def assert_well_formed(events):
+    """The log's grammar: what opens closes exactly once, and before what holds it."""
+    assert [event.seq for event in events] == list(range(1, len(events) + 1))
+    running, step, compaction, tools, ended_parts, asks = False, None, None, {}, set(), set()
+    for event in events:
+        data = event.data
+        match event.type:
+            case "run.started" | "run.ended":
+                assert (running, step, compaction) == (event.type == "run.ended", None, None), event
+                running = not running
+            case "step.started":
+                assert running and step == (None if data["attempt"] == 1 else data["messageId"]), event
+                step = data["messageId"]
+            case "step.ended" | "step.failed":
+                assert step == data["messageId"] and set(tools.values()) <= {"settled"}, event
+                assert not asks.intersection(tools), event
+                step = None
+            case "part.started" if data["part"]["type"] == "tool":
+                tools[data["part"]["id"]] = "streaming"
+            case "part.ended":
+                assert step == data["messageId"] and data["part"]["id"] not in ended_parts, event
+                ended_parts.add(data["part"]["id"])
+            case kind if kind in _MOVES:
+                assert step == data["messageId"] and tools[data["partId"]] in _MOVES[kind][0], event
+                tools[data["partId"]] = _MOVES[kind][1]
+            case "ask.opened":
+                asks |= {data["id"], data["partId"]}
+            case "ask.closed":
+                opened = next(e.data for e in events if e.type == "ask.opened" and e.data["id"] == data["askId"])
+                asks.remove(data["askId"])
+                asks.discard(opened["partId"])
+            case "compaction.started":
+                assert compaction is None, event
+                compaction = data["message"]["id"]
+            case "compaction.ended" | "compaction.failed":
+                assert compaction == data["messageId"], event
+                compaction = None
+    assert running or (step, compaction) == (None, None)
