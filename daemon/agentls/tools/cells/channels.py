@@ -11,9 +11,12 @@ import zmq.asyncio
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from jupyter_client.session import Session
 
+from agentls.tools.cells.host import LARGEST_ARTIFACT
+
 Message = dict[str, Any]
 
 _PORTS = {"shell": 1, "iopub": 2, "stdin": 3, "control": 4, "hb": 5}
+_LARGEST_MESSAGE = 2 * LARGEST_ARTIFACT
 
 
 class Channels:
@@ -42,7 +45,7 @@ def connection_in(folder: str) -> dict[str, Any]:
 async def open_channels(connection: dict[str, Any]) -> AsyncIterator[Channels]:
     session = Session(key=connection["key"].encode(), username="agentls")
     context = zmq.asyncio.Context()
-    sender, receiver = anyio.create_memory_object_stream[Message](16)
+    sender, receiver = anyio.create_memory_object_stream[Message]()
     sockets = {}
     try:
         async with anyio.create_task_group() as tasks:
@@ -51,6 +54,7 @@ async def open_channels(connection: dict[str, Any]) -> AsyncIterator[Channels]:
                 socket.reconnect_ivl = 10
                 if channel == "iopub":
                     socket.subscribe(b"")
+                    socket.rcvhwm = 2  # a flood waits in the kernel's memory, not in ours
                 else:
                     socket.identity = session.bsession  # the kernel asks for input from whoever sent the cell
                 socket.connect(f"ipc://{connection['ip']}-{_PORTS[channel]}")
@@ -64,9 +68,15 @@ async def open_channels(connection: dict[str, Any]) -> AsyncIterator[Channels]:
 
 async def _pump(session: Session, socket: zmq.asyncio.Socket, messages: ObjectSendStream[Message]) -> None:
     while True:
-        frames = await socket.recv_multipart()
-        try:
-            message = session.deserialize(session.feed_identities(frames)[1])
-        except (ValueError, TypeError, KeyError):
-            continue
-        await messages.send(message)
+        frames = await socket.recv_multipart(copy=False)
+        with suppress(ValueError, TypeError, KeyError, IndexError):  # not a message of this kernel's
+            await messages.send(_unpack(session, session.feed_identities(frames, copy=False)[1]))
+
+
+def _unpack(session: Session, frames: Any) -> Message:
+    """The frames are a signature, a header, a parent's header, metadata and content."""
+    if (size := len(frames[4])) <= _LARGEST_MESSAGE:
+        return session.deserialize(frames, copy=False)
+    # Reading it would stall every session, and it is far more than is ever stored.
+    text = f"\n[{size:,} bytes of output were dropped here]\n"
+    return {"msg_type": "stream", "parent_header": session.unpack(frames[2].bytes), "content": {"text": text}}

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 _HERE = Path(__file__).parent
 _START_TIMEOUT = 60
 _INTERRUPT_TIMEOUT = 3
-_STRAGGLER_WAIT = 0.8
 _IPYTHON_OPTIONS = ["--HistoryManager.enabled=False", "--InteractiveShell.xmode=Plain"]
 _INSTALL_HOST = """\
 import builtins, sys, types
@@ -96,9 +95,13 @@ class Kernel:
                     await channels.send("control", "interrupt_request", {})
                 else:
                     self._program.process.interrupt()
-                # A kernel ignores an interrupt that comes before the code has begun.
-                with anyio.move_on_after(1 if execution.begun else 0.1):
-                    return await execution.finish()
+                # A kernel ignores an interrupt that comes before the code has begun, so that one is soon repeated.
+                for _ in range(10 if execution.begun else 1):
+                    with anyio.move_on_after(0.1):
+                        await execution.finish()
+                        return
+                    # In a cell that awaits, ipykernel notices the signal only once a message wakes its loop.
+                    await channels.send("shell", "kernel_info_request", {})
         await self.stop("it ignored an interrupt, and was stopped.")
 
     async def _live(self, scope: Scope) -> None:
@@ -167,6 +170,7 @@ class _Execution:
         self._listener = listener
         self._id = ""
         self.begun = self._replied = self._idle = False
+        self._give_up_at = math.inf
 
     async def send(self, code: str, *, silent: bool = False, allow_input: bool = False) -> None:
         options = {"store_history": not silent, "user_expressions": {}, "stop_on_error": False}
@@ -176,8 +180,7 @@ class _Execution:
     async def finish(self) -> None:
         """The reply and the output come on different channels; `idle` marks the end of the output."""
         while not (self._replied and self._idle):
-            # An interrupt between the kernel's own steps, or a flood of output, can lose either of the two.
-            with anyio.move_on_after(_STRAGGLER_WAIT if self._replied or self._idle else None) as waiting:
+            with anyio.move_on_at(self._give_up_at) as waiting:
                 message = await self._channels.messages.receive()
             if waiting.cancelled_caught:
                 return
@@ -189,5 +192,8 @@ class _Execution:
         self.begun |= kind == "execute_input"
         self._replied |= kind == "execute_reply"
         self._idle |= kind == "status" and content.get("execution_state") == "idle"
+        if self._idle or self._replied:
+            # An interrupt between the kernel's own steps, or a flood of output, can lose either of the two.
+            self._give_up_at = anyio.current_time() + (1 if self._idle else 10)
         if (answer := self._listener(kind, content)) is not None:
             await self._channels.send("stdin", "input_reply", {"value": answer}, message)

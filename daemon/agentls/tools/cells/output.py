@@ -16,6 +16,8 @@ from agentls.workspace.images import fit_image
 from agentls_protocol.errors import AgentlsError
 
 _MOST_IMAGES = 8
+_PIECE = 65536
+"""`Output` drops whole pieces, and one message can be larger than all that it keeps."""
 _END_OF_INPUT = "\x04"
 """ipykernel makes an EOFError of it: as for a command, nobody is there to type."""
 _TEXT_TYPES = ("text/plain", "text/markdown", "application/json", "text/html")
@@ -73,10 +75,11 @@ class CellOutput:
         self._write(("" if self._at_line_start else "\n") + text.rstrip("\n") + "\n")
 
     def _write(self, text: str) -> None:
-        if data := text.encode(errors="replace"):
+        for start in range(0, len(text), _PIECE):
+            data = text[start : start + _PIECE].encode(errors="replace")
             self._output.add(data)
             self.live.add(data)
-            self._at_line_start = text.endswith("\n")
+            self._at_line_start = data.endswith(b"\n")
 
     def _serve(self, text: str) -> dict[str, Any]:
         try:

@@ -25,6 +25,7 @@ class KernelSpec:
     argv: list[str]
     env: dict[str, str] = field(default_factory=dict)
     interrupt_by_message: bool = False
+    """Instead of by SIGINT. Deno needs that, though its kernelspec does not say so."""
     caveat: str = ""
     """For the model, when the kernel starts."""
 
@@ -50,7 +51,14 @@ def find_kernel(language: str, workspace: Path, env: Mapping[str, str]) -> Kerne
     installed = list(_installed(workspace, env))
     if deno := shutil.which("deno", path=env.get("PATH", "")):
         installed.append(
-            ("deno", KernelSpec("javascript", [deno, "jupyter", "--kernel", "--conn", "{connection_file}"]))
+            (
+                "deno",
+                KernelSpec(
+                    "javascript",
+                    [deno, "jupyter", "--kernel", "--conn", "{connection_file}"],
+                    interrupt_by_message=True,
+                ),
+            )
         )
     named = [spec for name, spec in installed if name == language]
     if found := named or [spec for _, spec in installed if spec.language == language]:
@@ -104,7 +112,7 @@ def _read_spec(folder: Path) -> KernelSpec | None:
             language=canonical(fields.get("language") or folder.name),
             argv=[word.replace("{resource_dir}", str(folder)) for word in fields["argv"]],
             env={name: str(value) for name, value in fields.get("env", {}).items()},
-            interrupt_by_message=fields.get("interrupt_mode") == "message",
+            interrupt_by_message=fields.get("interrupt_mode") == "message" or folder.name == "deno",
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
