@@ -1,0 +1,133 @@
+/** What passes between the extension and its chat webview. */
+
+import type * as p from "./protocol";
+
+export type Message = p.MessagePage["items"][number];
+export type Part = p.AssistantMessage["parts"][number];
+export type SessionEvent = {
+  [T in keyof p.Events]: Omit<p.Event, "type" | "data"> & { type: T; data: p.Events[T] };
+}[keyof p.Events];
+
+export type Connection =
+  | { state: "connecting" | "ready" | "reconnecting" | "untrusted" }
+  | { state: "missing" | "incompatible" | "failed"; detail: string };
+
+/** What the next prompt runs with: the session's own, or those of the session that it would start. */
+export interface Choices {
+  workspace: string;
+  agent: string;
+  model: string | null;
+  mode: string;
+}
+
+export interface ChangedFile {
+  path: string;
+  status: string;
+  added: number;
+  removed: number;
+  conflict: boolean;
+  duringCommand: boolean;
+}
+
+/** A file or some of its lines, to attach to a prompt. */
+export interface Excerpt {
+  name: string;
+  path: string;
+  startLine?: number;
+  endLine?: number;
+}
+
+export interface ViewState {
+  connection: Connection;
+  folders: number;
+  choices?: Choices;
+  /** Why no prompt could run in this workspace, such as a mistake in the settings. */
+  problem?: p.Error;
+  /** The workspace has agentls settings that the user has yet to trust. */
+  untrustedSettings: boolean;
+  commands: p.CommandInfo[];
+  sessionId?: string;
+  session?: p.Session;
+  children: p.Session[];
+  recent: p.Session[];
+  asks: p.Ask[];
+  changes: ChangedFile[];
+  skipped: p.Skipped[];
+  selection?: Excerpt;
+}
+
+export type FeedItem =
+  | { kind: "history"; page: p.MessagePage; inputs: p.Input[] }
+  | { kind: "cleared" }
+  | { kind: "event"; event: SessionEvent }
+  | { kind: "delta"; delta: p.Delta };
+
+export interface Prompt {
+  text: string;
+  attachments?: p.Attachment[];
+  delivery?: "steer" | "queue";
+  id?: string;
+}
+
+/** The commands that the webview may run, without their `agentls.` prefix. */
+export const VIEW_COMMANDS = [
+  "compact",
+  "export",
+  "fork",
+  "keepAll",
+  "newChat",
+  "openFolder",
+  "openSettings",
+  "pickAgent",
+  "pickFolder",
+  "pickMode",
+  "pickModel",
+  "reconnect",
+  "resume",
+  "revertAll",
+  "reviewChanges",
+  "searchSessions",
+  "setKey",
+  "setPath",
+  "showLog",
+  "showUsage",
+  "stop",
+  "trustSettings",
+  "trustWorkspace",
+] as const;
+export type ViewCommand = (typeof VIEW_COMMANDS)[number];
+
+/** All that the webview can have the extension do. */
+export interface Actions {
+  ready(): unknown;
+  command(name: ViewCommand): unknown;
+  send(prompt: Prompt): Promise<void>;
+  withdraw(inputId: string): Promise<unknown>;
+  answer(params: p.AnswerParams): unknown;
+  openAsk(askId: string, path: string): unknown;
+  older(cursor: string): Promise<p.MessagePage>;
+  rewind(messageId: string, text: string): unknown;
+  fork(messageId: string, text: string): unknown;
+  openSession(sessionId: string): unknown;
+  watchChildren(sessionIds: string[]): unknown;
+  review(action: "open" | "keep" | "revert", path: string): unknown;
+  findFiles(query: string): Promise<Excerpt[]>;
+  isFile(path: string): Promise<boolean>;
+  /** Line 0 leaves the cursor where it was. */
+  openFile(path: string, line: number): unknown;
+  blob(blob: string): Promise<string>;
+  openBlob(blob: string, name: string): unknown;
+  copy(text: string): unknown;
+}
+
+export interface Call {
+  id: number;
+  action: keyof Actions;
+  args: unknown[];
+}
+
+export type Posted =
+  | { type: "state"; state: ViewState }
+  | { type: "feed"; items: FeedItem[] }
+  | { type: "compose"; text?: string; excerpt?: Excerpt }
+  | { type: "reply"; id: number; result?: unknown; failed?: boolean };

@@ -1,0 +1,157 @@
+import * as vscode from "vscode";
+
+import type { Choices, Prompt } from "../bridge";
+import type { Daemon } from "../daemon/daemon";
+import { activeEditor } from "../editor/focus";
+import { folderOf, folders } from "../paths";
+import type * as p from "../protocol";
+import type { Sessions } from "../sessions/sessions";
+import { Component, errorOf, setContext } from "../ui";
+import { Follower } from "./follower";
+
+const REMEMBERED = "session";
+
+type Picked = Pick<p.CreateParams, "agent" | "model" | "mode">;
+
+interface Setup {
+  defaults?: Choices;
+  problem?: p.Error;
+  commands: p.CommandInfo[];
+  trusted: boolean;
+}
+
+/** The session that the chat shows. A new chat has none until its first prompt. */
+export class Chat extends Component {
+  sessionId: string | undefined;
+  setup: Setup = { commands: [], trusted: true };
+  readonly follower: Follower;
+  private folder?: string;
+  private picked: Picked = {};
+  private creating?: Promise<string>;
+
+  constructor(
+    private readonly daemon: Daemon,
+    private readonly sessions: Sessions,
+    private readonly memory: vscode.Memento,
+  ) {
+    super();
+    this.sessionId = memory.get(REMEMBERED);
+    this.follower = new Follower(daemon);
+    const reload = () => daemon.ready && daemon.background(this.loadSetup());
+    this.own(
+      this.follower,
+      daemon.onReady(() => this.restore()),
+      sessions.onDelete((id) => id === this.sessionId && daemon.background(this.startOver())),
+      sessions.onChange(() => this.publish()),
+      this.onChange(() => this.publish()),
+      vscode.workspace.onDidChangeWorkspaceFolders(reload),
+      vscode.workspace.onDidSaveTextDocument(
+        ({ uri }) => /agentls|config\.toml$|\.mcp\.json$/.test(uri.path) && reload(),
+      ),
+      vscode.window.onDidChangeWindowState(({ focused }) => focused && reload()),
+    );
+  }
+
+  get session(): p.Session | undefined {
+    return this.sessions.get(this.sessionId);
+  }
+
+  get workspace(): string | undefined {
+    const open = folders().map(({ path }) => path);
+    return this.session?.workspace ?? open.find((path) => path === this.folder) ?? open[0];
+  }
+
+  get choices(): Choices | undefined {
+    const { defaults } = this.setup;
+    const chosen = this.session ?? (defaults && { ...defaults, ...this.picked });
+    // A session made before there was a model takes the default one.
+    return chosen && { ...chosen, model: chosen.model ?? defaults?.model ?? null };
+  }
+
+  /** The params that name the open session. */
+  get target(): p.SessionParams {
+    if (!this.sessionId) throw new Error("No session is open. Send a prompt, or pick a session.");
+    return { sessionId: this.sessionId };
+  }
+
+  async open(sessionId: string): Promise<void> {
+    if (sessionId === this.sessionId) return;
+    if (!this.sessions.get(sessionId)) await this.sessions.fetch(sessionId);
+    await this.show(sessionId);
+  }
+
+  /** Opens a new chat, with the model of the last one. */
+  async startOver(folder = folderOf(activeEditor()?.document.uri)): Promise<void> {
+    this.folder = folder ?? this.workspace;
+    if (this.sessionId) this.picked = this.picked.model ? { model: this.picked.model } : {};
+    await this.show(undefined);
+  }
+
+  async choose(picked: Picked): Promise<void> {
+    if (this.sessionId) await this.daemon.request("session.update", { ...this.target, ...picked });
+    this.picked = { ...this.picked, ...picked };
+    this.changed.fire();
+  }
+
+  async send(prompt: Prompt): Promise<void> {
+    const sessionId =
+      this.sessionId ?? (await (this.creating ??= this.create().finally(() => (this.creating = undefined))));
+    await this.daemon.request("session.prompt", { sessionId, ...prompt });
+  }
+
+  async loadSetup(): Promise<void> {
+    const { workspace } = this;
+    const setup: Setup = { commands: [], trusted: true };
+    try {
+      if (workspace) {
+        const [defaults, commands, trust] = await Promise.all([
+          this.daemon.request("session.defaults", { workspace }),
+          this.daemon.request("command.list", { workspace }),
+          this.daemon.request("trust.get", { workspace }),
+        ]);
+        Object.assign(setup, {
+          defaults: { ...defaults, workspace },
+          commands: commands.items,
+          trusted: trust.trusted,
+        });
+      }
+    } catch (error) {
+      setup.problem = errorOf(error);
+    }
+    if (workspace !== this.workspace) return;
+    this.setup = setup;
+    this.changed.fire();
+  }
+
+  private async create(): Promise<string> {
+    const { workspace } = this;
+    if (!workspace) throw new Error("Open a folder first: a session works in one.");
+    const { id } = await this.daemon.request("session.create", { workspace, ...this.picked });
+    await this.open(id);
+    return id;
+  }
+
+  private async show(sessionId: string | undefined): Promise<void> {
+    this.sessionId = sessionId;
+    void this.memory.update(REMEMBERED, sessionId);
+    this.changed.fire();
+    await this.follower.follow(sessionId);
+    this.daemon.background(this.loadSetup());
+  }
+
+  private async restore(): Promise<void> {
+    try {
+      if (this.sessionId) await this.sessions.fetch(this.sessionId);
+    } catch (error) {
+      if (errorOf(error).type !== "session.not-found") throw error;
+      return this.startOver();
+    }
+    if (!this.follower.started) return this.show(this.sessionId);
+    await Promise.all([this.follower.rejoin(), this.loadSetup()]);
+  }
+
+  private publish(): void {
+    setContext("hasSession", Boolean(this.sessionId));
+    setContext("running", Boolean(this.session && this.session.status !== "idle"));
+  }
+}

@@ -1,0 +1,82 @@
+/** What the chat webview shows, and what its controls do. */
+
+import * as vscode from "vscode";
+
+import { type Actions, VIEW_COMMANDS, type ViewState } from "../bridge";
+import type { App } from "../extension";
+import { folders } from "../paths";
+import { coalesced } from "../ui";
+import { findFiles, isFile, openFile } from "./files";
+import { PAGE } from "./follower";
+import { fork, rewind } from "./history";
+
+export function driveChatView(app: App): vscode.Disposable {
+  const { daemon, sessions, chat, review, focus, view } = app;
+  const show = () => view.show(state(app), sessions.here().filter(({ status }) => status === "waiting").length);
+  const showSoon = coalesced(0, show);
+  view.serve(actions(app, show));
+  return vscode.Disposable.from(
+    ...[daemon, sessions, chat, review, focus].map((source) => source.onChange(showSoon)),
+    chat.follower.onFeed((item) => view.feed(item)),
+  );
+}
+
+function state({ daemon, sessions, chat, review, focus }: App): ViewState {
+  const { sessionId, session, setup } = chat;
+  return {
+    connection: daemon.connection,
+    folders: folders().length,
+    choices: chat.choices,
+    problem: setup.problem,
+    untrustedSettings: !setup.trusted,
+    commands: setup.commands,
+    sessionId,
+    session,
+    children: sessions.childrenOf(sessionId),
+    recent: sessionId ? [] : sessions.here().slice(0, 5),
+    asks: sessions.asksOf(sessionId),
+    changes: review.of(sessionId).map(({ path, status, hunks, duringCommand }) => ({
+      path,
+      status,
+      added: hunks.reduce((sum, hunk) => sum + hunk.added.length, 0),
+      removed: hunks.reduce((sum, hunk) => sum + hunk.removed.length, 0),
+      conflict: hunks.some((hunk) => hunk.conflict),
+      duringCommand,
+    })),
+    skipped: review.skipped(sessionId),
+    selection: focus.selection,
+  };
+}
+
+function actions(app: App, show: () => void): Actions {
+  const { daemon, sessions, chat, review, asks, blobs } = app;
+  const workspace = () => chat.workspace ?? "/";
+  return {
+    ready() {
+      show();
+      // A fresh page has no history yet. Without a connection, the next one brings it.
+      daemon.background(chat.follower.follow(chat.sessionId));
+    },
+    async command(name) {
+      if (VIEW_COMMANDS.includes(name)) await vscode.commands.executeCommand(`agentls.${name}`);
+    },
+    send: (prompt) => chat.send(prompt),
+    withdraw: (inputId) => daemon.request("input.withdraw", { ...chat.target, inputId }),
+    answer: (params) => asks.answer(params),
+    openAsk: (askId, path) => asks.preview(askId, { path }),
+    older: (cursor) => daemon.request("session.messages", { ...chat.target, order: "desc", limit: PAGE, cursor }),
+    rewind: (messageId, text) => rewind(app, messageId, text),
+    fork: (messageId, text) => fork(app, messageId, text),
+    openSession: (sessionId) => chat.open(sessionId),
+    watchChildren(ids) {
+      for (const id of ids) if (!sessions.get(id)) daemon.background(sessions.fetch(id));
+    },
+    review: (action, path) => review[action]({ ...chat.target, path }),
+    findFiles: (query) => findFiles(workspace(), query),
+    isFile: (path) => isFile(workspace(), path),
+    openFile: (path, line) => openFile(workspace(), path, line),
+    blob: async (blob) => (await daemon.request("blob.get", { ...chat.target, blob })).data,
+    openBlob: (blob, name) => blobs.open(chat.target.sessionId, blob, name),
+    copy: (text) => vscode.env.clipboard.writeText(text),
+  };
+}

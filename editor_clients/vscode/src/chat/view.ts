@@ -1,0 +1,128 @@
+import { randomUUID } from "node:crypto";
+import * as vscode from "vscode";
+
+import type { Actions, Call, Excerpt, FeedItem, Posted, ViewState } from "../bridge";
+import { count } from "../format";
+import { coalesced, Component, report } from "../ui";
+
+const VIEW = "agentls.chat";
+/** Deltas reach the webview in batches, about one a frame. */
+const BATCH_MS = 16;
+
+/** The chat webview: its page and the messages to and from it. What it shows and does is in `controller.ts`. */
+export class ChatView extends Component implements vscode.WebviewViewProvider {
+  private view?: vscode.WebviewView;
+  private listening = false;
+  private waiting: Posted[] = [];
+  private batch: FeedItem[] = [];
+  private shown = "";
+  private actions?: Actions;
+  private readonly flushSoon = coalesced(BATCH_MS, () => this.flush());
+
+  constructor(private readonly root: vscode.Uri) {
+    super();
+  }
+
+  get visible(): boolean {
+    return this.view?.visible ?? false;
+  }
+
+  serve(actions: Actions): void {
+    this.actions = actions;
+    this.own(
+      vscode.window.registerWebviewViewProvider(VIEW, this, { webviewOptions: { retainContextWhenHidden: true } }),
+    );
+  }
+
+  resolveWebviewView(view: vscode.WebviewView): void {
+    this.view = view;
+    const dist = vscode.Uri.joinPath(this.root, "dist");
+    view.webview.options = { enableScripts: true, enableForms: false, localResourceRoots: [dist] };
+    view.webview.onDidReceiveMessage((call: Call) => this.answer(call));
+    view.onDidChangeVisibility(() => this.changed.fire());
+    view.onDidDispose(() => {
+      [this.view, this.listening] = [undefined, false];
+      this.changed.fire();
+    });
+    view.webview.html = page(view.webview, dist);
+    this.changed.fire();
+  }
+
+  /** Reveals the chat and puts the cursor in its composer. */
+  async compose(content: { text?: string; excerpt?: Excerpt }): Promise<void> {
+    await vscode.commands.executeCommand(`${VIEW}.focus`);
+    const message: Posted = { type: "compose", ...content };
+    if (this.listening) this.post(message);
+    else this.waiting.push(message);
+  }
+
+  show(state: ViewState, asks: number): void {
+    if (!this.view || !this.listening) return;
+    this.view.badge = { value: asks, tooltip: `${count(asks, "request")} waiting` };
+    this.view.description = state.session?.title;
+    const text = JSON.stringify(state);
+    if (text !== this.shown) this.post({ type: "state", state });
+    this.shown = text;
+  }
+
+  feed(item: FeedItem): void {
+    if (!this.listening) return;
+    const last = this.batch.at(-1);
+    if (item.kind === "delta" && last?.kind === "delta" && continues(last, item)) last.delta.text += item.delta.text;
+    else this.batch.push(item);
+    if (item.kind === "history" || item.kind === "cleared") this.flush();
+    else this.flushSoon();
+  }
+
+  private flush(): void {
+    if (this.batch.length) this.post({ type: "feed", items: this.batch.splice(0) });
+  }
+
+  private post(message: Posted): void {
+    void this.view?.webview.postMessage(message);
+  }
+
+  private async answer({ id, action, args }: Call): Promise<void> {
+    if (action === "ready") {
+      [this.listening, this.shown, this.batch] = [true, "", []];
+      for (const message of this.waiting.splice(0)) this.post(message);
+    }
+    try {
+      const actions = this.actions as Record<keyof Actions, (...args: unknown[]) => unknown>;
+      this.post({ type: "reply", id, result: await actions[action](...args) });
+    } catch (error) {
+      report(error);
+      this.post({ type: "reply", id, failed: true });
+    }
+  }
+}
+
+type DeltaItem = Extract<FeedItem, { kind: "delta" }>;
+
+function continues({ delta: last }: DeltaItem, { delta: next }: DeltaItem): boolean {
+  return last.messageId === next.messageId && last.partId === next.partId && last.kind === next.kind && !next.reset;
+}
+
+function page(webview: vscode.Webview, dist: vscode.Uri): string {
+  const nonce = randomUUID();
+  const asset = (name: string) => webview.asWebviewUri(vscode.Uri.joinPath(dist, name)).toString();
+  const policy = [
+    "default-src 'none'",
+    `script-src 'nonce-${nonce}'`,
+    `style-src ${webview.cspSource}`,
+    "font-src data:",
+    "img-src data:",
+    "base-uri 'none'",
+    "form-action 'none'",
+  ];
+  return `<!DOCTYPE html>
+<html lang="en">
+  <head>
+    <meta charset="utf-8">
+    <meta http-equiv="Content-Security-Policy" content="${policy.join("; ")}">
+    <meta name="viewport" content="width=device-width, initial-scale=1">
+    <link rel="stylesheet" href="${asset("webview.css")}">
+  </head>
+  <body><div id="root"></div><script nonce="${nonce}" src="${asset("webview.js")}"></script></body>
+</html>`;
+}

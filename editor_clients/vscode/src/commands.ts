@@ -1,0 +1,104 @@
+/** The commands that belong to no one component. */
+
+import { mkdir, writeFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import * as vscode from "vscode";
+
+import { fork } from "./chat/history";
+import * as pickers from "./chat/pickers";
+import type { App } from "./extension";
+import { titleOf } from "./format";
+import type * as p from "./protocol";
+import { searchSessions } from "./sessions/search";
+import { commands, confirm, errorOf } from "./ui";
+
+export function sessionCommands(app: App): vscode.Disposable {
+  const { daemon, sessions, chat, view, review } = app;
+  // The Sessions view passes an id; elsewhere a command is about the open session.
+  const target = (id: unknown): p.SessionParams => (typeof id === "string" ? { sessionId: id } : chat.target);
+  const open = async (sessionId: string | undefined) => {
+    if (sessionId) await Promise.all([chat.open(sessionId), view.compose({})]);
+  };
+  return commands({
+    focusChat: () => view.compose({}),
+    newChat: () => Promise.all([chat.startOver(), view.compose({})]),
+    openSession: open,
+    searchSessions: async () => open(await searchSessions(daemon, sessions)),
+    stop: (id?: unknown) => daemon.request("session.interrupt", target(id)),
+    async resume() {
+      // It answers only when the run ends. By then the chat has shown whatever went wrong, a lost connection too.
+      await daemon.request("session.resume", chat.target).catch((error: unknown) => {
+        if (errorOf(error).type !== "unknown") throw error;
+      });
+    },
+    compact: () => daemon.request("session.compact", chat.target),
+    fork: () => fork(app),
+    async rename(id?: unknown) {
+      const params = target(id);
+      const title = await vscode.window.showInputBox({ prompt: "Title", value: sessions.get(params.sessionId)?.title });
+      if (title?.trim()) await daemon.request("session.update", { ...params, title });
+    },
+    async delete(id?: unknown) {
+      const params = target(id);
+      const title = titleOf(await sessions.fetch(params.sessionId));
+      const detail = "Its history is deleted. Its changes stay in your files, and can no longer be reverted.";
+      if (await confirm(`Delete "${title}"?`, detail, "Delete")) await daemon.request("session.delete", params);
+    },
+    async export(id?: unknown) {
+      const { text } = await daemon.request("session.export", target(id));
+      await showText(text);
+    },
+    reviewChanges: () => review.open(chat.target),
+    keepAll: () => review.keep(chat.target),
+    revertAll: () => review.revert(chat.target),
+    undoRevert: () => review.undoRevert(),
+    pickModel: () => pickers.pickModel(app),
+    pickAgent: () => pickers.pickAgent(app),
+    pickMode: () => pickers.pickMode(app),
+    pickFolder: () => pickers.pickFolder(app),
+    showUsage: () => pickers.showUsage(app),
+    openArtifact: () => pickers.openArtifact(app),
+    forgetRules: () => pickers.forgetRules(app),
+  });
+}
+
+export function setupCommands({ daemon, chat, keys }: App): vscode.Disposable {
+  const builtIn =
+    (...args: [string, ...unknown[]]) =>
+    () =>
+      vscode.commands.executeCommand(...args);
+  return commands({
+    setKey: () => keys.set(),
+    removeKey: () => keys.remove(),
+    reconnect: () => daemon.connect(),
+    showLog: () => daemon.log.show(),
+    setPath: builtIn("workbench.action.openSettings", "agentls.path"),
+    openFolder: builtIn("workbench.action.files.openFolder"),
+    trustWorkspace: builtIn("workbench.trust.manage"),
+    async openSettings() {
+      const { config } = await daemon.request("daemon.status", {});
+      await mkdir(dirname(config), { recursive: true, mode: 0o700 });
+      await writeFile(config, "", { flag: "a", mode: 0o600 });
+      await vscode.window.showTextDocument(vscode.Uri.file(config));
+    },
+    async trustSettings() {
+      const workspace = chat.workspace ?? "";
+      const { trusted, digest, grants } = await daemon.request("trust.get", { workspace });
+      if (trusted) {
+        void vscode.window.showInformationMessage("This folder has no agentls settings that need your trust.");
+      } else if (await confirm("Trust this folder's agentls settings?", grants.join("\n"), "Trust")) {
+        await daemon.request("trust.set", { workspace, digest });
+      }
+      await chat.loadSetup();
+    },
+    async doctor() {
+      const { items } = await daemon.request("daemon.doctor", { workspace: chat.workspace });
+      const lines = items.map(({ status, name, message, fix }) => `- **${name}** (${status}): ${message} ${fix ?? ""}`);
+      await showText(`# agentls setup\n\n${lines.map((line) => line.trimEnd()).join("\n")}\n`);
+    },
+  });
+}
+
+async function showText(content: string): Promise<void> {
+  await vscode.window.showTextDocument(await vscode.workspace.openTextDocument({ language: "markdown", content }));
+}

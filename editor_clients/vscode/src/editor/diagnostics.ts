@@ -1,0 +1,67 @@
+import * as vscode from "vscode";
+
+import type * as p from "../protocol";
+import { Component } from "../ui";
+import { openDocument, wireRange } from "./documents";
+
+/** Servers publish syntax errors first and type errors soon after. */
+const SETTLE = 150;
+/** VS Code tells nobody when a server finds the same as before, so this much silence counts as an answer. */
+const SILENCE = 10_000;
+
+/** Other extensions' diagnostics. They carry no version, so they count as fresh once they follow the last edit. */
+export class Diagnostics extends Component {
+  private readonly unchecked = new Map<string, number>();
+
+  constructor() {
+    super();
+    this.own(
+      vscode.workspace.onDidChangeTextDocument(({ document, contentChanges }) => {
+        if (contentChanges.length) this.unchecked.set(document.uri.toString(), Date.now());
+      }),
+      vscode.workspace.onDidOpenTextDocument(({ uri }) => this.unchecked.set(uri.toString(), Date.now())),
+      vscode.workspace.onDidCloseTextDocument(({ uri }) => this.unchecked.delete(uri.toString())),
+      vscode.languages.onDidChangeDiagnostics(({ uris }) => {
+        for (const uri of uris) this.unchecked.delete(uri.toString());
+        this.changed.fire();
+      }),
+    );
+  }
+
+  async report({ uri, version, waitMs }: p.DiagnosticsParams): Promise<p.Diagnostics> {
+    if (uri === undefined) {
+      return { items: vscode.languages.getDiagnostics().flatMap(([file, found]) => onWire(file, found)) };
+    }
+    const file = vscode.Uri.parse(uri);
+    // Servers look only at loaded documents.
+    const document = openDocument(file) ?? (await vscode.workspace.openTextDocument(file));
+    if (!this.isFresh(file)) await this.untilFresh(file, waitMs);
+    if (!this.isFresh(file) || (version !== undefined && version !== document.version)) return { pending: true };
+    return { items: onWire(file, vscode.languages.getDiagnostics(file)) };
+  }
+
+  private isFresh(file: vscode.Uri): boolean {
+    return Date.now() - (this.unchecked.get(file.toString()) ?? 0) > SILENCE;
+  }
+
+  private untilFresh(file: vscode.Uri, waitMs: number): Promise<void> {
+    return new Promise((resolve) => {
+      const finish = () => {
+        listener.dispose();
+        resolve();
+      };
+      const listener = this.onChange(() => this.isFresh(file) && setTimeout(finish, SETTLE));
+      setTimeout(finish, waitMs);
+    });
+  }
+}
+
+function onWire(file: vscode.Uri, found: vscode.Diagnostic[]): p.Diagnostic[] {
+  return found.map(({ range, severity, message, source }) => ({
+    uri: file.toString(),
+    range: wireRange(range),
+    severity: severity + 1,
+    message,
+    source,
+  }));
+}

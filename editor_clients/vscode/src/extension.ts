@@ -1,0 +1,69 @@
+import * as vscode from "vscode";
+
+import { Asks } from "./asks";
+import { Blobs } from "./chat/blobs";
+import { Chat } from "./chat/chat";
+import { driveChatView } from "./chat/controller";
+import { ChatView } from "./chat/view";
+import { sessionCommands, setupCommands } from "./commands";
+import { Daemon } from "./daemon/daemon";
+import { Keys } from "./daemon/keys";
+import { EditorActions } from "./editor/actions";
+import { Diagnostics } from "./editor/diagnostics";
+import { save } from "./editor/documents";
+import { Focus } from "./editor/focus";
+import { navigate } from "./editor/navigate";
+import { Hunks } from "./review/hunks";
+import { Review } from "./review/review";
+import { Sessions } from "./sessions/sessions";
+import { Status } from "./sessions/status";
+import { SessionsTree } from "./sessions/tree";
+
+export interface App {
+  keys: Keys;
+  daemon: Daemon;
+  sessions: Sessions;
+  chat: Chat;
+  view: ChatView;
+  review: Review;
+  asks: Asks;
+  focus: Focus;
+  blobs: Blobs;
+}
+
+export function activate({ subscriptions, secrets, workspaceState, extensionUri }: vscode.ExtensionContext): void {
+  const own = <T extends vscode.Disposable>(item: T): T => {
+    subscriptions.push(item);
+    return item;
+  };
+  const keys = new Keys(secrets);
+  const daemon = own(new Daemon(keys, vscode.window.createOutputChannel("agentls", { log: true })));
+  const sessions = own(new Sessions(daemon));
+  const chat = own(new Chat(daemon, sessions, workspaceState));
+  const view = own(new ChatView(extensionUri));
+  const review = own(new Review(daemon, chat, workspaceState));
+  const asks = own(new Asks(daemon, sessions, chat, view));
+  const [focus, blobs] = [own(new Focus(daemon)), own(new Blobs(daemon))];
+  const app: App = { keys, daemon, sessions, chat, view, review, asks, focus, blobs };
+
+  const diagnostics = own(new Diagnostics());
+  daemon.serve("editor.diagnostics", (params) => diagnostics.report(params));
+  daemon.serve("editor.navigate", navigate);
+  daemon.serve("editor.save", save);
+
+  subscriptions.push(
+    driveChatView(app),
+    sessionCommands(app),
+    setupCommands(app),
+    new Hunks(review),
+    new SessionsTree(sessions, chat),
+    new Status(daemon, sessions, chat),
+    new EditorActions(daemon, chat, view, review),
+    secrets.onDidChange(() => daemon.connect()),
+    vscode.workspace.onDidGrantWorkspaceTrust(() => daemon.connect()),
+    vscode.workspace.onDidChangeConfiguration(
+      (event) => event.affectsConfiguration("agentls.path") && daemon.connect(),
+    ),
+  );
+  daemon.connect();
+}

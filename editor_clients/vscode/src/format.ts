@@ -1,0 +1,56 @@
+/** Wording that the extension and the webview share. */
+
+import type * as p from "./protocol";
+
+export const MODES = {
+  ask: { label: "Ask", icon: "shield", detail: "Reads the workspace freely, and asks before edits and commands" },
+  edits: { label: "Edits", icon: "edit", detail: "Edits the workspace freely, and asks before commands" },
+  auto: { label: "Auto", icon: "zap", detail: "Also runs sandboxed commands without asking" },
+  all: { label: "All", icon: "unlock", detail: "Asks nothing; only deny rules stop it" },
+} as const;
+
+export function count(n: number, noun: string): string {
+  return `${n} ${noun}${n === 1 ? "" : "s"}`;
+}
+
+const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
+
+export function tokens(n: number): string {
+  return compact.format(n);
+}
+
+export function dollars(cost: number): string {
+  return `$${cost.toFixed(cost > 0 && cost < 0.01 ? 4 : 2)}`;
+}
+
+export function ago(time: number): string {
+  const minutes = Math.floor((Date.now() - time) / 60_000);
+  if (minutes < 1) return "now";
+  if (minutes < 60) return `${minutes}m ago`;
+  return minutes < 1440 ? `${Math.floor(minutes / 60)}h ago` : `${Math.floor(minutes / 1440)}d ago`;
+}
+
+export function basename(path: string): string {
+  return path.slice(path.lastIndexOf("/") + 1);
+}
+
+export function contains(folder: string, path: string): boolean {
+  return path === folder || path.startsWith(folder.endsWith("/") ? folder : `${folder}/`);
+}
+
+export function relative(folder: string, path: string): string {
+  return path.startsWith(`${folder}/`) ? path.slice(folder.length + 1) : path;
+}
+
+export function titleOf(session: p.Session): string {
+  return session.title || "New chat";
+}
+
+/** A codicon and a word for where a session stands. */
+export function standing(session: p.Session): { icon: string; label: string } {
+  if (session.status === "waiting") return { icon: "bell-dot", label: "Needs you" };
+  if (session.status === "running") return { icon: "loading", label: "Working" };
+  if (session.outcome === "failed") return { icon: "error", label: "Failed" };
+  if (session.outcome && session.outcome !== "completed") return { icon: "circle-slash", label: "Stopped" };
+  return { icon: "comment-discussion", label: "" };
+}

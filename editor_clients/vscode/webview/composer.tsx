@@ -1,0 +1,196 @@
+import { memo } from "preact/compat";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+
+import type { ViewState } from "../src/bridge";
+import { basename } from "../src/format";
+import type * as p from "../src/protocol";
+import { Icon, IconButton } from "./controls";
+import { attachmentsOf, BLANK, type Draft, labelOf, merged, type Picture, readPicture, useDraft } from "./draft";
+import { act, call, command, ignore, usePosted } from "./host";
+import { Inbox } from "./panels";
+import { Footer, Picker } from "./pickers";
+import { slashCommands, type Suggestion, SuggestionList, useSuggestions, wordAt } from "./suggestions";
+
+interface Props {
+  state: ViewState;
+  inputs: p.Input[];
+  lastPrompt?: string;
+}
+
+export const Composer = memo(({ state, inputs, lastPrompt }: Props) => {
+  const [draft, setDraft] = useDraft();
+  /** Where the last character was typed; 0 once the cursor has moved away, which closes the suggestions. */
+  const [cursor, setCursor] = useState(0);
+  const [active, setActive] = useState(0);
+  const [declined, decline] = useState<string>();
+  const field = useRef<HTMLTextAreaElement>(null);
+  const moveTo = useRef<number | undefined>(undefined);
+  const word = wordAt(draft.text, cursor);
+  const suggestions = useSuggestions(word, state.commands);
+  const chosen = Math.min(active, suggestions.length - 1);
+  const { session, choices } = state;
+  const running = Boolean(session && session.status !== "idle");
+  const selection = state.selection && labelOf(state.selection) !== declined ? state.selection : undefined;
+  const sendable = Boolean(draft.text.trim());
+  const update = (change: Partial<Draft>) => setDraft((now) => ({ ...now, ...change }));
+  const add = (more: Partial<Draft>) => setDraft((now) => merged(more, now));
+
+  usePosted("compose", ({ text = "", excerpt }) => {
+    add({ text, excerpts: excerpt ? [excerpt] : [] });
+    field.current?.focus();
+  });
+  useLayoutEffect(() => {
+    if (moveTo.current !== undefined) field.current?.setSelectionRange(moveTo.current, moveTo.current);
+    moveTo.current = undefined;
+  });
+  useLayoutEffect(() => {
+    // VS Code focuses the page, which leaves no field with the cursor.
+    const takeFocus = () => document.activeElement === document.body && field.current?.focus();
+    window.addEventListener("focus", takeFocus);
+    return () => window.removeEventListener("focus", takeFocus);
+  }, []);
+
+  function send(delivery: "steer" | "queue") {
+    if (!sendable) return;
+    const text = draft.text.trim();
+    const builtIn = slashCommands(state.commands).find(({ label }) => label === text)?.command;
+    if (builtIn) {
+      update({ text: "" });
+      return act("command", builtIn);
+    }
+    setDraft(BLANK);
+    // A selection that stays selected goes with one prompt, not with every one.
+    if (selection) decline(labelOf(selection));
+    call("send", { text, delivery, attachments: attachmentsOf(draft, selection) }).catch(() => {
+      add(draft);
+      decline(declined);
+    });
+  }
+
+  function pick({ text, file, command }: Suggestion) {
+    const before = draft.text.slice(0, cursor - (word?.length ?? 0)) + text;
+    update({ text: before + draft.text.slice(cursor), mentions: file ? [...draft.mentions, file] : draft.mentions });
+    setCursor((moveTo.current = before.length));
+    if (command) act("command", command);
+  }
+
+  function keyAction({
+    key,
+    shiftKey,
+    altKey,
+    ctrlKey,
+    metaKey,
+    isComposing,
+  }: KeyboardEvent): (() => void) | undefined {
+    if (isComposing || shiftKey) return undefined;
+    const suggestion = suggestions[chosen];
+    if (suggestion && !ctrlKey && !metaKey) {
+      const step = { ArrowDown: 1, ArrowUp: suggestions.length - 1 }[key];
+      if (step !== undefined) return () => setActive((chosen + step) % suggestions.length);
+      if (key === "Enter" || key === "Tab") return () => pick(suggestion);
+      if (key === "Escape") return () => setCursor(0);
+    }
+    if (key === "Enter") return () => send(altKey ? "queue" : "steer");
+    if (key === "Escape" && running) return command("stop");
+    if (key === "ArrowUp" && !draft.text && lastPrompt) return () => update({ text: lastPrompt });
+    return undefined;
+  }
+
+  function addPictures(event: Event, transfer: DataTransfer | null) {
+    const files = [...(transfer?.files ?? [])].filter(({ type }) => type.startsWith("image/"));
+    if (!files.length) return;
+    event.preventDefault();
+    void Promise.all(files.map(readPicture)).then((pictures) => add({ pictures }));
+  }
+
+  function withdraw({ id, text, synthetic }: p.Input) {
+    call("withdraw", id).then(() => synthetic || add({ text }), ignore);
+  }
+
+  return (
+    <>
+      <Inbox inputs={inputs} onWithdraw={withdraw} />
+      <div class="composer" onDrop={(event) => addPictures(event, event.dataTransfer)}>
+        {suggestions.length > 0 && <SuggestionList items={suggestions} active={chosen} onPick={pick} />}
+        <div class="attachments">
+          {selection && !draft.excerpts.map(labelOf).includes(labelOf(selection)) && (
+            <Chip label={labelOf(selection)} icon="selection" onRemove={() => decline(labelOf(selection))} />
+          )}
+          {draft.excerpts.map((item, index) => (
+            <Chip label={labelOf(item)} onRemove={() => update({ excerpts: draft.excerpts.toSpliced(index, 1) })} />
+          ))}
+          {draft.pictures.map((item, index) => (
+            <Chip
+              label={item.name}
+              picture={item}
+              onRemove={() => update({ pictures: draft.pictures.toSpliced(index, 1) })}
+            />
+          ))}
+        </div>
+        <textarea
+          ref={field}
+          rows={2}
+          value={draft.text}
+          placeholder={running ? "Enter steers, Alt+Enter queues" : "Prompt, @ for files, / for commands"}
+          aria-label="Prompt"
+          aria-controls="suggestions"
+          aria-activedescendant={chosen < 0 ? undefined : `suggestion-${chosen}`}
+          onInput={({ currentTarget: { value, selectionStart } }) => {
+            update({ text: value });
+            setCursor(selectionStart);
+            setActive(0);
+          }}
+          onKeyDown={(event) => {
+            const action = keyAction(event);
+            if (action) event.preventDefault();
+            else if (/^(Arrow|Home|End)/.test(event.key)) setCursor(0);
+            action?.();
+          }}
+          onClick={() => setCursor(0)}
+          onBlur={() => setCursor(0)}
+          onPaste={(event) => addPictures(event, event.clipboardData)}
+        />
+        <div class="row">
+          {choices && <Picker label={choices.agent} hint="Agent" opens="pickAgent" />}
+          {choices && <Picker label={basename(choices.model ?? "No model")} hint="Model" opens="pickModel" />}
+          <span class="grow" />
+          {running && sendable && (
+            <IconButton icon="list-ordered" label="Queue (Alt+Enter)" onClick={() => send("queue")} />
+          )}
+          {(sendable || !running) && (
+            <IconButton
+              icon="send"
+              label={running ? "Steer (Enter)" : "Send (Enter)"}
+              disabled={!sendable}
+              onClick={() => send("steer")}
+            />
+          )}
+          {running && <IconButton icon="stop-circle" label="Stop (Escape)" onClick={command("stop")} />}
+        </div>
+      </div>
+      <Footer {...state} />
+    </>
+  );
+});
+
+function Chip({
+  label,
+  icon = "file",
+  picture,
+  onRemove,
+}: {
+  label: string;
+  icon?: string;
+  picture?: Picture;
+  onRemove: () => void;
+}) {
+  return (
+    <span class="chip" title={label}>
+      {picture ? <Thumbnail {...picture} /> : <Icon name={icon} />}
+      <span class="clip">{basename(label)}</span>
+      <IconButton icon="close" label={`Remove ${label}`} onClick={onRemove} />
+    </span>
+  );
+}
+
+const Thumbnail = memo(({ mediaType, data }: Picture) => <img src={`data:${mediaType};base64,${data}`} alt="" />);

@@ -1,0 +1,65 @@
+/** The webview's line to the extension. */
+
+import { useLayoutEffect } from "preact/hooks";
+
+import type { Actions, Call, Posted, ViewCommand } from "../src/bridge";
+
+declare function acquireVsCodeApi(): {
+  postMessage(call: Call): void;
+  getState(): unknown;
+  setState(state: unknown): void;
+};
+
+export const vscode = acquireVsCodeApi();
+
+type Result<A extends keyof Actions> = Awaited<ReturnType<Actions[A]>>;
+type PostedAs<T> = Extract<Posted, { type: T }>;
+
+const pending = new Map<number, (reply: PostedAs<"reply">) => void>();
+const listeners = new Map<string, (message: never) => void>();
+/** The last message of each type that came before its listener was on screen. */
+const early = new Map<string, Posted>();
+let calls = 0;
+
+window.addEventListener("message", ({ data }: MessageEvent<Posted>) => {
+  if (data.type !== "reply") return deliver(data);
+  pending.get(data.id)?.(data);
+  pending.delete(data.id);
+});
+
+function deliver(message: Posted): void {
+  const listener = listeners.get(message.type);
+  if (listener) listener(message as never);
+  else early.set(message.type, message);
+}
+
+export function usePosted<T extends Posted["type"]>(type: T, listener: (message: PostedAs<T>) => void): void {
+  useLayoutEffect(() => {
+    listeners.set(type, listener);
+    const missed = early.get(type);
+    early.delete(type);
+    if (missed) deliver(missed);
+    return () => void listeners.delete(type);
+  }, []);
+}
+
+/** Rejects on a failure, which the extension has already shown. */
+export function call<A extends keyof Actions>(action: A, ...args: Parameters<Actions[A]>): Promise<Result<A>> {
+  const id = calls++;
+  vscode.postMessage({ id, action, args });
+  return new Promise((resolve, reject) => {
+    pending.set(id, ({ result, failed }) => (failed ? reject(new Error(action)) : resolve(result as Result<A>)));
+  });
+}
+
+export function ignore(): void {
+  // The extension has told the user.
+}
+
+export function act<A extends keyof Actions>(action: A, ...args: Parameters<Actions[A]>): void {
+  call(action, ...args).catch(ignore);
+}
+
+export function command(name: ViewCommand): () => void {
+  return () => act("command", name);
+}

@@ -1,0 +1,99 @@
+import "@vscode/codicons/dist/codicon.css";
+import "./styles/base.css";
+import "./styles/code.css";
+import "./styles/conversation.css";
+import "./styles/dock.css";
+
+import { render } from "preact";
+import { useLayoutEffect, useState } from "preact/hooks";
+
+import type { ViewState } from "../src/bridge";
+import { titleOf } from "../src/format";
+import type * as p from "../src/protocol";
+import { AskCard } from "./ask";
+import { Composer } from "./composer";
+import { Asking, Children, Workspace } from "./context";
+import { Banner, Button, Icon } from "./controls";
+import { Conversation } from "./conversation";
+import { act, command, usePosted } from "./host";
+import { withFileLinks } from "./links";
+import { Remedies } from "./outcome";
+import { Changes, Todos } from "./panels";
+import { advance, EMPTY, lastPrompt, type Transcript, withOlder } from "./transcript";
+import { Obstacle, Welcome } from "./welcome";
+
+function App() {
+  const [state, setState] = useState<ViewState>();
+  const [transcript, setTranscript] = useState(EMPTY);
+  usePosted("state", ({ state }) => setState(state));
+  usePosted("feed", ({ items }) => setTranscript((now) => items.reduce(advance, now)));
+  useLayoutEffect(() => act("ready"), []);
+  if (!state) return null;
+  const { connection, session, sessionId, asks, choices } = state;
+  if (connection.state !== "ready" && connection.state !== "reconnecting") return <Obstacle connection={connection} />;
+
+  const connected = connection.state === "ready";
+  const onOlder = (cursor: string, page: p.MessagePage) =>
+    setTranscript((now) => (now.cursor === cursor ? withOlder(now, page) : now));
+  const { loaded, entries, cursor, inputs } = transcript;
+  const blank = !sessionId || (loaded && !entries.length && !inputs.length && !cursor);
+  const parentId = session?.parentId;
+  return (
+    <Workspace.Provider value={choices?.workspace ?? ""}>
+      <Children.Provider value={state.children}>
+        <Asking.Provider value={asks[0]?.partId}>
+          {parentId && (
+            <button
+              class="flat item crumb"
+              title="Back to the parent session"
+              onClick={() => act("openSession", parentId)}
+            >
+              <Icon name="arrow-left" />
+              <span class="clip">{titleOf(session)}</span>
+            </button>
+          )}
+          {blank ? (
+            <Welcome {...state} />
+          ) : (
+            <Conversation key={sessionId} {...{ session, transcript, connected, onOlder }} />
+          )}
+          <Dock {...{ state, transcript }} />
+        </Asking.Provider>
+      </Children.Provider>
+    </Workspace.Provider>
+  );
+}
+
+function Dock({ state, transcript }: { state: ViewState; transcript: Transcript }) {
+  const { connection, session, asks, problem } = state;
+  const [ask] = connection.state === "ready" ? asks : [];
+  return (
+    <div class="dock">
+      {connection.state === "reconnecting" && <Banner kind="warning">Reconnecting to the daemon…</Banner>}
+      {problem && problem.message !== session?.error?.message && (
+        <Banner kind="error" actions={<Remedies type={problem.type} />}>
+          {withFileLinks(problem.message)}
+        </Banner>
+      )}
+      {state.untrustedSettings && !session && (
+        <Banner kind="info" actions={<Button onClick={command("trustSettings")}>Review Settings</Button>}>
+          This folder has agentls settings of its own. Some apply only once you trust them.
+        </Banner>
+      )}
+      {ask ? (
+        <AskCard key={ask.id} ask={ask} waiting={asks.length} />
+      ) : (
+        <>
+          <Todos todos={session?.todos ?? []} />
+          <Changes files={state.changes} skipped={state.skipped} />
+        </>
+      )}
+      {!session?.parentId && (state.folders > 0 || session) && (
+        <Composer key="composer" state={state} inputs={transcript.inputs} lastPrompt={lastPrompt(transcript)?.text} />
+      )}
+    </div>
+  );
+}
+
+const root = document.getElementById("root");
+if (root) render(<App />, root);

@@ -1,0 +1,166 @@
+/** A tool call: one line, which unfolds to what it did. */
+
+import { useContext, useEffect, useMemo } from "preact/hooks";
+
+import { basename, count, dollars, relative, standing, titleOf } from "../src/format";
+import type * as p from "../src/protocol";
+import { Attachments } from "./attachments";
+import { Code, Diff, type DiffLine, Output, parseDiff, tally } from "./code";
+import { Asking, Children, Workspace } from "./context";
+import { Fold, Icon, IconButton, Stat } from "./controls";
+import { act } from "./host";
+import type { LiveTool } from "./transcript";
+
+const KNOWN = new Map<string, [icon: string, label: string]>([
+  ["read", ["file", "Read"]],
+  ["edit", ["edit", "Edit"]],
+  ["write", ["new-file", "Write"]],
+  ["apply_patch", ["edit", "Patch"]],
+  ["grep", ["search", "Search"]],
+  ["glob", ["folder", "Find files"]],
+  ["shell", ["terminal", "Run"]],
+  ["job", ["server-process", "Job"]],
+  ["diagnostics", ["pulse", "Check problems"]],
+  ["navigate", ["symbol-method", "Look up"]],
+  ["question", ["question", "Ask"]],
+  ["todo", ["checklist", "Update todos"]],
+  ["fetch", ["globe", "Fetch"]],
+  ["web_search", ["globe", "Search the web"]],
+  ["skill", ["book", "Use skill"]],
+  ["delegate", ["type-hierarchy-sub", "Delegate"]],
+  ["cell", ["notebook", "Run cell"]],
+  ["submit", ["pass", "Submit"]],
+]);
+/** Their title says all that matters of their input. */
+const TITLED = new Set([
+  "read",
+  "edit",
+  "write",
+  "apply_patch",
+  "glob",
+  "question",
+  "todo",
+  "fetch",
+  "skill",
+  "delegate",
+]);
+const STOPPED: Record<string, string> = { aborted: "stopped", "permission.rejected": "rejected" };
+
+export function ToolCard({ part }: { part: LiveTool }) {
+  const { name, status, input, details, error } = part;
+  const workspace = useContext(Workspace);
+  const asking = useContext(Asking) === part.id;
+  const [icon, label] = KNOWN.get(name) ?? ["plug", name.replace(/^mcp_+/, "").replace("__", ": ")];
+  const diffs = useMemo(
+    () => (details?.diffs ?? []).map((file) => ({ ...file, lines: parseDiff(file.diff) })),
+    [details],
+  );
+  const busy = ["streaming", "pending", "running"].includes(status);
+  const stopped = error && STOPPED[error.type];
+  const path = ["read", "edit", "write"].includes(name) ? input.path : undefined;
+  const title = part.children ? count(part.children.length, "task") : relative(workspace, part.title ?? "");
+  const head = (
+    <>
+      <Icon name={asking ? "bell-dot" : busy ? "loading" : stopped ? "circle-slash" : error ? "error" : icon} />
+      <span class="label">{label}</span>
+      <span class="subject clip" title={title}>
+        {title}
+      </span>
+      {diffs.length > 0 && <Stat {...tally(diffs.flatMap(({ lines }) => lines))} />}
+      {Boolean(details?.exitCode) && <span class="minus">exit {details?.exitCode}</span>}
+      {error && <span class="aside">{stopped ?? "failed"}</span>}
+    </>
+  );
+  const line =
+    typeof input.offset === "number" ? input.offset : diffs[0]?.lines.find(({ kind }) => kind === "added")?.number;
+  const actions = typeof path === "string" && status === "completed" && (
+    <span class="reveal">
+      <IconButton icon="go-to-file" label={`Open ${basename(path)}`} onClick={() => act("openFile", path, line ?? 0)} />
+    </span>
+  );
+  const ran = ["shell", "cell"].includes(name) && ["running", "completed"].includes(status);
+  return (
+    <>
+      <Fold
+        class={`tool ${stopped ? "stopped" : status}`}
+        head={head}
+        actions={actions}
+        open={diffs.length > 0 || ran || (error && !stopped)}
+      >
+        {() => <Details part={part} diffs={diffs} />}
+      </Fold>
+      {details?.images && <Attachments items={details.images} />}
+      {part.children && <ChildList ids={part.children} />}
+    </>
+  );
+}
+
+function Details({ part, diffs }: { part: LiveTool; diffs: (p.FileDiff & { lines: DiffLine[] })[] }) {
+  const { details, error } = part;
+  const workspace = useContext(Workspace);
+  const output = part.output ?? part.liveOutput;
+  // An edit's first line of output repeats its diff. What follows, such as new diagnostics, does not.
+  const shown = diffs.length ? output?.split("\n").slice(diffs.length).join("\n").trim() : output;
+  const whole = details?.fullOutput;
+  return (
+    <div class="card">
+      <Input part={part} />
+      {diffs.map(({ path, status, lines }) => (
+        <>
+          {(diffs.length > 1 || status === "deleted") && (
+            <button class="link caption" disabled={status === "deleted"} onClick={() => act("openFile", path, 0)}>
+              {relative(workspace, path)} {status !== "modified" && `(${status})`}
+            </button>
+          )}
+          <Diff lines={lines} />
+        </>
+      ))}
+      {shown && <Output text={shown} tail={["shell", "cell"].includes(part.name)} />}
+      {error && <div class="caption prose problem">{error.message}</div>}
+      {whole && (
+        <button class="link caption" onClick={() => act("openBlob", whole, `${part.name}-output.txt`)}>
+          Open the whole output
+        </button>
+      )}
+    </div>
+  );
+}
+
+function Input({ part: { name, input, rawInput, liveInput, status } }: { part: LiveTool }) {
+  const { command, code, language } = input;
+  const raw = rawInput ?? liveInput;
+  if (raw) return <Output text={raw} tail />;
+  if (name === "shell" && typeof command === "string") {
+    return /\n|.{28}/.test(command) ? <Code code={command} language="bash" wrap /> : null;
+  }
+  if (name === "cell" && typeof code === "string") {
+    return <Code code={code} language={typeof language === "string" ? language.toLowerCase() : "python"} />;
+  }
+  if (!Object.keys(input).length || (TITLED.has(name) && status !== "pending")) return null;
+  return <Code code={JSON.stringify(input, null, 2)} language="json" wrap />;
+}
+
+function ChildList({ ids }: { ids: string[] }) {
+  const known = useContext(Children);
+  useEffect(() => act("watchChildren", ids), [ids]);
+  const children = ids.flatMap((id) => known.filter((child) => child.id === id));
+  return (
+    <div class="children">
+      {children.map((child) => {
+        const { icon, label } = standing(child);
+        return (
+          <button
+            key={child.id}
+            class="flat item"
+            title="Open this child's chat"
+            onClick={() => act("openSession", child.id)}
+          >
+            <Icon name={label ? icon : "check"} label={label || "Done"} />
+            <span class="clip grow">{titleOf(child)}</span>
+            <span class="aside">{label || (child.cost ? dollars(child.cost) : child.agent)}</span>
+          </button>
+        );
+      })}
+    </div>
+  );
+}
