@@ -50,7 +50,7 @@ def test_a_file_reads_the_same_however_it_was_saved(files, encoding, ending):
         ('[providers.a]\nbaseUrl = "x"', 'providers.a.baseUrl is not a setting. Did you mean "base_url"?'),
         ('[providers.a.models."b.c"]\ncontext = "big"', 'providers.a.models."b.c".context should be a whole number.'),
         ("[providers.a.models.b]\nprice = {input = 1}", "providers.a.models.b.price.output is missing."),
-        ("[[providers.a.models.b.price]]\ninput = 1\noutput = 1\nabov = 1", 'price[0].abov is not a setting. Did you'),
+        ("[[providers.a.models.b.price]]\ninput = 1\noutput = 1\nabov = 1", "price[0].abov is not a setting. Did you"),
         ('[limits]\nmode = "all"', "limits.mode is not a setting. It belongs at the top of the file"),
         ("allow = []", "allow is not a setting. It belongs under [permissions]."),
         ('[permissions]\nallow = "shell:ls"', "permissions.allow should be a list"),
@@ -141,13 +141,19 @@ def test_settings_that_narrow_need_no_trust(files):
     settings = files.load()
     assert (settings.mode, settings.save, settings.limits.cost) == ("ask", "never", 1)
     assert (settings.permissions.allow, settings.permissions.deny) == (["shell:ls"], ["shell:rm *", "read:x"])
-    assert (settings.agents["a"].steps, settings.agents["a"].tools, settings.agents["new"].prompt) == (2, ["read"], "Hi")
+    assert (settings.agents["a"].steps, settings.agents["a"].tools, settings.agents["new"].prompt) == (
+        2,
+        ["read"],
+        "Hi",
+    )
     assert files.config.trusted(files.workspace)
 
 
 def test_a_trusted_workspace_adds_to_rules_and_hooks_but_replaces_a_server_whole(files):
     files.user.write_text(USER)
-    files.own.write_text('permissions.deny = []\nhooks.turn_end = [{command = "its"}]\nmcp.m.url = "http://localhost:1"')
+    files.own.write_text(
+        'permissions.deny = []\nhooks.turn_end = [{command = "its"}]\nmcp.m.url = "http://localhost:1"'
+    )
     settings = files.load(trusted=True)
     assert settings.permissions.deny == ["shell:rm *"]
     assert [hook.command for hook in settings.hooks.turn_end] == ["mine", "its"]
@@ -159,7 +165,11 @@ def test_trust_covers_mcp_json_and_markdown_agents(files):
     agent = files.own.parent / "agents/a.md"
     agent.parent.mkdir()
     agent.write_text("---\nmodel: other/model\n---\nBe brief.")
-    assert (files.load().mcp, files.load().agents["a"].model, files.load().agents["a"].prompt) == ({}, None, "Be brief.")
+    assert (files.load().mcp, files.load().agents["a"].model, files.load().agents["a"].prompt) == (
+        {},
+        None,
+        "Be brief.",
+    )
     assert (files.load(trusted=True).mcp["m"].command, files.load().agents["a"].model) == (["x"], "other/model")
     agent.write_text("---\nmodel: third/model/here\n---\nBe brief.")
     assert files.load().mcp == {}

@@ -25,7 +25,12 @@ def policy(tmp_path, monkeypatch):
     def make(mode="ask", read_only=False, parent=None, **rules):
         locations = Locations({"AGENTLS_HOME": str(tmp_path / "home")})
         return Policy(
-            workspace=workspace, locations=locations, mode=mode, rules=[Rules(**rules)], read_only=read_only, parent=parent
+            workspace=workspace,
+            locations=locations,
+            mode=mode,
+            rules=[Rules(**rules)],
+            read_only=read_only,
+            parent=parent,
         )
 
     return make
@@ -91,7 +96,9 @@ def test_an_allow_rule_covers_what_it_names_and_no_more(policy, rule, covered, n
     assert [verdict(policy(allow=[rule]), text) for text in (covered, not_covered)] == ["allow", "ask"]
 
 
-LOOKING = [f"shell:{name} *" for name in ("git status", "git diff", "echo", "cat", "find", "xargs", "cd", "python", "[")]
+LOOKING = [
+    f"shell:{name} *" for name in ("git status", "git diff", "echo", "cat", "find", "xargs", "cd", "python", "[")
+]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +108,7 @@ LOOKING = [f"shell:{name} *" for name in ("git status", "git diff", "echo", "cat
         *("cat <(git diff) < notes.txt", "git status 2>&1 >/dev/null", "echo a >&2", "echo 'rm x; $(rm x)' # rm x"),
         *("timeout 5 env bash -c 'git status'", "find . -name '*.py' -exec cat {} +", "echo a | xargs -n1 cat"),
         *("for f in *.txt; do cat $f; done", "[ -f a ] || echo no", "python - <<'E'\n$(rm x)\nE", "echo .env"),
-        *('echo "$(cat <<\'E\'\nit\'s `so`\nE\n)"', "git \\\n  status", "echo ${HOME:-none} $((1 + 2))"),
+        *("echo \"$(cat <<'E'\nit's `so`\nE\n)\"", "git \\\n  status", "echo ${HOME:-none} $((1 + 2))"),
     ],
 )
 def test_a_command_whose_parts_are_all_allowed_is_allowed(policy, command):

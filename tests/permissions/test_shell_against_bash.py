@@ -20,7 +20,24 @@ SHAPES = [
 ]
 SPLINTERS = [
     *" \t\n\\'\"`$(){}[]<>|&;#=!-*,2E",
-    *("aa", " bb", "\\\n", "$(", "$(cc)", "`cc`", "${x", ">&", "&>", "<<", "\nE\n", " > cc ", "\\ ", "$x", "\n\\", "<(cc)"),
+    *(
+        "aa",
+        " bb",
+        "\\\n",
+        "$(",
+        "$(cc)",
+        "`cc`",
+        "${x",
+        ">&",
+        "&>",
+        "<<",
+        "\nE\n",
+        " > cc ",
+        "\\ ",
+        "$x",
+        "\n\\",
+        "<(cc)",
+    ),
 ]
 # Each run is logged in one write, as the parts of a pipeline run at once.
 HARNESS = r"""
@@ -61,7 +78,9 @@ def surprises(texts, folder):
         for line in log.read_text().split("\n")[:-1] if log.exists() else ():
             runs += 1
             run = line.split("\x1f")
-            if not any(covers(command.words, [word.replace("\x1e", "\n") for word in run]) for command in script.commands):
+            if not any(
+                covers(command.words, [word.replace("\x1e", "\n") for word in run]) for command in script.commands
+            ):
                 yield text, "ran", run
         written = {word.value for word in script.writes}
         for path in (folder / str(number)).iterdir():

@@ -97,8 +97,8 @@ def validate(path: str, table: Table) -> Settings:
         settings = Settings.model_validate(table)
     except ValidationError as error:
         raise invalid(path, " ".join(_explain(error))) from None
-    tables = {("agents", name, "permissions"): agent.permissions for name, agent in settings.agents.items()}
-    for place, rules in {("permissions",): settings.permissions, **tables}.items():
+    tables = [(["agents", name, "permissions"], agent.permissions) for name, agent in settings.agents.items()]
+    for place, rules in [(["permissions"], settings.permissions), *tables]:
         for verdict, texts in rules:
             for text in texts:
                 try:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 from agentls.config.parsing import Table, dotted
-from agentls.config.settings import AgentSettings, Limits, Rules, Settings
+from agentls.config.settings import AgentSettings, Rules, Settings
 from agentls_protocol._locations import Locations
 from agentls_protocol.sessions import Mode
 
@@ -28,7 +28,7 @@ def narrowed(user: Settings, wanted: Settings) -> Settings:
             "mode": min(user.mode, wanted.mode, key=get_args(Mode).index),
             "save": min(user.save, wanted.save, key=("never", "clean", "always").index),
             "permissions": _narrowed_rules(user.permissions, wanted.permissions),
-            "limits": Limits(**limits),
+            "limits": user.limits.model_copy(update=limits),
             "agents": agents,
         }
     )

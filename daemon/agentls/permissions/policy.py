@@ -64,6 +64,8 @@ class Policy:
             return Decision("deny", "This agent is read-only: it cannot change files or run programs.")
         if need.action in ("read", "edit"):
             return self._file(need.action, need.subject)
+        if self.mode == "all" and not any(rules.deny or rules.ask for rules in self._rules):
+            return _ALLOW
         free = self.mode == "all" or (self.mode == "auto" and need.sandboxed)
         decision = self._script(analyse(need.subject), free) if need.action == "shell" else self._named(need, free)
         if decision.verdict == "ask" and self.mode == "auto" and not free and need.action in ("shell", "cell"):

@@ -8,7 +8,7 @@ named here count as understood, and any text that the tree does not account for 
 import os
 import re
 from dataclasses import dataclass, field, replace
-from functools import cache, lru_cache
+from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
@@ -57,6 +57,8 @@ class Script:
     """Each folder that a relative path may start from, given the script's `cd`s."""
     lost: bool = False
     """It also changes to folders that cannot be told."""
+    detaches: bool = False
+    """It starts something with `&`."""
     unclear: str = ""
     """What could not be understood, if anything. The lists above may then be incomplete."""
 
@@ -71,8 +73,8 @@ def analyse(text: str) -> Script:
     return script
 
 
-@cache
 def _parser() -> "Parser":
+    """A new one each time, since a long script is read in a thread."""
     import tree_sitter
     import tree_sitter_bash
 
@@ -108,6 +110,7 @@ class _Reader:
         self._depth += 1
         if node.is_named:
             self._take(node)
+        self._script.detaches |= node.type == "&"
         if node.type not in ("string", "heredoc_body"):
             self._check_seams(node)
         for child in node.children:

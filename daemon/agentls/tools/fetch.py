@@ -47,7 +47,7 @@ async def fetch(context: ToolContext, arguments: FetchArguments) -> ToolResult:
     """Gets an http(s) URL. HTML comes back as Markdown."""
     tls = await anyio.to_thread.run_sync(_tls)
     url = first = _parse(arguments.url.strip())
-    permitted = set()
+    permitted: set[str] = set()
     for _ in range(_MOST_REDIRECTS + 1):
         host = _host(url)
         if host not in permitted:
@@ -85,7 +85,7 @@ def _parse(text: str, base: "URL | None" = None) -> "URL":
     try:
         bare = re.match(r"[\w.-]+(:\d+)?(/|\?|$)", text)
         url = base.join(text) if base else httpx2.URL(f"https://{text}" if bare else text)
-        if url.scheme in ("http", "https") and url.host and (url.port or 0) < 65536:
+        if url.scheme in ("http", "https") and re.fullmatch(rb"[\w.:-]+", url.raw_host) and (url.port or 0) < 65536:
             return url
     except (httpx2.InvalidURL, ValueError):
         pass
@@ -175,6 +175,8 @@ def _markdown(html: str, address: str) -> str:
         if target and not target.startswith(("#", "data:", "javascript:")):
             with suppress(ValueError):
                 tag[attribute] = urljoin(address, target)
+        elif tag.name == "img":
+            tag.replace_with(str(tag.get("alt", "")))
     try:
         text = MarkdownConverter(heading_style="ATX", escape_underscores=False, escape_asterisks=False).convert_soup(
             page

@@ -57,10 +57,6 @@ class Job:
         self.process.terminate()
         await self.ended.wait()
 
-    async def read(self) -> str:
-        output, self.unread = self.unread, Output()
-        return await output.text()
-
 
 class Jobs(Source):
     def __init__(self) -> None:
@@ -109,7 +105,7 @@ class Jobs(Source):
                 self._jobs[job.id] = job
                 task_status.started(job)
                 await _follow(job, timeout)
-            news = excerpt(await job.unread.text(), _NOTICE_LENGTH)
+            news = excerpt(await job.unread.read(keep=True), _NOTICE_LENGTH)
             if not (job.stopped or job.waiters):
                 context.notify(f"A background job has ended. {job}\n{news}".rstrip())
         except Exception:
@@ -128,17 +124,14 @@ class Jobs(Source):
 
 
 async def _follow(job: Job, timeout: float | None) -> None:
-    def take(data: bytes) -> None:
-        job.unread.add(data)
-
     with anyio.move_on_after(timeout or math.inf):
-        code = await follow(job.process, take)
+        code = await follow(job.process, job.unread.add)
         job.state = "stopped" if job.stopped else ending(code)
         if job.process.left_processes:
             job.state += "; what it left running was stopped, so keep a server in the foreground of its job"
         return
     job.process.terminate()
-    await follow(job.process, take)
+    await follow(job.process, job.unread.add)
     job.state = f"timed out after {timeout:g} s"
 
 
@@ -168,4 +161,4 @@ async def job(context: ToolContext, arguments: JobArguments) -> ToolResult:
         await found.stop()
     elif arguments.wait:
         await found.wait(min(arguments.wait, _LONGEST_WAIT))
-    return ToolResult(with_notes(await found.read() or "(no new output)", str(found)), waited=was_running)
+    return ToolResult(with_notes(await found.unread.read() or "(no new output)", str(found)), waited=was_running)

@@ -2,15 +2,16 @@
 
 import codecs
 import re
-from collections import deque
 from collections.abc import Callable
 
 import anyio
 
 from agentls.tools.base import OUTPUT_CAP
 
-_HALF = OUTPUT_CAP // 2 - 2_000
-"""Bytes kept at either end. The rest of the cap is room for what is said about the command."""
+_MOST = OUTPUT_CAP - 4_000
+"""Bytes that are kept whole. The rest of the cap is room for what is said about the command."""
+_END = 500_000
+"""Bytes kept at either end of anything longer. Nobody searches the middle of a flood."""
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\([B0])")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
 _LINE_END = re.compile(r"(?<!\r)\r++$", re.MULTILINE)
@@ -21,29 +22,24 @@ _MOST_PER_FRAME = 256 * 1024
 
 
 class Output:
-    """Keeps the head and the tail of a byte stream."""
+    """Keeps a byte stream, or if it is too long, its head and its tail."""
 
     def __init__(self) -> None:
-        self._head = bytearray()
-        self._tail: deque[bytes] = deque()
-        self._tail_size = 0
+        self._data = bytearray()
         self._dropped = 0
 
     def add(self, data: bytes) -> None:
-        room = _HALF - len(self._head)
-        self._head += data[:room]
-        if data := data[room:]:
-            self._tail_size += len(data)
-            if self._tail and len(self._tail[-1]) < 4096:  # a million tiny pieces would cost more than their bytes
-                data = self._tail.pop() + data
-            self._tail.append(data)
-        while self._tail_size > _HALF:
-            self._dropped += (size := len(self._tail.popleft()))
-            self._tail_size -= size
+        self._data += data
+        if len(self._data) > (4 * _END if self._dropped else _MOST):
+            self._dropped += len(self._data) - 2 * _END
+            del self._data[_END:-_END]
 
-    async def text(self) -> str:
+    async def read(self, *, keep: bool = False) -> str:
+        """All that came since the last read. With `keep`, the next read gets it again."""
         gap = f"\n[{self._dropped:,} bytes of output were dropped here]\n" if self._dropped else ""
-        data = b"".join([self._head, gap.encode(), *self._tail])
+        data = b"".join([self._data[:_END], gap.encode(), self._data[_END:]])
+        if not keep:
+            self._data, self._dropped = bytearray(), 0
         return await anyio.to_thread.run_sync(readable, data) if len(data) > 100_000 else readable(data)
 
 

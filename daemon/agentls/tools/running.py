@@ -1,11 +1,11 @@
 """Runs a shell command so that it cannot wait for a person, and says how it ended."""
 
 import errno
-import os
 import shutil
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import lru_cache
 
 import anyio
 
@@ -26,6 +26,7 @@ _UNATTENDED = {
 }
 _DROPPED = ("CDPATH", "GPG_TTY")
 """CDPATH would take `cd` somewhere else than the policy judged. GPG_TTY is the terminal of the user's editor."""
+_SYSTEM = ("/usr/local/bin", "/opt/homebrew/bin", "/opt/local/bin", "/run/current-system/", "/nix/store/")
 _LINGER = 0.1
 """Seconds that the pipe may stay open after the shell has exited, so that `> >(tee log)` can finish."""
 
@@ -35,7 +36,7 @@ async def started(scope: Scope, command: str, sandbox: Sandbox | None) -> AsyncI
     """What the command changes in the workspace is put down to the turn."""
     env = {name: value for name, value in scope.env.items() if name not in _DROPPED}
     env |= {**_UNATTENDED, "PWD": str(scope.workspace)}
-    argv = [_shell(env.get("PATH", "")), "-c", "--", command]
+    argv = [_bash(env.get("PATH", "")), "-c", "--", command]
     if not scope.workspace.is_dir():
         raise ToolError(f"The command did not start: the workspace {scope.workspace} is gone.")
     async with AsyncExitStack() as stack:
@@ -91,22 +92,14 @@ def with_notes(output: str, *notes: str) -> str:
     lines = "\n".join(f"[{note}]" for note in notes if note)
     if not lines:
         return output or "(no output)"
-    return f"{output.rstrip()}\n{lines}".lstrip("\n")
+    return f"{output}{lines}" if not output or output.endswith("\n") else f"{output}\n{lines}"
 
 
-_shells: dict[str, str] = {}
-
-
-def _shell(search_path: str) -> str:
-    """bash, since that is the grammar that commands are judged by; and never one that the workspace supplies."""
-    if search_path not in _shells:
-        folders = [folder for folder in search_path.split(":") if folder.startswith("/") and _is_system(folder)]
-        found = shutil.which("bash", path=":".join([*folders, "/usr/bin", "/bin"]))
-        if found is None:
-            raise ToolError("The command did not start: bash is not installed.")
-        _shells[search_path] = found
-    return _shells[search_path]
-
-
-def _is_system(folder: str) -> bool:
-    return os.path.realpath(folder).startswith(("/usr/", "/bin", "/opt/", "/nix/", "/gnu/"))
+@lru_cache(maxsize=32)
+def _bash(search_path: str) -> str:
+    """bash's is the grammar that commands are judged by. It must be the system's: a workspace may be on the PATH."""
+    folders = [folder for folder in search_path.split(":") if folder.startswith(_SYSTEM)]
+    found = shutil.which("bash", path=":".join([*folders, "/usr/bin", "/bin"]))
+    if found is None:
+        raise ToolError("The command did not start: bash is not installed.")
+    return found

@@ -6,17 +6,20 @@ import anyio
 from pydantic import Field
 
 from agentls.permissions.needs import Need
+from agentls.permissions.shell import analyse
 from agentls.tools.base import OUTPUT_BOUND, Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.output import LiveOutput, Output, excerpt
 from agentls.tools.running import ending, follow, started, unsaved_note, with_notes
 from agentls.workspace.sandbox import Sandbox, sandbox_for
 
 _DEFAULT_TIMEOUT = 120
+_LONG_COMMAND = 4_000
 _SLEEPS = re.compile(r"""(^|[\s;&|('"`])sleep\s""")
 _SANDBOXED = (
     "It ran in a sandbox: no network, writes only in the workspace, and a /tmp of its own. "
     "If that is why it failed, run it again with unsandboxed: true"
 )
+_SANDBOXED_JOB = "It runs in a sandbox, where nothing can connect to it. A server needs unsandboxed: true"
 _SANDBOX_SIGNS = re.compile(
     r"read-only|permission denied|not permitted|resource busy|network|resol|connect|EAI_AGAIN|ENOTFOUND|/tmp/|socket",
     re.IGNORECASE,
@@ -38,11 +41,14 @@ async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
     scope, command = context.scope, arguments.command
     if "\0" in command:
         raise ToolError("A command cannot hold a NUL character. Write it as \\0 for printf.")
+    if len(command) > _LONG_COMMAND:
+        await anyio.to_thread.run_sync(analyse, command)  # the policy then finds it cached
     sandbox = await _permitted(context, arguments)
     unsaved = unsaved_note(scope)
     if arguments.background:
         job_id = await scope.services.jobs.start(context, command, sandbox, arguments.timeout)
-        return ToolResult(with_notes(f"Started job {job_id}. You will be told when it ends.", unsaved))
+        news = f"Started job {job_id}. You will be told when it ends."
+        return ToolResult(with_notes(news, _SANDBOXED_JOB if sandbox else "", unsaved))
 
     output, live = Output(), LiveOutput(context.stream)
 
@@ -60,18 +66,24 @@ async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
             await follow(process, take)
         tasks.cancel_scope.cancel()
 
-    text = await output.text()
+    text = await output.read()
     if timed_out:
         advice = f"The command timed out after {timeout:g} s and was stopped. Give it a longer timeout, or background"
         raise ToolError(with_notes(excerpt(text, OUTPUT_BOUND // 2), f"{advice}: true", unsaved))
     notes = (
         ending(code) if code else "",
         _SANDBOXED if sandbox and code and _SANDBOX_SIGNS.search(text[-4000:]) else "",
-        _LEFT_BEHIND if process.left_processes else "",
+        _LEFT_BEHIND if process.left_processes or (sandbox and _abandons(command)) else "",
         unsaved,
     )
     exit_code = code if code >= 0 else 128 - code
     return ToolResult(with_notes(text, *notes), exit_code=exit_code, waited=bool(_SLEEPS.search(command)))
+
+
+def _abandons(command: str) -> bool:
+    """A sandbox ends with its shell and does not say what was left in it, so this goes by the text."""
+    script = analyse(command)
+    return script.detaches and not any(part.program in ("wait", "kill") for part in script.commands)
 
 
 async def _permitted(context: ToolContext, arguments: ShellArguments) -> Sandbox | None:

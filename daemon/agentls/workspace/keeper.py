@@ -118,7 +118,7 @@ class _Warden:
     def end(self) -> None:
         self._reap()
         if self._children.remain:
-            if self._leader is None:
+            if self._leader is None and not self._sandboxed:  # there, what remains is the sandbox's own first process
                 self._report(LEFT_BEHIND, 0)
             self._signal(signal.SIGTERM)
             self._signal(signal.SIGCONT)
@@ -193,12 +193,12 @@ def main() -> None:
     children = _Children()
     wardens: set[int] = set()
     while True:
-        ready = select.select([daemon, children.exits], [], [])[0]
+        ready = select.select([daemon.fileno(), children.exits], [], [])[0]
         ended = children.reap()
         wardens.difference_update(ended)
         if any(ended.values()):  # a warden was killed, and left its tree to us
             children.kill(spare=wardens)
-        if daemon not in ready:
+        if daemon.fileno() not in ready:
             continue
         descriptors = socket.recv_fds(daemon, 1, 4)[1]
         if not descriptors:

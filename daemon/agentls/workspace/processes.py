@@ -49,7 +49,10 @@ class Process:
 
     @property
     def left_processes(self) -> bool:
-        """After `aclose`: whether the program had exited while others that it started still ran."""
+        """After `aclose`: whether the program had exited while others that it started still ran.
+
+        It is only known on Linux, and outside a sandbox.
+        """
         return keeper.LEFT_BEHIND in self._reports
 
     async def wait(self) -> int:

@@ -1,0 +1,105 @@
+"""What a command costs, and what a flood of output does to the daemon's memory."""
+
+import os
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import anyio
+import psutil
+
+from agentls.config.settings import Rules
+from agentls.permissions.needs import Need
+from agentls.permissions.policy import Policy
+from agentls.testing import Rig
+from agentls.testing.model import Call
+from agentls.workspace.processes import Processes
+from agentls.workspace.sandbox import sandbox_for
+from agentls_protocol._locations import Locations
+from tests.bench.measure import cpu_seconds, median_ms, median_ms_async, report, rss_mb
+
+NOTHING = ["bash", "-c", ":"]
+
+
+async def starting(agentls):
+    processes = Processes()
+
+    async def spawn(sandbox=None):
+        async with processes.spawn(NOTHING, cwd=agentls.workspace, env=os.environ, sandbox=sandbox) as process:
+            await process.wait()
+
+    bare = median_ms(lambda: subprocess.run(NOTHING, check=True), 101)
+    guarded = await median_ms_async(spawn, 101)
+    report("Guarding a command's process tree adds", guarded - bare, "ms", target=4)
+    sandbox = await sandbox_for(agentls.workspace, Locations(agentls.env))
+    if not isinstance(sandbox, str):
+        report("The sandbox adds", await median_ms_async(lambda: spawn(sandbox), 51) - guarded, "ms")
+    await processes.close()
+
+
+def judging(agentls):
+    rules = [Rules(allow=[f"shell:tool{number} *" for number in range(50)], deny=["read:.env*", "shell:rm *"])]
+    policy = Policy(workspace=agentls.workspace, locations=Locations(agentls.env), mode="ask", rules=rules)
+    commands = (f"cd src && pytest -x -k case{number} 2>&1 | tail -n 20 > log" for number in range(1000))
+    report("Judging a pipeline against 50 rules", median_ms(lambda: policy.judge(Need("shell", next(commands)))), "ms")
+
+
+async def turn(agentls, chat, *commands):
+    for command in commands:
+        agentls.model.reply(Call("shell", {"command": command, "timeout": 600}))
+    agentls.model.reply("Done.")
+    began = time.perf_counter()
+    await agentls.client.call("session.prompt", sessionId=chat, text="Go")
+    assert (await agentls.client.call("session.wait", sessionId=chat))["outcome"] == "completed"
+    return time.perf_counter() - began
+
+
+async def peak_during(agentls, chat, command):
+    peak = 0
+
+    async def sample():
+        nonlocal peak
+        while True:
+            peak = max(peak, rss_mb(agentls.pid))
+            await anyio.sleep(0.01)
+
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(sample)
+        seconds = await turn(agentls, chat, command)
+        tasks.cancel_scope.cancel()
+    return peak, seconds
+
+
+async def through_the_daemon(agentls):
+    chat = (await agentls.client.call("session.create", workspace=str(agentls.workspace), mode="all"))["id"]
+    await turn(agentls, chat, ":")
+    seconds = await turn(agentls, chat, *(f"echo {number}" for number in range(50)))
+    report("A step that runs `echo`, scripted model included", seconds / 50 * 1000, "ms")
+
+    family = [agentls.pid, *(child.pid for child in psutil.Process(agentls.pid).children(recursive=True))]
+    before = sum(map(cpu_seconds, family))
+    await anyio.sleep(2)
+    report(
+        "CPU time in 2 idle seconds after commands", (sum(map(cpu_seconds, family)) - before) * 1000, "ms", target=10
+    )
+    report("Memory of the process keeper", sum(map(rss_mb, family[1:])), "MB")
+
+    resting = rss_mb(agentls.pid)
+    small, _ = await peak_during(agentls, chat, "yes | head -c 20000000")
+    large, seconds = await peak_during(agentls, chat, "yes | head -c 1000000000")
+    report("Peak memory over resting while a command prints 1 GB", large - resting, "MB", target=40)
+    report("The same, over a command that prints 20 MB", large - small, "MB", target=10)
+    report("Time to take in 1 GB", seconds, "s")
+
+
+async def main():
+    with tempfile.TemporaryDirectory() as folder:
+        async with Rig.open(Path(folder)) as agentls:
+            await starting(agentls)
+            judging(agentls)
+            await through_the_daemon(agentls)
+
+
+if __name__ == "__main__":
+    anyio.run(main)

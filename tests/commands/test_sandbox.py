@@ -1,0 +1,147 @@
+"""Mode `auto`."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from agentls.workspace.processes import Processes
+from agentls.workspace.sandbox import sandbox_for
+from agentls_protocol._locations import Locations
+from tests.commands.helpers import PYTHON, call, shell
+from tests.support import require
+
+pytestmark = pytest.mark.agentls(in_process=True)
+
+
+def need_sandbox():
+    if sys.platform != "linux":
+        pytest.skip("the sandbox needs Linux")
+    require("bwrap", shutil.which("bwrap"))
+
+
+@pytest.fixture
+async def chat(agentls):
+    need_sandbox()
+    return await agentls.chat(mode="auto")
+
+
+@pytest.fixture
+def elsewhere():
+    """A folder that the sandbox can see, which those under /tmp are not."""
+    with tempfile.TemporaryDirectory(dir=Path.home(), prefix=".agentls-test-") as folder:
+        yield Path(folder).resolve()
+
+
+def connecting(family, address):
+    return f"{PYTHON} -c \"import socket; socket.socket(socket.{family}).connect({address!r}); print('reached')\""
+
+
+async def test_a_command_runs_with_no_ask_and_writes_only_in_the_workspace(agentls, chat, elsewhere):
+    (elsewhere / "there").write_text("readable\n")
+    private = f"/tmp/{elsewhere.name}"
+    done = await shell(
+        agentls,
+        chat,
+        f"echo a > in.txt; echo private > {private}; cat {private} {elsewhere}/there; touch {elsewhere}/x",
+    )
+    assert done.output.startswith("private\nreadable\n")
+    assert "Read-only file system" in done.output
+    assert "unsandboxed: true" in done.output
+    assert os.listdir(agentls.workspace) == ["in.txt"]
+    assert os.listdir(elsewhere) == ["there"]
+    assert not os.path.exists(private)
+
+
+async def test_neither_the_network_nor_another_program_s_socket_can_be_reached(agentls, chat, elsewhere):
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(socket.AF_UNIX) as unix:
+        unix.bind(str(elsewhere / "editor.sock"))
+        unix.listen()
+        commands = [connecting("AF_INET", tcp.getsockname()), connecting("AF_UNIX", unix.getsockname())]
+        unconfined = await agentls.chat(mode="all")
+        for command in commands:
+            assert "ConnectionRefusedError" in (await shell(agentls, chat, command)).output
+            assert (await shell(agentls, unconfined, command)).output == "reached\n"
+
+
+async def run_inside(sandbox, script):
+    processes = Processes()
+    async with processes.spawn(["sh", "-c", script], cwd=sandbox.workspace, env=os.environ, sandbox=sandbox) as process:
+        output = b"".join([data async for data in process.stdout])
+    await processes.close()
+    return output.decode()
+
+
+@pytest.mark.parametrize(("home", "workspace"), [("home", "work"), ("work/a/home", "work"), ("home", "home/work")])
+async def test_the_daemon_s_data_is_hidden_wherever_it_is(elsewhere, home, workspace):
+    need_sandbox()
+    for folder in (f"{home}/run", workspace):
+        (elsewhere / folder).mkdir(parents=True, exist_ok=True)
+    for name in ("agentls.db", "config.toml", "run/daemon.sock"):
+        (elsewhere / home / name).touch()
+    sandbox = await sandbox_for(elsewhere / workspace, Locations({"AGENTLS_HOME": str(elsewhere / home)}))
+    assert await run_inside(sandbox, f"touch ok {elsewhere}/{home}/x 2> /dev/null; find {elsewhere} -type f") == (
+        f"{elsewhere / workspace}/ok\n"
+    )
+
+
+async def test_the_daemon_s_socket_and_process_are_out_of_sight(agentls, chat):
+    status = await agentls.client.call("daemon.status")
+    assert "FileNotFoundError" in (await shell(agentls, chat, connecting("AF_UNIX", status["socket"]))).output
+    assert (await shell(agentls, chat, f"ls /proc/{status['pid']}/cmdline")).details.exit_code
+
+
+async def test_git_works_but_what_would_run_outside_later_is_read_only(agentls, chat):
+    subprocess.run(["git", "init", "-q", "--template="], cwd=agentls.workspace, check=True)
+    config = (agentls.workspace / ".git/config").read_text()
+    attempts = ["git config core.pager x", "mkdir -p .git/hooks; touch .git/hooks/pre-commit", "mv .git moved"]
+    for command in (*attempts, "mkdir -p .agentls; touch .agentls/config.toml"):
+        assert (await shell(agentls, chat, command)).details.exit_code, command
+    git = "git -c user.name=test -c user.email=test@example.com"
+    done = await shell(agentls, chat, f"touch a; git add a; {git} commit -qm one && touch .git/commondir")
+    assert done.details.exit_code == 0
+    assert sorted(os.listdir(agentls.workspace)) == [".git", "a"]
+    assert not {"hooks", "commondir"} & set(os.listdir(agentls.workspace / ".git"))
+    assert (agentls.workspace / ".git/config").read_text() == config
+
+
+async def test_the_model_learns_that_a_server_cannot_be_left_running_or_be_reached(agentls, chat):
+    assert "use background: true" in (await shell(agentls, chat, "sleep 300 &")).output
+    assert "needs unsandboxed: true" in (await shell(agentls, chat, "sleep 300", background=True)).output
+
+
+async def test_leaving_the_sandbox_asks(agentls, chat, elsewhere):
+    turn = await call(agentls, chat, "shell", command=f"touch {elsewhere}/x", unsandboxed=True)
+    assert turn.ask.reason == "It would run outside the sandbox."
+    await chat.answer("once")
+    assert (elsewhere / "x").exists()
+
+
+async def test_a_timeout_lets_a_sandboxed_command_tidy_up(agentls, chat):
+    done = await shell(agentls, chat, "trap 'echo tidied; exit' TERM; sleep 300 & wait", timeout=1)
+    assert done.error.message.startswith("tidied\n")
+
+
+async def test_an_interrupt_signal_reaches_the_program_and_spares_the_sandbox(agentls):
+    need_sandbox()
+    sandbox, processes = await sandbox_for(agentls.workspace, Locations(agentls.env)), Processes()
+    argv = ["bash", "-c", "trap 'echo caught; exit 7' INT; echo ready; sleep 300 & wait"]
+    async with processes.spawn(argv, cwd=agentls.workspace, env=os.environ, sandbox=sandbox) as process:
+        await process.stdout.receive()
+        process.interrupt()
+        assert (await process.stdout.receive(), await process.wait()) == (b"caught\n", 7)
+    await processes.close()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the reason is another")
+async def test_where_bubblewrap_does_not_work_auto_asks_and_says_why(agentls, tmp_path, monkeypatch):
+    (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: no namespaces today' >&2; exit 1")
+    (tmp_path / "bwrap").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    turn = await call(agentls, await agentls.chat(mode="auto"), "shell", command="echo hi")
+    assert "bubblewrap does not work here (bwrap: no namespaces today)" in turn.ask.reason
