@@ -50,6 +50,7 @@ def text(letters):
         ("abc", "aBDc", "aBXDc", "aBXDc", [2]),
         ("abcde", "AbcdE", "XbcdE", "Xbcde", [1]),  # the rest of the file is still taken back
         ("abcde", "abde", "ae", "ae", [2]),  # the lines around a removal are gone
+        ("abc", "ac", "AC", "AbC", []),
         ("abc", "aBc", "abc", "abc", []),  # undone by hand
         ("abcde", "AbcdE", "abcdEX", "abcdeX", []),
         ("a", "a_f", "a_g_f", "a_g", []),  # a block that starts as the agent's does

@@ -111,8 +111,8 @@ class Weave:
             return weave._with({Edit(whole=True): _Change(0, len(weave.text), text)})
         for change in weave._changes_to(wanted, text):
             weave = weave._undone_by_hand(self._around(change), [bare(line) for line in change.new]) or weave
-        changes = weave._changes_to(wanted, text)
-        return weave._with({Edit(): change for change in weave._stepping_aside(changes)})._with_endings(text)
+        changes = weave._stepping_aside(weave._changes_to(wanted, text))
+        return weave._with({Edit(): part for change in changes for part in _line_by_line(change)})._with_endings(text)
 
     def _changes_to(self, wanted: Sequence[str], text: Sequence[str]) -> list[_Change]:
         return _changes([*self.text[:1], *map(bare, self.text[1:])], wanted, text)
@@ -228,6 +228,13 @@ def _changes(old: Sequence[str], new: Sequence[str], text: Sequence[str]) -> lis
     """From `old` to `new` below the header, with the new lines as `text` spells them."""
     opcodes = line_opcodes(old[1:], new[1:])
     return [_Change(i + 1, j + 1, text[k + 1 : m + 1]) for tag, i, j, k, m in opcodes if tag != "equal"]
+
+
+def _line_by_line(change: _Change) -> list[_Change]:
+    """Lines that were each changed in place leave room between them for one that the session removed."""
+    if len(change.new) != change.end - change.start:
+        return [change]
+    return [_Change(index, index + 1, [line]) for index, line in enumerate(change.new, change.start)]
 
 
 def _slides(text: Sequence[str], change: _Change, top: int, bottom: int) -> Iterator[_Change]:

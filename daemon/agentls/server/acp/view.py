@@ -1,0 +1,240 @@
+"""One session as one ACP client sees it: its history, then its events, as `session/update`s."""
+
+import base64
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from agentls.engine.agents import all_agents
+from agentls.providers.catalogue import usable_models
+from agentls.server.acp import updates
+from agentls.server.acp.asks import Asker
+from agentls.server.acp.peer import Peer
+from agentls.server.acp.updates import Json
+from agentls.server.client import Client
+from agentls.store.log import Logged
+from agentls_protocol import events
+from agentls_protocol.asks import Ask
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import Delta
+from agentls_protocol.messages import AssistantMessage, Attached, TextPart, ToolDetails, ToolPart, UserMessage
+from agentls_protocol.sessions import Session
+
+_CHUNKS = {"text": "agent_message_chunk", "reasoning": "agent_thought_chunk"}
+_LIVE_OUTPUT = 4000
+"""Characters of a running tool's output that are shown. ACP can only replace it as a whole."""
+_DRAIN_EVERY = 100
+_UNSHOWN = {"step.started", "input.admitted", "note.added", "tool.writing", "changes.updated", "run.started"}
+"""The frequent events that mean nothing in ACP, and so are not even parsed."""
+
+
+class View:
+    def __init__(self, client: Client, peer: Peer, session: Session) -> None:
+        self.id = session.id
+        self.workspace = Path(session.workspace)
+        self.own_inputs: set[str] = set()
+        """The prompts that this client sent, and so shows already."""
+        self.last_finish: str | None = None
+        self.question: Ask | None = None
+        """One that was put in the chat, for the next prompt to answer."""
+        self.on_question: Callable[[], None] = lambda: None
+        self._client = client
+        self._engine = client.engine
+        self._peer = peer
+        self._asker = Asker(client, peer)
+        self._sent: dict[str, int] = {}
+        """How much the client has of each open text."""
+        self._outputs: dict[str, str] = {}
+        self._calls: set[str] = set()
+        """The open calls that the client knows."""
+        self._speaker = ""
+        """The part that the last thing shown came from, if that was the agent's text."""
+
+    async def open(self, *, replay: bool) -> None:
+        store = self._engine.store
+        after = await self._replay() if replay else None
+        if replay and (session := store.session(self.id)):
+            if session.todos:
+                self.send("plan", updates.plan(session.todos))
+            self._send_usage()
+        await self._engine.feed.subscribe(self.id, self, after)
+
+    def put_open_asks(self) -> None:
+        for ask in self._engine.store.open_asks(self.id):
+            self._ask(ask)
+
+    def close(self) -> None:
+        self._engine.feed.unsubscribe(self.id, self)
+        self._asker.withdraw_all()
+
+    def send(self, kind: str, fields: Json) -> None:
+        self._peer.update(self.id, kind, fields)
+
+    def notice(self, message: str, severity: str = "warning") -> None:
+        if self._peer.abilities.notices:
+            self.send("notice", {"severity": severity, "title": message})
+        else:
+            self._say("text", f"notice-{self._engine.store.log.last_seq(self.id)}", f"_{message}_\n\n")
+
+    def options(self) -> list[Json]:
+        services, session = self._client.services, self._engine.store.session(self.id)
+        options = [updates.select("mode", session.mode, dict(updates.MODES))]
+        with suppress(AgentlsError):  # broken settings are reported by the next prompt
+            settings = services.config.load(self.workspace)
+            if session.model:
+                # Not `model.list`: loading the prices would hold up every new session.
+                names = usable_models(settings, {**services.models.keys.remembered, **self._client.env})
+                options.append(updates.select("model", session.model, {name: (name, None) for name in names}))
+            agents = {name: (name, agent.description) for name, agent in all_agents(settings).items()}
+            options.append(updates.select("agent", session.agent, agents))
+        return options
+
+    def delta(self, delta: Delta) -> None:
+        part_id = delta.part_id
+        if delta.kind in _CHUNKS:
+            sent = self._sent.get(part_id, 0)
+            text = delta.text[sent:] if delta.reset else delta.text
+            self._sent[part_id] = sent + len(text)
+            self._say(delta.kind, part_id, text)
+        elif delta.kind == "toolOutput":
+            earlier = "" if delta.reset else self._outputs.get(part_id, "")
+            shown = self._outputs[part_id] = (earlier + delta.text)[-_LIVE_OUTPUT:]
+            self._call(part_id, "Running", {"content": [updates.fenced(shown)]})
+
+    def event(self, logged: Logged) -> None:
+        if logged.type in _UNSHOWN:
+            return
+        match event := logged.parsed():
+            case events.ToolEvent():
+                self._tool_event(event)
+            case events.PartStarted(part=ToolPart() as part):
+                self._call(part.id, part.name, {"kind": updates.kind_of(part.name), "status": "pending"})
+            case events.PartEnded(part=part):
+                self._say(part.type, part.id, part.text[self._sent.pop(part.id, 0) :])
+            case events.StepEnded() | events.StepFailed():
+                self.last_finish = event.finish
+                self._send_usage()
+            case events.InputPromoted(message=message) if message.id not in self.own_inputs:
+                self._user(message)
+            case events.AskOpened():
+                self._ask(event)
+            case events.AskClosed():
+                self.question = None if self.question and self.question.id == event.ask_id else self.question
+                self._asker.closed(event.ask_id, event.answer)
+            case _:
+                self._session_event(event)
+
+    async def drained(self) -> None:
+        await self._peer.connection.drained()
+
+    def _session_event(self, event: events.EventData) -> None:
+        match event:
+            case events.TodosUpdated():
+                self.send("plan", updates.plan(event.todos))
+            case events.SessionUpdated():
+                self.workspace = Path(event.workspace or self.workspace)
+                if event.title is not None:
+                    self.send("session_info_update", updates.info(self._engine.store.session(self.id)))
+                if event.mode:
+                    self.send("current_mode_update", {"currentModeId": event.mode})
+                if event.mode or event.model or event.agent:
+                    self.send("config_option_update", {"configOptions": self.options()})
+            case events.Notice():
+                self.notice(event.message)
+            case events.RetryScheduled():
+                self.notice(f"{event.error.message} Trying again in {event.delay:g} s.")
+            case events.CompactionEnded():
+                self.notice("The older part of the conversation was summarised.", "info")
+                self._send_usage()
+            case events.SessionRewound():
+                self.notice("Another client rewound this session. Load it again to see what is left.")
+            case events.RunEnded(outcome="cost-limit" | "no-progress") if event.error:
+                self.notice(event.error.message)
+
+    def _tool_event(self, event: events.ToolEvent) -> None:
+        match event:
+            case events.ToolCalled():
+                fields = updates.called(event.name, event.title, event.input, str(self.workspace))
+            case events.ToolStarted():
+                fields = {"status": "in_progress"}
+            case events.ToolCompleted():
+                fields = self._completed(event.name, event.output, event.details)
+            case events.ToolFailed():
+                fields = updates.failed(event.error.message, event.output)
+            case _:
+                return
+        self._call(event.part_id, event.name, fields)
+
+    def _call(self, part_id: str, name: str, fields: Json) -> None:
+        """Calls go by their part's id: the model's own ids repeat from step to step."""
+        if part_id in self._calls:
+            self.send("tool_call_update", {"toolCallId": part_id, **fields})
+        else:
+            self.send("tool_call", {"toolCallId": part_id, "title": name, **fields})
+            self._calls.add(part_id)
+            self._speaker = ""
+        if fields.get("status") in ("completed", "failed"):
+            self._calls.remove(part_id)
+            self._outputs.pop(part_id, None)
+
+    def _completed(self, name: str, output: str, details: ToolDetails | None) -> Json:
+        fields = updates.completed(name, output, details)
+        if details and details.images:
+            images = ({"type": "content", "content": self._attached(image)} for image in details.images)
+            fields["content"] = [*fields["content"], *images]
+        return fields
+
+    def _say(self, kind: str, part_id: str, text: str) -> None:
+        if text:
+            # Most clients run all chunks together, whatever their ids.
+            gap = "\n\n" if kind == "text" and self._speaker not in ("", part_id) else ""
+            self._speaker = part_id if kind == "text" else ""
+            self.send(_CHUNKS[kind], {"content": updates.text(gap + text), "messageId": part_id})
+
+    def _user(self, message: UserMessage) -> None:
+        self._speaker = ""
+        if not message.synthetic:
+            images = [self._attached(each) for each in message.attachments if each.media_type.startswith("image/")]
+            for content in (updates.text(message.text), *images):
+                self.send("user_message_chunk", {"content": content, "messageId": message.id})
+
+    def _attached(self, image: Attached) -> Json:
+        data = self._engine.store.blobs.get(self.id, image.blob) or b""
+        return {"type": "image", "mimeType": image.media_type, "data": base64.b64encode(data).decode()}
+
+    def _ask(self, ask: Ask) -> None:
+        if ask.kind == "permission" or self._peer.abilities.forms:
+            self._asker.put(ask)
+        elif not self.question:
+            self.question = ask
+            self._say("text", ask.id, "\n".join([ask.title, *(f"- {option}" for option in ask.options)]))
+            self.on_question()
+
+    def _send_usage(self) -> None:
+        if (session := self._engine.store.session(self.id)).context_window:
+            self.send("usage_update", updates.usage(session))
+
+    async def _replay(self) -> int:
+        """Returns the last event that the history reflects. It is read at one go, and only then sent."""
+        store = self._engine.store
+        last = store.log.last_seq(self.id)
+        for count, (_, message) in enumerate(list(store.messages.between(self.id)), 1):
+            if isinstance(message, UserMessage):
+                self._user(message)
+            elif isinstance(message, AssistantMessage):
+                for part in message.parts:
+                    if isinstance(part, TextPart):
+                        self._say(part.type, part.id, part.text)
+                    elif isinstance(part, ToolPart):
+                        self._call(part.id, part.name, self._as_it_stands(part))
+            if count % _DRAIN_EVERY == 0:
+                await self.drained()
+        return last
+
+    def _as_it_stands(self, part: ToolPart) -> Json:
+        fields = updates.called(part.name, part.title, part.input, str(self.workspace))
+        if part.status == "completed":
+            return fields | self._completed(part.name, part.output or "", part.details)
+        if part.error:
+            return fields | updates.failed(part.error.message, part.output)
+        return fields | {"status": "in_progress" if part.status == "running" else "pending"}

@@ -1,0 +1,70 @@
+"""Review of files that are open in an editor."""
+
+import pytest
+
+pytestmark = pytest.mark.agentls(in_process=True)
+
+TEXT = "one\ntwo\nthree\nfour\n"
+
+
+@pytest.fixture
+async def editor(agentls):
+    agentls.seed({"a.txt": TEXT})
+    editor = await agentls.editor()
+    await editor.open("a.txt")
+    return editor
+
+
+async def test_a_hunk_keeps_its_id_and_follows_its_lines_while_the_user_types(agentls, review, editor):
+    await review.edit("a.txt", "three", "THREE")
+    [hunk] = await review.hunks()
+
+    await editor.splice("a.txt", 0, 0, "mine\nmine\n")
+    await editor.replace("a.txt", "four", "four, mine")
+    assert await review.hunks() == [{**hunk, "startLine": 5}]
+
+    await editor.replace("a.txt", "THREE", "THREE?")
+    assert await review.hunks() == [{**hunk, "startLine": 5, "conflict": True}]
+    await editor.undo("a.txt")
+    await review.call("revert", hunkId=hunk["id"])
+    assert editor.text("a.txt") == "mine\nmine\none\ntwo\nthree\nfour, mine\n"
+    assert agentls.snapshot() == {"a.txt": TEXT.replace("three", "THREE")}, "unsaved work is the user's to save"
+
+
+async def test_a_revert_in_a_clean_buffer_is_one_undo_step_and_is_saved(agentls, review, editor):
+    await review.edit("a.txt", "one", "ONE")
+    await review.edit("a.txt", "four", "FOUR")
+    changed = editor.text("a.txt")
+
+    await review.call("revert")
+    assert (editor.text("a.txt"), agentls.snapshot()) == (TEXT, {"a.txt": TEXT})
+    await editor.undo("a.txt")
+    assert editor.text("a.txt") == changed
+
+
+async def test_a_change_undone_in_the_editor_leaves_the_review_until_it_is_redone(review, editor):
+    await review.edit("a.txt", "two", "TWO")
+    hunks = await review.hunks()
+
+    await editor.undo("a.txt")
+    assert await review.call("list") == {"items": [], "turns": [], "skipped": []}
+    await editor.replace("a.txt", "two", "TWO")
+    assert await review.hunks() == hunks
+
+
+async def test_a_commands_change_is_not_reverted_across_unsaved_work(agentls, review, editor):
+    await editor.append("a.txt", "mine\n")
+    await review.shell("echo theirs >> a.txt")
+
+    [conflict] = (await review.call("revert"))["conflicts"]
+
+    assert "unsaved changes" in conflict["reason"]
+    assert (editor.text("a.txt"), agentls.snapshot()) == (TEXT + "mine\n", {"a.txt": TEXT + "theirs\n"})
+
+
+async def test_an_untitled_buffer_is_reviewed_by_its_uri(review, editor):
+    await editor.open("untitled:1", "draft\n")
+    await review.edit("untitled:1", "draft", "final")
+
+    assert (await review.call("revert", path="untitled:1"))["paths"] == ["untitled:1"]
+    assert editor.text("untitled:1") == "draft\n"

@@ -1,0 +1,147 @@
+"""The `grep` and `glob` tools, with ripgrep and without."""
+
+import os
+import shutil
+
+import pytest
+
+from agentls.testing.model import Call
+from agentls.workspace.search import searcher
+from tests.support import require
+
+pytestmark = pytest.mark.agentls(in_process=True)
+
+
+@pytest.fixture(params=["ripgrep", "fallback"])
+async def use(agentls, request):
+    """Makes each call in one step, and returns what the model got."""
+    if request.param == "ripgrep":
+        require("ripgrep", rg := shutil.which("rg"))
+    client = await agentls.connect(env={"PATH": os.path.dirname(rg) if request.param == "ripgrep" else "."})
+    chat = await agentls.chat(client=client)
+
+    async def call(tool, *inputs, answer=None):
+        agentls.model.reply(*(Call(tool, each if isinstance(each, dict) else {"pattern": each}) for each in inputs))
+        agentls.model.reply("Done.")
+        turn = await chat.send("Search")
+        assert bool(turn.ask) == bool(answer)
+        turn = await chat.answer(answer) if answer else turn
+        return [each.error.message if each.error else each.output for each in turn.calls]
+
+    return call
+
+
+async def test_grep_finds_lines_in_what_is_not_ignored(agentls, use):
+    agentls.seed({".gitignore": "out/\n", "b.py": "x\nneedle 1\n", "src/a.ts": "needle 2\r\n", ".ci/run": "needle 3"})
+    agentls.seed({"out/x.py": "needle 4\n", ".git/config": "needle 5\n", "logo.png": b"needle\0"})
+    agentls.seed({"old.txt": b"caf\xe9 needle\n"})
+
+    assert await use(
+        "grep",
+        "needle",
+        {"pattern": "needle", "glob": "*.{py,ts}"},
+        {"pattern": "needle", "glob": "src/**"},
+        {"pattern": r"needle \d$", "glob": "!*.py"},
+        {"pattern": "needle", "path": "out"},
+        {"pattern": "(?i)CAFÉ", "path": "old.txt"},
+        "--files",
+    ) == [
+        ".ci/run:1:needle 3\nb.py:2:needle 1\nold.txt:1:café needle\nsrc/a.ts:1:needle 2",
+        "b.py:2:needle 1\nsrc/a.ts:1:needle 2",
+        "src/a.ts:1:needle 2",
+        ".ci/run:1:needle 3\nsrc/a.ts:1:needle 2",
+        "out/x.py:1:needle 4",
+        "old.txt:1:café needle",
+        "No matches.",
+    ]
+
+
+async def test_glob_finds_names(agentls, use):
+    agentls.seed(dict.fromkeys(["a.py", "src/b.py", "src/deep/c.py", "src/d.md", "out/e.py"], ""))
+    agentls.seed({".gitignore": "out/\n"})
+
+    assert await use(
+        "glob", "*.py", "src/*.py", "src/**/*.{py,md}", {"pattern": "*.py", "path": "src/deep"}, "out/*", "*.rs"
+    ) == [
+        "a.py\nsrc/b.py\nsrc/deep/c.py",
+        "src/b.py",
+        "src/b.py\nsrc/d.md\nsrc/deep/c.py",
+        "src/deep/c.py",
+        "out/e.py",
+        "No files match.",
+    ]
+    assert await use("glob", f"{agentls.workspace}/*.py", "./src/*.md") == ["a.py", "src/d.md"]
+
+
+async def test_unsaved_buffers_are_the_truth(agentls, use):
+    agentls.seed({"a.py": "old needle\n", "b.py": "nothing\n", ".gitignore": "*.log\n"})
+    editor = await agentls.editor()
+    texts = {"a.py": "gone\n", "b.py": "\nnew needle\n", "new.py": "needle\n", "x.log": "needle\n"}
+    for name, text in {**texts, "untitled:Untitled-1": "loose needle\n"}.items():
+        await editor.open(name, text)
+
+    assert await use(
+        "grep", "needle", {"pattern": "needle", "path": "a.py"}, {"pattern": "needle", "path": "untitled:Untitled-1"}
+    ) == ["b.py:2:new needle\nnew.py:1:needle", "No matches.", "untitled:Untitled-1:1:loose needle"]
+    assert await use("glob", "*.{py,log}") == ["a.py\nb.py\nnew.py"]
+
+
+async def test_nothing_leaks_that_read_may_not_show(agentls, use, tmp_path):
+    agentls.configure('[permissions]\ndeny = ["read:private/**"]\nask = ["read:*.draft"]')
+    agentls.seed({".env": "KEY=1\n", "private/a": "KEY=2\n", "a.draft": "KEY=3\n", "open.txt": "KEY=4\n"})
+    (outside := tmp_path / "outside").mkdir()
+    (outside / "a").write_text("KEY=5\n")
+    (outside / ".env").write_text("KEY=6\n")
+    (agentls.workspace / "link").symlink_to(outside)
+    editor = await agentls.editor()
+    await editor.open(".env", "KEY=7\n")
+
+    assert await use("grep", "KEY", "KEY=[^4]", "KEY=x") == ["open.txt:1:KEY=4", "No matches.", "No matches."]
+    assert await use("glob", "*") == [".env\na.draft\nopen.txt"]
+    assert "forbids this" in (await use("grep", {"pattern": "KEY", "path": "private/a"}))[0]
+    assert await use("grep", {"pattern": "KEY", "path": ".env"}, answer="once") == [".env:1:KEY=7"]
+    assert await use("grep", {"pattern": "KEY", "path": "link"}, answer="once") == [f"{outside}/a:1:KEY=5"]
+    assert await use("glob", "../outside/a", answer="once") == [f"{outside}/a"]
+
+
+async def test_a_repositorys_own_rg_is_never_run(agentls, use):
+    agentls.seed({"rg": "#!/bin/sh\n: > ran\n"})
+    (agentls.workspace / "rg").chmod(0o755)
+    assert await use("grep", "ran") == ["rg:2:: > ran"]
+
+
+async def test_results_are_bounded(agentls, use):
+    agentls.seed({"many.txt": "needle\n" * 50_000, "wide.txt": "haystack " + "x" * 100_000})
+    many, wide = await use("grep", "needle", "haystack")
+
+    assert many.splitlines()[199:] == [
+        "many.txt:200:needle",
+        "[There are more. Narrow the search with a path or a stricter pattern.]",
+    ]
+    assert wide == "wide.txt:1:haystack " + "x" * 291 + "…"
+
+
+async def test_bad_input_is_explained(agentls, use):
+    agentls.seed({"a.txt": "a\n", "logo.png": b"\0"})
+    os.mkfifo(agentls.workspace / "fifo")
+    cases = {
+        "regex": {"pattern": "foo("},
+        "within one line": {"pattern": "a\nb"},
+        "is not a glob": {"pattern": "a", "glob": "*.{py"},
+        "There is no nowhere": {"pattern": "a", "path": "nowhere"},
+        "binary": {"pattern": "a", "path": "logo.png"},
+        "FIFO": {"pattern": "a", "path": "fifo"},
+    }
+    for expected, result in zip(cases, await use("grep", *cases.values()), strict=True):
+        assert expected in result
+    assert await use("glob", {"pattern": "*", "path": "a.txt"}) == ["a.txt is a file, and `path` must be a directory."]
+
+
+async def test_a_search_that_would_never_end_is_stopped(agentls, monkeypatch):
+    monkeypatch.setattr(searcher, "TIME_LIMIT", 0.5)
+    agentls.seed({"a.txt": "a" * 100 + "!\n"})
+    agentls.model.reply(Call("grep", {"pattern": "(a+)+$"}))
+    agentls.model.reply("Done.")
+    chat = await agentls.chat(client=await agentls.connect(env={"PATH": ""}))
+
+    assert "The search was stopped" in (await chat.send("Search")).calls[0].output
