@@ -1,6 +1,6 @@
 """Puts a session's asks to an ACP client. Any other client may answer first."""
 
-from contextlib import suppress
+from collections.abc import Callable
 
 import anyio
 
@@ -13,12 +13,15 @@ from agentls_protocol.errors import AgentlsError
 
 
 class Asker:
-    def __init__(self, client: Client, peer: Peer) -> None:
+    def __init__(self, client: Client, peer: Peer, notice: Callable[[str], None]) -> None:
         self._asks = client.engine.asks
         self._peer = peer
+        self._notice = notice
         self._open: dict[str, tuple[Ask, anyio.CancelScope]] = {}
 
     def put(self, ask: Ask) -> None:
+        if ask.id in self._open:
+            return
         if ask.child_id:  # the client has not heard of a child's calls
             call = {"toolCallId": ask.part_id, "title": ask.title, "kind": updates.kind_of(ask.tool)}
             self._peer.update(ask.session_id, "tool_call", call)
@@ -38,12 +41,15 @@ class Asker:
             self._open.popitem()[1][1].cancel()
 
     async def _pursue(self, ask: Ask, scope: anyio.CancelScope) -> None:
-        # If this client leaves or cannot ask, the ask waits for another.
-        with scope, suppress(AgentlsError):
-            if answer := await (self._permission(ask) if ask.kind == "permission" else self._question(ask)):
+        try:
+            with scope:
+                answer = await (self._permission(ask) if ask.kind == "permission" else self._question(ask))
                 self._asks.answer(ask.id, answer, None)
+        except AgentlsError as error:  # else the client has left, or another has answered
+            if error.type == "client.error":
+                self._notice(f"The editor could not ask ({error.message}). Answer with `agentls attach`, or cancel.")
 
-    async def _permission(self, ask: Ask) -> str | None:
+    async def _permission(self, ask: Ask) -> str:
         content = [updates.diff(file.path, file.before, file.after) for file in self._asks.find(ask.id).previews]
         if ask.command and ask.command != ask.title:
             content.append(updates.fenced(ask.command))

@@ -37,7 +37,7 @@ _INTERNAL, _INVALID, _NOT_FOUND = -32603, -32602, -32002
 _CODES = {
     "session.not-found": _NOT_FOUND,
     **dict.fromkeys(("workspace.invalid", "attachment.invalid", "input.empty", "input.too-large"), _INVALID),
-    **dict.fromkeys(("model.unknown", "agent.unknown", "cursor.invalid"), _INVALID),
+    **dict.fromkeys(("workspace.missing", "model.unknown", "agent.unknown", "cursor.invalid"), _INVALID),
 }
 _COMPACT = {"name": "compact", "description": "Summarise the conversation to free its context"}
 

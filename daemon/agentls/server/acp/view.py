@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from agentls.engine.agents import all_agents
+from agentls.engine.agents import agents
 from agentls.providers.catalogue import usable_models
 from agentls.server.acp import updates
 from agentls.server.acp.asks import Asker
@@ -41,7 +41,7 @@ class View:
         self._client = client
         self._engine = client.engine
         self._peer = peer
-        self._asker = Asker(client, peer)
+        self._asker = Asker(client, peer, self.notice)
         self._sent: dict[str, int] = {}
         """How much the client has of each open text."""
         self._outputs: dict[str, str] = {}
@@ -85,8 +85,8 @@ class View:
                 # Not `model.list`: loading the prices would hold up every new session.
                 names = usable_models(settings, {**services.models.keys.remembered, **self._client.env})
                 options.append(updates.select("model", session.model, {name: (name, None) for name in names}))
-            agents = {name: (name, agent.description) for name, agent in all_agents(settings).items()}
-            options.append(updates.select("agent", session.agent, agents))
+            choices = {name: (name, agent.description) for name, agent in agents(settings).items()}
+            options.append(updates.select("agent", session.agent, choices))
         return options
 
     def delta(self, delta: Delta) -> None:
