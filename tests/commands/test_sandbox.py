@@ -115,6 +115,12 @@ async def test_the_model_learns_that_a_server_cannot_be_left_running_or_be_reach
     assert "needs unsandboxed: true" in (await shell(agentls, chat, "sleep 300", background=True)).output
 
 
+async def test_settings_that_are_a_link_into_the_workspace_are_read_only(agentls, chat):
+    (agentls.home / "config.toml").rename(agentls.workspace / "dotfile.toml")
+    (agentls.home / "config.toml").symlink_to(agentls.workspace / "dotfile.toml")
+    assert "Read-only" in (await shell(agentls, chat, "touch dotfile.toml")).output
+
+
 async def test_leaving_the_sandbox_asks(agentls, chat, elsewhere):
     turn = await call(agentls, chat, "shell", command=f"touch {elsewhere}/x", unsandboxed=True)
     assert turn.ask.reason == "It would run outside the sandbox."

@@ -115,7 +115,13 @@ hooks.turn_end = [{command = "mine"}]
     "line",
     [
         *('mode = "all"', 'model = "other/model"', 'agent = "a"', 'save = "always"', 'pass_env = ["KEY"]'),
-        *('permissions.allow = ["shell:*"]', "limits.cost = 50", "limits.depth = 9", "idle_exit = 1"),
+        *(
+            'permissions.allow = ["shell:*"]',
+            "limits.cost = 50",
+            "limits.depth = 9",
+            "limits.kernels = 1",
+            "idle_exit = 1",
+        ),
         *("agents.a.steps = 10", "agents.a.read_only = false", 'agents.a.tools = ["shell"]', 'agents.a.model = "o/m"'),
         *('agents.a.permissions.allow = ["edit:*"]', 'providers.p.base_url = "http://localhost:1/v1"'),
         *('providers.p.api_key_command = "x"', 'mcp.m.command = ["x"]', 'hooks.turn_end = [{command = "x"}]'),

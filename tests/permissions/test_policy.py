@@ -224,6 +224,14 @@ def test_the_rule_for_a_file_outside_names_its_real_path(policy, tmp_path):
     assert verdict(policy(allow=list(decision.rules)), "read:out/b.txt") == "allow"
 
 
+def test_settings_and_hooks_that_are_links_into_the_workspace_are_guarded_there(policy, tmp_path):
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home/config.toml").symlink_to(tmp_path / "work/notes.txt")
+    (tmp_path / "work/.git/hooks").symlink_to("../src")
+    verdicts = [verdict(policy("auto"), f"edit:{path}") for path in ("notes.txt", "src/pre-commit", "other")]
+    assert verdicts == ["ask", "ask", "allow"]
+
+
 def test_a_read_only_agent_changes_nothing_in_any_mode(policy):
     wanted = ("edit:a", "shell:ls", "cell:python", "read:a")
     assert [verdict(policy("all", read_only=True), text) for text in wanted] == ["deny", "deny", "deny", "allow"]

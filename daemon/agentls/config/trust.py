@@ -21,6 +21,7 @@ def narrowed(user: Settings, wanted: Settings) -> Settings:
     A setting that is not named here needs trust, so one that is added later is safe by default.
     """
     limits = {name: _lower(value, getattr(wanted.limits, name)) for name, value in user.limits}
+    del limits["kernels"]  # it counts for the whole daemon, so a lower one would end other workspaces' kernels
     agents = {name: _narrowed_agent(user.agents.get(name, AgentSettings()), one) for name, one in wanted.agents.items()}
     return user.model_copy(
         update={

@@ -130,9 +130,15 @@ class Policy:
             if is_inside(path, folder) and not holds_workspace and not skill:
                 return "is part of agentls's own settings and data"
         names = (path[len(self._workspace) :] if inside else path).casefold().split("/")
-        if action == "edit" and not _CONTROLLING.isdisjoint(names):
+        if action == "edit" and (not _CONTROLLING.isdisjoint(names) or self._is_linked_in(path)):
             return "controls what git or agentls runs"
         return None
+
+    def _is_linked_in(self, path: str) -> bool:
+        """Hooks and settings are often links to files elsewhere, such as a repository of dotfiles."""
+        own = (f"{self._workspace}/{name}" for name in (".git", ".git/hooks", ".agentls", ".agentls/config.toml"))
+        links = filter(os.path.islink, (*own, self._locations.config, f"{self._locations.config_dir}/agents"))
+        return any(is_inside(path, os.path.realpath(link)) for link in links)
 
     def _spelled_out(self, pattern: str) -> str:
         return os.path.join(self._workspace, os.path.expanduser(pattern.replace("**/", "").replace("*", "")))

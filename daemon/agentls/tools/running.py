@@ -81,7 +81,8 @@ def ending(code: int) -> str:
 
 def unsaved_note(scope: Scope) -> str:
     """Programs read the disk, so the model must know where the user's screen shows something else."""
-    paths = sorted(str(path.relative_to(scope.workspace)) for path in scope.services.files.unsaved(scope.workspace))
+    unsaved = scope.services.files.unsaved(scope.workspace, prefer=scope.client_id)
+    paths = sorted(str(path.relative_to(scope.workspace)) for path in unsaved)
     if not paths:
         return ""
     more = f" and {len(paths) - 20} more" if len(paths) > 20 else ""

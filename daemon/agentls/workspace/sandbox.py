@@ -83,11 +83,11 @@ class Sandbox:
         )
         mounts |= dict.fromkeys(hidden, "hide")
         # A mount point cannot be renamed, so what is protected cannot be moved aside and replaced.
-        protected = _existing(*_controlling(root))
+        protected = _existing(*_controlling(root), self.locations.config, f"{self.locations.config_dir}/agents")
         for path in (*protected, *hidden):
             above = (str(folder) for folder in Path(path).parents if str(folder).startswith(f"{root}/"))
             mounts |= {folder: "--bind" for folder in above if folder not in mounts}
-        mounts |= {path: "--ro-bind" for path in protected if path.startswith(f"{root}/") and path not in hidden}
+        mounts |= {path: "--ro-bind" for path in protected if path.startswith(f"{root}/") and _shows(mounts, path)}
         mounts[root] = "--bind"
         mounts |= {path: "hide" for path in _listening_sockets() if _shows(mounts, path)}
         shared = _existing(*map(str, self.shared))
