@@ -1,6 +1,7 @@
 """Reverting, on texts alone, so that thousands of cases take a moment."""
 
 import codecs
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -25,7 +26,7 @@ class File:
         self.log("edit", turn, data)
 
     def hunks(self, **selection):
-        change, _ = self.history.as_of(self.data).review("/f", Selection(**selection))
+        change, _ = self.history.as_of(self.data).review(Path("/f"), Path("/"), Selection(**selection))
         return change.hunks if change else []
 
     def revert(self, **selection):

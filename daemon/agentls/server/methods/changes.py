@@ -5,12 +5,11 @@ from pathlib import Path
 
 from agentls.config.settings import SavePolicy
 from agentls.server.client import Client
-from agentls.server.dispatch import dispatch, handles
+from agentls.server.dispatch import handles
 from agentls.workspace.paths import display, resolve
 from agentls_protocol import methods
 from agentls_protocol.base import Empty, SessionParams
 from agentls_protocol.changes import ChangeList, ChangesParams, Reverted
-from agentls_protocol.sessions import Session
 
 _MOST_NAMED = 20
 
@@ -24,11 +23,9 @@ class _Review:
     workspace: Path
 
     @classmethod
-    async def of(cls, client: Client, session_id: str) -> "_Review":
-        session: Session = await dispatch(client, methods.SESSION_GET.name, {"sessionId": session_id})
-        if session.parent_id:
-            return await cls.of(client, session.parent_id)
-        return cls(client, session.id, Path(session.workspace))
+    def of(cls, client: Client, session_id: str) -> "_Review":
+        root = client.engine.lineage(client.engine.store.session(session_id))[-1]
+        return cls(client, root.id, Path(root.workspace))
 
     @property
     def save(self) -> SavePolicy:
@@ -50,15 +47,20 @@ def _turns(params: ChangesParams) -> list[str] | None:
 
 @handles(methods.CHANGES_LIST)
 async def list_changes(client: Client, params: ChangesParams) -> ChangeList:
-    review = await _Review.of(client, params.session_id)
+    review = _Review.of(client, params.session_id)
     return await client.services.changes.list(
-        review.id, turn_ids=_turns(params), path=review.path(params), hunk_id=params.hunk_id, prefer=client.id
+        review.id,
+        review.workspace,
+        turn_ids=_turns(params),
+        path=review.path(params),
+        hunk_id=params.hunk_id,
+        prefer=client.id,
     )
 
 
 @handles(methods.CHANGES_KEEP)
 async def keep(client: Client, params: ChangesParams) -> Empty:
-    review = await _Review.of(client, params.session_id)
+    review = _Review.of(client, params.session_id)
     await client.services.changes.keep(
         review.id, turn_ids=_turns(params), path=review.path(params), hunk_id=params.hunk_id
     )
@@ -67,7 +69,7 @@ async def keep(client: Client, params: ChangesParams) -> Empty:
 
 @handles(methods.CHANGES_REVERT)
 async def revert(client: Client, params: ChangesParams) -> Reverted:
-    review = await _Review.of(client, params.session_id)
+    review = _Review.of(client, params.session_id)
     result = await client.services.changes.revert(
         review.id,
         turn_ids=_turns(params),
@@ -84,7 +86,7 @@ async def revert(client: Client, params: ChangesParams) -> Reverted:
 
 @handles(methods.CHANGES_RESTORE)
 async def restore(client: Client, params: SessionParams) -> Reverted:
-    review = await _Review.of(client, params.session_id)
+    review = _Review.of(client, params.session_id)
     result = await client.services.changes.restore(review.id, save=review.save, prefer=client.id)
     review.tell_model("The user undid a revert: your changes in {} are back.", result.paths)
     return result

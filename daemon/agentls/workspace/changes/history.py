@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Self
 
 import anyio.to_thread
@@ -11,6 +12,7 @@ from agentls.store.changes import Revision, Revisions
 from agentls.workspace.changes.lines import bare, is_binary, shown, to_bytes, to_lines
 from agentls.workspace.changes.weave import Edit, Weave
 from agentls.workspace.merge import unified
+from agentls.workspace.paths import display
 from agentls_protocol.changes import FileChange, Hunk
 from agentls_protocol.errors import AgentlsError
 
@@ -91,15 +93,17 @@ class History:
         lines = [group.start + 1 for group in self._groups(stuck)]
         return to_bytes(self.weave.toggled(edits - stuck).text), edits - stuck, lines
 
-    def review(self, path: str, selection: Selection) -> tuple[FileChange | None, set[str]]:
+    def review(self, path: Path, workspace: Path, selection: Selection) -> tuple[FileChange | None, set[str]]:
         """What the edits amount to, and the turns whose share of them amounts to something."""
         edits = self.select(selection)
         shares: dict[str, set[Edit]] = {}
         for edit in edits:
             shares.setdefault(edit.turn_id or "", set()).add(edit)
-        return self._describe(path, edits), {turn_id for turn_id, share in shares.items() if any(self._groups(share))}
+        return self._describe(path, display(path, workspace).lstrip("/"), edits), {
+            turn_id for turn_id, share in shares.items() if any(self._groups(share))
+        }
 
-    def _describe(self, path: str, edits: set[Edit]) -> FileChange | None:
+    def _describe(self, path: Path, name: str, edits: set[Edit]) -> FileChange | None:
         stuck = self.weave.stuck(edits)
         free, conflicts = list(self._groups(edits - stuck)), list(self._groups(stuck))
         groups = [*conflicts, *free]
@@ -110,10 +114,9 @@ class History:
         hunks = [_hunk(group, conflict=True) for group in conflicts] + [_hunk(group, conflict=False) for group in free]
         old, new = self.weave.toggled(edits - stuck).text, self.weave.text
         texts = ["".join(map(shown, lines[1:])) if lines else None for lines in (old, new)]
-        name = path.lstrip("/")
         diff = unified(texts[0], texts[1], name) or (f"--- a/{name}\n+++ b/{name}\n" if conflicts else "")
         return FileChange(
-            path=path,
+            path=str(path),
             status="added" if before is None else "deleted" if after is None else "modified",
             hunks=sorted(hunks, key=lambda hunk: hunk.start_line),
             diff=diff + "".join(_as_conflict(hunk) for hunk in hunks if hunk.conflict),

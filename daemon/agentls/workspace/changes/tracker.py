@@ -1,9 +1,11 @@
 """Records changes as they are made, and answers for them in the files as they are now."""
 
 import os
+import stat
 from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 import anyio.to_thread
@@ -15,7 +17,6 @@ from agentls.store.database import Database
 from agentls.workspace.changes.commands import CommandWatch
 from agentls.workspace.changes.history import JOINER, Histories, History, Selection
 from agentls.workspace.changes.mirror import LARGEST_FILE, TOO_LARGE
-from agentls.workspace.changes.weave import Edit
 from agentls.workspace.files import FileEdit, Files, Snapshot
 from agentls.workspace.paths import is_untitled
 from agentls_protocol._locations import Locations
@@ -23,6 +24,15 @@ from agentls_protocol.changes import ChangeList, FileChange, Reverted, Skipped
 from agentls_protocol.errors import AgentlsError
 
 Paths = list[str]
+
+
+class _Toggling(NamedTuple):
+    """A request to revert, or with no `batch` to restore."""
+
+    root_id: str
+    batch: int | None
+    save: SavePolicy
+    prefer: str | None
 
 
 class Changes:
@@ -57,6 +67,7 @@ class Changes:
     async def list(
         self,
         root_id: str,
+        workspace: Path,
         *,
         turn_ids: Collection[str] | None = None,
         path: Path | None = None,
@@ -71,7 +82,7 @@ class Changes:
         for name in paths:
             try:
                 if found := await self._now(root_id, name, selection, prefer):
-                    item, its_turns = await anyio.to_thread.run_sync(found[1].review, name, selection)
+                    item, its_turns = await anyio.to_thread.run_sync(found[1].review, Path(name), workspace, selection)
                     items += [item] if item else []
                     turns |= its_turns
             except AgentlsError as error:
@@ -113,16 +124,13 @@ class Changes:
         prefer: str | None = None,
     ) -> Reverted:
         """Takes back what it can, file by file, and says what it left. `kept_too` is for a rewind."""
-        result = Reverted(paths=[])
         async with self._lock(root_id):
             paths, selection = self._narrow(root_id, turn_ids, path, hunk_id, kept_too=kept_too)
             batch = self._revisions.last_batch(root_id) + 1
-            await self._toggle_all(root_id, dict.fromkeys(paths, selection), result, batch, save, prefer)
-        return result
+            return await self._toggle_all(_Toggling(root_id, batch, save, prefer), dict.fromkeys(paths, selection))
 
     async def restore(self, root_id: str, *, save: SavePolicy, prefer: str | None = None) -> Reverted:
         """Undoes the last revert. What is in conflict stays for another try."""
-        result = Reverted(paths=[])
         async with self._lock(root_id):
             reverts = self._revisions.of_batch(root_id, self._revisions.last_batch(root_id))
             if not reverts:
@@ -130,7 +138,7 @@ class Changes:
             selections = {
                 each.path: Selection(edit_ids=set(each.edits), kept_too=True, undone=True) for each in reverts
             }
-            await self._toggle_all(root_id, selections, result, None, save, prefer)
+            result = await self._toggle_all(_Toggling(root_id, None, save, prefer), selections)
             in_conflict = {conflict.path for conflict in result.conflicts}
             for revert in reverts:
                 if revert.path not in in_conflict:
@@ -198,73 +206,48 @@ class Changes:
             )
         return snapshot, await anyio.to_thread.run_sync(history.as_of, snapshot.data)
 
-    async def _toggle_all(
-        self,
-        root_id: str,
-        selections: dict[str, Selection],
-        result: Reverted,
-        batch: int | None,
-        save: SavePolicy,
-        prefer: str | None,
-    ) -> None:
-        """Reverts as this batch, or with none restores."""
+    async def _toggle_all(self, request: _Toggling, selections: dict[str, Selection]) -> Reverted:
+        result = Reverted(paths=[])
         try:
             # What exists goes first: it may stand where a file or its directory has to come back.
             for name in sorted(selections, key=lambda name: not os.path.isfile(name)):
                 try:
-                    await self._toggle(root_id, name, selections[name], result, batch, save, prefer)
+                    await self._toggle(request, name, selections[name], result)
                 except AgentlsError as error:
                     result.conflicts.append(Skipped(path=name, reason=error.message))
         finally:
             result.paths.sort()
-            self._announce(root_id, result.paths)
+            self._announce(request.root_id, result.paths)
+        return result
 
-    async def _toggle(
-        self,
-        root_id: str,
-        name: str,
-        selection: Selection,
-        result: Reverted,
-        batch: int | None,
-        save: SavePolicy,
-        prefer: str | None,
-    ) -> None:
-        found = await self._now(root_id, name, selection, prefer)
+    async def _toggle(self, request: _Toggling, name: str, selection: Selection, result: Reverted) -> None:
+        found = await self._now(request.root_id, name, selection, request.prefer)
         if found is None:
             return
         snapshot, history = found
         data, edits, stuck_lines = await anyio.to_thread.run_sync(history.toggling, selection)
         if edits:
+            kind: Kind = "revert" if request.batch else "restore"
+            mode = _mode_of(name) if data is None else None
             with anyio.CancelScope(shield=True):
-                await self._write(root_id, snapshot, data, edits, history.mode, batch, save, prefer)
-            result.paths += [name] if data != snapshot.data else []
+                if data != snapshot.data:
+                    edit = FileEdit(snapshot, data, mode=history.mode if snapshot.data is None else None)
+                    await self._files.apply([edit], save=request.save, prefer=request.prefer)
+                    result.paths.append(name)
+                ids = [each.id for each in edits]
+                self._revisions.add(
+                    request.root_id, name, kind, before=snapshot.data, edits=ids, mode=mode, batch=request.batch
+                )
         if stuck_lines:
             places = f"line{'s' * (len(stuck_lines) > 1)} {', '.join(map(str, stuck_lines))}"
             result.conflicts.append(Skipped(path=name, reason=f"It has been changed again since, at {places}."))
 
-    async def _write(
-        self,
-        root_id: str,
-        snapshot: Snapshot,
-        data: bytes | None,
-        edits: set[Edit],
-        mode: int | None,
-        batch: int | None,
-        save: SavePolicy,
-        prefer: str | None,
-    ) -> None:
-        path = snapshot.path
-        lost_mode = None
-        with suppress(OSError):
-            lost_mode = os.stat(path).st_mode & 0o777 if data is None else None
-        if data != snapshot.data:
-            await self._files.apply([FileEdit(snapshot, data)], save=save, prefer=prefer)
-        if snapshot.data is None and mode is not None:
-            with suppress(OSError):
-                os.chmod(path, mode)
-        kind: Kind = "revert" if batch else "restore"
-        ids = [edit.id for edit in edits]
-        self._revisions.add(root_id, str(path), kind, before=snapshot.data, edits=ids, mode=lost_mode, batch=batch)
+
+def _mode_of(name: str) -> int | None:
+    try:
+        return stat.S_IMODE(os.stat(name).st_mode)
+    except OSError:
+        return None
 
 
 def _within(name: str, path: Path | None) -> bool:
