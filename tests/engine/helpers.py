@@ -71,8 +71,8 @@ class Probe:
             """Has effects."""
             return await probe._run(key)
 
-        await agentls.client.register(look, read_only=True)
-        await agentls.client.register(change)
+        await agentls.client.register_tool(look, read_only=True)
+        await agentls.client.register_tool(change)
         return probe
 
     async def arrival(self, *keys):

@@ -34,7 +34,14 @@ async def test_reads_run_side_by_side_and_a_call_with_effects_alone(agentls, pro
 
     moves = [(e.type, e.data["name"]) for e in chat.events.all if e.type in ("tool.started", "tool.completed")]
     started, completed = "tool.started", "tool.completed"
-    assert moves == [*[(started, "look")] * 2, *[(completed, "look")] * 2, (started, "change"), (completed, "change"), (started, "look"), (completed, "look")]
+    assert moves == [
+        *[(started, "look")] * 2,
+        *[(completed, "look")] * 2,
+        (started, "change"),
+        (completed, "change"),
+        (started, "look"),
+        (completed, "look"),
+    ]
     assert agentls.model.requests[1].results == ["a done", "b done", "c done", "d done"]
 
 
@@ -110,7 +117,7 @@ async def test_a_call_runs_the_tool_that_was_advertised(agentls):
         """Answers."""
         return "here"
 
-    await agentls.client.register(answer)
+    await agentls.client.register_tool(answer)
     agentls.model.reply(gate := Gate(), Call("answer"), Call("late"))
     agentls.model.reply("Done.")
     chat = await agentls.chat()
@@ -138,7 +145,9 @@ async def test_a_refusal_with_feedback_cancels_later_calls_and_the_turn_goes_on(
 
 
 @in_process
-@pytest.mark.parametrize("call", [shell("touch a"), Call("question", {"question": "Which?"})], ids=["permission", "question"])
+@pytest.mark.parametrize(
+    "call", [shell("touch a"), Call("question", {"question": "Which?"})], ids=["permission", "question"]
+)
 async def test_a_bare_refusal_ends_the_run(agentls, call):
     agentls.model.reply(call, shell("touch b"))
     chat = await agentls.chat()
@@ -200,7 +209,10 @@ async def test_long_output_is_stored_whole_and_the_model_can_search_the_rest(age
 
     shown, address = agentls.model.requests[1].results[0], f"agentls-output:{call.details.full_output}"
     assert len(shown) < 25_000 and shown.startswith("1\n2\n") and "\n100000" in shown and address in shown
-    agentls.model.reply(Call("grep", {"pattern": "^54321$", "path": address}), Call("read", {"path": address, "offset": 777, "limit": 1}))
+    agentls.model.reply(
+        Call("grep", {"pattern": "^54321$", "path": address}),
+        Call("read", {"path": address, "offset": 777, "limit": 1}),
+    )
     agentls.model.reply("Found.")
     found, line = (await chat.send("Look closer")).calls
     assert "54321" in found.output and "777" in line.output

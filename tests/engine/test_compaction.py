@@ -47,7 +47,9 @@ async def test_near_the_window_older_history_is_summarised_and_the_rest_stays_ve
 
     summary, after = agentls.model.requests
     assert turn.outcome == "completed" and is_summary(summary) and summary.tools == []
-    assert all(f"## {heading}" in summary.system for heading in ("Constraints", "Done", "Files", "Open work", "Live jobs"))
+    assert all(
+        f"## {heading}" in summary.system for heading in ("Constraints", "Done", "Files", "Open work", "Live jobs")
+    )
     assert "contents0" in summary.text and "contents3" not in summary.text
     assert "contents0" not in after.text and "contents3" in after.results[-1]
     assert said(after).startswith("prompt0") and "THE SUMMARY" in said(after) and said(after).endswith("latest")
@@ -192,7 +194,11 @@ async def test_manual_compaction_is_one_barrier_that_releases_later_input_whethe
     gate.open()
 
     assert (await chat.wait()).text == "After."
-    assert [(is_summary(r), "later" in said(r)) for r in agentls.model.requests] == [(False, False), (True, False), (False, True)]
+    assert [(is_summary(r), "later" in said(r)) for r in agentls.model.requests] == [
+        (False, False),
+        (True, False),
+        (False, True),
+    ]
 
 
 async def test_with_no_history_there_is_nothing_to_compact(agentls):
@@ -220,7 +226,14 @@ async def test_the_context_is_reported_by_part(agentls):
 
     usage = await chat.call("session.usage")
 
-    assert (usage.pop("total"), usage.pop("window"), usage.pop("images"), usage.pop("providerState")) == (9000, 50_000, 0, 0)
-    assert usage["toolResults"] > 1500 and usage["toolSchemas"] > usage["system"] > usage["toolCalls"] > 0 < usage["text"]
+    assert (usage.pop("total"), usage.pop("window"), usage.pop("images"), usage.pop("providerState")) == (
+        9000,
+        50_000,
+        0,
+        0,
+    )
+    assert (
+        usage["toolResults"] > 1500 and usage["toolSchemas"] > usage["system"] > usage["toolCalls"] > 0 < usage["text"]
+    )
     session = await chat.call("session.get")
     assert (session["contextTokens"], session["contextWindow"]) == (9000, 50_000)

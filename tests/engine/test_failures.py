@@ -17,7 +17,11 @@ async def test_a_passing_failure_is_tried_five_times_within_one_message(agentls)
     assert "overloaded" in turn.error.message
     assert [message.type for message in await chat.history()] == ["user", "assistant"]
     assert [(e.data["attempt"], e.data["delay"]) for e in chat.events.all if e.type == "retry.scheduled"] == [
-        (2, 2), (3, 4), (4, 8), (5, 16)]
+        (2, 2),
+        (3, 4),
+        (4, 8),
+        (5, 16),
+    ]
 
 
 async def test_the_providers_retry_after_counts_when_it_is_longer(agentls):
@@ -30,7 +34,9 @@ async def test_the_providers_retry_after_counts_when_it_is_longer(agentls):
     assert (turn.outcome, agentls.clock.waits) == ("completed", [30, 4])
 
 
-@pytest.mark.parametrize(("status", "kind"), [(400, "invalid-request"), (401, "auth"), (403, "forbidden"), (404, "not-found")])
+@pytest.mark.parametrize(
+    ("status", "kind"), [(400, "invalid-request"), (401, "auth"), (403, "forbidden"), (404, "not-found")]
+)
 async def test_a_lasting_failure_is_not_retried(agentls, status, kind):
     agentls.model.fail(status, "no")
 
@@ -104,7 +110,9 @@ async def test_a_call_cut_by_the_output_limit_is_not_run(agentls):
 
 
 async def test_a_broken_stream_keeps_its_text_and_awaits_the_tools_that_it_started(agentls, probe):
-    agentls.model.reply("Partial", change("a"), gate := Gate(), Call("write", {"path": "b", "content": "x"}, pause=Drop()))
+    agentls.model.reply(
+        "Partial", change("a"), gate := Gate(), Call("write", {"path": "b", "content": "x"}, pause=Drop())
+    )
     chat = await agentls.chat(mode="all")
     await chat.start("Go")
     await probe.arrival("a")
@@ -115,7 +123,11 @@ async def test_a_broken_stream_keeps_its_text_and_awaits_the_tools_that_it_start
     turn = await chat.wait()
 
     assert (turn.outcome, turn.error.type, turn.text) == ("failed", "provider.transport", "Partial")
-    assert (outcomes(turn), len(agentls.model.requests), agentls.snapshot()) == (["completed", "provider.transport"], 1, {})
+    assert (outcomes(turn), len(agentls.model.requests), agentls.snapshot()) == (
+        ["completed", "provider.transport"],
+        1,
+        {},
+    )
 
 
 async def test_a_stalled_stream_times_out(agentls):

@@ -73,7 +73,9 @@ async def test_waiting_for_an_input_ends_with_its_own_turn(agentls):
 
 
 async def test_a_finished_job_steers_as_input_that_is_not_the_users(agentls):
-    agentls.model.reply(Call("shell", {"command": "until [ -e go ]; do sleep 0.01; done; echo built", "background": True}))
+    agentls.model.reply(
+        Call("shell", {"command": "until [ -e go ]; do sleep 0.01; done; echo built", "background": True})
+    )
     agentls.model.reply("Started.")
     agentls.model.reply("It is built.")
     chat = await agentls.chat(mode="all")

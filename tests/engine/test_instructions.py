@@ -25,7 +25,9 @@ async def test_the_system_prompt_holds_the_instructions_in_order(agentls):
     await chat.send("Go")
 
     system = agentls.model.requests[0].system
-    places = [system.index(text) for text in ("You are", "Workspace:", "USER RULES", "REPO RULES", "APP RULES", '{"id":7}')]
+    places = [
+        system.index(text) for text in ("You are", "Workspace:", "USER RULES", "REPO RULES", "APP RULES", '{"id":7}')
+    ]
     assert places == sorted(places) and "IGNORED" not in system
 
 
@@ -100,7 +102,10 @@ async def test_context_entries_hold_any_json_up_to_a_limit(agentls):
     await chat.call("context.put", key="gone", value=1)
     await chat.call("context.remove", key="gone")
 
-    assert (await chat.call("context.list"))["items"] == [{"key": "full", "value": "x" * 8190}, {"key": "nothing", "value": None}]
+    assert (await chat.call("context.list"))["items"] == [
+        {"key": "full", "value": "x" * 8190},
+        {"key": "nothing", "value": None},
+    ]
 
 
 @pytest.mark.parametrize("wire", ["openai-chat", "openai-responses"])

@@ -158,7 +158,10 @@ async def test_export_holds_the_whole_session(agentls):
     document = json.loads((await chat.call("session.export", format="json"))["text"])
 
     assert markdown.startswith("# Print a fence\n") and "\n````text\n```\n" in markdown and markdown.endswith("Fine.\n")
-    assert document == {"session": await chat.call("session.get"), "messages": (await chat.call("session.messages"))["items"]}
+    assert document == {
+        "session": await chat.call("session.get"),
+        "messages": (await chat.call("session.messages"))["items"],
+    }
 
 
 async def test_a_deleted_workspace_fails_the_run_and_keeps_the_prompt(agentls):

@@ -1,7 +1,7 @@
+import pytest
+
 from agentls.testing.model import Call, Gate, Hosted, Raw, Reasoning, Reply
 from tests.engine.helpers import in_process, outcomes, read, refused, said, shell
-
-import pytest
 
 pytestmark = in_process
 
@@ -32,7 +32,11 @@ async def test_parts_keep_their_order_and_text_blocks_stay_apart(agentls):
 
     parts = (await chat.history())[1].parts
     assert [(part.type, getattr(part, "text", None)) for part in parts] == [
-        ("reasoning", "hm"), ("text", "one"), ("tool", None), ("text", "two")]
+        ("reasoning", "hm"),
+        ("text", "one"),
+        ("tool", None),
+        ("text", "two"),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -67,12 +71,17 @@ async def test_a_switch_during_a_step_applies_from_the_next_and_shows_in_the_his
     first, second = agentls.model.requests
     assert outcomes(turn) == ["completed"]
     assert [(r.model, "write" in r.tools, "planning" in r.system) for r in (first, second)] == [
-        ("test", True, False), ("other", False, True)]
-    assert [(m.agent, m.model) for m in (await chat.history())[1:]] == [("build", "scripted/test"), ("plan", "scripted/other")]
+        ("test", True, False),
+        ("other", False, True),
+    ]
+    assert [(m.agent, m.model) for m in (await chat.history())[1:]] == [
+        ("build", "scripted/test"),
+        ("plan", "scripted/other"),
+    ]
 
 
 async def test_an_agent_that_is_gone_fails_the_run_before_any_request(agentls):
-    agentls.seed({".agentls/config.toml": '[agents.mine]\nsteps = 9\n'})
+    agentls.seed({".agentls/config.toml": "[agents.mine]\nsteps = 9\n"})
     chat = await agentls.chat(agent="mine")
     (agentls.workspace / ".agentls/config.toml").unlink()
 
@@ -124,11 +133,18 @@ async def test_the_last_allowed_step_forbids_tools_and_new_input_resets_the_allo
 
     turn = await chat.send("Go")
 
-    assert (turn.outcome, turn.text, outcomes(turn)) == ("step-limit", "So far so good.", ["completed", "tool.forbidden"])
+    assert (turn.outcome, turn.text, outcomes(turn)) == (
+        "step-limit",
+        "So far so good.",
+        ["completed", "tool.forbidden"],
+    )
     assert "ran" not in agentls.snapshot()
     assert (await chat.send("More")).outcome == "completed"
     assert [(r.forbids_tools, "step limit" in said(r)) for r in agentls.model.requests] == [
-        (False, False), (True, True), (False, False)]
+        (False, False),
+        (True, True),
+        (False, False),
+    ]
 
 
 async def test_retries_spend_the_step_allowance(agentls):
@@ -174,7 +190,9 @@ async def test_a_hosted_tool_is_recorded_replayed_and_causes_no_step(agentls):
 
 
 @pytest.mark.parametrize(("finish", "outcome"), [("stop", "completed"), (None, "failed")])
-async def test_a_hosted_tool_with_no_result_fails_and_takes_the_step_along_only_without_a_finish(agentls, finish, outcome):
+async def test_a_hosted_tool_with_no_result_fails_and_takes_the_step_along_only_without_a_finish(
+    agentls, finish, outcome
+):
     agentls.use_wire("anthropic")
     agentls.model.reply("Searching.", Hosted("web_search", {"query": "q"}), finish=finish)
     agentls.model.reply("Fine.")
@@ -237,7 +255,9 @@ async def test_a_resumed_turn_keeps_its_output_schema(agentls):
     assert (await chat.call("session.resume"))["output"] == {"n": 4}
 
 
-@pytest.mark.parametrize("schema", [{"type": "nonsense"}, {"$ref": "#/nowhere"}, {"$ref": "other.json"}, {"$schema": []}])
+@pytest.mark.parametrize(
+    "schema", [{"type": "nonsense"}, {"$ref": "#/nowhere"}, {"$ref": "other.json"}, {"$schema": []}]
+)
 async def test_a_bad_output_schema_is_refused(agentls, schema):
     chat = await agentls.chat()
 

@@ -53,7 +53,10 @@ class Team:
         return [self.engine.wake(child_id, self.caller) for child_id in self.ids]
 
     async def _results(self, runs: list["Run"]) -> list[RunResult]:
-        return [await self.engine.result_of(run) for run in runs]
+        results = [await self.engine.result_of(run) for run in runs]
+        for child_id in self.ids:  # nobody would read what their jobs and kernels went on to do
+            await self.engine.services.release(child_id)
+        return results
 
     async def _report_later(self, runs: list["Run"]) -> None:
         results = await self._results(runs)

@@ -26,6 +26,7 @@ MAX_RECENT = 20_000
 """Tokens of recent history that stay verbatim: a fifth of the window, up to this."""
 _SHORT_SUMMARY = 256
 """A summary of this many tokens is never too long, however little it replaces."""
+_SHORT_PROMPT = 2000
 
 Reason = Literal["manual", "auto", "overflow"]
 
@@ -35,13 +36,13 @@ async def make_room(setup: Setup) -> None:
     history, window = setup.history, setup.model.context
     history.catch_up()
     size = history.counted() or history.usage(setup.preamble()).total
-    if window and size > window - min(window // 5, MAX_RESERVE) and _split(setup)[0]:
+    if window and size > window - min(window // 5, MAX_RESERVE) and _split(setup, "auto")[0]:
         await _compact(setup.run, setup, new_id("msg"), "auto")
 
 
 async def after_overflow(setup: Setup) -> bool:
     with suppress(AgentlsError):  # the step then fails with the overflow itself
-        if _split(setup)[0]:
+        if _split(setup, "overflow")[0]:
             await _compact(setup.run, setup, new_id("msg"), "overflow")
             return True
     return False
@@ -65,7 +66,7 @@ async def _compact(run: "Run", setup: Setup | None, message_id: str, reason: Rea
         setup = setup or await prepare(run)
         history = setup.history
         history.catch_up()
-        older, keep_from = _split(setup)
+        older, keep_from = _split(setup, reason)
         if not older:
             raise _nothing_to_compact()
         previous = history.compaction.summary if history.compaction else ""
@@ -98,17 +99,18 @@ async def _compact(run: "Run", setup: Setup | None, message_id: str, reason: Rea
     return summary
 
 
-def _split(setup: Setup) -> tuple[list[Entry], str | None]:
+def _split(setup: Setup, reason: Reason) -> tuple[list[Entry], str | None]:
     """What is to be summarised, and the first message that is not. A message holds its calls and their results."""
     conversation = list(setup.history.conversation())
     sizes = [estimate(entry).total() for _, entry in conversation]
     window = setup.model.context or 2**31
     budget = min(MAX_RECENT, window // 5, sum(sizes) // 2)
+    # What the model has yet to answer is worth more room, unless that may be just what the provider cannot take.
+    roomy = min(window // 2, max(sum(sizes) // 2, _SHORT_PROMPT) if reason == "overflow" else window)
     cut, kept, answered = len(conversation), 0, False
     while cut:
         answered = answered or isinstance(conversation[cut - 1][0], AssistantMessage)
-        # What the model has yet to answer is worth more room than the rest.
-        if (kept := kept + sizes[cut - 1]) > (budget if answered else min(window // 2, 4 * MAX_RECENT)):
+        if (kept := kept + sizes[cut - 1]) > (budget if answered else roomy):
             break
         cut -= 1
     messages: list[Record] = [record for record, _ in conversation[cut:] if not isinstance(record, NoteAdded)]

@@ -100,8 +100,10 @@ class Run:
         return await compaction.on_request(self, request.id) if request else None
 
     async def _objection(self, setup: Setup) -> GoOn | None:
-        reason = await hooks.turn_end(setup.scope, self.turn.text)
-        if not (reason and self.turn.spend("objections", MAX_HOOK_OBJECTIONS)):
+        if not (reason := await hooks.turn_end(setup.call_scope(), self.turn.text)):
+            return None
+        if not self.turn.spend("objections", MAX_HOOK_OBJECTIONS):
+            self.engine.notice(self.session_id, f"The turn ends although a hook still objects. {reason}")
             return None
         self.turn.submitted.clear()
         return GoOn(reason)

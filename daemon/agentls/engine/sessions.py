@@ -102,7 +102,7 @@ async def delete(engine: Engine, session_id: str) -> None:
         for session in doomed:
             engine.feed.announce(events.SessionChanged(session=session, asks=[], deleted=True))
         for session in doomed:
-            await _release(engine, session.id)
+            await engine.services.release(session.id)
 
 
 def fork(engine: Engine, session_id: str, message_id: str | None) -> Session:
@@ -176,12 +176,7 @@ async def _move(engine: Engine, session: Session, workspace: str, change: events
             moved.workspace = workspace
             # An epoch with no instructions makes the next step read them all afresh.
             engine.feed.log(key, moved, NoteAdded(id=new_id("note"), text=text, instructions={}, epoch=True))
-            await _release(engine, key)
-
-
-async def _release(engine: Engine, session_id: str) -> None:
-    for source in engine.services.sources:
-        await source.release(session_id)
+            await engine.services.release(key)
 
 
 async def _check_model(engine: Engine, workspace: str, model: str | None) -> None:

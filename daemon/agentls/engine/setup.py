@@ -86,8 +86,9 @@ async def prepare(run: "Run") -> Setup:
         engine.notice(run.session_id, message)
     history = setup.history
     history.catch_up()
-    offered = {key: text for offer in offers for key, text in offer.instructions.items()}
-    _note_changes(setup, read_instructions(setup.scope, offered, history.instructions, history.visited))
+    _note_changes(
+        setup, read_instructions(setup.scope, _guidance(setup, offers), history.instructions, history.visited)
+    )
     history.visited.clear()
     return setup
 
@@ -156,6 +157,18 @@ def _permitted(tools: Sequence[Tool], agents: Sequence[AgentSettings], lineage: 
     for tool in tools:
         permitted.setdefault(tool.spec.name, tool)
     return permitted
+
+
+def _guidance(setup: Setup, offers: Sequence[Offer]) -> dict[str, str]:
+    """What the model is told about its tools. Nothing is said of those that it cannot use."""
+    guidance: dict[str, str] = {}
+    for offer in offers:
+        if not offer.tools or any(tool.spec.name in setup.offered for tool in offer.tools):
+            guidance.update(offer.instructions)
+    own = [f"- {name}: {agent.description}" for name, agent in setup.scope.settings.agents.items() if agent.description]
+    if own and "delegate" in setup.offered:
+        guidance["agents"] = "\n".join(["Further agents that you can delegate to:", *own])
+    return guidance
 
 
 def _note_changes(setup: Setup, values: Values) -> None:

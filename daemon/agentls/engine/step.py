@@ -139,7 +139,15 @@ class _Step:
             delay = self._backoff.delay_after(error)
         if delay is None:
             return False
-        self._log(RetryScheduled(message_id=self._id, attempt=self._attempt + 1, delay=delay, error=Error.of(error), **dict(self._usage())))
+        self._log(
+            RetryScheduled(
+                message_id=self._id,
+                attempt=self._attempt + 1,
+                delay=delay,
+                error=Error.of(error),
+                **dict(self._usage()),
+            )
+        )
         if delay:
             await self._engine.sleep(delay)
         return True

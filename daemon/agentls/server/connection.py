@@ -82,7 +82,9 @@ class Connection:
             self._framing.frame(b'{"jsonrpc":"2.0","method":"%s","params":%s}' % (method.encode(), encoded))
         )
 
-    async def request(self, method: str, params: Any, *, cancel_method: str | None = "$/cancelRequest") -> Any:
+    async def request(
+        self, method: str, params: Any, *, cancel_method: str | None = "$/cancelRequest", cancel_field: str = "id"
+    ) -> Any:
         """Asks the client. Raises `client.error` with its message, or `client.gone`. The caller bounds the wait."""
         key = f"agentls-{next(self._ids)}"
         awaited = self._awaited[key] = _Awaited()
@@ -93,7 +95,7 @@ class Connection:
         finally:
             del self._awaited[key]
             if cancel_method and not awaited.arrived.is_set() and not self.closed:
-                self.notify(cancel_method, {"id": key})
+                self.notify(cancel_method, {cancel_field: key})
         if awaited.response is None:
             raise AgentlsError("client.gone", "The client disconnected before it answered.")
         if (error := awaited.response.get("error")) is not None:

@@ -211,7 +211,7 @@ class Source:
         return False
 
     async def release(self, session_id: str) -> None:
-        """The session was deleted or moved."""
+        """The session was deleted or moved, or is a child that has reported."""
 
     async def close(self) -> None:
         """The daemon is shutting down."""

@@ -41,6 +41,10 @@ class Services:
         keys = key_variables(settings).difference(settings.pass_env)
         return {name: value for name, value in env.items() if name not in keys}
 
+    async def release(self, session_id: str) -> None:
+        for source in self.sources:
+            await source.release(session_id)
+
     async def close(self) -> None:
         for source in self.sources:
             await source.close()

@@ -82,7 +82,7 @@ async def fork(client: Client, params: ForkParams) -> Session:
 async def rewind(client: Client, params: RewindParams) -> Reverted:
     with anyio.CancelScope(shield=True):  # files and conversation go back together, even if the client leaves
         reverted = await sessions.rewind(client.engine, params, client.caller)
-    return reverted
+    return reverted  # noqa: RET504 (mypy cannot know that the scope swallows nothing)
 
 
 @handles(methods.SESSION_EXPORT)

@@ -1,0 +1,105 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from agentls.engine.feed import Feed
+from agentls.store import migrations
+from agentls.store.store import Store
+from agentls.testing.model import Gate, Reply
+from agentls_protocol.events import SessionCreated, SessionUpdated
+from tests.engine.helpers import assert_logs_well_formed, failing_inserts, inbox, prompts, refused
+
+CREATED = SessionCreated(workspace="/w", title="", agent="build", model=None, mode="ask")
+
+
+async def test_a_projection_that_throws_rolls_its_event_back_and_a_later_run_takes_the_input(agentls):
+    agentls.model.reply("Done.")
+    chat = await agentls.chat()
+
+    async with failing_inserts(agentls, "messages", "new.type = 'user'"):
+        turn = await chat.send("Go")
+
+    assert (turn.error.type, await inbox(chat), "input.promoted" in chat.events.types) == (
+        "store.failed",
+        ["Go"],
+        False,
+    )
+    assert (await chat.call("session.resume"))["text"] == "Done."
+
+
+async def test_while_the_store_takes_no_writes_runs_fail_clearly_and_afterwards_all_is_settled(agentls):
+    agentls.model.reply("Partial", gate := Gate(), " text")
+    agentls.model.respond(lambda request: Reply("Fine."))
+    chat = await agentls.chat()
+    await chat.start("One")
+    await chat.events.until_delta("text")
+
+    async with failing_inserts(agentls, "events"):
+        gate.open()
+        assert (await chat.call("session.wait"))["error"]["type"] == "store.failed"
+        with refused("store.failed"):
+            await chat.call("session.prompt", text="Refused")
+
+    await chat.events.until("run.ended", outcome="failed")
+    assert (await chat.history())[1].parts[0].text == "Partial text"
+    assert ((await chat.send("Two")).outcome, await prompts(chat)) == ("completed", ["One", "Two"])
+    await assert_logs_well_formed(agentls)
+
+
+async def test_verifying_finds_a_projection_that_differs_from_the_log(agentls):
+    chat = await agentls.chat(title="True")
+    with closing(sqlite3.connect(agentls.home / "agentls.db")) as db, db:
+        db.execute("UPDATE sessions SET data = json_set(data, '$.title', 'False')")
+
+    assert (await agentls.client.call("daemon.verify"))["items"] == [
+        f"{chat.id}: `sessions` differs from a replay of the log"
+    ]
+    await chat.call("session.delete")
+
+
+async def test_subscribers_hear_after_the_commit_and_one_that_throws_disturbs_nothing(tmp_path):
+    feed = Feed(Store(tmp_path / "store.db"))
+    committed = []
+
+    class Broken:
+        def event(self, event):
+            raise RuntimeError
+
+    class Checking:
+        def event(self, event):
+            with closing(sqlite3.connect(tmp_path / "store.db")) as db:
+                committed.append(db.execute("SELECT max(seq) FROM events").fetchone()[0])
+
+    feed.log("s", CREATED)
+    for subscriber in (Broken(), Checking()):
+        await feed.subscribe("s", subscriber, None)
+
+    feed.log("s", SessionUpdated(title="New"))
+
+    assert committed == [2]
+
+
+@pytest.mark.parametrize("fails", [False, True], ids=["it succeeds", "it fails"])
+def test_a_migration_is_preceded_by_a_backup_and_loses_nothing_whether(tmp_path, monkeypatch, fails):
+    path = tmp_path / "store.db"
+    store = Store(path)
+    store.log.append("s", CREATED)
+    store.db.close()
+    monkeypatch.setattr(migrations.migrations, "_migrations", list(migrations.migrations._migrations))
+
+    @migrations.migrations()
+    def later(db):
+        db.execute("ALTER TABLE events ADD COLUMN more")
+        db.execute("DELETE FROM nowhere" if fails else "SELECT 1")
+
+    if fails:
+        with refused("store.failed"):
+            Store(path)
+    else:
+        assert Store(path).session("s").workspace == "/w"
+
+    (backup,) = tmp_path.glob("*.bak")
+    for copy, columns in ((backup, 6), (path, 6 if fails else 7)):
+        with closing(sqlite3.connect(copy)) as db:
+            assert [len(row) for row in db.execute("SELECT * FROM events")] == [columns]
