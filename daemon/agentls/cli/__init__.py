@@ -1,5 +1,6 @@
 """The `agentls` command. It imports only the subcommand's own module: editors start `stdio` and wait for it."""
 
+import gc
 import os
 import sys
 
@@ -47,9 +48,12 @@ def main() -> int:
         return 2 if error.type in ("usage", "config.invalid") else 1
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
+    except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python complains as it flushes at exit
-        return 141
+        if isinstance(error, BrokenPipeError):
+            return 141
+        print(f"agentls: {error}", file=sys.stderr)
+        return 1
     return code
 
 
@@ -60,7 +64,11 @@ def _dispatch(arguments: list[str]) -> int:
         name, rest = rest[0], ["--help"]
     if name in commands:
         module, _, function = commands[name].partition(":")
-        return int(getattr(__import__(module, fromlist=[function]), function)(rest))
+        gc.disable()  # what imports make lives to the end, so scanning it is time lost
+        command = getattr(__import__(module, fromlist=[function]), function)
+        gc.freeze()
+        gc.enable()
+        return int(command(rest))
     if name in ("-V", "--version"):
         print(f"agentls {__version__}")
     elif name in ("-h", "--help", "help"):

@@ -5,27 +5,29 @@ import signal
 import sys
 import time
 from collections.abc import AsyncIterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, aclosing, nullcontext, suppress
+from functools import partial
 from typing import TextIO
 
 import anyio
+from anyio.abc import TaskGroup
 from rich.text import Text
 
+from agentls_client._client import Client
 from agentls_client._session import Answer, Turn
 from agentls_client._stream import Update
 from agentls_client._tasks import background
 from agentls_client._terminal import render
 from agentls_client._terminal.command import Left
-from agentls_client._terminal.keyboard import Keyboard
+from agentls_client._terminal.keyboard import GONE, Keyboard
 from agentls_client._terminal.narrator import Narrator
 from agentls_client._terminal.screen import Screen
 from agentls_client._terminal.text import count, exact, harmless
 from agentls_protocol import events
 from agentls_protocol.asks import Ask
+from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Tokens
 from agentls_protocol.sessions import RunResult
-
-SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 _WORDS = {"y": "once", "yes": "once", "once": "once", "a": "always", "always": "always"}
 _WORDS |= {"n": "reject", "no": "reject", "reject": "reject"}
@@ -38,28 +40,37 @@ _ENDINGS = {
 _SETTINGS_ERRORS = ("config.invalid", "model.none", "model.unknown", "agent.unknown", "permission.invalid-rule")
 
 
+def open_signals() -> AbstractContextManager[AsyncIterator[signal.Signals]]:
+    """What `Follower.follow` heeds. Under `nohup`, or in a script's background, some are to stay ignored."""
+    wanted = (each for each in (signal.SIGINT, signal.SIGHUP) if signal.getsignal(each) is not signal.SIG_IGN)
+    return anyio.open_signal_receiver(signal.SIGTERM, signal.SIGCONT, *wanted)
+
+
 class Follower:
     """If it `owns` the turn, Ctrl-C interrupts it, and an ask that nobody can answer is rejected."""
 
-    def __init__(self, screen: Screen, *, owns: bool, json: bool, text: TextIO | None, quiet: bool, verbose: bool):
+    def __init__(
+        self, client: Client, screen: Screen, *, owns: bool, json: bool, text: TextIO | None, quiet: bool, verbose: bool
+    ) -> None:
         self.narrator = Narrator(screen, text=text, progress=None if json or quiet else sys.stderr, verbose=verbose)
         self.narrator.hint = f" · Ctrl-C {'interrupts' if owns else 'detaches'}"
-        self._screen, self._owns, self._json = screen, owns, json
+        self._client, self._screen, self._owns, self._json = client, screen, owns, json
         self._keyboard = Keyboard.find(screen)
         self._unanswered: list[Ask] = []
-        self._interrupting = False
+        self._interrupting = self._leaving = False
         self._prompting = anyio.CancelScope()
         self._tokens, self._cost = Tokens(), 0.0
         self._changed: set[str] = set()
 
     async def follow(self, turn: Turn, signals: AsyncIterator[signal.Signals]) -> RunResult:
+        self.narrator.own_prompt = turn.id
         try:
-            with self._keyboard.echo(False) if self._keyboard and self._screen.live else nullcontext():
+            with self._keyboard.echo(False) if self._keyboard and self.narrator.animated else nullcontext():
                 async with background() as tasks:
                     tasks.start_soon(self._heed, signals, turn)
-                    if self._screen.live:
+                    if self.narrator.animated:
                         tasks.start_soon(self._animate)
-                    result = await turn.follow(on_ask=self._answer, on_update=self._show)
+                    result = await turn.follow(on_ask=self._answer, on_update=partial(self._show, tasks))
         finally:
             self.narrator.finish()
         if self._json:
@@ -77,21 +88,38 @@ class Follower:
         code = 3 if self._unanswered else exit_code(result)
         if code != 2 and self._owns:
             changed = [f"{count(len(self._changed), 'file')} changed"] if self._changed else []
-            seconds = f"{time.monotonic() - self.narrator.started:.1f}s"
+            seconds = render.duration(time.monotonic() - self.narrator.started, 1)
             facts = [*changed, *render.spending(self._tokens, self._cost), seconds, session_id]
             self.narrator.say(Text(" · ".join(facts), "dim"))
         return code
 
-    def _show(self, update: Update) -> None:
+    def _show(self, tasks: TaskGroup, update: Update) -> None:
         if isinstance(update, events.Event):
             if self._json:
                 self._screen.json(update)
             if update.type == "changes.updated":
                 self._changed.update(update.data["paths"])
+            elif update.type == "tool.delegated" and self.narrator.animated:
+                for child_id in update.data["children"]:
+                    tasks.start_soon(self._show_child, update.data["partId"], child_id)
             elif "tokens" in update.data and isinstance(usage := update.parsed(), events.Usage):
                 self._cost += usage.cost or 0
                 self._tokens = Tokens(**{name: value + getattr(usage.tokens, name) for name, value in self._tokens})
         self.narrator.update(update)
+
+    async def _show_child(self, part_id: str, child_id: str) -> None:
+        child = self._client.session(child_id)
+        with suppress(AgentlsError):
+            title = (await child.info()).title[:40]
+            self.narrator.child(part_id, child_id, title)
+            async with aclosing(child.updates(after_seq=0)) as updates:
+                async for update in updates:
+                    match update.parsed() if isinstance(update, events.Event) else None:
+                        case events.ToolCalled() as call:
+                            self.narrator.child(part_id, child_id, f"{title}: {call.name} {call.title or ''}")
+                        case events.RunEnded(outcome=outcome):
+                            self.narrator.child(part_id, child_id, f"{title}: {outcome}")
+                            return
 
     async def _animate(self) -> None:
         while True:
@@ -101,7 +129,11 @@ class Follower:
     async def _heed(self, signals: AsyncIterator[signal.Signals], turn: Turn) -> None:
         async with background() as tasks:
             async for received in signals:
+                if received == signal.SIGCONT:
+                    self._screen.abandon_footer()
+                    continue
                 if received != signal.SIGINT or self._interrupting or not self._owns:
+                    self._leaving = True
                     raise Left(128 + received)
                 self._interrupting = True
                 self._prompting.cancel()
@@ -109,28 +141,34 @@ class Follower:
                 tasks.start_soon(turn.session.interrupt)
 
     async def _answer(self, ask: Ask) -> Answer | None:
-        self.narrator.ask(ask)
-        if self._keyboard is None:
-            if not self._owns:
-                self._screen.note("  There is no terminal here, so this waits for another client to answer.")
-                return None
+        try:
+            self.narrator.ask(ask)
+            return await self._ask_the_user(self._keyboard, ask) if self._keyboard else self._nobody_answers(ask)
+        except GONE:  # a closed window is no refusal: the ask waits for another client
+            signal.raise_signal(signal.SIGTERM)
+            return None
+
+    def _nobody_answers(self, ask: Ask) -> Answer | None:
+        if self._owns:
             self._unanswered.append(ask)
             return Answer("reject")
-        asker = self._question if ask.kind == "question" else self._permission
+        self._screen.note("  There is no terminal here, so this waits for another client to answer.")
+        return None
+
+    async def _ask_the_user(self, keyboard: Keyboard, ask: Ask) -> Answer | None:
         try:
             with anyio.CancelScope() as self._prompting:
-                return await asker(self._keyboard, ask)
+                return await (self._question if ask.kind == "question" else self._permission)(keyboard, ask)
         except anyio.get_cancelled_exc_class():
-            self._screen.note(Text("  No longer asked here.", "dim"))
+            if not self._leaving:
+                self._screen.note(Text("  Settled by another client.", "dim"))
             raise
         return None
 
     async def _permission(self, keyboard: Keyboard, ask: Ask) -> Answer:
-        prompt = Text.assemble("  Allow? ", ("y", "bold"), "es / ")
-        if ask.rules:
-            self._screen.note(Text(f"  always allows, in this workspace: {exact(', '.join(ask.rules))}", "dim"))
-            prompt = Text.assemble(prompt, ("a", "bold"), "lways / ")
-        prompt = Text.assemble(prompt, ("n", "bold"), "o / or say what to do instead: ")
+        self._screen.note(*(Text(f"  always would save: {exact(rule)}", "dim") for rule in ask.rules))
+        choices = "[y]es, [a]lways, [n]o" if ask.rules else "[y]es, [n]o"
+        prompt = Text.assemble(("  Allow? ", "bold yellow"), f"{choices}, or say what to do instead: ")
         while (typed := await keyboard.ask(prompt)) is not None:
             if word := _WORDS.get(typed.lower()):
                 return Answer(word)

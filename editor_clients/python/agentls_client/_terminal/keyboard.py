@@ -10,7 +10,9 @@ from typing import Self
 
 import anyio
 
-from agentls_client._terminal.screen import Line, Screen
+from agentls_client._terminal.screen import Line, Screen, in_foreground
+
+GONE = (OSError, termios.error)
 
 
 class Keyboard:
@@ -27,10 +29,7 @@ class Keyboard:
             descriptor = 0 if os.isatty(0) else os.open("/dev/tty", os.O_RDWR)
         except OSError:
             return None
-        with suppress(OSError):
-            if os.tcgetpgrp(descriptor) != os.getpgrp():  # a background job, which touching the terminal would stop
-                return None
-        return cls(descriptor, screen)
+        return cls(descriptor, screen) if in_foreground(descriptor) else None
 
     @contextmanager
     def echo(self, on: bool) -> Iterator[None]:
@@ -43,10 +42,11 @@ class Keyboard:
             yield
         finally:
             with suppress(termios.error):  # the terminal may be gone
-                termios.tcsetattr(self._descriptor, termios.TCSAFLUSH, before)
+                if in_foreground(self._descriptor):
+                    termios.tcsetattr(self._descriptor, termios.TCSAFLUSH, before)
 
     async def ask(self, prompt: Line) -> str | None:
-        """A line, or None at the end of input."""
+        """A line, or None for Ctrl-D. Raises one of `GONE` if the terminal has closed."""
         with self._screen.held(), self.echo(True):
             print(self._screen.encoded(sys.stderr, prompt), end="", file=sys.stderr, flush=True)
             typed = b""
@@ -54,8 +54,7 @@ class Keyboard:
                 # Polled, because macOS's kqueue cannot watch /dev/tty.
                 while not select.select([self._descriptor], [], [], 0)[0]:
                     await anyio.sleep(0.02)
-                with suppress(OSError):
-                    typed = os.read(self._descriptor, 1 << 16)
+                typed = os.read(self._descriptor, 1 << 16)
             finally:
                 if not typed.endswith(b"\n"):
                     print(file=sys.stderr, flush=True)

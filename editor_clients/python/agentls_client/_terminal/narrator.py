@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TextIO
 
 from rich.text import Text
@@ -18,10 +18,8 @@ from agentls_protocol.asks import Ask
 from agentls_protocol.messages import (
     AssistantMessage,
     CompactionMessage,
-    FileDiff,
     Message,
     TextPart,
-    Todo,
     ToolPart,
     UserMessage,
 )
@@ -36,7 +34,9 @@ class _Call:
     part: ToolPart
     received: int = 0
     output: str = ""
-    approved: Sequence[FileDiff] = ()
+    ask: Ask | None = None
+    children: dict[str, str] = field(default_factory=dict)
+    """What each child session is doing."""
 
 
 class Narrator:
@@ -45,6 +45,8 @@ class Narrator:
     def __init__(self, screen: Screen, *, text: TextIO | None, progress: TextIO | None, verbose: bool = False) -> None:
         self.activity = "Working"
         self.hint = ""
+        self.own_prompt: str | None = None
+        """The user has just typed this one, so it is not repeated."""
         self.started = time.monotonic()
         self._screen, self._text, self._progress, self._verbose = screen, text, progress, verbose
         self._calls: dict[str, _Call] = {}
@@ -57,6 +59,10 @@ class Narrator:
         self._last: TextIO | None = None
         self._last_was_text = False
         self._text_so_far = False
+
+    @property
+    def animated(self) -> bool:
+        return self._screen.live and self._progress is not None
 
     def update(self, update: Update) -> None:
         if isinstance(update, events.Delta):
@@ -84,8 +90,12 @@ class Narrator:
     def ask(self, ask: Ask) -> None:
         """Shown whatever else is left out."""
         if call := self._calls.get(ask.part_id):
-            call.approved = ask.diffs
+            call.ask = ask
         self._tell(self._progress or sys.stderr, render.ask_lines(ask))
+
+    def child(self, part_id: str, child_id: str, doing: str) -> None:
+        if call := self._calls.get(part_id):
+            call.children[child_id] = one_line(doing)
 
     def say(self, *lines: Line) -> None:
         if self._progress is not None and lines:
@@ -96,7 +106,7 @@ class Narrator:
         self._screen.footer([])
 
     def refresh(self) -> None:
-        if not self._screen.live or self._progress is None:
+        if not self.animated:
             return
         elapsed = time.monotonic() - self.started
         mark = _SPINNER[int(elapsed * 10) % len(_SPINNER)]
@@ -105,11 +115,12 @@ class Narrator:
             lines.append(render.call_header(call.part, mark))
             if call.part.status == "streaming" and call.received:
                 lines[-1].append(f"  {render.short(call.received)} characters", "dim")
+            lines += [Text(f"    {doing}", "dim") for doing in call.children.values()]
             if call.output.strip():
                 lines += render.output_tail(call.output, None)[-_LIVE_LINES:]
         if thought := one_line(self._thought):
             lines += self._screen.wrapped(Text(f"  {thought}", "dim italic"), 2)[-3:]
-        status = f"{' ' if self._calls else mark} {self.activity} · {elapsed:.0f}s{self.hint}"
+        status = f"{' ' if self._calls else mark} {self.activity} · {render.duration(elapsed)}{self.hint}"
         self._screen.footer([*lines, Text(status, "dim")])
 
     def _delta(self, delta: events.Delta) -> None:
@@ -133,12 +144,13 @@ class Narrator:
                 self.activity, self._thought = "Working", ""
             case events.RetryScheduled():
                 self.activity, self._calls = "Waiting to try again", {}
-                self.say(Text(f"! {one_line(data.error.message)} Trying again in {data.delay:g} s.", "yellow"))
+                cause = one_line(data.error.message).removesuffix(".")
+                self.say(Text(f"! {cause}. Trying again in {data.delay:g} s.", "yellow"))
             case events.CompactionStarted():
                 self.activity = "Summarising older history"
             case events.CompactionEnded():
                 self.say(Text("• Older history was summarised", "dim"))
-            case events.InputPromoted(message=message) if self._last is not None:
+            case events.InputPromoted(message=message) if message.id != self.own_prompt:
                 self._prompt(message)
             case events.Notice(message=notice):
                 self._tell(sys.stderr, [Text(f"! {harmless(notice)}", "yellow")])
@@ -158,9 +170,10 @@ class Narrator:
     def _settle(self, part: ToolPart) -> None:
         if part.status not in ("completed", "failed"):
             return
-        lines = render.call_result(part, whole=self._verbose, approved=self._calls.pop(part.id).approved)
-        if part.name == "todo" and part.status == "completed":
-            lines = render.todo_lines([Todo.model_validate(each) for each in part.input.get("todos", ())])
+        ask = self._calls.pop(part.id).ask
+        if ask and ask.kind == "question" and not part.error:
+            return
+        lines = render.call_result(part, whole=self._verbose, approved=ask.diffs if ask else ())
         if self._announced != part.id:
             self._announce(part)
         clip = self._progress is not None and self._progress.isatty() and not self._verbose and not part.error

@@ -2,20 +2,21 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from rich.text import Text
 
 from agentls_client._terminal.text import count, exact, harmless, one_line
 from agentls_protocol.asks import Ask
-from agentls_protocol.messages import FileDiff, Todo, Tokens, ToolPart
+from agentls_protocol.messages import FileDiff, Tokens, ToolPart
 from agentls_protocol.sessions import Session
 
 _INDENT = "    "
 _DIFF_LINES = 40
 _OUTPUT_LINES = 8
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim", "\\": "dim"}
-_SHOW_OUTPUT = ("shell", "cell", "job")
-SLOW_TOOLS = (*_SHOW_OUTPUT, "delegate", "fetch")
+_SHOW_OUTPUT = ("shell", "cell", "job", "question")
+SLOW_TOOLS = ("shell", "cell", "job", "delegate", "fetch")
 
 
 def near(path: str) -> str:
@@ -48,10 +49,12 @@ def call_header(part: ToolPart, mark: str = "•") -> Text:
 
 
 def call_result(part: ToolPart, *, whole: bool, approved: Sequence[FileDiff] = ()) -> list[Text]:
+    if part.name == "todo" and part.status == "completed":
+        return [_todo_line(todo) for todo in part.input["todos"]]
     lines: list[Text] = []
     diffs = part.details.diffs if part.details else None
     if diffs and [each.diff for each in diffs] != [each.diff for each in approved]:
-        lines += _cut(_diffs(diffs), None if whole else _DIFF_LINES)
+        lines += _cut(_diffs(diffs, part.title or ""), None if whole else _DIFF_LINES)
     if part.output and (whole or part.error or part.name in _SHOW_OUTPUT):
         lines += output_tail(part.output, None if whole else _OUTPUT_LINES)
     if part.error:
@@ -71,25 +74,24 @@ def output_tail(output: str, limit: int | None) -> list[Text]:
 def ask_lines(ask: Ask) -> list[Text]:
     """All of what would happen: nothing is cut, and nothing is hidden."""
     whose = " (asked by a child session)" if ask.child_id else ""
-    title = "Run this command?" if ask.command and ask.command in ask.title else exact(ask.title)
+    title = "Run this command?" if ask.command and ask.tool == "shell" else exact(ask.title)
     lines = [Text.assemble(("? ", "bold yellow"), (title, "bold"), (whose, "dim"))]
     if ask.command:
         for number, line in enumerate(exact(ask.command).split("\n")):
-            lines.append(Text.assemble(_INDENT, ("  " if number else "$ ", "dim"), (line, "cyan")))
+            lines.append(
+                Text.assemble(_INDENT, ("$ " if ask.tool == "shell" and not number else "  ", "dim"), (line, "cyan"))
+            )
     if ask.cwd and ask.cwd != os.getcwd():
         lines.append(Text(f"{_INDENT}in {near(ask.cwd)}", "dim"))
-    lines += _diffs(ask.diffs)
+    lines += _diffs(ask.diffs, title)
     if ask.reason:
         lines.append(Text(f"  {exact(ask.reason)}", "yellow"))
     return lines + [Text(f"  {number}. {exact(option)}") for number, option in enumerate(ask.options, 1)]
 
 
-def todo_lines(todos: Sequence[Todo]) -> list[Text]:
-    looks = {"done": ("[x]", "dim"), "in-progress": ("[>]", "bold")}
-    marks = (looks.get(todo.status, ("[ ]", "")) for todo in todos)
-    return [
-        Text(f"{_INDENT}{box} {one_line(todo.text)}", style) for todo, (box, style) in zip(todos, marks, strict=True)
-    ]
+def _todo_line(todo: dict[str, Any]) -> Text:
+    box, style = {"done": ("[x]", "dim"), "in-progress": ("[>]", "bold")}.get(todo.get("status", ""), ("[ ]", ""))
+    return Text(f"{_INDENT}{box} {one_line(todo['text'])}", style)
 
 
 def spending(tokens: Tokens, cost: float | None) -> list[str]:
@@ -110,14 +112,18 @@ def short(number: int) -> str:
     return str(number)
 
 
+def duration(seconds: float, digits: int = 0) -> str:
+    return f"{seconds:.{digits}f}s" if seconds < 60 else f"{int(seconds) // 60}m {int(seconds) % 60}s"
+
+
 def dollars(amount: float) -> str:
     return f"${amount:.2f}" if amount >= 0.1 else f"${amount:.4f}"
 
 
-def _diffs(diffs: Sequence[FileDiff]) -> list[Text]:
+def _diffs(diffs: Sequence[FileDiff], title: str) -> list[Text]:
     lines = []
     for each in diffs:
-        if len(diffs) > 1 or each.status != "modified":
+        if len(diffs) > 1 or os.path.basename(each.path) not in title:
             lines.append(Text(f"{near(each.path)} ({each.status})", "bold"))
         lines += [line for line in diff_lines(each.diff) if not (line.style == "bold" and line.plain[:3] in "+++---")]
     return [Text.assemble(_INDENT, line) for line in lines]

@@ -5,7 +5,7 @@ import os
 import select
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import aclosing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, get_args
 
@@ -14,13 +14,14 @@ import anyio
 from agentls_client._client import Client
 from agentls_client._session import SessionHandle, Turn
 from agentls_client._terminal.command import Command, Left, Options, execute, find_session, here
-from agentls_client._terminal.follower import SIGNALS, Follower
+from agentls_client._terminal.follower import Follower, open_signals
 from agentls_client._terminal.screen import Screen
 from agentls_client._terminal.text import harmless
 from agentls_protocol import methods
 from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import Delta
 from agentls_protocol.messages import Attachment, MessagesParams, UserMessage
-from agentls_protocol.sessions import Mode, UpdateParams
+from agentls_protocol.sessions import Mode, RunResult, UpdateParams
 
 _RUN = """\
 Runs a turn in the current folder. The model's text goes to stdout and progress to stderr. Piped
@@ -87,20 +88,19 @@ def interrupt(arguments: list[str]) -> int:
 
 
 async def _run(client: Client, screen: Screen, options: Options) -> int:
+    text = None if options.json or options.quiet else sys.stdout if options.schema is None else sys.stderr
+    follower = Follower(
+        client, screen, owns=True, json=options.json, text=text, quiet=options.quiet, verbose=options.verbose
+    )
     # From here a Ctrl-C waits its turn, so it cannot fall between the prompt and the means to interrupt it.
-    with anyio.open_signal_receiver(*SIGNALS) as signals:
+    with open_signals() as signals:
         session, turn = await _begin(client, options)
         if options.detach:
-            screen.json({"sessionId": session.id, "inputId": turn.id}) if options.json else screen.out(session.id)
-            if sys.stderr.isatty() and not options.quiet:
-                screen.note(f"The turn goes on in the daemon. To follow it: agentls attach {session.id}")
-            return 0
-        text = None if options.json or options.quiet else sys.stdout if options.schema is None else sys.stderr
-        follower = Follower(
-            screen, owns=True, json=options.json, text=text, quiet=options.quiet, verbose=options.verbose
-        )
-        with _leaving(session):
-            result = await follower.follow(turn, signals)
+            if (result := await _false_start(turn)) is None:
+                return _detach(screen, turn, options)
+        else:
+            with _leaving(session):
+                result = await follower.follow(turn, signals)
     if options.schema is not None and not options.json and result.outcome == "completed":
         screen.json(result.output)
     elif options.quiet and options.schema is None and not options.json and result.text:
@@ -109,6 +109,24 @@ async def _run(client: Client, screen: Screen, options: Options) -> int:
     if code == 2:
         await _take_back(client, turn, options)
     return code
+
+
+async def _false_start(turn: Turn) -> RunResult | None:
+    """The result, if the turn fails at once and before it reaches the model: nobody would hear of that."""
+    with anyio.move_on_after(2):
+        async with aclosing(aiter(turn)) as updates:
+            async for update in updates:
+                if isinstance(update, Delta) or update.type == "step.started":
+                    return None
+        return await turn.wait()
+    return None
+
+
+def _detach(screen: Screen, turn: Turn, options: Options) -> int:
+    screen.json({"sessionId": turn.session.id, "inputId": turn.id}) if options.json else screen.out(turn.session.id)
+    if sys.stderr.isatty() and not options.quiet:
+        screen.note(f"The turn goes on in the daemon. To follow it: agentls attach {turn.session.id}")
+    return 0
 
 
 async def _begin(client: Client, options: Options) -> tuple[SessionHandle, Turn]:
@@ -144,7 +162,7 @@ async def _take_back(client: Client, turn: Turn, options: Options) -> None:
 async def _attach(client: Client, screen: Screen, options: Options) -> int:
     session = client.session((await find_session(client, options.session)).id)
     text = None if options.json else sys.stdout
-    follower = Follower(screen, owns=False, json=options.json, text=text, quiet=False, verbose=options.verbose)
+    follower = Follower(client, screen, owns=False, json=options.json, text=text, quiet=False, verbose=options.verbose)
     seq = options.after_seq
     if seq is None:
         page = await client.request(methods.SESSION_MESSAGES, MessagesParams(session_id=session.id, order="desc"))
@@ -154,7 +172,7 @@ async def _attach(client: Client, screen: Screen, options: Options) -> int:
         for message in reversed(page.items[: next(prompts, len(page.items)) + 1]):
             follower.narrator.message(message)
         seq = page.seq
-    with anyio.open_signal_receiver(*SIGNALS) as signals, _leaving(session):
+    with open_signals() as signals, _leaving(session):
         result = await follower.follow(Turn(session, None, seq), signals)
     return follower.conclude(result, session.id)
 

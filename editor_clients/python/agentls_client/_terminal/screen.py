@@ -23,6 +23,13 @@ def styled(stream: TextIO) -> bool:
     return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
 
+def in_foreground(terminal: int) -> bool:
+    try:
+        return os.tcgetpgrp(terminal) == os.getpgrp()
+    except OSError:  # not our controlling terminal, so no job control applies
+        return True
+
+
 class Screen:
     def __init__(self) -> None:
         for stream in (sys.stdout, sys.stderr):
@@ -114,13 +121,20 @@ class Screen:
     def footer(self, lines: Sequence[Text]) -> None:
         """Replaces the lines under the output. The cursor rests below them, so a `^C` cannot shift them."""
         if not self.live or self._held is not None or not (lines or self._footer):
-            return
+            return None
+        if not in_foreground(2):
+            return self.abandon_footer()
         rows = [self.encoded(sys.stderr, self.clipped(line)) for line in lines[-max(self.size.lines - 2, 1) :]]
         if rows != self._footer:
             back = f"\x1b[{len(self._footer)}A" if self._footer else ""
             sys.stderr.write(f"\r{back}" + "".join(f"\x1b[2K{row}\n" for row in rows) + "\x1b[J")
             sys.stderr.flush()
             self._footer = rows
+        return None
+
+    def abandon_footer(self) -> None:
+        """Others have written below it, so it can no longer be erased."""
+        self._footer = []
 
     @contextmanager
     def held(self) -> Iterator[None]:

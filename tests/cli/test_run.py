@@ -1,0 +1,196 @@
+"""`agentls run` and `attach` with no terminal."""
+
+import json
+import shlex
+
+import pytest
+
+from agentls.testing.model import Call, Gate, Reasoning, Reply
+from tests.cli.terminal import close_output, errors, on_pipe
+
+pytestmark = pytest.mark.agentls(shared=True)
+
+EDIT = Call("edit", {"path": "a.py", "old_string": "1", "new_string": "2"})
+
+
+async def sessions(agentls):
+    return [session async for session in agentls.client.sessions()]
+
+
+async def test_the_answer_goes_to_stdout_and_progress_to_stderr(agentls):
+    agentls.seed({"a.py": "x = 1\n"})
+    agentls.model.reply(Reasoning("pondering"), "On it.", EDIT, Call("shell", {"command": "cat a.py"}))
+    agentls.model.reply("**Done**", " now.")
+    done = await agentls.run("run", "Make", "x", "--mode", "edits", "2", "--allow", "shell:cat *", input="piped\n")
+
+    assert (done.returncode, done.stdout) == (0, "On it.\n\n**Done** now.\n")
+    assert done.stderr.splitlines()[:-1] == [
+        "• edit a.py  +1 -1",
+        "    @@ -1 +1 @@",
+        "    -x = 1",
+        "    +x = 2",
+        "• shell cat a.py",
+        "    x = 2",
+    ]
+    assert done.stderr.splitlines()[-1].startswith("1 file changed · ")
+    assert done.stderr.endswith(f"{(await sessions(agentls))[0].id}\n")
+    assert "Make x 2\n\npiped" in agentls.model.requests[0].text
+
+
+async def test_quiet_prints_the_last_answer_alone_and_continue_keeps_the_history(agentls):
+    agentls.seed({"a.py": "x = 1\n", "notes.txt": "remember the milk"})
+    agentls.model.reply("First.")
+    agentls.model.reply("Looking.", Call("read", {"path": "a.py"}))
+    agentls.model.reply("Second.")
+    await (await agentls.chat()).send("One")
+    done = await agentls.run("run", "-c", "-q", "--agent", "plan", "-f", "notes.txt", input="Two")
+
+    assert (done.returncode, done.stdout, done.stderr) == (0, "Second.\n", "")
+    assert all(text in agentls.model.requests[-1].text for text in ("First.", "Two", "remember the milk"))
+    assert [session.agent for session in await sessions(agentls)] == ["plan"]
+
+
+async def test_json_is_every_event_of_the_turn_and_then_the_result(agentls):
+    agentls.model.reply("Exact \x1b[31m\x9b.")
+    done = await agentls.run("run", "--json", "Hi")
+    *events, result = map(json.loads, done.stdout.splitlines())
+
+    assert (done.stderr, done.stdout.isascii()) == ("", True)
+    assert result == {"outcome": "completed", "text": "Exact \x1b[31m\x9b."}
+    assert [event["seq"] for event in events] == list(range(2, len(events) + 2))
+    assert (events[0]["type"], events[-1]["type"]) == ("input.admitted", "run.ended")
+
+
+async def test_with_an_output_schema_stdout_is_the_result_alone(agentls):
+    agentls.seed({"schema.json": '{"type": "array", "items": {"type": "integer"}}'})
+    agentls.model.reply("Counting.", Call("submit", {"result": [1, 2]}))
+    done = await agentls.run("run", "--output-schema", "schema.json", "Count")
+    assert (done.returncode, done.stdout) == (0, "[1, 2]\n")
+    assert "Counting." in done.stderr
+
+
+async def test_an_ask_is_rejected_and_the_rule_that_is_named_covers_it(agentls):
+    touch = Call("shell", {"command": "touch 'a b'"})
+    agentls.model.reply(touch)
+    refused = await agentls.run("run", "Go")
+    assert (refused.returncode, agentls.snapshot()) == (3, {})
+
+    agentls.model.reply(touch)
+    agentls.model.reply("Done.")
+    flags = shlex.split(refused.stderr.partition("add: ")[2].splitlines()[0])
+    allowed = await agentls.run("run", "-c", *flags, "Again")
+    assert (allowed.returncode, agentls.snapshot()) == (0, {"a b": ""})
+    assert (await agentls.client.call("rule.list", workspace=str(agentls.workspace)))["items"] == []
+
+
+async def test_a_question_that_nobody_can_answer_exits_3(agentls):
+    agentls.model.reply(Call("question", {"question": "Tabs or spaces?"}))
+    done = await agentls.run("run", "Go")
+    assert done.returncode == 3
+    assert "Tabs or spaces?" in done.stderr
+
+
+async def test_a_failed_turn_exits_1_with_the_cause(agentls):
+    agentls.model.fail(401, "bad key \x1b[2J")
+    done = await agentls.run("run", "Go")
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "bad key" in done.stderr
+    assert "\x1b" not in done.stderr
+
+
+async def test_a_limit_exits_4(agentls):
+    agentls.configure("agents.build.steps = 1")
+    agentls.model.reply("So far.")
+    done = await agentls.run("run", "Go")
+    assert (done.returncode, done.stdout) == (4, "So far.\n")
+    assert "step limit" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "said"),
+    [
+        (None, [], "give a prompt"),
+        (None, ["-c", "Go"], "no session yet"),
+        (None, ["--model", "nobody/x", "Go"], "nobody"),
+        (None, ["--agent", "nobody", "Go"], "nobody"),
+        (None, ["--allow", "nonsense", "Go"], "nonsense"),
+        (None, ["--file", "absent.txt", "Go"], "absent.txt"),
+        (None, ["--output-schema", "absent.json", "Go"], "absent.json"),
+        ("", ["--detach", "Go"], "API_KEY"),
+        ('modle = "x"', ["Go"], "modle"),
+    ],
+)
+async def test_bad_usage_or_settings_exit_2_and_leave_no_session(agentls, settings, arguments, said):
+    if settings is not None:
+        (agentls.home / "config.toml").write_text(settings)
+    done = await agentls.run("run", *arguments)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert said in done.stderr
+    assert (await sessions(agentls), agentls.model.requests) == ([], [])
+
+
+async def test_a_prompt_that_could_not_start_does_not_run_twice(agentls):
+    chat = await agentls.chat()
+    (agentls.home / "config.toml").write_text("broken =")
+    assert (await agentls.run("run", "--session", chat.id, "Go")).returncode == 2
+    assert (await chat.call("input.list"))["items"] == []
+
+
+async def test_a_detached_turn_waits_at_its_ask_and_attach_follows_it_to_the_end(agentls):
+    agentls.seed({"a.py": "x = 1\n"})
+    agentls.model.reply("Editing.", EDIT)
+    agentls.model.reply("Done.")
+    chat = await agentls.chat(session_id=(await agentls.run("run", "--detach", "Make x 2")).stdout.strip())
+    assert (await chat.wait()).ask
+
+    async with on_pipe(agentls, "attach") as attached:
+        await attached.expect("Editing.\n")
+        await chat.answer("once")
+        assert await attached.finish() == 0
+        assert "> Make x 2" in await errors(attached)
+    assert attached.raw == "Editing.\n\nDone.\n"
+
+
+async def test_a_client_killed_mid_sentence_leaves_the_rest_to_another(agentls):
+    agentls.model.reply("One two ", first := Gate(), "three ", second := Gate(), "four.")
+    async with on_pipe(agentls, "run", "Count") as killed:
+        await killed.expect("One two ")
+    first.open()
+    async with on_pipe(agentls, "attach") as attached:
+        await attached.expect("three ")
+        second.open()
+        assert await attached.finish() == 0
+    assert attached.raw == "One two three four.\n"
+
+
+async def test_a_closed_stdout_ends_the_command_and_not_the_turn(agentls):
+    agentls.model.reply("Start ", gate := Gate(), "end.")
+    async with on_pipe(agentls, "run", "Go") as running:
+        await running.expect("Start")
+        close_output(running)
+        gate.open()
+        said = await errors(running)
+        assert await running.process.wait() == 141
+    (session,) = await sessions(agentls)
+    assert said == f"The output was closed. The session goes on: agentls attach {session.id}\n"
+    assert (await agentls.client.session(session.id).wait()).text == "Start end."
+
+
+async def test_another_client_can_interrupt(agentls):
+    agentls.model.reply("Start", Gate())
+    async with on_pipe(agentls, "run", "Go") as running:
+        await running.expect("Start")
+        assert (await agentls.run("interrupt")).stdout.startswith("Interrupted ")
+        assert await running.finish() == 130
+
+
+@pytest.mark.agentls(shared=False)
+async def test_when_the_daemon_dies_run_starts_another_and_reports_the_failure(agentls):
+    agentls.model.reply("Start", Gate())
+    agentls.model.respond(lambda request: Reply("Must not be asked for."))
+    async with on_pipe(agentls, "run", "Go") as running:
+        await running.expect("Start")
+        await agentls.kill()
+        assert await running.finish() == 1
+        assert "daemon" in await errors(running)
+    assert (running.raw, len(agentls.model.requests)) == ("Start\n", 1)
