@@ -53,12 +53,14 @@ def call(id, name, arguments, progress_token):
 while sys.argv[1:] and not os.path.exists(sys.argv[1]):
     time.sleep(0.01)
 print("Odd server, listening on stdio", flush=True)
-for line in sys.stdin:
+for number, line in enumerate(sys.stdin):
     request = json.loads(line)
     id, method, params = request.get("id"), request["method"], request.get("params") or {}
     if method == "initialize":
         about = {"capabilities": {"tools": {"listChanged": True}}, "serverInfo": {"name": "odd", "version": "1"}}
         send(id=id, result={"protocolVersion": "2025-06-18", "instructions": "Echo with care.", **about})
+    elif number == 0:
+        sys.exit("expected initialize")
     elif method == "tools/list":
         send(id=id, result={"tools": PAGES[1]} if params.get("cursor") else {"tools": PAGES[0], "nextCursor": "2"})
     elif method == "tools/call":

@@ -23,7 +23,11 @@ class Document:
 
     @property
     def description(self) -> str:
-        return " ".join(str(self.fields.get("description") or "").split())
+        return self.line("description")
+
+    def line(self, key: str) -> str:
+        value = self.fields.get(key)
+        return " ".join(value.split()) if isinstance(value, str) else ""
 
 
 def read_document(path: str | Path) -> Document:
@@ -55,16 +59,16 @@ def _parse_fields(text: str) -> dict[str, Any]:
 
     try:
         try:
-            fields = yaml.safe_load(text)
+            fields = yaml.load(text, yaml.BaseLoader)  # every scalar stays text: a skill may be called `no`
         except yaml.YAMLError:
             # `description: Use when: …` is not YAML, but it is common and its meaning is plain.
-            fields = yaml.safe_load(_UNQUOTED_COLON.sub(quoted, text))
+            fields = yaml.load(_UNQUOTED_COLON.sub(quoted, text), yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         raise ValueError("its front matter is not YAML" + (f" (line {mark.line + 2})" if mark else "")) from None
     if not isinstance(fields, dict | None):
         raise ValueError("its front matter must be `key: value` lines")
-    return {str(key): value for key, value in (fields or {}).items()}
+    return {key: value for key, value in (fields or {}).items() if value not in ("", "null", "~")}
 
 
 def library_folders(kind: str, workspace: Path | None, config_dir: str, env: Mapping[str, str]) -> list[str]:

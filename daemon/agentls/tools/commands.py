@@ -9,12 +9,12 @@ from anyio import to_thread
 
 from agentls.config.markdown import library_folders, read_document, visible_entries
 from agentls.tools.base import ToolError
-from agentls.tools.mcp.server import Server
 from agentls.tools.skill_library import find_skills
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.status import CommandInfo
 
 if TYPE_CHECKING:
+    from agentls.tools.mcp.server import Server
     from agentls.tools.services import Services
 
 _INVOCATION = re.compile(r"/([^\s/]+)(?:\s+(.*))?", re.DOTALL)
@@ -58,7 +58,7 @@ async def list_commands(
     return [CommandInfo(name=name, description=description) for name, description in sorted(described.items())]
 
 
-async def _expand_prompt(server: Server, name: str, arguments: str, env: Mapping[str, str]) -> str:
+async def _expand_prompt(server: "Server", name: str, arguments: str, env: Mapping[str, str]) -> str:
     """Words fill the prompt's arguments in order, and the last takes the rest."""
     if (prompt := await server.find_prompt(name, env)) is None:
         raise ToolError(f"The MCP server {server.name} has no prompt {name!r}.")

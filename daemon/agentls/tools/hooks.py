@@ -6,22 +6,23 @@ A hook reads the event as JSON on stdin. Any exit status but 0 is an objection, 
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from tempfile import TemporaryFile
-from typing import Any
+from typing import Any, NamedTuple
 
 import anyio
 
 from agentls.config.extensions import Hook, ToolHook
 from agentls.tools.base import Scope
+from agentls.tools.output import readable
+from agentls.tools.running import ending, follow
+from agentls.workspace.paths import resolve
 from agentls_protocol.errors import AgentlsError
 
 _OUTPUT_KEPT = 8000
 
 
-@dataclass(frozen=True, slots=True)
-class _Verdict:
+class _Verdict(NamedTuple):
     passed: bool
     said: str
 
@@ -68,30 +69,38 @@ async def _run_all(scope: Scope, hooks: Sequence[Hook], event: dict[str, Any]) -
 
 async def _run(scope: Scope, hook: Hook, event: dict[str, Any]) -> _Verdict:
     about = {"sessionId": scope.session_id, "workspace": str(scope.workspace), "agent": scope.agent}
-    path = event.get("input", {}).get("path")
     env = {
         **scope.env,
         "AGENTLS_SESSION": scope.session_id,
         "AGENTLS_TOOL": event.get("tool", ""),
-        "AGENTLS_FILE": str(scope.workspace / path) if isinstance(path, str) and "\0" not in path else "",
+        "AGENTLS_FILE": _file(scope, event.get("input", {}).get("path")),
     }
-    # Files, not pipes: a hook need not read its input, and a child that it leaves behind cannot hold up the call.
-    with TemporaryFile() as stdin, TemporaryFile() as stdout:
+    printed, status = bytearray(), None
+
+    def take(data: bytes) -> None:
+        printed[:] = (printed + data)[-_OUTPUT_KEPT:]
+
+    with TemporaryFile() as stdin:  # not a pipe, since a hook need not read its input
         stdin.write(json.dumps(about | event).encode() + b"\n")
         stdin.seek(0)
-        status = None
+        argv = ["/bin/sh", "-c", hook.command]
         try:
-            async with scope.services.processes.spawn(
-                ["/bin/sh", "-c", hook.command], cwd=scope.workspace, env=env, stdin=stdin, stdout=stdout
-            ) as process:
-                with suppress(TimeoutError), anyio.fail_after(hook.timeout):
-                    status = await process.wait()
+            async with scope.services.processes.spawn(argv, cwd=scope.workspace, env=env, stdin=stdin) as process:
+                with anyio.move_on_after(hook.timeout):
+                    status = await follow(process, take)
         except OSError as error:
             return _Verdict(False, f"`{hook.command}` could not start: {error.strerror}")
-        stdout.seek(max(0, stdout.seek(0, 2) - _OUTPUT_KEPT))
-        said = stdout.read(_OUTPUT_KEPT).decode(errors="replace").strip()
+    said = readable(bytes(printed)).strip()
     if status is None:
         return _Verdict(False, f"`{hook.command}` did not finish in {hook.timeout:g} s.\n{said}".strip())
     if status != 0:
-        return _Verdict(False, said or f"`{hook.command}` exited with status {status}.")
+        return _Verdict(False, said or f"`{hook.command}` failed: {ending(status)}.")
     return _Verdict(True, said)
+
+
+def _file(scope: Scope, path: object) -> str:
+    """Resolved as the tool will resolve it, so that no other spelling of a path slips past a guard."""
+    with suppress(AgentlsError):
+        if isinstance(path, str):
+            return str(resolve(path, scope.workspace))
+    return ""

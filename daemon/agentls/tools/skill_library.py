@@ -86,9 +86,9 @@ def _skill(path: Path) -> Skill:
     if not document.description:
         raise ValueError("it needs front matter with a `description` that says when to use it")
     return Skill(
-        name="-".join(str(document.fields.get("name") or path.parent.name).split()),
+        name="-".join((document.line("name") or path.parent.name).split()),
         description=document.description[:_LONGEST_DESCRIPTION],
         body=document.body,
         folder=path.parent,
-        for_model=document.fields.get("disable-model-invocation") is not True,
+        for_model=document.line("disable-model-invocation").lower() not in ("true", "yes"),
     )

@@ -1,24 +1,40 @@
 """Shows the model what skills there are, and loads one when it asks."""
 
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 
 from anyio import to_thread
 from pydantic import Field
 
 from agentls.permissions.needs import Need
-from agentls.tools.base import OUTPUT_CAP, Arguments, Offer, Scope, Source, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.base import (
+    OUTPUT_CAP,
+    Arguments,
+    Offer,
+    Scope,
+    Source,
+    Tool,
+    ToolContext,
+    ToolError,
+    ToolResult,
+    tool,
+)
 from agentls.tools.skill_library import Skill, find_skills
 
 
 class Skills(Source):
+    @cached_property
+    def _tool(self) -> Tool:
+        return tool(SkillArguments, effects=False, subject="name")(skill)
+
     async def offer(self, scope: Scope) -> Offer:
         skills, notices = await _for_agent(scope)
         if not skills:
             return Offer(notices=notices)
         listing = "\n".join(f"- {name}: {found.description}" for name, found in skills.items())
         heading = "When a task fits one of these skills, load it with the skill tool before you start:"
-        return Offer([skill], {"skills": f"{heading}\n{listing}"}, notices)
+        return Offer([self._tool], {"skills": f"{heading}\n{listing}"}, notices)
 
 
 async def _for_agent(scope: Scope) -> tuple[dict[str, Skill], list[str]]:
@@ -38,7 +54,6 @@ class SkillArguments(Arguments):
     file: str | None = Field(default=None, description="One of the skill's other files")
 
 
-@tool(SkillArguments, effects=False, subject="name")
 async def skill(ctx: ToolContext, args: SkillArguments) -> ToolResult:
     """Load a skill's instructions."""
     skills, _ = await _for_agent(ctx.scope)

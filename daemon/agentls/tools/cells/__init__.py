@@ -1,4 +1,4 @@
-"""Code cells in Jupyter kernels. jupyter_client is imported only once a kernel starts."""
+"""Code cells in Jupyter kernels. Only `source` is imported until a cell is run."""
 
 from agentls.tools.cells.source import Kernels
 

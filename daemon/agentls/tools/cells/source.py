@@ -1,58 +1,42 @@
-"""The `cell` tool, and the kernels that it keeps: one for each session and language."""
+"""Offers the `cell` tool."""
 
 from collections.abc import Sequence
 from functools import cached_property
 from importlib.util import find_spec
+from typing import TYPE_CHECKING
 
-import anyio
-from anyio import to_thread
 from pydantic import Field
 
-from agentls.permissions.needs import Need
-from agentls.tools.base import Arguments, Offer, Scope, Source, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.cells.kernel import Kernel
-from agentls.tools.cells.output import CellOutput
-from agentls.tools.cells.specs import KernelSpec, canonical, find_kernel
-from agentls.tools.running import unsaved_note
-from agentls.workspace.sandbox import Sandbox, sandbox_for
+from agentls.tools.base import Arguments, Offer, Scope, Source, ToolContext, ToolResult, tool
 
-_INHERITED = "no kernel outlives a restart of the daemon, or follows a session that is forked or moved."
+if TYPE_CHECKING:
+    from agentls.tools.cells.pool import Pool
 
 
 class CellArguments(Arguments):
     code: str
     language: str = Field(default="python", description="python (default), r, javascript, or another Jupyter kernel")
     timeout: float = Field(default=600, gt=0, description="Seconds")
-    restart: bool = Field(default=False, description="Start a new kernel")
-    unsandboxed: bool = False
+    restart: bool = False
+    unsandboxed: bool = Field(default=False, description="As for shell; restarts the kernel")
 
 
 class Kernels(Source):
-    def __init__(self) -> None:
-        self._kernels: dict[tuple[str, str], Kernel] = {}
-        """By session and language, the least recently used first. A dead one stays until it is replaced."""
-        self._inherited: dict[str, bool] = {}
-        """By session: whether its history had cells before we saw it."""
-        self._untold: dict[tuple[str, str], str] = {}
-        """News of a new kernel, kept until a result has carried it."""
+    _pool: "Pool | None" = None
 
     async def offer(self, scope: Scope) -> Offer:
         return self._offer
 
     def live(self, session_id: str) -> Sequence[str]:
-        return [
-            f"The {language} kernel (generation {kernel.generation}), with the variables of its {kernel.cells} cells"
-            for (session, language), kernel in self._kernels.items()
-            if session == session_id and not kernel.ending
-        ]
+        return self._pool.live(session_id) if self._pool else ()
 
     async def release(self, session_id: str) -> None:
-        self._inherited.pop(session_id, None)
-        kernels = [self._kernels.pop(key) for key in list(self._kernels) if key[0] == session_id]
-        await self._stop(kernels, "its session was deleted or moved.")
+        if self._pool:
+            await self._pool.release(session_id)
 
     async def close(self) -> None:
-        await self._stop(list(self._kernels.values()), "the daemon stopped.")
+        if self._pool:
+            await self._pool.close()
 
     @cached_property
     def _offer(self) -> Offer:
@@ -63,64 +47,9 @@ class Kernels(Source):
         async def cell(ctx: ToolContext, args: CellArguments) -> ToolResult:
             """Run code in a Jupyter kernel whose variables persist between calls. Plots come back as images.
             Python has host.submit_output(value), like the submit tool, and host.save_artifact(path)."""
-            return await self._run(ctx, args)
+            from agentls.tools.cells.pool import Pool
+
+            self._pool = self._pool or Pool()
+            return await self._pool.run(ctx, args)
 
         return Offer([cell])
-
-    async def _run(self, ctx: ToolContext, args: CellArguments) -> ToolResult:
-        scope, language = ctx.scope, canonical(args.language)
-        key = (scope.session_id, language)
-        if scope.session_id not in self._inherited:
-            self._inherited[scope.session_id] = scope.services.store.has_called(scope.session_id, "cell")
-        kernel = self._kernels.get(key)
-        if kernel is None or kernel.ending or args.restart or (args.unsandboxed and kernel.sandbox):
-            spec = await to_thread.run_sync(find_kernel, language, scope.workspace, scope.env)
-            kernel, holding = None, await _sandbox(scope, args)
-        else:
-            spec, holding = kernel.spec, kernel.sandbox or "its kernel was started outside it, and `restart` ends that"
-        sandbox, why = (holding, "") if isinstance(holding, Sandbox) else (None, holding)
-        need = Need("cell", language, sandboxed=sandbox is not None, why_unsandboxed=why)
-        await ctx.permit(need, title=f"Run a {language} cell", command=args.code)
-        output, unsaved = CellOutput(ctx), unsaved_note(scope)
-        async with scope.services.changes.watching(scope.root_id, scope.turn_id, scope.workspace):
-            if kernel is None or kernel.ending:
-                kernel = await self._replace(key, scope, spec, sandbox)
-            self._kernels[key] = self._kernels.pop(key)
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(output.live.run)
-                with anyio.move_on_after(args.timeout) as limit:
-                    await kernel.run(args.code, output.take)
-                tasks.cancel_scope.cancel()
-        news = self._untold.pop(key, "")
-        timed_out = f"The cell was interrupted after {args.timeout:g} s." if limit.cancelled_caught else ""
-        gone = f"The {language} kernel is gone, with all its variables: {kernel.ending}" if kernel.ending else ""
-        if timed_out or gone:
-            raise ToolError(" ".join(filter(None, [news, timed_out, gone])))
-        result = await output.result(news, unsaved)
-        result.waited = "sleep(" in args.code
-        return result
-
-    async def _replace(self, key: tuple[str, str], scope: Scope, spec: KernelSpec, sandbox: Sandbox | None) -> Kernel:
-        if old := self._kernels.get(key):
-            await old.stop("it was restarted.")
-        idle = [kernel for kernel in self._kernels.values() if not kernel.ending and not kernel.in_use]
-        surplus = sum(not kernel.ending for kernel in self._kernels.values()) + 1 - scope.settings.limits.kernels
-        await self._stop(idle[: max(surplus, 0)], "it was idle, and was stopped to make room for another.")
-        kernel = Kernel(spec, old.generation + 1 if old else 1, sandbox)
-        await kernel.start(scope)
-        self._kernels[key] = kernel
-        why = old.ending if old else _INHERITED if self._inherited.get(key[0]) else None
-        lost = f"New {key[1]} kernel (generation {kernel.generation}). Variables from earlier cells are lost: {why}"
-        self._untold[key] = f"{lost if why else ''} {spec.caveat}".strip()
-        return kernel
-
-    async def _stop(self, kernels: list[Kernel], why: str) -> None:
-        async with anyio.create_task_group() as tasks:
-            for kernel in kernels:
-                tasks.start_soon(kernel.stop, why)
-
-
-async def _sandbox(scope: Scope, args: CellArguments) -> Sandbox | str:
-    if scope.policy.mode != "auto" or args.unsandboxed:
-        return "the agent asks for that"
-    return await sandbox_for(scope.workspace, scope.services.locations)

@@ -1,4 +1,4 @@
-"""Tools, prompts and guidance from MCP servers. The SDK is imported only once a server starts."""
+"""Tools, prompts and guidance from MCP servers. Only `source` is imported until a server is configured."""
 
 from agentls.tools.mcp.source import Mcp
 

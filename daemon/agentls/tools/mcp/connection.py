@@ -21,6 +21,9 @@ from agentls_protocol import __version__
 from agentls_protocol.errors import AgentlsError
 
 _MOST_PAGES = 100
+_MOST_IMAGES = 8
+
+_Send = Callable[[Any], Awaitable[dict[str, Any]]]
 
 
 class Connection:
@@ -28,11 +31,12 @@ class Connection:
         self.changed = False
         """The server has said that its tools or prompts are no longer as listed."""
         self._listing = Listing()
+        self._greeted = False
         self._client = Client(
             transport,
             client_info=types.Implementation(name="agentls", version=__version__),
             message_handler=self._notified,
-            middleware=[self._sift_tools],
+            middleware=[self._greet_first, self._sift_tools],
             validate_tool_results=False,
             cache=None,
         )
@@ -88,7 +92,17 @@ class Connection:
         if isinstance(message, types.ToolListChangedNotification | types.PromptListChangedNotification):
             self.changed = True
 
-    async def _sift_tools(self, message: Any, call_next: Callable[[Any], Awaitable[dict[str, Any]]]) -> dict[str, Any]:
+    async def _greet_first(self, message: Any, call_next: _Send) -> dict[str, Any]:
+        """The SDK opens with the newest protocol's probe, on which some older servers exit and others stay silent.
+
+        Refusing it here makes the SDK send `initialize`, and probe again if the server knows only the newest.
+        """
+        if message.method == "server/discover" and not self._greeted:
+            raise MCPError(types.METHOD_NOT_FOUND, "Not sent.")
+        self._greeted = True
+        return await call_next(message)
+
+    async def _sift_tools(self, message: Any, call_next: _Send) -> dict[str, Any]:
         """The SDK refuses a whole list over one bad schema, so it sees only the usable tools."""
         result = await call_next(message)
         if message.method == "tools/list" and isinstance(result.get("tools"), list):
@@ -121,9 +135,10 @@ async def _pages(fetch: Callable[..., Awaitable[Any]]) -> AsyncIterator[Any]:
 
 
 async def _read_content(blocks: Sequence[types.ContentBlock]) -> tuple[str, list[Image]]:
-    lines, images = [], []
+    lines: list[str] = []
+    images: list[Image] = []
     for block in blocks:
-        if isinstance(block, types.ImageContent):
+        if isinstance(block, types.ImageContent) and len(images) < _MOST_IMAGES:
             try:
                 images.append(await to_thread.run_sync(fit_image, base64.b64decode(block.data)))
                 lines.append("[image]")

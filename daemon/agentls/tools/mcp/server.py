@@ -201,7 +201,7 @@ class Server:
         finally:
             if last_words := attempt.program.last_words():
                 attempt.problem = self._variables.hide(last_words)
-            self._failure = attempt.problem
+            self._failure = self._failure or attempt.problem  # the first, so that retries add no notices
             attempt.settled.set()
             attempt.ended.set()
 

@@ -1,26 +1,26 @@
 """Which servers a session has, and what they add to its steps."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 
 from agentls.config.extensions import McpServer
 from agentls.tools.base import Offer, Scope, Source, Tool
-from agentls.tools.mcp.listing import Prompt
-from agentls.tools.mcp.server import Server
 
 if TYPE_CHECKING:
+    from agentls.tools.mcp.listing import Prompt
+    from agentls.tools.mcp.server import Server
     from agentls.tools.services import Services
 
 _LONGEST_GUIDANCE = 8000
 _PROMPT_LIST_WAIT = 5
 
 
-@dataclass(frozen=True, slots=True)
-class _Claim:
+class _Claim(NamedTuple):
     configs: Mapping[str, McpServer]
     workspace: Path
     servers: list[Server]
@@ -53,7 +53,7 @@ class Mcp(Source):
         return _offer_of(servers, scope.family)
 
     async def prompts(
-        self, services: "Services", workspace: Path, env: Mapping[str, str], *, start: bool
+        self, services: Services, workspace: Path, env: Mapping[str, str], *, start: bool
     ) -> dict[str, Prompt]:
         """By the name of their slash command. A menu waits for this, so a slow server is left for next time."""
         servers = self._of_workspace(services, workspace)
@@ -64,7 +64,7 @@ class Mcp(Source):
                 await server.ready()
         return {f"{server.name}:{name}": prompt for server in servers for name, prompt in server.prompts.items()}
 
-    def server(self, services: "Services", workspace: Path, name: str) -> Server | None:
+    def server(self, services: Services, workspace: Path, name: str) -> Server | None:
         return next((server for server in self._of_workspace(services, workspace) if server.name == name), None)
 
     async def release(self, session_id: str) -> None:
@@ -79,14 +79,14 @@ class Mcp(Source):
         for server in servers:
             await server.stopped()
 
-    def _of_workspace(self, services: "Services", workspace: Path) -> list[Server]:
+    def _of_workspace(self, services: Services, workspace: Path) -> list[Server]:
         return self._claim(workspace, services.config.load(workspace).mcp, services, workspace)
 
     def _claim(
         self,
         holder: Path | str,
         configs: Mapping[str, McpServer],
-        services: "Services",
+        services: Services,
         workspace: Path,
     ) -> list[Server]:
         claim = self._claims.get(holder)
@@ -97,6 +97,8 @@ class Mcp(Source):
             if config.enabled:
                 key = (workspace, name, config.model_dump_json())
                 if key not in self._servers:
+                    from agentls.tools.mcp.server import Server
+
                     self._servers[key] = Server(name, config, workspace, services)
                 servers.append(self._servers[key])
         if servers:

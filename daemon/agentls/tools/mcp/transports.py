@@ -48,8 +48,9 @@ async def _read_lines(pipe: Pipe, messages: ObjectSendStream[SessionMessage | Ex
         if b"\n" in chunk:
             *lines, pending = pending.split(b"\n")
             for line in lines:
-                with suppress(ValueError, RecursionError):  # many servers print a banner to stdout
-                    await messages.send(_parse(line))
+                if b'"jsonrpc"' in line:  # many servers also log to stdout
+                    with suppress(ValueError, RecursionError):
+                        await messages.send(_parse(line))
         elif len(pending) > _LARGEST_MESSAGE:
             raise ConnectionError(f"it sent a message of over {_LARGEST_MESSAGE // 10**6} MB.")
     raise ConnectionError("it closed its output.")
