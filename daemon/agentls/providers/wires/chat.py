@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from agentls.providers.jsontext import ObjectScanner, dump_text
+from agentls.providers.jsontext import dump_text
 from agentls.providers.types import AssistantEntry, Preamble, Said, State, StreamFinish, UserEntry
 from agentls.providers.wires.base import Json, Wire, data_url, local_calls, present, result_images, retold
+from agentls.providers.wires.chat_calls import ChatCalls
 from agentls.providers.wires.parser import Kind, OpenCall, Parser, count
 from agentls.providers.wires.think_tags import ThinkTags
 
@@ -18,7 +19,7 @@ class ChatParser(Parser):
         self._field = ""
         self._details: list[Json] = []
         self._refusal = ""
-        self._by_index: dict[Any, tuple[Any, OpenCall, ObjectScanner]] = {}
+        self._local = ChatCalls(self)
         self._hosted: dict[Any, OpenCall | None] = {}
 
     def read(self, event: Json) -> None:
@@ -49,6 +50,8 @@ class ChatParser(Parser):
         self.end_saying()
         if self._details:
             self.carry(self._take_details())
+        if finish.reason == "length":
+            self._local.end_whole_ones()
         super().conclude(StreamFinish("content-filter", self._refusal) if self._refusal else finish)
 
     def said_state(self, kind: Kind) -> State | None:
@@ -80,7 +83,8 @@ class ChatParser(Parser):
         if len(delta) > 1 or not content:
             self._refusal += delta.get("refusal") or ""
             for call in delta.get("tool_calls") or ():
-                self._read_call(call)
+                self._say_content(self._tags.flush())
+                self._local.read(call)
             for tool in delta.get("executed_tools") or ():
                 self._read_hosted(tool)
 
@@ -105,28 +109,6 @@ class ChatParser(Parser):
                 self.say("text", text)
             else:
                 self._reason("tags", text)
-
-    def _read_call(self, delta: Json) -> None:
-        """Indexes and ids can be missing, constant or new on every piece, so a name is what starts a call."""
-        function = delta.get("function") or {}
-        call_id, name, arguments = delta.get("id"), function.get("name"), function.get("arguments")
-        known = self._by_index.get(delta.get("index"))
-        if known is None and not name:
-            known = self._by_index.get(None)
-        if known and name:
-            new_id = call_id and call_id != known[0]
-            starts_again = not self.is_open(known[1]) and (arguments or not delta.keys() & {"index"})
-            known = None if new_id or starts_again else known
-        if known is None:
-            self._say_content(self._tags.flush())
-            known = call_id, self.start_call(call_id, name), ObjectScanner()
-            self._by_index[delta.get("index")] = self._by_index[None] = known
-        _, call, scanner = known
-        call.state = {**(call.state or {}), **present(delta, "extra_content")} or None
-        text = dump_text(arguments) if isinstance(arguments, dict) else arguments or ""
-        self.add_arguments(call, text)
-        if scanner.closes(text):
-            self.end_call_if_whole(call)
 
     def _read_hosted(self, tool: Json) -> None:
         index = tool.get("index")

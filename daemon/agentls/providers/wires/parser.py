@@ -30,6 +30,7 @@ Kind = Literal["text", "reasoning"]
 @dataclass(slots=True)
 class OpenCall:
     key: int
+    name: str
     state: State | None = None
     pieces: list[str] = field(default_factory=list)
 
@@ -160,16 +161,13 @@ class Parser(ABC):
     def start_call(self, call_id: Any, name: Any, *, hosted: bool = False) -> OpenCall:
         self.end_saying()
         key = self._start("tool", str(call_id or f"call_{self._keys}"), str(name or ""), hosted)
-        call = self._calls[key] = OpenCall(key)
+        call = self._calls[key] = OpenCall(key, str(name))
         return call
 
     def add_arguments(self, call: OpenCall, arguments: Any) -> None:
         if arguments and call.key in self._calls:
             call.pieces.append(arguments if isinstance(arguments, str) else dump_text(arguments))
             self._delta(call.key, call.pieces[-1])
-
-    def is_open(self, call: OpenCall) -> bool:
-        return call.key in self._calls
 
     def end_call_if_whole(self, call: OpenCall) -> None:
         """Arguments that are empty or broken may have been cut by the output limit, which only the finish tells."""
