@@ -19,6 +19,8 @@ class InitializationOptions(Model):
     """The `editor.*` requests that it serves: `save`, `diagnostics`, `navigate`."""
     access: Access = "full"
     """`observe` only reads. `prompt` can also create, prompt and stop sessions, but grants no permission."""
+    commands: bool = False
+    """Also offer the code actions and LSP commands that a plain editor gets."""
 
 
 class Position(Params):

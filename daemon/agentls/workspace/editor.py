@@ -3,11 +3,12 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from agentls.workspace.buffers import Buffer
 from agentls.workspace.documents import Point, PositionEncoding
-from agentls_protocol.editor import Diagnostics, DiagnosticsParams, Navigated, NavigateParams
+from agentls.workspace.paths import from_uri
+from agentls_protocol.editor import Diagnostics, DiagnosticsParams, Navigated, NavigateParams, Range
 from agentls_protocol.errors import AgentlsError
 
 
@@ -15,6 +16,13 @@ from agentls_protocol.errors import AgentlsError
 class Focus:
     path: Path
     selection: tuple[Point, Point] | None
+
+    @classmethod
+    def of(cls, uri: str, selection: Range | None) -> Self:
+        if selection is None:
+            return cls(from_uri(uri), None)
+        start, end = sorted((point.line, point.character) for point in (selection.start, selection.end))
+        return cls(from_uri(uri), (start, end))
 
     @property
     def lines(self) -> tuple[int, int] | None:

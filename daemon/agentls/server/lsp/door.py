@@ -16,6 +16,7 @@ from pygls.lsp.server import LanguageServer
 
 from agentls.server.client import Client
 from agentls.server.connection import Message
+from agentls.server.lsp.commands import Commands
 from agentls.server.lsp.editor import LspEditor
 from agentls.server.lsp.peer import CONVERTER, Peer, dig
 from agentls_protocol import __version__
@@ -28,6 +29,7 @@ class LspDoor:
         self._server = LanguageServer("agentls", __version__, converter_factory=lambda: CONVERTER)
         self._peer: Peer | None = None
         self._editor: LspEditor | None = None
+        self._commands: list[str] = []
         self._shut_down = False
         client.connection.codes = {
             **client.connection.codes,
@@ -70,21 +72,23 @@ class LspDoor:
         )
         encoding = types.PositionEncodingKind(ServerCapabilitiesBuilder.choose_position_encoding(capabilities))
         if client.access != "observe":
-            self._attach(LspEditor(client, peer, encoding.value))
+            editor = self._attach(LspEditor(client, peer, encoding.value))
+            if options is None or options.commands:
+                self._offer(Commands(client, peer, editor))
         features = self._server.protocol.fm
         built = ServerCapabilitiesBuilder(
             capabilities,
             set(features.features),
             features.feature_options,
-            list(features.commands),
+            self._commands,
             types.TextDocumentSyncKind.Incremental if self._editor else types.TextDocumentSyncKind.None_,
             position_encoding=encoding,
         ).build()  # type: ignore[no-untyped-call]
-        if not features.commands:
+        if not self._commands:
             built.execute_command_provider = None
         return types.InitializeResult(built, self._server.protocol.server_info)
 
-    def _attach(self, editor: LspEditor) -> None:
+    def _attach(self, editor: LspEditor) -> LspEditor:
         self._editor = editor
         self._feature(types.TEXT_DOCUMENT_DID_OPEN, editor.did_open)
         self._feature(types.TEXT_DOCUMENT_DID_CHANGE, editor.did_change)
@@ -93,6 +97,14 @@ class LspDoor:
         self._feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS, editor.did_change_folders)
         self._client.services.files.attach(editor)
         self._client.connection.on_close(self._detach)
+        return editor
+
+    def _offer(self, commands: Commands) -> None:
+        self._feature(types.INITIALIZED, commands.initialized)
+        self._feature(types.TEXT_DOCUMENT_CODE_ACTION, commands.code_actions, types.CodeActionOptions())
+        self._feature(types.WORKSPACE_EXECUTE_COMMAND, commands.execute)
+        self._feature(types.WINDOW_WORK_DONE_PROGRESS_CANCEL, commands.cancel_progress)
+        self._commands = list(commands.table)
 
     def _detach(self) -> None:
         if self._editor:
@@ -115,7 +127,7 @@ class LspDoor:
     def _params(self, message: Message) -> Any:
         method, given = message["method"], message.get("params")
         try:
-            return CONVERTER.structure(given, types.METHOD_TO_TYPES[method][2])
+            return CONVERTER.structure(given or {}, types.METHOD_TO_TYPES[method][2])
         except (BaseValidationError, TypeError, KeyError, ValueError) as error:
             if method == types.TEXT_DOCUMENT_DID_CHANGE:
                 self._lose_track(dig(given, "textDocument", "uri"))

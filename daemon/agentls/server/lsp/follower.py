@@ -1,0 +1,148 @@
+"""Shows one session in an editor that has no plugin."""
+
+import math
+
+import anyio
+from lsprotocol import types
+
+from agentls.server.client import Client
+from agentls.server.dispatch import dispatch
+from agentls.server.lsp.windows import Windows
+from agentls.store.log import Logged
+from agentls_protocol import events
+from agentls_protocol.asks import Ask
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.sessions import RunResult
+
+_LINES_IN_A_DIALOG = 16
+_SHOWN = (
+    events.RunStarted,
+    events.RunEnded,
+    events.StepStarted,
+    events.ToolCalled,
+    events.RetryScheduled,
+    events.AskOpened,
+    events.AskClosed,
+    events.Notice,
+)
+
+
+def choices(ask: Ask) -> dict[str, str]:
+    """Each label with its answer."""
+    if ask.kind != "permission":
+        return {option: option for option in ask.options} | {"Dismiss": "reject"}
+    always = {f"Always allow {', '.join(ask.rules)}": "always"} if ask.rules else {}
+    return {"Allow once": "once", **always, "Reject": "reject"}
+
+
+class Follower:
+    def __init__(self, client: Client, windows: Windows, session_id: str) -> None:
+        self.session_id = session_id
+        self.token: str | None = None
+        """Of the progress indicator, while it shows."""
+        self._client = client
+        self._windows = windows
+        self._send, self._receive = anyio.create_memory_object_stream[events.EventData](math.inf)
+        self._dialogs: dict[str, anyio.CancelScope] = {}
+
+    async def start(self) -> None:
+        engine = self._client.engine
+        await engine.feed.subscribe(self.session_id, self, None)
+        self._client.feeds[self._key] = self._end
+        if engine.store.session(self.session_id).status != "idle":
+            self._send.send_nowait(events.RunStarted())
+        for ask in engine.store.open_asks(self.session_id):
+            self._send.send_nowait(events.AskOpened(**dict(ask)))
+        self._client.connection.start_soon(self._follow)
+
+    def stop(self) -> None:
+        self._client.end_feed(self._key)
+
+    @property
+    def _key(self) -> str:
+        return f"follow {self.session_id}"
+
+    def _end(self) -> None:
+        self._client.engine.feed.unsubscribe(self.session_id, self)
+        self._send.close()
+
+    def event(self, event: Logged) -> None:
+        if issubclass(events.EVENTS[event.type], _SHOWN):
+            self._send.send_nowait(event.parsed())
+
+    def delta(self, delta: events.Delta) -> None:
+        pass
+
+    async def drained(self) -> None:
+        pass
+
+    async def _follow(self) -> None:
+        async with self._receive:
+            async for event in self._receive:
+                await self._show(event)
+        self._end_progress("Left running")
+        for dialog in self._dialogs.values():
+            dialog.cancel()
+
+    async def _show(self, event: events.EventData) -> None:
+        match event:
+            case events.RunStarted():
+                self.token = self.token or await self._windows.begin_progress()
+            case events.StepStarted():
+                self._report("Thinking")
+            case events.ToolCalled():
+                self._report(f"{event.name} {event.title or ''}".strip())
+            case events.RetryScheduled():
+                self._report(f"Trying again in {event.delay:.0f} s: {event.error.message}")
+            case events.AskOpened():
+                self._report(f"Waiting for you: {event.title}")
+                self._dialogs[event.id] = anyio.CancelScope()
+                self._client.connection.start_soon(self._ask, event, self._dialogs[event.id])
+            case events.AskClosed() if event.ask_id in self._dialogs:
+                self._dialogs.pop(event.ask_id).cancel()
+            case events.Notice():
+                self._windows.tell(event.message, types.MessageType.Warning)
+            case events.RunEnded():
+                self._end_progress("Done" if event.outcome == "completed" else "Stopped")
+                await self.show_result(event)
+
+    async def show_result(self, result: RunResult) -> None:
+        if result.outcome == "completed":
+            await self._windows.show("answer.md", result.text or "Done.")
+        elif result.outcome == "interrupted":
+            self._windows.tell("Stopped.")
+        else:
+            why = result.error.message if result.error else f"The run ended: {result.outcome}."
+            self._windows.tell(why, types.MessageType.Error)
+
+    def _report(self, message: str) -> None:
+        self._windows.progress(self.token, types.WorkDoneProgressReport(message=message.partition("\n")[0][:120]))
+
+    def _end_progress(self, message: str) -> None:
+        self._windows.progress(self.token, types.WorkDoneProgressEnd(message=message))
+        self.token = None
+
+    async def _ask(self, ask: Ask, dialog: anyio.CancelScope) -> None:
+        """Dismissing the dialog answers nothing: it may have caught a keystroke that was meant for the text."""
+        details = f"{ask.command}\n(in {ask.cwd})" if ask.command else "".join(diff.diff for diff in ask.diffs).rstrip()
+        fits = details.count("\n") < _LINES_IN_A_DIALOG and len(details) < 100 * _LINES_IN_A_DIALOG
+        name = "command.sh" if ask.command else "change.diff"
+        with dialog:
+            if not fits:
+                await self._windows.show(name, details)
+            message = "\n".join(filter(None, (ask.title, ask.reason, details if fits else "")))
+            try:
+                chosen = await self._windows.choose(message, list(choices(ask)))
+            except AgentlsError:
+                chosen = None
+                if fits and details:
+                    await self._windows.show(name, details)
+            if chosen is None:
+                self._windows.tell(
+                    f"Waiting for you: {ask.title} (answer with a code action)", types.MessageType.Warning
+                )
+                return
+            try:
+                await dispatch(self._client, "ask.answer", {"askId": ask.id, "answer": choices(ask)[chosen]})
+            except AgentlsError as error:
+                self._windows.tell(error.message, types.MessageType.Error)

@@ -1,0 +1,69 @@
+"""What standard LSP can put on a screen: messages, choices, a progress indicator and documents."""
+
+import itertools
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import anyio
+from lsprotocol import types
+
+from agentls.server.client import Client
+from agentls.server.lsp.peer import Peer
+from agentls.workspace.files import PATIENCE
+from agentls_protocol.errors import AgentlsError
+
+_LONGEST_MESSAGE = 2000
+
+
+class Windows:
+    def __init__(self, client: Client, peer: Peer) -> None:
+        self._client = client
+        self._peer = peer
+        self._numbers = itertools.count(1)
+        self._folder = Path(client.services.locations.data_dir, "shown", client.id)
+        self.tell = peer.tell
+        client.connection.on_close(lambda: shutil.rmtree(self._folder, ignore_errors=True))
+
+    async def choose(self, message: str, choices: Sequence[str]) -> str | None:
+        """None if the user dismissed it. Raises `client.error` if the editor has no such dialog."""
+        actions = [types.MessageActionItem(choice) for choice in choices]
+        params = types.ShowMessageRequestParams(types.MessageType.Info, f"agentls: {message}", actions)
+        chosen = (await self._peer.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params)).get("title")
+        return chosen if chosen in choices else None
+
+    async def show(self, name: str, text: str) -> None:
+        """Opens text beside the user's work. Each goes into a new file: editors do not reload one that is open."""
+        if self._peer.can("window.showDocument.support"):
+            stem, _, suffix = name.partition(".")
+            path = self._folder / f"{stem}-{next(self._numbers)}.{suffix}"
+            with suppress(AgentlsError, OSError), anyio.move_on_after(PATIENCE):
+                await anyio.to_thread.run_sync(self._write, path, text, {c.id for c in self._client.daemon.clients})
+                params = types.ShowDocumentParams(path.as_uri(), take_focus=False)
+                if (await self._peer.request(types.WINDOW_SHOW_DOCUMENT, params)).get("success"):
+                    return
+        self.tell(text[:_LONGEST_MESSAGE] + ("… (`agentls show` has the rest)" if len(text) > _LONGEST_MESSAGE else ""))
+
+    def _write(self, path: Path, text: str, connected: set[str]) -> None:
+        self._folder.parent.mkdir(0o700, exist_ok=True)
+        self._folder.mkdir(0o700, exist_ok=True)
+        for other in self._folder.parent.iterdir():
+            if other.name not in connected:  # left by a daemon that was killed
+                shutil.rmtree(other, ignore_errors=True)
+        path.write_text(text if text.endswith("\n") else text + "\n", "utf-8")
+
+    async def begin_progress(self) -> str | None:
+        """The token, or None if the editor shows no progress."""
+        token = f"agentls-{next(self._numbers)}"
+        if self._peer.can("window.workDoneProgress"):
+            with suppress(AgentlsError), anyio.move_on_after(PATIENCE):
+                params = types.WorkDoneProgressCreateParams(token)
+                await self._peer.request(types.WINDOW_WORK_DONE_PROGRESS_CREATE, params)
+                self.progress(token, types.WorkDoneProgressBegin("agentls", cancellable=True, message="Thinking"))
+                return token
+        return None
+
+    def progress(self, token: str | None, value: object) -> None:
+        if token:
+            self._peer.notify(types.PROGRESS, types.ProgressParams(token, value))
