@@ -440,6 +440,8 @@ export interface InitializationOptions {
   editor?: string[];
   /** `observe` only reads. `prompt` can also create, prompt and stop sessions, but grants no permission. */
   access?: "observe" | "prompt" | "full";
+  /** Also offer the code actions and LSP commands that a plain editor gets. */
+  commands?: boolean;
 }
 
 /** Something that waits in the inbox. */
