@@ -16,8 +16,6 @@ from agentls.workspace.images import fit_image
 from agentls_protocol.errors import AgentlsError
 
 _MOST_IMAGES = 8
-_PIECE = 65536
-"""`Output` drops whole pieces, and one message can be larger than all that it keeps."""
 _END_OF_INPUT = "\x04"
 """ipykernel makes an EOFError of it: as for a command, nobody is there to type."""
 _TEXT_TYPES = ("text/plain", "text/markdown", "application/json", "text/html")
@@ -58,7 +56,7 @@ class CellOutput:
                 images.append(await to_thread.run_sync(fit_image, base64.b64decode(encoded)))
             except (AgentlsError, ValueError):
                 notes += (f"Image {number} is damaged, and is not shown.",)
-        text = with_notes((await self._output.text()).rstrip(), *notes)
+        text = with_notes((await self._output.read()).rstrip(), *notes)
         return ToolResult(text, images=images, exit_code=1 if self._failed else None)
 
     def _display(self, forms: dict[str, Any]) -> None:
@@ -75,8 +73,7 @@ class CellOutput:
         self._write(("" if self._at_line_start else "\n") + text.rstrip("\n") + "\n")
 
     def _write(self, text: str) -> None:
-        for start in range(0, len(text), _PIECE):
-            data = text[start : start + _PIECE].encode(errors="replace")
+        if data := text.encode(errors="replace"):
             self._output.add(data)
             self.live.add(data)
             self._at_line_start = data.endswith(b"\n")
