@@ -11,9 +11,10 @@ pytestmark = pytest.mark.agentls(in_process=True)
 
 SERVER = """
 import json, os, sys
+info = {"name": "own", "version": "1"}
 for request in map(json.loads, sys.stdin):
     results = {
-        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "s", "version": "1"}},
+        "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": info},
         "tools/list": {"tools": [{"name": "word", "inputSchema": {"type": "object"}}]},
         "tools/call": {"content": [{"type": "text", "text": sys.argv[1] + os.environ["WORD"]}]},
     }

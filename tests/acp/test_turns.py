@@ -19,9 +19,7 @@ def png():
 
 
 async def test_a_turn_streams_thoughts_text_calls_plan_and_usage(agentls, editor):
-    agentls.configure(
-        "[providers.scripted.models.test]\ncontext = 50000\n[providers.scripted.models.test.price]\ninput = 1\noutput = 1"
-    )
+    agentls.configure("[providers.scripted.models.test]\ncontext = 50000\nprice = {input = 1, output = 1}")
     agentls.seed({"a.txt": "```\n"})
     todos = [{"text": "Look", "status": "in-progress"}, {"text": "Tell"}]
     agentls.model.reply(Reasoning("Hm."), "Let me ", "look.", Call("read", {"path": "a.txt"}, id="same"))

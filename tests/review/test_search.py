@@ -101,7 +101,7 @@ async def test_nothing_leaks_that_read_may_not_show(agentls, use, tmp_path):
     assert "forbids this" in (await use("grep", {"pattern": "KEY", "path": "private/a"}))[0]
     assert await use("grep", {"pattern": "KEY", "path": ".env"}, answer="once") == [".env:1:KEY=7"]
     assert await use("grep", {"pattern": "KEY", "path": "link"}, answer="once") == [f"{outside}/a:1:KEY=5"]
-    assert await use("glob", "../outside/a", answer="once") == [f"{outside}/a"]
+    assert await use("glob", f"{outside}/a", answer="once") == [f"{outside}/a"]
 
 
 async def test_a_repositorys_own_rg_is_never_run(agentls, use):

@@ -134,7 +134,7 @@ class AcpDoor:
 
     async def _follow_up(self, view: View) -> None:
         view.put_open_asks()
-        commands = {"compact": _COMPACT}
+        commands: dict[str, Json] = {"compact": _COMPACT}
         with suppress(AgentlsError):
             for each in (await self._call("command.list", workspace=str(view.workspace))).items:
                 commands[each.name] = {

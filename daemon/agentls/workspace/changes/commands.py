@@ -59,7 +59,8 @@ class CommandWatch:
         command = _Command(root_id, turn_id)
         with self._using(str(path)) as workspace:
             async with workspace.lock:
-                await self._settle(workspace)
+                with anyio.CancelScope(shield=True):  # what it finds belongs to other commands
+                    await self._settle(workspace)
                 self._revisions.skip(*command, [(workspace.path, _CUT_SHORT)])  # stays only if we never get to the end
                 workspace.commands.append(command)
             try:
@@ -90,7 +91,8 @@ class CommandWatch:
 
     @contextmanager
     def _using(self, path: str) -> Iterator[_Workspace]:
-        workspace = self._workspaces[path] = self._workspaces.pop(path, None) or _Workspace(path)
+        workspace = self._workspaces.pop(path) if path in self._workspaces else _Workspace(path)
+        self._workspaces[path] = workspace  # the latest comes last
         workspace.users += 1
         try:
             yield workspace

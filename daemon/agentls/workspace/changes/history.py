@@ -127,7 +127,6 @@ class History:
     def _groups(self, edits: set[Edit]) -> Iterator[_Group]:
         """Leaves out those whose edits cancel out."""
         spans = self.weave.spans
-        age = {edit: index for index, edit in enumerate(self.weave.edits)}
         runs: list[tuple[range, list[Edit]]] = []
         for edit in sorted(edits, key=lambda edit: spans[edit].start):
             span = spans[edit]
@@ -139,14 +138,14 @@ class History:
             members.append(edit)
             runs.append((span, members))
         for span, members in runs:
-            if group := self._group(span, sorted(members, key=age.__getitem__)):
+            if group := self._group(span, sorted(members, key=self.weave.ages.__getitem__)):
                 yield group
 
     def _group(self, span: range, edits: list[Edit]) -> _Group | None:
         members = set(edits)
         lines = self.weave.lines[span.start : span.stop]
         if any(edit.whole for edit in edits):
-            earlier = self.weave.edits[: self.weave.edits.index(edits[-1]) + 1]
+            earlier = self.weave.edits[: self.weave.ages[edits[-1]] + 1]
             then = replace(self.weave, undone=self.weave.undone | set(self.weave.edits).difference(earlier))
             removed, added = then.toggled(members).text, then.text
             headers = (next(iter(removed), None), next(iter(added), None))

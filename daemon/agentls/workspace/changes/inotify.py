@@ -39,7 +39,7 @@ class Inotify:
 
     def stirred(self) -> set[int] | None:
         """The directories with events since the last call; None if the kernel lost count."""
-        numbers = set()
+        numbers: set[int] = set()
         overflowed = False
         while True:
             try:

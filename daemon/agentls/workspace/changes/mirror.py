@@ -170,10 +170,9 @@ class Mirror:
             old = folder.entries.get(name)
             try:
                 is_folder = entry.is_dir(follow_symlinks=False)
-                if old and same_rules and is_folder == stat.S_ISDIR(old.mode) and old.stamp is not None:
-                    ignored = old.offset == _IGNORED
-                else:
-                    ignored = ignores.ignored(entry.path, is_folder) or entry.path == self._private
+                if old and same_rules and not is_folder and old.stamp == _stamp(entry.stat(follow_symlinks=False)):
+                    continue  # nearly every entry ends here
+                ignored = ignores.ignored(entry.path, is_folder) or entry.path == self._private
                 if name in folder.folders and (ignored or not is_folder):
                     self._drop(f"{path}{name}/", folder.folders.pop(name), quiet=quiet or is_folder)
                 if is_folder and not ignored:
@@ -200,7 +199,7 @@ class Mirror:
         self, path: str, name: str, folder: _Folder, status: os.stat_result, *, ignored: bool, quiet: bool
     ) -> None:
         old = folder.entries.get(name)
-        stamp = hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino))
+        stamp = _stamp(status)
         if old and old.stamp == stamp and ignored == (old.offset == _IGNORED):
             return
         if old is None:
@@ -263,6 +262,10 @@ class Mirror:
             self._unwatch(inner)
             for name in list(inner.entries):
                 self._remove(inner_path, name, inner, quiet=quiet)
+
+
+def _stamp(status: os.stat_result) -> int:
+    return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino))
 
 
 def _with_descendants(path: str, folder: _Folder) -> Iterator[tuple[str, _Folder]]:

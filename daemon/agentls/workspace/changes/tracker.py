@@ -50,14 +50,19 @@ class Changes:
     def on_change(self, callback: Callable[[str, Paths], None]) -> None:
         self._callbacks.append(callback)
 
-    def record(self, root_id: str, turn_id: str, path: Path, before: bytes | None, after: bytes | None) -> None:
-        """A tool changed a file. This only stores the two texts: diffs wait until someone asks."""
+    def record(
+        self, root_id: str, turn_id: str, path: Path, before: bytes | None, after: bytes | None, mode: int | None = None
+    ) -> None:
+        """A tool changed a file. This only stores the two texts: diffs wait until someone asks.
+
+        `mode` is the permission bits of a file that was deleted.
+        """
         if before == after:
             return
         if max(len(before or b""), len(after or b"")) > LARGEST_FILE:
             self._revisions.skip(root_id, turn_id, [(str(path), TOO_LARGE)])
         else:
-            self._revisions.add(root_id, str(path), "edit", turn_id=turn_id, before=before, after=after)
+            self._revisions.add(root_id, str(path), "edit", turn_id=turn_id, before=before, after=after, mode=mode)
         self._announce(root_id, [str(path)])
 
     def watching(self, root_id: str, turn_id: str, workspace: Path) -> AbstractAsyncContextManager[None]:
@@ -149,7 +154,6 @@ class Changes:
         self._revisions.forget(root_id)
         self._histories.forget(root_id)
         self._deciding.pop(root_id, None)
-        self._commands.close()
 
     def close(self) -> None:
         self._commands.close()

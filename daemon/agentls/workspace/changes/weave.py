@@ -61,6 +61,10 @@ class Weave:
         return [self.lines[place].text for place in self.present]
 
     @cached_property
+    def ages(self) -> dict[Edit, int]:
+        return {edit: index for index, edit in enumerate(self.edits)}
+
+    @cached_property
     def spans(self) -> dict[Edit, range]:
         """The places from each edit's first line to its last."""
         first: dict[Edit, int] = {}
@@ -76,7 +80,7 @@ class Weave:
 
     def toggled(self, edits: Collection[Edit]) -> Self:
         """Undoes those that are in effect, and redoes the others."""
-        return replace(self, undone=self.undone.symmetric_difference(edits))
+        return replace(self, undone=self.undone.symmetric_difference(edits)) if edits else self
 
     def stuck(self, edits: Collection[Edit]) -> set[Edit]:
         """Those that cannot be undone, or redone, together with the rest: something later builds on their lines."""
@@ -106,13 +110,15 @@ class Weave:
         if not self.edits:
             return type(self)([Line(line) for line in text])
         wanted = [*text[:1], *map(bare, text[1:])]  # editors convert endings, and add a final one, unasked
-        weave = self._undone_by_hand(range(len(self.lines)), wanted) or self
+        weave = self.toggled(self._undone_by_hand(range(len(self.lines)), wanted))
         if weave.text[:1] != text[:1]:
             return weave._with({Edit(whole=True): _Change(0, len(weave.text), text)})
-        for change in weave._changes_to(wanted, text):
-            weave = weave._undone_by_hand(self._around(change), [bare(line) for line in change.new]) or weave
-        changes = weave._stepping_aside(weave._changes_to(wanted, text))
-        return weave._with({Edit(): part for change in changes for part in _line_by_line(change)})._with_endings(text)
+        changes = weave._changes_to(wanted, text)
+        if undone := [e for c in changes for e in weave._undone_by_hand(weave._around(c), [*map(bare, c.new)])]:
+            weave = weave.toggled(undone)
+            changes = weave._changes_to(wanted, text)
+        parts = (part for change in weave._stepping_aside(changes) for part in _line_by_line(change))
+        return weave._with({Edit(): part for part in parts})._with_endings(text)
 
     def _changes_to(self, wanted: Sequence[str], text: Sequence[str]) -> list[_Change]:
         return _changes([*self.text[:1], *map(bare, self.text[1:])], wanted, text)
@@ -154,8 +160,8 @@ class Weave:
             self.present[change.end] if change.end < len(self.present) else len(self.lines),
         )
 
-    def _undone_by_hand(self, places: range, wanted: Sequence[str]) -> Self | None:
-        """If taking back the latest edits here gives what is wanted, then that is what someone did."""
+    def _undone_by_hand(self, places: range, wanted: Sequence[str]) -> set[Edit]:
+        """The latest edits here, if taking them back gives what is wanted: then that is what someone did."""
         lines = self.lines[places.start : places.stop]
         growth: dict[Edit, int] = {}
         for line in lines:
@@ -164,7 +170,7 @@ class Weave:
                     growth[edit] = growth.get(edit, 0) + (1 if edit is line.added_by else -1)
         length = sum(_shows(line, self.undone) for line in lines)
         taken: set[Edit] = set()
-        for edit in filter(growth.__contains__, reversed(self.edits)):
+        for edit in sorted(growth, key=self.ages.__getitem__, reverse=True):
             if self.spans[edit].start < places.start or self.spans[edit].stop > places.stop:
                 break
             taken.add(edit)
@@ -173,22 +179,22 @@ class Weave:
                 undone = self.undone | taken
                 shown = (line.text for line in lines if _shows(line, undone))
                 if all(want in (text, bare(text)) for text, want in zip(shown, wanted, strict=False)):
-                    return self.toggled(taken)
-        return None
+                    return taken
+        return set()
 
     def _stepping_aside(self, changes: list[_Change]) -> Iterator[_Change]:
         """Among repeated lines a diff can put a change in several places: picks one clear of the session's edits."""
         if not changes:
             return
-        ours = [self.spans[edit] for edit in self.edits if edit.turn_id and edit not in self.undone]
+        # Place n is at 2n, and the gap above it at 2n - 1.
+        ours = bytearray(2 * len(self.lines))
+        for span in (self.spans[edit] for edit in self.edits if edit.turn_id and edit not in self.undone):
+            ours[2 * span.start : 2 * span.stop - 1] = b"\1" * (2 * len(span) - 1)
 
         def clear(change: _Change) -> bool:
             if change.new:
-                first = self._gap_before(change.start)
-                last = first - 1
-            else:
-                first, last = self.present[change.start], self.present[change.end - 1]
-            return not any(span.start <= last and first < span.stop for span in ours)
+                return not ours[2 * self._gap_before(change.start) - 1]
+            return ours.find(1, 2 * self.present[change.start], 2 * self.present[change.end - 1] + 1) < 0
 
         top = 1
         for change, bottom in zip(changes, [*(c.start - 1 for c in changes[1:]), len(self.text)], strict=True):

@@ -6,7 +6,7 @@ _TOKEN = re.compile(r"(?<![^/{,])\*\*(?:/|$)|\*+|\\.|\[[!^]?\]?[^\]]*\]|.", re.D
 
 
 def translate(pattern: str) -> str:
-    """A regular expression for the paths that match as a whole. `*` stays within a name, and `**/` spans directories."""
+    """A regular expression for whole paths. `*` stays within a name, and `**/` spans directories."""
     parts = []
     depth = 0
     for token in _TOKEN.findall(pattern):

@@ -63,7 +63,6 @@ class Searcher:
         return found
 
     async def lines(self, root: Path, pattern: str, glob: str, unsaved: Mapping[Path, str]) -> Found:
-        """`root` is a directory, or a file, which is searched even if it is ignored."""
         wanted = self._filter(root, glob)
         buffers = {str(path): text for path, text in unsaved.items()}
         found = Found()
@@ -81,7 +80,7 @@ class Searcher:
             file.write(with_lf(text).encode(errors="replace"))
             file.seek(0)
             await self._run("-", "*", pattern, b"\n", _line_taker(found, lambda path: True), found, stdin=file)
-        found.files = {name: lines for lines in found.files.values()}
+        found.files = {name: found.files.popitem()[1]} if found.files else {}
         return found
 
     def _filter(self, root: Path, glob: str) -> Callable[[str], bool]:
