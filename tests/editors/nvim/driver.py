@@ -57,7 +57,9 @@ class Neovim:
 
     @classmethod
     @asynccontextmanager
-    async def start(cls, rig, *files, setup="{ autostart = false }", init="", plugin=True, program=None, env=None):
+    async def start(
+        cls, rig, *files, setup="{ autostart = false }", init="", plugin=True, connect=False, program=None, env=None
+    ):
         """In the rig's workspace. `init` is Lua that runs first; `setup` is the Lua table for `setup()`, or None."""
         script = [_PICKER, "vim.g.loaded_python3_provider = 0", init]
         if plugin:
@@ -71,6 +73,8 @@ class Neovim:
         self = cls()
         try:
             await self._call(self._attach, argv)
+            if connect:
+                await self.sync()
             yield self
         finally:
             with anyio.CancelScope(shield=True):
@@ -91,15 +95,16 @@ class Neovim:
     def is_running(self):
         return self._nvim is not None
 
-    async def quit(self):
-        """`:qall!`, and waits until Neovim is gone."""
+    async def quit(self, keys="<C-c><C-\\><C-n>:qall!<CR>"):
+        """Types the keys, and waits until Neovim is gone."""
         nvim, self._nvim = self._nvim, None
         if nvim:
 
             def leave():
                 with suppress(OSError, EOFError):
-                    nvim.input("<C-c><C-\\><C-n>")
-                    nvim.command("qall!")
+                    nvim.input(keys)
+                    while True:
+                        nvim.eval("0")
                 nvim.close()
 
             await self._call(leave)
@@ -163,6 +168,14 @@ class Neovim:
     async def until_state(self, state):
         """Until the statusline function starts with `idle`, `running`, `waiting`, …"""
         await self.until(f"vim.startswith(require('agentls').status(), '{state}')")
+
+    async def sync(self):
+        """Until the daemon has all that Neovim has to tell it."""
+        await self.lua("""
+          _G.synced = nil
+          vim.schedule(function() require("agentls").request("daemon.status", {}, function() _G.synced = true end) end)
+        """)
+        await self.until("_G.synced")
 
     async def session_id(self):
         return await self.until("(require('agentls').session() or {}).id")

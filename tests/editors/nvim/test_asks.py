@@ -1,0 +1,127 @@
+import pytest
+
+from agentls.testing.model import Call, Gate
+
+pytestmark = pytest.mark.agentls(in_process=True)
+
+EDIT = Call("edit", {"path": "a.txt", "old_string": "one", "new_string": "ONE"})
+
+
+async def asked(agentls, start, *calls):
+    agentls.seed({"a.txt": "one\ntwo\nthree\n"})
+    nvim = await start("a.txt")
+    for call in calls:
+        agentls.model.reply(call)
+    agentls.model.reply("Done.")
+    await nvim.type(":Agent<CR>Go<C-s><Esc>")
+    await nvim.until_chat("gy ")
+    return nvim
+
+
+@pytest.mark.parametrize("panel", ["open", "closed"])
+async def test_an_ask_takes_no_keystroke_and_the_edit_merges_with_what_was_typed(agentls, start, panel):
+    agentls.seed({"a.txt": "one\ntwo\nthree\n"})
+    nvim = await start("a.txt")
+    agentls.model.reply(gate := Gate(), EDIT)
+    agentls.model.reply("Done.")
+    await nvim.type(":Agent Go<CR>" + (":Agent<CR>" if panel == "closed" else "") + "Gotyping ")
+    await gate.reached()
+    gate.open()
+    await nvim.until_state("waiting")
+    await (nvim.until_chat("+ ONE") if panel == "open" else nvim.until_message(":AgentAnswer"))
+    await nvim.type("gy gY gn y 1<CR>more")
+
+    await nvim.until_text("one\ntwo\nthree\ntyping gy gY gn y 1\nmore")
+    assert await nvim.value("{ vim.fn.mode(), require('agentls').session().status }") == ["i", "waiting"]
+    await nvim.type("<Esc>:AgentAnswer<CR>")
+    await nvim.pick("Allow once")
+    await nvim.until_text("ONE\ntwo\nthree\ntyping gy gY gn y 1\nmore")
+
+
+async def test_a_long_ask_behind_a_closed_panel_needs_no_key(agentls, start):
+    nvim = await start()
+    agentls.model.reply(gate := Gate(), Call("question", {"question": "Which one? " * 60 + "\nSay."}))
+    await nvim.type(":Agent Go<CR>:Agent<CR>")
+    await gate.reached()
+    gate.open()
+    await nvim.until_message("Which one?")
+    assert not await nvim.is_blocked()
+
+
+async def test_always_shows_its_rule_and_saves_it(agentls, start):
+    touch = Call("shell", {"command": "touch made"})
+    nvim = await asked(agentls, start, touch, touch)
+    [ask] = (await agentls.client.call("ask.list"))["items"]
+    assert f"gY always: {ask['rules'][0]}" in await nvim.chat()
+    await nvim.type("gY")
+    await nvim.until_chat("Done.")
+    assert (await agentls.client.call("rule.list", workspace=str(agentls.workspace)))["items"] == ask["rules"]
+
+
+async def test_a_command_is_shown_whole_with_its_control_characters(agentls, start):
+    nvim = await asked(agentls, start, Call("shell", {"command": "touch a\n" * 400 + "rm b \x1b[2K\r`ls`"}))
+    assert (await nvim.chat()).count("touch a") >= 400
+    await nvim.until_screen("rm b ^[[2K^M`ls`")
+
+
+async def test_reject_stops_the_run(agentls, start):
+    nvim = await asked(agentls, start, EDIT)
+    await nvim.type("gn")
+    await nvim.until_chat("Stopped.")
+    assert agentls.snapshot() == {"a.txt": "one\ntwo\nthree\n"}
+    assert len(agentls.model.requests) == 1
+
+
+async def test_feedback_reaches_the_model_and_the_turn_goes_on(agentls, start):
+    nvim = await asked(agentls, start, EDIT)
+    await nvim.type("gNuse lower case<CR>")
+    await nvim.until_chat("Done.")
+    assert "use lower case" in agentls.model.requests[-1].results[0]
+
+
+async def test_feedback_for_an_ask_that_another_client_answered_comes_back(agentls, start):
+    nvim = await asked(agentls, start, EDIT)
+    await nvim.lua("vim.ui.input = function(_, done) _G.reply = done end")
+    await nvim.type("gN")
+    await nvim.until("_G.reply ~= nil")
+    [ask] = (await agentls.client.call("ask.list"))["items"]
+    await agentls.client.call("ask.answer", askId=ask["id"], answer="once")
+    await nvim.until_chat("gy once", gone=True)
+    await nvim.lua("_G.reply('my careful words')")
+    await nvim.until_message("already been answered")
+    assert await nvim.draft() == "my careful words"
+
+
+async def test_the_preview_shows_both_sides_and_closes_with_the_answer(agentls, start):
+    nvim = await asked(agentls, start, EDIT)
+    await nvim.type("gd")
+    await nvim.until_screen("Proposed")
+    assert await nvim.value("vim.wo.diff")
+    assert (await nvim.text("before/a.txt"), await nvim.text()) == ("one\ntwo\nthree", "ONE\ntwo\nthree")
+    await nvim.type("gy")
+    await nvim.until_chat("Done.")
+    assert await nvim.value("vim.fn.tabpagenr('$')") == 1
+
+
+async def test_a_question_is_answered_on_its_option_or_in_ones_own_words(agentls, start):
+    question = Call("question", {"question": "Which colour?", "options": ["red", "green"]})
+    nvim = await asked(agentls, start, question, Call("question", {"question": "Why?", "options": ["taste"]}))
+    await nvim.go_to_chat_line("2. green")
+    await nvim.type("<CR>")
+    await nvim.until_chat("1. taste")
+    await nvim.lua("vim.ui.input = function(_, done) done('it is calm') end")
+    await nvim.type("gy")
+    await nvim.pick("Something else")
+    await nvim.until_chat("Done.")
+    assert agentls.model.requests[-1].results == ["The user answered: green", "The user answered: it is calm"]
+
+
+async def test_an_ask_of_another_session_here_is_pointed_out(agentls, start):
+    nvim = await start()
+    await nvim.type(":Agent<CR><Esc>")
+    await nvim.until_screen("new session")
+    agentls.model.reply(Call("shell", {"command": "touch made"}))
+    await (await agentls.chat(title="Elsewhere")).send("Go")
+    await nvim.go_to_chat_line("“Elsewhere” waits")
+    await nvim.type("<CR>")
+    await nvim.until_chat("gy once")

@@ -1,0 +1,224 @@
+"""What the chat shows."""
+
+import sys
+
+import pytest
+
+from agentls.testing.model import Call, Failure, Gate, Reasoning, Reply
+from agentls_protocol.messages import Tokens
+
+pytestmark = pytest.mark.agentls(in_process=True)
+
+
+@pytest.fixture
+async def nvim(agentls, start):
+    agentls.seed({"a.py": "x = 1\ny = 2\nz = 3\n"})
+    agentls.configure('mode = "all"')
+    return await start("a.py")
+
+
+async def test_markdown_streams_and_ends_as_the_text_that_was_sent(agentls, nvim):
+    answer = "# Plan\n\nSome **bold** text.\n\n```lua\n" + "print(1)\n\n" * 40 + "```\n\n- a\n\n    - b\n\nThe end."
+    pieces = [answer[at : at + 7] for at in range(0, len(answer), 7)]
+    agentls.model.reply(*pieces[:4], gate := Gate(), *pieces[4:])
+    await nvim.type(":Agent Go<CR>")
+    await nvim.until_screen("Some bold text.")  # the stars are concealed
+    gate.open()
+    await nvim.until_screen("The end.")
+    await nvim.until_state("idle")
+    assert await nvim.chat() == f"❯ Go\n\n{answer}\n"
+
+
+async def test_reasoning_and_calls_are_folded_and_diffs_are_open(agentls, nvim):
+    agentls.model.reply(Reasoning("First thought. " * 9 + "\nHidden thought."), Call("read", {"path": "a.py"}))
+    agentls.model.reply(Call("edit", {"path": "a.py", "old_string": "y = 2", "new_string": "y = 22"}))
+    agentls.model.reply("Done.")
+    await nvim.type(":enew<CR>:Agent<CR>Go<C-s>")  # in Insert mode, where Neovim does not update folds by itself
+    screen = await nvim.until_screen("Done.")
+    assert "✓ read a.py · 3 lines" in screen and "✓ edit a.py +1 -1" in screen and "+ y = 22" in screen
+    assert "Hidden thought." not in screen and screen.count("z = 3") == 1
+    await nvim.go_to_chat_line("Thought")
+    await nvim.type("<CR>")
+    await nvim.until_screen("Hidden thought.")
+
+
+async def test_a_commands_output_shows_as_it_comes_and_folds_when_it_ends(agentls, nvim):
+    command = r"printf '1%%\r\033[31mhalf\033[0m%s\n' way; until [ -e go ]; do sleep 0.02; done; exit 3"
+    agentls.model.reply(Call("shell", {"command": command}))
+    agentls.model.reply("Done.")
+    await nvim.type(":Agent Go<CR>")
+    await nvim.until_screen("  halfway")
+    agentls.seed({"go": ""})
+    assert "halfway" not in await nvim.until_screen("Done.")
+    assert "· exit 3" in await nvim.chat()
+
+
+async def test_the_chat_stays_where_the_user_scrolled_to(agentls, nvim):
+    agentls.model.reply("".join(f"first {number}\n" for number in range(99)), gate := Gate(), "second\n" * 99, "End.")
+    await nvim.type(":Agent Go<CR>")
+    await nvim.until_screen("first 98")
+    await nvim.go_to_chat_line("first 3")
+    await nvim.until_screen("first 4\n")
+    gate.open()
+    await nvim.until_chat("End.")
+    assert "first 4\n" in await nvim.screen()
+
+
+async def test_enter_jumps_from_a_path_or_a_diff_line_to_the_file(agentls, nvim):
+    agentls.seed({"src/b.py": "1\n2\n3\n4\n"})
+    agentls.model.reply(Call("edit", {"path": "a.py", "old_string": "z = 3", "new_string": "z = 33"}))
+    agentls.model.reply("See `src/b.py:4`.")
+    await nvim.type(":Agent Go<CR>")
+    for line, place in [("See `src", "b.py:4"), ("+ z = 33", "a.py:3")]:
+        await nvim.go_to_chat_line(line)
+        await nvim.type("<CR>")
+        await nvim.until(f"vim.fn.expand('%:t') .. ':' .. vim.fn.line('.') == '{place}'")
+
+
+async def test_a_long_output_opens_whole(agentls, nvim):
+    agentls.model.reply(Call("shell", {"command": "seq 20000"}))
+    agentls.model.reply("Done.")
+    await nvim.type(":Agent Go<CR>")
+    await nvim.go_to_chat_line("the whole output")
+    await nvim.type("zv<CR>")
+    await nvim.until("vim.fn.getline(10000) == '10000'")
+
+
+async def test_the_todo_list_shows_until_all_is_done(agentls, nvim):
+    agentls.model.reply(Call("todo", {"todos": [{"text": "Dig", "status": "done"}, {"text": "Plant"}]}))
+    agentls.model.reply(gate := Gate(), Call("todo", {"todos": [{"text": "Dig", "status": "done"}]}))
+    agentls.model.reply("Done.")
+    await nvim.type(":Agent Go<CR>")
+    assert "Todo 1/2" in await nvim.until_screen("☐ Plant")
+    gate.open()
+    await nvim.until_chat("Todo", gone=True)
+
+
+async def test_a_retry_says_why_and_when(agentls, nvim):
+    agentls.clock.hold()
+    agentls.model.fail(429, "slow down", retry_after=7)
+    agentls.model.reply("Done.")
+    await nvim.type(":Agent Go<CR>")
+    assert "slow down" in await nvim.until_chat("Attempt 2 in 7 s")
+    agentls.clock.release()
+    assert "in 7 s" not in await nvim.until_chat("Done.")
+
+
+async def test_a_failure_shows_once_and_can_be_resumed(agentls, nvim):
+    agentls.model.fail(401, "bad key")
+    agentls.model.reply("Done.")
+    await nvim.type(":Agent<CR>Go<C-s><Esc>")
+    assert (await nvim.until_chat("gR resumes")).count("bad key") == 1
+    await nvim.type("gR")
+    assert "gR resumes" not in await nvim.until_chat("Done.")
+
+
+async def test_a_compaction_is_a_fold_with_its_summary(agentls, nvim):
+    agentls.model.reply("Long answer. " * 4000)
+    agentls.model.reply("Done.")
+    agentls.model.reply(gate := Gate(), "The gist.")
+    for prompt, answer in [("One", "Long answer."), ("Two", "Done.")]:
+        await nvim.type(f":Agent {prompt}<CR>")
+        await nvim.until_chat(answer)
+        await nvim.until_state("idle")
+    await nvim.type(":AgentCompact<CR>")
+    await nvim.until_screen("Summarising the history")
+    gate.open()
+    assert "The gist." not in await nvim.until_screen("History summarised")
+    assert "The gist." in await nvim.chat()
+
+
+async def test_children_show_their_state_and_can_be_visited(agentls, nvim):
+    gate = Gate()
+
+    def respond(request):
+        task = request.messages[0][1]
+        if "Count the apples" in task:
+            return Reply("Seven so far", gate, ", and no more.")
+        return Failure(401, "no pears") if "Count the pears" in task else Reply("Done.")
+
+    agentls.model.reply(Call("delegate", {"tasks": ["Count the apples", "Count the pears"]}))
+    agentls.model.respond(respond)
+    await nvim.type(":Agent Go<CR>")
+    await nvim.until_chat("● Count the apples · answering")
+    await nvim.until_chat("✗ Count the pears")
+    await nvim.go_to_chat_line("● Count the apples")
+    await nvim.type("<CR>")
+    await nvim.until_chat("Seven so far")
+    gate.open()
+    await nvim.until_chat("and no more.")
+    await nvim.type("-")
+    assert "✓ Count the apples" in await nvim.until_chat("Done.")
+
+
+async def test_a_childs_ask_shows_in_its_parents_chat(agentls, nvim):
+    agentls.configure('mode = "ask"')
+    agentls.model.reply(Call("delegate", {"tasks": ["Make a file"]}))
+    agentls.model.reply(Call("shell", {"command": "touch made"}))
+    agentls.model.respond(lambda _: Reply("Done."))
+    await nvim.type(":Agent<CR>Go<C-s><Esc>")
+    await nvim.until_chat("for the child “Make a file”")
+    await nvim.type("gy")
+    await nvim.until_state("idle")
+    assert "made" in agentls.snapshot()
+
+
+async def test_a_cell_shows_its_code_and_its_output(agentls, nvim):
+    agentls.model.reply(Call("cell", {"code": "total = 6 * 7\nprint('total', total)"}))
+    agentls.model.reply("Done.")
+    await nvim.type(":Agent Go<CR>")
+    chat = await nvim.until_chat("Done.")
+    assert "✓ cell" in chat and "  total = 6 * 7\n" in chat and "  total 42\n" in chat
+
+
+SERVER = """
+from mcp.server.mcpserver import MCPServer
+
+server = MCPServer("shop")
+
+@server.tool()
+def price(fruit: str) -> str:
+    return f"{fruit} costs 3"
+
+server.run()
+"""
+
+
+async def test_an_mcp_tool_shows_its_arguments_and_a_broken_server_is_a_notice(agentls, nvim):
+    agentls.seed({"server.py": SERVER})
+    agentls.configure(f"""
+        mcp.shop.command = ["{sys.executable}", "{agentls.workspace}/server.py"]
+        mcp.broken.command = ["no-such-program"]
+    """)
+    agentls.model.reply(Call("shop_price", {"fruit": "plum"}))
+    agentls.model.reply("Done.")
+    await nvim.type(":Agent Go<CR>")
+    chat = await nvim.until_chat("Done.")
+    assert "✓ shop_price" in chat and "fruit: plum" in chat and "plum costs 3" in chat
+    assert any(line.startswith("! ") and "broken" in line for line in chat.split("\n"))
+
+
+async def test_the_statusline_has_state_context_and_cost_and_autocommands_fire(agentls, nvim):
+    agentls.configure("providers.scripted.models.test = { context = 200000, price = { input = 10, output = 10 } }")
+    await nvim.lua("""
+      _G.seen = {}
+      vim.api.nvim_create_autocmd("User", { pattern = "Agentls*", callback = function(e) seen[e.match] = e.data or 1 end })
+    """)
+    assert await nvim.value("require('agentls').status()") == ""
+    agentls.model.reply("Done.", usage=Tokens(input=11_000, output=1000))
+    await nvim.type(":Agent 100% %{1+1}<CR>")
+    await nvim.until("(seen.AgentlsStatus or {}).status == 'idle · 12k/200k · $0.12'")
+    assert await nvim.value("{ seen.AgentlsConnected, seen.AgentlsRunEnded.text }") == [1, "Done."]
+    assert "100% %{1+1}" in (await nvim.screen()).split("\n")[0]  # a title is text, even in a winbar
+
+
+async def test_a_history_longer_than_a_page_loads_on_request(agentls, nvim):
+    agentls.model.respond(lambda _: Reply("Yes."))
+    chat = await agentls.chat()
+    for number in range(101):
+        await chat.send(f"Prompt {number}?")
+    await nvim.type(":Agent<CR>")
+    assert "Prompt 0?" not in await nvim.until_chat("Prompt 100?")
+    await nvim.go_to_chat_line("Earlier messages")
+    await nvim.type("<CR>")
+    assert (await nvim.until_chat("Prompt 0?")).count("Yes.") == 101
