@@ -17,7 +17,7 @@ import pynvim
 from tests.support import require
 
 PLUGIN = Path(__file__).parents[3] / "editor_clients" / "nvim"
-PATIENCE = 30
+PATIENCE = float(os.environ.get("NVP", 30))
 
 # `vim.ui` is where a picker plugin hooks in. This one waits for the test to choose.
 _PICKER = """
@@ -95,7 +95,7 @@ class Neovim:
     def is_running(self):
         return self._nvim is not None
 
-    async def quit(self, keys="<C-c><C-\\><C-n>:qall!<CR>"):
+    async def quit(self, keys="<Esc><C-\\><C-n>:qall!<CR>"):
         """Types the keys, and waits until Neovim is gone."""
         nvim, self._nvim = self._nvim, None
         if nvim:

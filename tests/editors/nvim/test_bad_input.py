@@ -14,7 +14,7 @@ async def test_without_agentls_on_the_path(agentls, start):
     assert await nvim.until_message("PATH") == "agentls: `agentls` is not on PATH. Install it, or set `cmd` in setup()."
     assert await nvim.draft() == "My words @a.txt:1"
     await nvim.type(":checkhealth agentls<CR>")
-    await nvim.until_screen("ERROR `agentls` is not on PATH")
+    await nvim.until_screen("ERROR agentls is not on PATH")
 
 
 async def test_a_daemon_that_cannot_start_says_why(agentls, start):

@@ -25,7 +25,7 @@ async def test_an_edit_to_an_unsaved_buffer_stays_unsaved_and_one_undo_takes_it_
     agentls.seed({"a.txt": "one\ntwo\nthree\n"})
     agentls.configure('mode = "edits"')
     nvim = await start("a.txt")
-    await nvim.type("Gomine<Esc>ggjmalj")
+    await nvim.type("Gomine<Esc>gg0jmalj")
     patch = "one\ntwo\nthree\nmine\n", "zero\nONE\ntwo\nthree!\nmine\nlast\n"
     agentls.model.reply(edit(*patch))
     agentls.model.reply("Done.")
