@@ -3,7 +3,7 @@ import stat
 
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.editing import Draft, drafting
-from agentls.tools.file_errors import as_tool_errors
+from agentls.tools.file_access import as_tool_errors
 from agentls.workspace.files import sized
 from agentls.workspace.patch import FilePatch, apply_hunks, parse
 from agentls.workspace.paths import absolute, is_untitled

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import anyio
 
-from agentls.permissions.needs import Need
+from agentls.tools.file_access import locate
 from agentls.tools.read import page
 from agentls.workspace.disk import LARGEST
 from agentls.workspace.documents import Document
 from agentls.workspace.files import Files, Snapshot, sized
 from agentls.workspace.images import fit_image, is_image
-from agentls.workspace.paths import absolute, display, resolve
+from agentls.workspace.paths import display
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Attachment
 
@@ -98,11 +98,12 @@ class _Reader:
         return _text(f"{display(path, self._workspace)}:{first}-{last}", document.between(*focus.selection))
 
     def _allowed(self, name: str) -> Path:
-        decision = self._policy.judge(Need("read", absolute(name, self._workspace)))
+        path, needs = locate("read", name, self._workspace)
+        decision = self._policy.judge(*needs)
         if decision.verdict == "deny" or (decision.verdict == "ask" and not self._consenting):
             why = decision.reason or "Reading it needs a permission that this client cannot give."
             raise AgentlsError("permission.rejected", f"{name} cannot be attached. {why}")
-        return resolve(name, self._workspace)
+        return path
 
     async def _read(self, path: Path) -> Snapshot:
         file = await self._files.read(path, prefer=self._client_id)

@@ -7,10 +7,10 @@ import anyio
 
 from agentls.permissions.needs import Need
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.file_errors import as_tool_errors
+from agentls.tools.file_access import as_tool_errors, locate
 from agentls.workspace.editor import Editor
 from agentls.workspace.files import Applied, patiently
-from agentls.workspace.paths import absolute, display, from_uri, resolve, to_uri
+from agentls.workspace.paths import display, from_uri, to_uri
 from agentls_protocol.editor import Diagnostic, Diagnostics, DiagnosticsParams
 from agentls_protocol.errors import AgentlsError
 
@@ -42,8 +42,8 @@ def may_read(scope: Scope, path: Path) -> bool:
 async def diagnostics(context: ToolContext, arguments: DiagnosticsArguments) -> ToolResult:
     """Errors and warnings from the editor's language servers, for a file or for all that it has checked."""
     scope, name = context.scope, arguments.path
-    path = resolve(name, scope.workspace) if name else scope.workspace
-    await context.permit(Need("read", absolute(name or ".", scope.workspace)))
+    path, needs = locate("read", name or str(scope.workspace), scope.workspace)
+    await context.permit(*needs)
     editor = serving(scope, "diagnostics", path)
     if editor is None:
         raise ToolError("No editor that reports diagnostics is connected now. Run the project's own checks instead.")

@@ -8,10 +8,11 @@ from pathlib import Path
 from agentls.permissions.needs import Need
 from agentls.tools.base import ToolContext, ToolError, ToolResult
 from agentls.tools.diagnostics import after_edit
+from agentls.tools.file_access import locate
 from agentls.workspace.encoding import decode, restyle
 from agentls.workspace.files import Applied, FileEdit, Snapshot, sized
 from agentls.workspace.merge import unified
-from agentls.workspace.paths import absolute, display, resolve
+from agentls.workspace.paths import display
 from agentls.workspace.snapshot import fingerprint
 from agentls_protocol.asks import FilePreview
 from agentls_protocol.errors import AgentlsError
@@ -27,18 +28,20 @@ class Draft:
     context: ToolContext
     edits: dict[Path, FileEdit] = field(default_factory=dict)
     needs: list[Need] = field(default_factory=list)
-    """For the files as they were named: a rule may be about a symlink's own name."""
+    latest: list[Need] = field(default_factory=list)
+    """What reading the file that was opened last would need."""
     authored: set[Path] = field(default_factory=set)
     """The files whose whole new text the model wrote."""
 
     async def open(self, name: str, *, quoting: bool = True) -> Snapshot:
         """`quoting` is for a change that depends on the file's text, and so would let the model probe it."""
         scope = self.context.scope
-        subject, path = absolute(name, scope.workspace), resolve(name, scope.workspace)
-        needs = [Need("edit", subject), *([Need("read", subject)] if quoting else [])]
+        path, edits = locate("edit", name, scope.workspace)
+        self.latest = [Need("read", need.subject) for need in edits]
+        needs = edits + self.latest if quoting else edits
         if scope.policy.judge(*needs).verdict == "deny":
             await self.context.permit(*needs)
-        self.needs.append(needs[0])
+        self.needs += edits
         if path in self.edits:
             raise ToolError(f"{name} is changed twice. Put all of its changes together.")
         return await scope.services.files.read(path, prefer=scope.client_id)
@@ -56,7 +59,7 @@ class Draft:
 
     def exposes(self, name: str) -> None:
         """The file's text goes where the model could read it."""
-        self.needs.append(Need("read", absolute(name, self.context.scope.workspace)))
+        self.needs += locate("read", name, self.context.scope.workspace)[1]
 
     async def overwrite(self, name: str, content: str) -> Snapshot:
         file = await self.open(name, quoting=False)
@@ -124,7 +127,7 @@ async def drafting(context: ToolContext) -> AsyncIterator[Draft]:
         yield draft
     except AgentlsError as error:
         if error.type in ("file.no-match", "file.ambiguous"):
-            await context.permit(Need("read", draft.needs[-1].subject))
+            await context.permit(*draft.latest)
         if error.type.startswith("file.") or isinstance(error, ToolError):
             raise ToolError(f"Nothing was changed. {error.message}") from None
         raise

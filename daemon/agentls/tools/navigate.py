@@ -8,18 +8,17 @@ from typing import Literal
 
 from pydantic import Field
 
-from agentls.permissions.needs import Need
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.diagnostics import may_read, serving
 from agentls.tools.editing import drafting
-from agentls.tools.file_errors import as_tool_errors
+from agentls.tools.file_access import as_tool_errors, locate
 from agentls.workspace.buffers import same_text
 from agentls.workspace.documents import Change, Document, to_units
 from agentls.workspace.editor import Editor
 from agentls.workspace.encoding import restyle
 from agentls.workspace.files import patiently
 from agentls.workspace.merge import split_lines
-from agentls.workspace.paths import absolute, display, from_uri, resolve, to_uri
+from agentls.workspace.paths import display, from_uri, to_uri
 from agentls_protocol.editor import Location, NavigateParams, Position, TextEdit
 from agentls_protocol.errors import AgentlsError
 
@@ -50,8 +49,8 @@ async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolRe
         raise ToolError(f"{action} needs path and symbol.")
     if action == "rename" and not arguments.new_name:
         raise ToolError("rename needs new_name.")
-    path = resolve(arguments.path, scope.workspace) if arguments.path else None
-    await context.permit(Need("read", absolute(arguments.path or ".", scope.workspace)))
+    path, needs = locate("read", arguments.path or str(scope.workspace), scope.workspace)
+    await context.permit(*needs)
     editor = serving(scope, "navigate", path)
     if editor is None:
         raise ToolError("No editor that answers this is connected now. Use grep instead.")
@@ -69,8 +68,8 @@ async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolRe
 navigate = dataclasses.replace(navigate, is_barrier=lambda given: given.get("action") == "rename")
 
 
-async def _params(scope: Scope, editor: Editor, path: Path | None, arguments: NavigateArguments) -> NavigateParams:
-    if path is None:
+async def _params(scope: Scope, editor: Editor, path: Path, arguments: NavigateArguments) -> NavigateParams:
+    if not arguments.path:
         return NavigateParams(action="symbols", query=arguments.symbol or "")
     file = await scope.services.files.read(path, prefer=scope.client_id)
     if file.data is None:

@@ -5,13 +5,12 @@ from pathlib import Path
 import anyio
 from pydantic import Field
 
-from agentls.permissions.needs import Need
 from agentls.tools.base import OUTPUT_BOUND, Arguments, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.file_errors import as_tool_errors
+from agentls.tools.file_access import as_tool_errors, locate
 from agentls.workspace.encoding import with_lf
 from agentls.workspace.files import sized
 from agentls.workspace.images import fit_image, is_image
-from agentls.workspace.paths import absolute, is_untitled, resolve
+from agentls.workspace.paths import is_untitled
 from agentls.workspace.snapshot import fingerprint
 
 _LINES = 2000
@@ -34,8 +33,8 @@ async def read(context: ToolContext, arguments: ReadArguments) -> ToolResult:
         await context.permit()
         return ToolResult(await sized(len(stored), page, stored, first, limit))
     scope = context.scope
-    path = resolve(name, scope.workspace)
-    await context.permit(Need("read", absolute(name, scope.workspace)))
+    path, needs = locate("read", name, scope.workspace)
+    await context.permit(*needs)
     file = await scope.services.files.read(path, prefer=scope.client_id)
     if file.data is None:
         raise ToolError(f"{name} does not exist.{await anyio.to_thread.run_sync(_similar, path)}")

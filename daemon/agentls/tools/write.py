@@ -1,6 +1,6 @@
 from agentls.tools.base import Arguments, ToolContext, ToolResult, tool
 from agentls.tools.editing import drafting
-from agentls.tools.file_errors import as_tool_errors
+from agentls.tools.file_access import as_tool_errors
 from agentls.workspace.paths import display
 
 

@@ -126,7 +126,7 @@ def commit(writes: Sequence[Write]) -> None:
 class _Staged:
     def __init__(self, write: Write, leftovers: ExitStack) -> None:
         self.before, self.after, self._mode = write.before, write.after, write.mode
-        self.path = write.path if write.after is None else Path(os.path.realpath(write.path))
+        self.path = write.path
         self._leftovers = leftovers
         self._spare: list[Path] = []
         self._new: Path | None = None
@@ -134,15 +134,17 @@ class _Staged:
         self._touched = False
 
     def prepare(self) -> None:
+        if os.path.realpath(self.path) != str(self.path):  # what was allowed is not where the write would land
+            raise OSError(errno.ELOOP, "it now leads through a symlink")
         if self.before is None:
             self._make_parents()
             self._new = self._put_aside("new", self.after or b"", private=self._mode is not None)
             if self._mode is not None:
                 self._new.chmod(self._mode)
             return
-        if not os.access(self.path, os.W_OK):
-            raise PermissionError(errno.EACCES, "it is read-only")
         status = os.stat(self.path)
+        if not status.st_mode & 0o222 or not os.access(self.path, os.W_OK):  # `access` lets root through
+            raise PermissionError(errno.EACCES, "it is read-only")
         if self.after is not None and status.st_nlink == 1:
             with suppress(PermissionError):  # the folder is read-only, or the file is someone else's
                 self._new = self._put_aside("new", self.after, like=status)
@@ -156,7 +158,7 @@ class _Staged:
             self._old = self._name_aside("old", self.path.parent)
             os.rename(self.path, self._old)
         else:
-            self._touched = True
+            self._touched = True  # from the first byte on
             _overwrite(self.path, self.after)
         self._touched = True
 

@@ -74,10 +74,15 @@ def _fitted(text: str, span: Span, old: str, new: str) -> tuple[Span, str]:
     found = text[line_start:end].split("\n")
     if mid_line:
         found[0] = _indent(found[0]) + text[start:end].partition("\n")[0]
+    joins_line_above = not old_lines[0].strip()
     while not old_lines[0].strip():
         del old_lines[0]
     fitted = "\n".join(reindent(old_lines[: len(found)], new_lines, found, text))
-    return ((start, end), fitted.lstrip(" \t")) if mid_line else ((line_start, end), fitted)
+    if mid_line:
+        return (start, end), fitted.lstrip(" \t")
+    if joins_line_above and not fitted:
+        line_start = max(0, line_start - 1)
+    return (line_start, end), fitted
 
 
 def reindent(old: Sequence[str], new: Sequence[str], found: Sequence[str], text: str) -> list[str]:
@@ -108,7 +113,7 @@ def _indent_style(pairs: list[tuple[int, str, str]], quoted: list[str], text: st
     theirs = _indent_step([line for line in islice(text.split("\n"), 2000) if line.strip()])
     character = next((real[0] for _, _, real in pairs if real), (theirs or ours or " ")[0])
     # A first line with no indentation proves nothing: models often start quoting at its first word.
-    depths = sorted({(len(given), len(real)) for n, given, real in pairs if n or given})
+    depths = sorted({(len(given), len(real)) for n, given, real in pairs if n or given or not real})
     if depths and depths[0][0] != depths[-1][0] and depths[0][1] < depths[-1][1]:
         return character, (depths[-1][1] - depths[0][1]) / (depths[-1][0] - depths[0][0])
     if not ours or ours[0] == character:
