@@ -69,7 +69,11 @@ async def client(agentls):
 
 def kit(folder):
     (folder / "conftest.py").write_text(CONFTEST)
-    for name, mark, target in [("own", "", 1500), ("shared", "shared=True", 100), ("in-process", "in_process=True", 100)]:
+    for name, mark, target in [
+        ("own", "", 1500),
+        ("shared", "shared=True", 100),
+        ("in-process", "in_process=True", 100),
+    ]:
         (folder / "test_it.py").write_text(TEST.format(mark))
         argv = [sys.executable, "-m", "pytest", "-qs", "-p", "no:asyncio", "--basetemp", folder / "scratch"]
         said = subprocess.run(argv, cwd=folder, capture_output=True, text=True, check=True).stdout

@@ -1,5 +1,6 @@
 """`agentls run` and `attach` on a pseudo-terminal."""
 
+import os
 import signal
 import subprocess
 
@@ -129,6 +130,20 @@ async def test_ctrl_c_interrupts(agentls, reply, shown):
     assert shown in terminal.screen
     assert "\nInterrupted.\n" in terminal.screen
     assert (await (await latest(agentls)).wait()).outcome == "interrupted"
+
+
+async def test_a_second_ctrl_c_leaves_a_daemon_that_does_not_answer(agentls):
+    agentls.model.reply("Half", Gate())
+    async with on_terminal(agentls, "run", "Go") as terminal:
+        await terminal.expect("Half")
+        os.kill(agentls.pid, signal.SIGSTOP)
+        try:
+            terminal.type(CTRL_C)
+            await terminal.expect("Ctrl-C again")
+            terminal.type(CTRL_C)
+            assert (await terminal.finish(), terminal.echoes) == (130, True)
+        finally:
+            os.kill(agentls.pid, signal.SIGCONT)
 
 
 async def test_a_hang_up_and_ctrl_c_in_attach_leave_the_turn_running(agentls):

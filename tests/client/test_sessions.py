@@ -1,6 +1,7 @@
 """The Python client: turns, asks, paging and catching up."""
 
 import socket
+import subprocess
 from contextlib import aclosing
 
 import anyio
@@ -190,3 +191,11 @@ async def test_a_stream_ends_with_an_error_when_its_session_is_deleted(agentls, 
     with pytest.raises(AgentlsError, match=session.id), anyio.fail_after(30):
         async for _ in session.updates(after_seq=0):
             await session.delete()
+
+
+@pytest.mark.agentls(in_process=False)
+async def test_a_client_that_was_busy_while_the_daemon_restarted_carries_on(agentls):
+    async with connect(env=agentls.env) as client:
+        first = (await client.call("daemon.status"))["pid"]
+        subprocess.run([agentls.command, "daemon", "stop"], env=agentls.env, check=True)
+        assert (await client.call("daemon.status"))["pid"] != first

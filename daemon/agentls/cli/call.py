@@ -33,8 +33,7 @@ def call(arguments: list[str]) -> int:
         result = exchange(connect("lines"), method, params)
     except AgentlsError as error:
         _on_one_line(params)
-        print(f"agentls: {error.type}: {error.message}", file=sys.stderr)
-        return 1
+        raise AgentlsError("call.failed", f"{error.type}: {error.message}") from None
     if sys.stdout.isatty():
         import json
 

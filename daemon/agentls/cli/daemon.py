@@ -23,7 +23,7 @@ examples:
 def daemon(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser(
         "agentls daemon",
-        description="Any client starts the daemon, and it exits when idle, so you seldom need these.",
+        description="You seldom need these: any client starts the daemon, and it exits when idle.",
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -1,12 +1,12 @@
 """`agentls install`: puts an editor's plugin where the editor finds it."""
 
-import argparse
 import json
 import os
 import shutil
 import tempfile
 from pathlib import Path
 
+from agentls_client._terminal.command import Command
 from agentls_protocol.errors import AgentlsError
 
 _DESCRIPTION = """\
@@ -18,15 +18,9 @@ _STAMP = ".installed-by-agentls"
 
 
 def install(arguments: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "agentls install",
-        description=_DESCRIPTION,
-        epilog=_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("editor", choices=["nvim"])
-    parser.add_argument("--json", action="store_true", help='print {"path": FOLDER}')
-    options = parser.parse_args(arguments)
+    command = Command("install", _DESCRIPTION, _EXAMPLES, json='print {"path": FOLDER}')
+    command.add_argument("editor", choices=["nvim"])
+    options = command.parse_args(arguments)
     data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
     target = data / (os.environ.get("NVIM_APPNAME") or "nvim") / "site/pack/agentls/start/agentls"
     try:

@@ -36,6 +36,8 @@ async def agentls(
     """A fresh home and workspace, a real daemon and a scripted model."""
     from agentls.testing._rig import Rig
 
+    if anyio_backend == "trio":  # anyio also runs each test on trio, wherever that happens to be installed
+        pytest.skip("agentls runs on asyncio")
     marker = request.node.get_closest_marker("agentls")
     options = dict(marker.kwargs) if marker else {}
     shared = request.getfixturevalue("_agentls_shared_daemon") if options.pop("shared", False) else None

@@ -149,7 +149,8 @@ class Client:
         async with self._connecting:
             if self._closed:
                 raise AgentlsError("connection.closed", "This client is closed: use it inside its `async with` block.")
-            if self._connection is not None:
+            # A script that was busy with blocking work has not yet heard that the daemon restarted meanwhile.
+            if self._connection is not None and not self._connection.wire.ended:
                 return self._connection
             connection = self._connection = _Connection(await self._endpoint.open())
             self.warning = connection.wire.warning

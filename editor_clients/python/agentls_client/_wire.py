@@ -33,6 +33,14 @@ class Wire:
         self._sending = anyio.Lock(fast_acquire=True)
         self._last_id = 0
 
+    @property
+    def ended(self) -> bool:
+        """Whether the daemon has hung up, and all that it sent has been received."""
+        try:
+            return not self._socket.recv(1, socket.MSG_PEEK) and not self._received
+        except OSError as error:
+            return not isinstance(error, BlockingIOError)
+
     def post(self, method: str, params: Message) -> int:
         """Queues a request for the next `flush`, and returns its id."""
         self._last_id += 1

@@ -27,13 +27,19 @@ class Left(Exception):
         self.code = code
 
 
+class _Formatter(argparse.HelpFormatter):
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        """Prose is fitted to the terminal, and examples stay as they are."""
+        return text if text.startswith("examples:") else super()._fill_text(text, width, indent)
+
+
 class Command(argparse.ArgumentParser):
     def __init__(self, name: str, description: str, examples: str, *, json: str, session: bool = False) -> None:
         super().__init__(
             f"agentls {name}",
             description=description,
             epilog=examples,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+            formatter_class=_Formatter,
             allow_abbrev=False,  # an abbreviation would break when a later release adds a flag
         )
         if session:

@@ -5,7 +5,7 @@ import signal
 import sys
 import time
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, aclosing, nullcontext, suppress
+from contextlib import aclosing, asynccontextmanager, closing, nullcontext, suppress
 from functools import partial
 from typing import TextIO
 
@@ -23,6 +23,7 @@ from agentls_client._terminal.keyboard import GONE, Keyboard
 from agentls_client._terminal.narrator import Narrator
 from agentls_client._terminal.screen import Screen
 from agentls_client._terminal.text import count, exact, harmless
+from agentls_client._wire import ConnectionLost
 from agentls_protocol import events
 from agentls_protocol.asks import Ask
 from agentls_protocol.errors import AgentlsError
@@ -40,12 +41,6 @@ _ENDINGS = {
 _SETTINGS_ERRORS = ("config.invalid", "model.none", "model.unknown", "agent.unknown", "permission.invalid-rule")
 
 
-def open_signals() -> AbstractContextManager[AsyncIterator[signal.Signals]]:
-    """What `Follower.follow` heeds. Under `nohup`, or in a script's background, some are to stay ignored."""
-    wanted = (each for each in (signal.SIGINT, signal.SIGHUP) if signal.getsignal(each) is not signal.SIG_IGN)
-    return anyio.open_signal_receiver(signal.SIGTERM, signal.SIGCONT, *wanted)
-
-
 class Follower:
     """If it `owns` the turn, Ctrl-C interrupts it, and an ask that nobody can answer is rejected."""
 
@@ -57,22 +52,47 @@ class Follower:
         self._client, self._screen, self._owns, self._json = client, screen, owns, json
         self._keyboard = Keyboard.find(screen)
         self._unanswered: list[Ask] = []
-        self._interrupting = self._leaving = False
+        self._turn: Turn | None = None
+        self._interrupting = anyio.Event()
+        self._leaving = False
         self._prompting = anyio.CancelScope()
         self._tokens, self._cost = Tokens(), 0.0
         self._changed: set[str] = set()
 
-    async def follow(self, turn: Turn, signals: AsyncIterator[signal.Signals]) -> RunResult:
-        self.narrator.own_prompt = turn.id
+    @asynccontextmanager
+    async def present(self) -> AsyncIterator[None]:
+        """Takes over the terminal and the signals. Entered before the prompt is sent, so that no Ctrl-C is lost."""
+        # Under `nohup`, or in a script's background, some are meant to stay ignored.
+        heeded = [each for each in (signal.SIGINT, signal.SIGHUP) if signal.getsignal(each) is not signal.SIG_IGN]
         try:
-            with self._keyboard.echo(False) if self._keyboard and self.narrator.animated else nullcontext():
+            with (
+                anyio.open_signal_receiver(signal.SIGTERM, signal.SIGCONT, *heeded) as signals,
+                self._keyboard.echo(False) if self._keyboard and self.narrator.animated else nullcontext(),
+                closing(self.narrator),
+            ):
                 async with background() as tasks:
-                    tasks.start_soon(self._heed, signals, turn)
+                    tasks.start_soon(self._heed, signals)
                     if self.narrator.animated:
                         tasks.start_soon(self._animate)
-                    result = await turn.follow(on_ask=self._answer, on_update=partial(self._show, tasks))
-        finally:
-            self.narrator.finish()
+                    yield
+        except (Left, BrokenPipeError) as reason:
+            if self._turn:
+                why = "Detached" if isinstance(reason, Left) else "The output was closed"
+                with suppress(OSError):
+                    self._screen.note(f"{why}. The session goes on: agentls attach {self._turn.session.id}")
+            raise
+
+    async def follow(self, turn: Turn) -> RunResult:
+        self._turn, self.narrator.own_prompt = turn, turn.id
+
+        async def interrupt_when_told() -> None:
+            await self._interrupting.wait()
+            with suppress(ConnectionLost):  # that has ended the turn too
+                await turn.session.interrupt()
+
+        async with background() as tasks:
+            tasks.start_soon(interrupt_when_told)
+            result = await turn.follow(on_ask=self._answer, on_update=partial(self._show, tasks))
         if self._json:
             self._screen.json(result)
         return result
@@ -126,19 +146,17 @@ class Follower:
             self.narrator.refresh()
             await anyio.sleep(0.04)
 
-    async def _heed(self, signals: AsyncIterator[signal.Signals], turn: Turn) -> None:
-        async with background() as tasks:
-            async for received in signals:
-                if received == signal.SIGCONT:
-                    self._screen.abandon_footer()
-                    continue
-                if received != signal.SIGINT or self._interrupting or not self._owns:
-                    self._leaving = True
-                    raise Left(128 + received)
-                self._interrupting = True
+    async def _heed(self, signals: AsyncIterator[signal.Signals]) -> None:
+        async for received in signals:
+            if received == signal.SIGCONT:
+                self._screen.abandon_footer()
+            elif received == signal.SIGINT and self._owns and not self._interrupting.is_set():
+                self._interrupting.set()
                 self._prompting.cancel()
                 self.narrator.activity, self.narrator.hint = "Interrupting", " · Ctrl-C again leaves at once"
-                tasks.start_soon(turn.session.interrupt)
+            else:
+                self._leaving = True
+                raise Left(128 + received)
 
     async def _answer(self, ask: Ask) -> Answer | None:
         try:

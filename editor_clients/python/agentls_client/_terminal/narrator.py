@@ -101,7 +101,7 @@ class Narrator:
         if self._progress is not None and lines:
             self._tell(self._progress, lines)
 
-    def finish(self) -> None:
+    def close(self) -> None:
         self._end_text()
         self._screen.footer([])
 

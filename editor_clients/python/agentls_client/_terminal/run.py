@@ -4,17 +4,16 @@ import json
 import os
 import select
 import sys
-from collections.abc import Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 from typing import Any, get_args
 
 import anyio
 
 from agentls_client._client import Client
-from agentls_client._session import SessionHandle, Turn
-from agentls_client._terminal.command import Command, Left, Options, execute, find_session, here
-from agentls_client._terminal.follower import Follower, open_signals
+from agentls_client._session import Turn
+from agentls_client._terminal.command import Command, Options, execute, find_session, here
+from agentls_client._terminal.follower import Follower
 from agentls_client._terminal.screen import Screen
 from agentls_client._terminal.text import harmless
 from agentls_protocol import methods
@@ -33,7 +32,7 @@ examples:
   agentls run -c "Fix it, then run the tests"
   git diff | agentls run --agent plan --quiet "Review this"
   agentls run --mode edits --allow 'shell:pytest*' "Make the tests pass"
-  agentls run --output-schema todos.schema.json "List the TODOs" | jq .
+  agentls run --output-schema todos.json "List the TODOs" | jq .
 
 exit codes:
   0 completed    2 bad usage or settings                 4 stopped at a limit
@@ -69,7 +68,7 @@ def run(arguments: list[str]) -> int:
 
 def attach(arguments: list[str]) -> int:
     description = (
-        "Shows a session's current turn, follows it until the session is idle, and on a terminal answers its\n"
+        "Shows a session's current turn, follows it until the session is idle, and on a terminal answers its "
         "asks. Ctrl-C detaches, and the turn goes on. The exit codes are those of `agentls run`."
     )
     examples = 'examples:\n  id=$(agentls run --detach "Upgrade the dependencies"); agentls attach "$id"'
@@ -92,20 +91,19 @@ async def _run(client: Client, screen: Screen, options: Options) -> int:
     follower = Follower(
         client, screen, owns=True, json=options.json, text=text, quiet=options.quiet, verbose=options.verbose
     )
-    # From here a Ctrl-C waits its turn, so it cannot fall between the prompt and the means to interrupt it.
-    with open_signals() as signals:
-        session, turn = await _begin(client, options)
-        if options.detach:
-            if (result := await _false_start(turn)) is None:
-                return _detach(screen, turn, options)
-        else:
-            with _leaving(session):
-                result = await follower.follow(turn, signals)
+    if options.detach:
+        turn = await _begin(client, options)
+        if (result := await _false_start(turn)) is None:
+            return _detach(screen, turn, options)
+    else:
+        async with follower.present():
+            turn = await _begin(client, options)
+            result = await follower.follow(turn)
     if options.schema is not None and not options.json and result.outcome == "completed":
         screen.json(result.output)
     elif options.quiet and options.schema is None and not options.json and result.text:
         screen.out(harmless(result.text).removesuffix("\n"))
-    code = follower.conclude(result, session.id)
+    code = follower.conclude(result, turn.session.id)
     if code == 2:
         await _take_back(client, turn, options)
     return code
@@ -129,7 +127,7 @@ def _detach(screen: Screen, turn: Turn, options: Options) -> int:
     return 0
 
 
-async def _begin(client: Client, options: Options) -> tuple[SessionHandle, Turn]:
+async def _begin(client: Client, options: Options) -> Turn:
     chosen = {"agent": options.agent, "model": options.model, "mode": options.mode}
     fresh = not (options.latest or options.session)
     session = None
@@ -148,7 +146,7 @@ async def _begin(client: Client, options: Options) -> tuple[SessionHandle, Turn]
         if fresh and session:
             await session.delete()
         raise AgentlsError("usage", error.message) from None
-    return session, turn
+    return turn
 
 
 async def _take_back(client: Client, turn: Turn, options: Options) -> None:
@@ -172,8 +170,8 @@ async def _attach(client: Client, screen: Screen, options: Options) -> int:
         for message in reversed(page.items[: next(prompts, len(page.items)) + 1]):
             follower.narrator.message(message)
         seq = page.seq
-    with open_signals() as signals, _leaving(session):
-        result = await follower.follow(Turn(session, None, seq), signals)
+    async with follower.present():
+        result = await follower.follow(Turn(session, None, seq))
     return follower.conclude(result, session.id)
 
 
@@ -186,17 +184,6 @@ async def _interrupt(client: Client, screen: Screen, options: Options) -> int:
     else:
         screen.out(f"{session.id} was idle." if before.status == "idle" else f"Interrupted {session.id}.")
     return 0
-
-
-@contextmanager
-def _leaving(session: SessionHandle) -> Iterator[None]:
-    try:
-        yield
-    except (Left, BrokenPipeError) as reason:
-        why = "Detached" if isinstance(reason, Left) else "The output was closed"
-        with suppress(OSError):
-            print(f"{why}. The session goes on: agentls attach {session.id}", file=sys.stderr)
-        raise
 
 
 def _piped() -> str:
