@@ -99,3 +99,15 @@ async def children(agentls, session_id):
     """By their task."""
     sessions = (await agentls.client.call("session.list", parentId=session_id))["items"]
     return {session["title"]: session for session in sessions}
+
+
+def delegate(*tasks, **options):
+    return Call("delegate", {"tasks": list(tasks), **options})
+
+
+def write(path):
+    return Call("write", {"path": path, "content": "new\n"})
+
+
+def requests_of(agentls, prompt):
+    return [request for request in agentls.model.requests if request.messages[0][1].startswith(prompt)]

@@ -1,0 +1,78 @@
+"""What extensions leave behind when the daemon ends, and what they cost when unused."""
+
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from agentls.testing.model import Call, Gate, Reply
+from tests.extensions.support import add_server, children, ended, odd_server, programs, script, use
+
+BUSY_CELL = Call("cell", {"code": "import os; os.system('sleep 600 &'); print('busy', flush=True)\nwhile True: pass"})
+
+
+@pytest.mark.parametrize("ending", ["kill -9", "stop"])
+async def test_a_daemon_that_ends_with_all_busy_leaves_no_process_and_no_open_session(agentls, ending):
+    add_server(agentls, "odd", command=["sh", "-c", 'sleep 600 & exec "$@"', "-", *odd_server()], wait=60)
+    gate, tasks = Gate(), {"Cell": [BUSY_CELL], "Server": [Call("odd_hang")]}
+    fan_out = Call("delegate", {"tasks": [*tasks, "Model"]})
+    script(agentls, {"Root": [fan_out], "Model": [Reply("So far", gate)], **tasks})
+    chat = await agentls.chat(mode="all")
+    await chat.start("Root")
+    await gate.reached()
+    for task, sign in {"Cell": "busy", "Server": "1 of 2"}.items():
+        child = await agentls.record((await children(agentls, chat.id))[task]["id"])
+        await child.until_delta("toolOutput", sign)
+    assert programs(agentls, "ipykernel") and programs(agentls, "odd_server")
+    started = [*programs(agentls), *psutil.Process(agentls.pid).children(recursive=True)]
+
+    await (agentls.kill() if ending == "kill -9" else agentls.restart())
+
+    await ended(started)
+    requests = len(agentls.model.requests)
+    if ending == "kill -9":
+        await agentls.restart()
+    for session in [await chat.call("session.get"), *(await children(agentls, chat.id)).values()]:
+        assert session["status"] == "idle"
+        assert session["outcome"] in ("failed", "interrupted")
+        step = (await agentls.client.call("session.messages", sessionId=session["id"]))["items"][-1]
+        assert step["finish"] is not None
+        assert all(part["error"]["type"] == "aborted" for part in step["parts"] if part["type"] == "tool")
+    assert (len(agentls.model.requests), programs(agentls)) == (requests, [])
+
+
+async def test_after_a_restart_the_next_cell_says_that_its_variables_are_lost(agentls):
+    chat = await agentls.chat(mode="all")
+    assert (await use(agentls, chat, "cell", code="x = 1; x")).output == "1"
+
+    await agentls.kill()
+    await agentls.restart()
+
+    output = (await use(agentls, chat, "cell", code="x")).output
+    assert "Variables from earlier cells are lost: no kernel outlives a restart" in output
+    assert "NameError" in output
+    assert (await use(agentls, chat, "cell", code="2")).output == "2"
+
+
+ONE_TURN = """
+import sys, anyio, psutil
+from agentls.testing import Rig
+
+async def main():
+    async with Rig.open(sys.argv[1], in_process=True) as agentls:
+        agentls.model.reply("Done.")
+        turn = await (await agentls.chat()).send("Hello.")
+        loaded = {"mcp", "mcp_types", "jupyter_client", "zmq", "yaml", "jsonschema"} & sys.modules.keys()
+        loaded |= {"agentls.tools.mcp.server", "agentls.tools.cells.pool"} & sys.modules.keys()
+        started = [child for child in psutil.Process().children(recursive=True) if "ipykernel" in str(child.cmdline())]
+        print(turn.text, "cell" in agentls.model.requests[0].tools, sorted(loaded), started)
+
+anyio.run(main)
+"""
+
+
+def test_a_turn_that_uses_no_extension_starts_no_kernel_and_imports_none_of_their_libraries(tmp_path):
+    printed = subprocess.check_output([sys.executable, "-c", ONE_TURN, tmp_path], text=True)
+
+    assert printed == "Done. True [] []\n"
