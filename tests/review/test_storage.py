@@ -5,6 +5,7 @@ import pytest
 from agentls.store import changes
 from agentls.store.blobs import Blobs
 from agentls.store.database import Database
+from agentls.testing.model import Call
 
 
 def stored(db):
@@ -39,9 +40,13 @@ def test_all_sessions_together_stay_within_the_total_cap(monkeypatch):
 async def test_deleting_a_session_frees_what_it_stored(agentls, review):
     await review.shell("head -c 300000 /dev/urandom > big.bin")
     assert list(await review.files()) == ["big.bin"]
+    job = "trap 'head -c 300000 /dev/urandom > late.bin' TERM; : > ready; sleep 60 & wait"
+    await review.do(Call("shell", {"command": job, "background": True}))
+    await review.shell("until [ -e ready ]; do sleep 0.01; done")
     await agentls.client.call("session.fork", sessionId=review.chat.id)
     await review.chat.call("session.delete")
     await agentls.kill()
+    assert "late.bin" in agentls.snapshot()
 
     db = Database(agentls.home / "agentls.db")
     assert (db.value("SELECT count(*) FROM revisions"), stored(db) < 100_000) == (0, True)

@@ -4,7 +4,7 @@ import logging
 import stat
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -71,7 +71,8 @@ class CommandWatch:
                         try:
                             await self._settle(workspace)
                         finally:
-                            workspace.commands.remove(command)
+                            with suppress(ValueError):  # its session has been deleted
+                                workspace.commands.remove(command)
                         if command not in workspace.commands:
                             self._revisions.unskip(root_id, Skip(turn_id, workspace.path, _CUT_SHORT))
 
@@ -84,6 +85,11 @@ class CommandWatch:
         for workspace in self._workspaces.values():
             if workspace.users and path.is_relative_to(workspace.path):
                 workspace.written[str(path)] = data
+
+    def forget(self, root_id: str) -> None:
+        """A deleted session's jobs may still be stopping, and must leave nothing behind."""
+        for workspace in self._workspaces.values():
+            workspace.commands[:] = [command for command in workspace.commands if command.root_id != root_id]
 
     def close(self) -> None:
         """Frees the mirrors that no command is using."""
@@ -127,13 +133,22 @@ class CommandWatch:
         ]
         if commands and differences:
             tracked, skipped = await anyio.to_thread.run_sync(_sort_out, mirror, differences, since, workspace.path)
-            for root_id, turn_id in commands:
-                await self._record(root_id, turn_id, mirror, tracked, skipped)
+            for command in commands:
+                await self._record(workspace, _Command(*command), mirror, tracked, skipped)
 
     async def _record(
-        self, root_id: str, turn_id: str, mirror: Mirror, tracked: list[Difference], skipped: list[tuple[str, str]]
+        self,
+        workspace: _Workspace,
+        command: _Command,
+        mirror: Mirror,
+        tracked: list[Difference],
+        skipped: list[tuple[str, str]],
     ) -> None:
+        root_id, turn_id = command
+        if command not in workspace.commands:
+            return
         try:
+            self._revisions.skip(root_id, turn_id, skipped)
             for path, before, after, _ in tracked:
                 self._revisions.add(
                     root_id,
@@ -145,11 +160,11 @@ class CommandWatch:
                     mode=stat.S_IMODE(before.mode) if before and before.mode and not after else None,
                 )
                 await anyio.lowlevel.checkpoint()
-            self._revisions.skip(root_id, turn_id, skipped)
+                if command not in workspace.commands:
+                    return
         except AgentlsError as error:
             log.error("A command's changes could not be stored: %s", error)  # its result must still reach the model
-        if tracked:
-            self._changed(root_id, [difference.path for difference in tracked])
+        self._changed(root_id, [difference.path for difference in tracked])
 
     def _close_idle(self, keep: int) -> None:
         idle = [workspace for workspace in self._workspaces.values() if not workspace.users]

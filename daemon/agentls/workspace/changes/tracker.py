@@ -153,6 +153,7 @@ class Changes:
     def forget(self, root_id: str) -> None:
         self._revisions.forget(root_id)
         self._histories.forget(root_id)
+        self._commands.forget(root_id)
         self._deciding.pop(root_id, None)
 
     def close(self) -> None:
