@@ -5,9 +5,10 @@ import json
 import pytest
 
 from agentls.providers.sse import MAX_EVENT
+from agentls.providers.transcript import Transcript
 from agentls.providers.types import UserEntry
 from agentls.testing.model import Call, Drop, Hosted, Raw, Reasoning, Response, Tokens
-from tests.providers.support import ask, events
+from tests.providers.support import PREAMBLE, ask, events, model_from
 
 HTML = "<html><style>p {}</style><h1>502 Bad&nbsp;Gateway</h1>\n<p>nginx</p></html>"
 JSON = {"content-type": "application/json"}
@@ -141,6 +142,10 @@ async def test_a_connection_that_died_while_idle_is_replaced_at_once(agentls):
             [(0, "a", "one", '{"x"'), (0, "a", "one", ":1}"), (0, "a", "one", ""), (1, "b", "two", "")], id="echo"
         ),
         pytest.param([(0, "a", "one", '{"x"'), (0, "z", None, ":1}"), (1, "b", "two", "")], id="changing id"),
+        pytest.param(
+            [(0, "a", "one", '{"x":1}'), (0, "a", "one", '{"x": 1}'), (1, "b", "two", "{}"), (1, "b", "two", "{}")],
+            id="repeated",
+        ),
         pytest.param([(0, "a", "one", {"x": 1}), (1, "b", "two", {})], id="objects"),
         pytest.param([(0, "a", None, ""), (0, None, "one", '{"x":1}'), (1, "b", "two", "")], id="late name"),
         pytest.param([(0, "a", "one", "{}"), (0, None, None, '{"x":1}'), (1, "b", "two", "{}")], id="placeholder"),
@@ -312,6 +317,32 @@ async def test_a_gemini_stop_counts_only_when_the_stream_then_ends_in_good_order
     model.reply("So", Raw(gemini().encode()), " far", Drop())
     heard = await ask(model.settings("gemini"))
     assert (heard.text, heard.error.kind) == ("So far", "transport")
+
+
+async def test_a_malformed_gemini_call_is_an_empty_reply_or_after_text_a_failure(model):
+    alone = await hear(model, "gemini", gemini(finish="MALFORMED_FUNCTION_CALL"))
+    assert (alone.parts, alone.finish.reason) == ({}, "stop")
+    after_text = await hear(model, "gemini", gemini({"text": "So:"}, finish="MALFORMED_FUNCTION_CALL"))
+    assert after_text.error.kind == "invalid-output"
+
+
+async def test_a_whole_message_after_chat_deltas_is_not_said_again(model):
+    whole = {"message": {"content": "Hi."}}
+    choices = {"delta": {"content": "Hi."}, **whole}, {"delta": {}, **whole}, whole
+    assert (await hear(model, "openai-chat", events(*({"choices": [c]} for c in choices), "[DONE]"))).text == "Hi."
+
+
+@pytest.mark.parametrize(("name", "sent_back"), [("claude-opus-5", False), ("other", True)])
+async def test_unsigned_thinking_goes_back_to_any_model_but_claude(model, name, sent_back):
+    blocks = [
+        {"type": "thinking", "thinking": "Hm."},
+        {"type": "tool_use", "id": "a", "name": "read", "input": {"x": 1}},
+    ]
+    body = events({"type": "message_start", "message": {"content": blocks}}, {"type": "message_stop"})
+    heard = await hear(model, "anthropic", body)
+    assert heard.calls == [("read", '{"x":1}')]
+    transcript = Transcript(model_from(model.settings("anthropic").replace("/test", f"/{name}")))
+    assert (b"Hm." in transcript.request(PREAMBLE, tail=[heard.entry(f"scripted/{name}")])) == sent_back
 
 
 async def test_a_blocked_gemini_prompt_is_a_refusal(model):

@@ -30,7 +30,8 @@ _BY_WORDS: tuple[tuple[FailureKind, str], ...] = (
         r"|maximum (context|prompt|model) length|(exceed|greater than|larger than|longer than)[^.]{0,60}context"
         r"|context (window|length|size)[^.]{0,30}(exceed|is only)|input token count.{0,30} exceeds|too many tokens"
         r"|reduce the length of the (messages|prompt)|exceeded model token limit|input tokens exceed"
-        r"|(prompt token count|input length).{0,40} exceeds|`inputs` tokens \+|range of input length",
+        r"|(prompt token count|input length).{0,40} exceeds|`inputs` tokens \+|range of input length"
+        r"|too many images|too much media|many-image requests",
     ),
     (
         "auth",

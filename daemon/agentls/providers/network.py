@@ -155,10 +155,14 @@ def _url(base_url: str, path: str) -> httpx2.URL:
     return httpx2.URL(base.rstrip("/") + path + (f"?{query}" if query else ""))
 
 
+def _cause(error: BaseException) -> BaseException | None:
+    return error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__ or error.__context__
+
+
 def _failure(provider: Provider, error: Exception) -> ProviderError:
     who = f"`{provider.name}` at {provider.address}"
     cause: BaseException = error
-    while deeper := cause.exceptions[0] if isinstance(cause, ExceptionGroup) else cause.__cause__ or cause.__context__:
+    while not isinstance(cause, ssl.SSLError) and (deeper := _cause(cause)):
         cause = deeper
     reason = str(cause) or str(error) or type(error).__name__
     if isinstance(error, httpx2.ConnectTimeout):
@@ -171,7 +175,10 @@ def _failure(provider: Provider, error: Exception) -> ProviderError:
         if isinstance(cause, ConnectionRefusedError):
             reason = "the connection was refused"
         hint = " Is the server running?" if provider.local else ""
-        untrusted = "CERTIFICATE_VERIFY_FAILED" in f"{error} {cause}"
+        if untrusted := isinstance(cause, ssl.SSLCertVerificationError):
+            hint = " To trust its issuer, set SSL_CERT_FILE."
+        elif isinstance(cause, ssl.SSLError):
+            hint = " Does it speak https?"
         return ProviderError("transport", f"Cannot reach {who}: {reason}.{hint}", should_retry=not untrusted)
     if isinstance(error, httpx2.InvalidURL | httpx2.LocalProtocolError | ValueError):
         return ProviderError("no-route", f"The `base_url` or the `headers` of `{provider.name}` cannot be sent.")

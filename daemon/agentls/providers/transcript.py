@@ -1,9 +1,9 @@
 """A conversation as one model must be sent it: valid whatever made it, and encoded once."""
 
 import re
-from collections import ChainMap
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import replace
 from typing import Any
 
 from agentls.providers import text_tools
@@ -18,7 +18,7 @@ MAX_IMAGE = 3_750_000
 """Bytes. As base64 that is 5 MB, the lowest limit among the wires."""
 
 _GO_ON = UserEntry("Continue.")
-_PORTABLE_ID = r"[a-zA-Z0-9_-]{1,40}"
+_PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
 _IMAGE_TYPES = {
     "image/png": rb"\x89PNG",
     "image/jpeg": rb"\xff\xd8",
@@ -43,10 +43,7 @@ class Transcript:
         """The body of a request."""
         if self._head is None or self._head[:2] != (preamble, forbid_tools):
             self._head = preamble, forbid_tools, self._encode_head(preamble, forbid_tools)
-        ending = self._writer.fork()
-        for entry in tail:
-            ending.write(entry)
-        ending.hand_over()
+        ending = self._writer.continued(tail)
         last = dumps(self.wire.seal(ending.recent))
         return b"".join([self._head[2], self._writer.encoded, ending.encoded, memoryview(last)[1:], b"}"])
 
@@ -84,77 +81,98 @@ def _merged(body: Json, extra: Json) -> Json:
     return merged
 
 
-@dataclass(slots=True)
 class _Writer:
-    wire: Wire
-    keep_state: bool
-    encoded: bytearray = field(default_factory=bytearray)
-    """The messages that can no longer change, each with a comma after it."""
-    recent: list[Json] = field(default_factory=list)
-    """The rest: the last reply with the message before it, and all that came after."""
-    call_ids: ChainMap[str, int] = field(default_factory=ChainMap)
-    """The last reply that used each."""
-    models_turn: bool = False
-    replies: int = 0
+    def __init__(self, wire: Wire, keep_state: bool) -> None:
+        self.encoded = bytearray()
+        """The messages that can no longer change, each with a comma after it."""
+        self.recent: list[Json] = []
+        """The rest: the last reply with the message before it, and all that came after."""
+        self._wire = wire
+        self._model = wire.model
+        self._own_model = wire.model.id if keep_state else None
+        self._id_fits = re.compile(wire.call_id_pattern()).fullmatch
+        self._last_use: dict[str, int] = {}
+        """Of each call id, by the number of the reply."""
+        self._replies = 0
+        self._models_turn = False
 
-    def fork(self) -> "_Writer":
-        """A writer that goes on from here and leaves this one as it is."""
-        return replace(self, encoded=bytearray(), call_ids=self.call_ids.new_child())
+    def continued(self, tail: Sequence[Entry]) -> "_Writer":
+        """A copy that holds the end of a request. This writer stays as it is."""
+        ending = copy(self)
+        ending.encoded = bytearray()
+        if any(isinstance(entry, AssistantEntry) for entry in tail):
+            ending._last_use = dict(self._last_use)
+        for entry in tail:
+            ending.write(entry)
+        ending._hand_over()
+        return ending
 
     def write(self, entry: Entry) -> None:
         if isinstance(entry, UserEntry):
-            return self._write_user(entry)
-        self.replies += 1
-        entry = self._fit_reply(entry)
-        if all(isinstance(part, Said) and part.kind == "reasoning" for part in entry.parts):
-            return None
-        as_text = self.wire.model.settings.tool_calls == "text"
-        for each in text_tools.as_text(entry) if as_text else [entry]:
-            self._write_user(each) if isinstance(each, UserEntry) else self._write_reply(each)
-        return None
+            self._write_user(entry)
+        elif reply := self._fit_reply(entry):
+            for each in text_tools.as_text(reply) if self._model.settings.tool_calls == "text" else [reply]:
+                if isinstance(each, UserEntry):
+                    self._write_user(each)
+                else:
+                    self._write_reply(each)
 
-    def hand_over(self) -> None:
+    def _hand_over(self) -> None:
         """Most providers refuse to speak first, or twice running."""
-        if not self.models_turn:
+        if not self._models_turn:
             self._write_user(_GO_ON)
 
     def _write_user(self, entry: UserEntry) -> None:
-        entry = UserEntry(*self._fit_content(entry.text, entry.images, "(no text)"))
-        recent, new = self.wire.reconcile(self.recent, self.wire.user(entry))
-        self.recent, self.models_turn = recent + new, True
+        if entry.images or _is_blank(entry.text):
+            entry = UserEntry(*self._fit_content(entry.text, entry.images, "(no text)"))
+        recent, new = self._wire.reconcile(self.recent, self._wire.user(entry))
+        self.recent, self._models_turn = recent + new, True
 
     def _write_reply(self, entry: AssistantEntry) -> None:
-        if not (messages := self.wire.assistant(entry)):
+        if not (messages := self._wire.assistant(entry)):
             return
-        self.hand_over()
-        recent, new = self.wire.reconcile(self.recent, messages)
-        self.encoded += b"".join([dumps(message) + b"," for message in recent[:-1]])
-        self.recent, self.models_turn = recent[-1:] + new, entry.paused or bool(local_calls(entry))
+        self._hand_over()
+        recent, new = self._wire.reconcile(self.recent, messages)
+        if settled := recent[:-1]:
+            self.encoded += memoryview(dumps(settled))[1:-1]
+            self.encoded += b","
+        self.recent = recent[-1:] + new
+        self._models_turn = entry.paused or bool(local_calls(entry))
 
-    def _fit_reply(self, entry: AssistantEntry) -> AssistantEntry:
-        """Leaves out empty text, and what only the model that made it may see."""
-        model = self.wire.model
-        own = self.keep_state and entry.model == model.id
+    def _fit_reply(self, entry: AssistantEntry) -> AssistantEntry | None:
+        """Leaves out empty text, what only the model that made it may see, and a reply that is only reasoning."""
+        self._replies += 1
+        own, wire = entry.model == self._own_model, self._model.provider.wire
         parts: list[Said | Call] = []
+        answers = False
         for part in entry.parts:
-            # The same name can be set to another wire between two steps.
-            state = part.state if own and part.state and part.state.get("wire") == model.provider.wire else None
+            # A provider can be set to another wire between two steps.
+            if part.state and not (own and part.state.get("wire") == wire):
+                part = replace(part, state=None)
             if isinstance(part, Call):
-                output, images = self._fit_content(part.output, part.images, "" if part.hosted else "(no output)")
-                call_id = part.call_id if part.hosted else self._fit_call_id(part.call_id, own)
-                name = fit_name(part.name)
-                parts.append(Call(call_id, name, part.input, output, part.failed, part.hosted, images, state))
-            elif part.text.strip() if part.kind == "text" else state:
-                parts.append(Said(part.kind, part.text, state))
-        resumes = entry.paused and own and model.provider.wire == "anthropic"
-        return AssistantEntry(entry.model, tuple(parts), resumes)
+                parts.append(self._fit_call(part, own))
+                answers = True
+            elif part.kind == "reasoning":
+                parts += [part] if part.state else []
+            elif not _is_blank(part.text):
+                parts.append(part)
+                answers = True
+        return AssistantEntry(entry.model, tuple(parts), entry.paused) if answers else None
+
+    def _fit_call(self, call: Call, own: bool) -> Call:
+        call_id = call.call_id if call.hosted else self._fit_call_id(call.call_id, own)
+        name = fit_name(call.name)
+        if call_id == call.call_id and name == call.name and not call.images and not _is_blank(call.output):
+            return call
+        output, images = self._fit_content(call.output, call.images, "" if call.hosted else "(no output)")
+        return replace(call, call_id=call_id, name=name, output=output, images=images)
 
     def _fit_call_id(self, call_id: str, own: bool) -> str:
-        fits = re.fullmatch(self.wire.call_id_pattern(), call_id) and (own or re.fullmatch(_PORTABLE_ID, call_id))
-        taken_since = self.replies if own and self.wire.takes_repeated_ids else 1
-        while not fits or self.call_ids.get(call_id, 0) >= taken_since:
-            call_id, fits = short_hash(f"{self.replies} {call_id}"), True
-        self.call_ids[call_id] = self.replies
+        fits = bool(self._id_fits(call_id) and (own or _PORTABLE_ID.fullmatch(call_id)))
+        taken_since = self._replies if own and self._wire.takes_repeated_ids else 1
+        while not fits or self._last_use.get(call_id, 0) >= taken_since:
+            call_id, fits = short_hash(f"{self._replies} {call_id}"), True
+        self._last_use[call_id] = self._replies
         return call_id
 
     def _fit_content(self, text: str, images: tuple[Image, ...], if_empty: str) -> tuple[str, tuple[Image, ...]]:
@@ -162,12 +180,16 @@ class _Writer:
         for image in images:
             # Providers check the bytes against the type.
             media_type = next((name for name, magic in _IMAGE_TYPES.items() if re.match(magic, image.data)), None)
-            if not self.wire.model.takes_images:
+            if not self._model.takes_images:
                 text += "\n[An image is left out: this model takes none.]"
             elif len(image.data) > MAX_IMAGE:
                 text += "\n[An image is left out: it is too large.]"
-            elif media_type is None or (media_type == "image/gif" and self.wire.model.provider.wire == "gemini"):
+            elif media_type is None or (media_type == "image/gif" and self._model.provider.wire == "gemini"):
                 text += "\n[An image is left out: this model does not take its format.]"
             else:
                 kept.append(Image(media_type, image.data))
-        return text if text and not text.isspace() else if_empty, tuple(kept)
+        return if_empty if _is_blank(text) else text, tuple(kept)
+
+
+def _is_blank(text: str) -> bool:
+    return not text or text.isspace()

@@ -10,6 +10,7 @@ from agentls.providers.wires.parser import Kind, OpenCall, Parser, count
 
 _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
 _THINKING = ("thinking", "redacted_thinking")
+_PLAIN = {"text", "tool_use", *_THINKING}
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 28672}
 _BEFORE_ADAPTIVE_THINKING = r"claude-3|claude-\w+-4([-.][0-5])?(?![-.]\d\b)(\D|$)"
 
@@ -34,7 +35,7 @@ class AnthropicParser(Parser):
             case "content_block_stop":
                 self._stop_block(event["index"])
             case "message_start":
-                self._read_usage(event["message"])
+                self._read_message(event["message"])
             case "message_delta":
                 self._read_usage(event)
                 self._read_stop(event.get("delta") or {})
@@ -44,12 +45,18 @@ class AnthropicParser(Parser):
                 raise self.fail(event)
 
     def read_whole(self, reply: Any) -> None:
-        for index, block in enumerate(reply["content"]):
-            self._start_block(index, block)
-            self._stop_block(index)
-        self._read_usage(reply)
-        self._read_stop(reply)
+        if "content" not in reply:
+            raise ValueError("no message")
+        self._read_message(reply)
         self.conclude(self.finish or StreamFinish("stop"))
+
+    def _read_message(self, message: Json) -> None:
+        """It is usually empty when it starts a stream, but need not be."""
+        for index, block in enumerate(message.get("content") or ()):
+            self._start_block(~index, block)
+            self._stop_block(~index)
+        self._read_usage(message)
+        self._read_stop(message)
 
     def resume(self) -> None:
         super().resume()
@@ -72,7 +79,7 @@ class AnthropicParser(Parser):
             self._read_delta(index, {"type": "text_delta", "text": block.get("text")})
         elif kind == "thinking":
             self.say("reasoning", block.get("thinking") or "")
-            self._state = {"signature": block["signature"]} if block.get("signature") else {}
+            self._state = {"signature": block.get("signature") or ""}
         elif kind == "redacted_thinking":
             self.carry({"block": block})
         elif kind.endswith("tool_use"):
@@ -153,6 +160,8 @@ class Anthropic(Wire):
     parser = AnthropicParser
     takes_repeated_ids = False
 
+    _has_hosted_blocks = False
+
     def path(self) -> str:
         return "/messages"
 
@@ -198,7 +207,11 @@ class Anthropic(Wire):
         return [{"role": "user", "content": _content(entry.text, entry.images)}]
 
     def assistant(self, entry: AssistantEntry) -> list[Json]:
-        messages = _reply([block for part in entry.parts for block in _blocks(part)])
+        blocks = [block for part in entry.parts for block in _blocks(part)]
+        if self.model.family == "claude":  # other vendors on this wire want their thinking back unsigned
+            blocks = [block for block in blocks if block.get("signature") != ""]
+        self._has_hosted_blocks |= not _PLAIN.issuperset([block["type"] for block in blocks])
+        messages = _reply(blocks)
         results = [
             {"type": "tool_result", "tool_use_id": call.call_id, "content": _content(call.output, call.images)}
             | ({"is_error": True} if call.failed else {})
@@ -208,6 +221,8 @@ class Anthropic(Wire):
 
     def reconcile(self, recent: list[Json], new: list[Json]) -> tuple[list[Json], list[Json]]:
         """A hosted call can get its result in the next reply. Either without the other would be refused."""
+        if not self._has_hosted_blocks:
+            return recent, new
         blocks = [block for message in recent + new if message["role"] == "assistant" for block in message["content"]]
         uses = {block["id"] for block in blocks if block["type"].endswith("_tool_use")}
         results = {block["tool_use_id"] for block in blocks if "tool_use_id" in block}

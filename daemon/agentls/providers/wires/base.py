@@ -78,4 +78,4 @@ def result_images(calls: list[Call]) -> list[UserEntry]:
 
 
 def present(fields: Json, *names: str) -> Json:
-    return {name: fields[name] for name in names if fields.get(name) is not None}
+    return {name: fields[name] for name in names if fields.get(name) is not None} if fields else {}

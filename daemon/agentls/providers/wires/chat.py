@@ -24,11 +24,18 @@ class ChatParser(Parser):
 
     def read(self, event: Json) -> None:
         choice = event["choices"][0] if event.get("choices") else {}
-        if delta := choice.get("delta") or choice.get("message"):
+        # Some servers repeat the whole message beside the deltas, or after them.
+        if delta := choice.get("delta", None if self.answered else choice.get("message")):
             self._read_delta(delta)
-        if usage := event.get("usage") or choice.get("usage") or (event.get("x_groq") or {}).get("usage"):
+        groq = event.get("x_groq") or {}
+        if usage := event.get("usage") or choice.get("usage") or groq.get("usage"):
             report_usage(self, usage, "prompt", "completion")
-        if error := event.get("error") or choice.get("error") or (event.get("object") == "error" and event):
+        if (
+            error := event.get("error")
+            or choice.get("error")
+            or groq.get("error")
+            or (event.get("object") == "error" and event)
+        ):
             raise self.fail({"error": error})
         if reason := choice.get("finish_reason"):
             self._read_finish(reason)
@@ -82,7 +89,8 @@ class ChatParser(Parser):
             self._read_content(content)
         if len(delta) > 1 or not content:
             self._refusal += delta.get("refusal") or ""
-            for call in delta.get("tool_calls") or ():
+            legacy = [{"function": delta["function_call"]}] if delta.get("function_call") else ()
+            for call in delta.get("tool_calls") or legacy:
                 self._say_content(self._tags.flush())
                 self._local.read(call)
             for tool in delta.get("executed_tools") or ():
@@ -215,15 +223,17 @@ class Chat(Wire):
                 | present(call.state or {}, "extra_content")
                 for call in calls
             ]
-        self._add_reasoning(message, entry)
+        if self.model.provider.vendor == "deepseek":  # it wants the field even on another model's message
+            message["reasoning_content"] = ""
+        if said := [part for part in entry.parts if part.state and isinstance(part, Said)]:
+            self._add_reasoning(message, said)
         results = [{"role": "tool", "tool_call_id": call.call_id, "content": call.output} for call in calls]
         messages = [message, *results]
         for shown in result_images(calls):
             messages += self.reconcile(messages, self.user(shown))[1]
         return messages
 
-    def _add_reasoning(self, message: Json, entry: AssistantEntry) -> None:
-        said = [part for part in entry.parts if isinstance(part, Said) and part.state]
+    def _add_reasoning(self, message: Json, said: list[Said]) -> None:
         details = [detail for part in said for detail in (part.state or {}).get("details", ())]
         thoughts = [part for part in said if part.kind == "reasoning" and part.text]
         text, field = "".join(part.text for part in thoughts), thoughts and (thoughts[0].state or {}).get("field")
@@ -236,11 +246,9 @@ class Chat(Wire):
             message["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}, *answer]
         elif field:
             message[field] = text
-        if self.model.provider.vendor == "deepseek":  # it wants the field even on another model's message
-            message.setdefault("reasoning_content", "")
 
     def reconcile(self, recent: list[Json], new: list[Json]) -> tuple[list[Json], list[Json]]:
-        roles = [message["role"] for message in recent[-1:] + new[:1]]
-        if roles == ["tool", "user"] and self.model.provider.vendor == "mistral":  # it refuses that order
+        """Mistral refuses a user's message straight after a result."""
+        if self.model.provider.vendor == "mistral" and [m["role"] for m in recent[-1:] + new[:1]] == ["tool", "user"]:
             return recent, [{"role": "assistant", "content": "Noted."}, *new]
         return recent, new

@@ -4,6 +4,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
+from pydantic_core import from_json
+
 from agentls.providers.jsontext import ObjectScanner, dump_text, is_json
 from agentls.providers.wires.base import Json, present
 from agentls.providers.wires.parser import OpenCall, Parser
@@ -62,6 +64,12 @@ class ChatCalls:
             return call or (None if piece.get("id") else self._by_index.get(None))
         if call is None or (piece.get("id") and piece["id"] != call.id):
             return None
-        # The same name and id again are an echo, unless the call before is complete and here are more arguments.
+        # The same name and id again are an echo, unless the call before is complete and here comes a different one.
+        if call.id and name == call.started.name and _same_json(text, "".join(call.started.pieces) or "{}"):
+            return call
         complete = call.whole or (call.said_empty and name != call.started.name)
         return None if complete and (text or "index" not in piece) else call
+
+
+def _same_json(one: str, other: str) -> bool:
+    return is_json(one) and is_json(other) and bool(from_json(one) == from_json(other))

@@ -70,6 +70,10 @@ class GeminiParser(Parser):
             self.finish = StreamFinish("length")
         elif re.search(_FILTERED, reason):
             self.finish = StreamFinish("content-filter", message or reason)
+        elif reason.startswith(("MALFORMED", "UNEXPECTED_TOOL")) and not self.answered:
+            self.finish = StreamFinish(
+                "stop", f"{reason}. {message}".strip()
+            )  # an empty reply, which is asked for again
         elif reason != "FINISH_REASON_UNSPECIFIED":
             stale = reason == "MISSING_THOUGHT_SIGNATURE"
             raise ProviderError(

@@ -43,6 +43,8 @@ class Parser(ABC):
         """The reply is over, whether or not the connection is."""
         self.finish: StreamFinish | None = None
         """How the reply ends if nothing more comes."""
+        self.answered = False
+        """There has been text or a call, not only reasoning."""
         self._splitter = EventSplitter()
         self._events: list[StreamEvent] = []
         self._keys = 0
@@ -212,6 +214,7 @@ class Parser(ABC):
 
     def _start(self, kind: Kind | Literal["tool"], call_id: str = "", name: str = "", hosted: bool = False) -> int:
         self._keys += 1
+        self.answered |= kind != "reasoning"
         self._events.append(PartStart(self._keys, kind, call_id, name, hosted))
         return self._keys
 

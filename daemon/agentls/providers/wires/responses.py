@@ -85,7 +85,9 @@ class ResponsesParser(Parser):
         if added["type"] == "function_call":
             self._end_speech()
             item.call = self.start_call(added.get("call_id"), added.get("name"))
-        elif added["type"].endswith("_call") and "call_id" not in added:  # one with a call id awaits a client's result
+        elif added["type"].endswith("_call") and not added.get(
+            "call_id"
+        ):  # one with a call id awaits a client's result
             self._end_speech()
             item.call = self.start_call(added.get("id"), added["type"].removesuffix("_call"), hosted=True)
         return item
@@ -95,7 +97,7 @@ class ResponsesParser(Parser):
         item = next(filter(None, known), None) or self._add(whole, index)
         if item.done:
             return
-        item.done, item.added = True, whole
+        item.done, item.added = True, {**item.added, **present(whole, "id", "phase")}
         if whole["type"] in ("message", "reasoning"):
             self._complete_speech(item, whole)
         elif item.call and whole["type"] == "function_call":
@@ -180,18 +182,9 @@ class Responses(Wire):
         return [{"type": "message", "role": "user", "content": _content(entry.text, entry.images)}]
 
     def assistant(self, entry: AssistantEntry) -> list[Json]:
-        items: list[Json] = []
-        for item in map(_item, entry.parts):
-            if item["type"] == "message" and "id" in item and items and items[-1].get("id") == item["id"]:
-                items[-1]["content"] += item["content"]
-            else:
-                items.append(item)
-        while items[-1]["type"] == "reasoning":
-            items.pop()
-        # An id ties reasoning and the item after it together. If one of them is lost, none may keep its id.
-        usable = [i for i in items if i["type"] != "reasoning" or i.get("encrypted_content") or i.get("content")]
-        if len(usable) < len(items) or not all("id" in item for item in items):
-            items = [_untied(item) for item in usable]
+        items = [_item(part) for part in entry.parts]
+        if any(part.state for part in entry.parts):
+            items = _consistent(items)
         return items + [
             {
                 "type": "function_call_output",
@@ -223,6 +216,21 @@ def _item(part: Said | Call) -> Json:
     text = {"type": "output_text", "text": part.text if isinstance(part, Said) else retold(part), "annotations": []}
     message = {"type": "message", "role": "assistant", "status": "completed", "content": [text]}
     return message | present(state, "id", "phase")
+
+
+def _consistent(parts: list[Json]) -> list[Json]:
+    """An id ties reasoning and the item after it together. If one of them is lost, none may keep its id."""
+    items: list[Json] = []
+    for item in parts:
+        if item["type"] == "message" and "id" in item and items and items[-1].get("id") == item["id"]:
+            items[-1]["content"] += item["content"]
+        else:
+            items.append(item)
+    while items[-1]["type"] == "reasoning":
+        items.pop()
+    usable = [i for i in items if i["type"] != "reasoning" or i.get("encrypted_content") or i.get("content")]
+    intact = len(usable) == len(items) and all("id" in item for item in items)
+    return items if intact else [_untied(item) for item in usable]
 
 
 def _untied(item: Json) -> Json:

@@ -78,7 +78,7 @@ class HttpServer:
         with suppress(OSError), connection, connection.makefile("rb") as reader:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while first_line := reader.readline():
-                method, path, _ = first_line.decode("latin-1").split(" ", 2)
+                method, path, *_ = [*first_line.decode("latin-1").split(), "", ""]
                 headers = {}
                 while line := reader.readline().strip():
                     name, _, value = line.decode("latin-1").partition(":")
