@@ -87,7 +87,7 @@ export class Asks extends Component {
   }
 
   private async notify(ask: p.Ask, session: p.Session): Promise<void> {
-    const subject = ask.command === undefined ? ask.title : `Run ${ask.command}`;
+    const subject = [ask.tool === "shell" ? "Run" : ask.title, ask.command].filter(Boolean).join(": ");
     const fits = subject.length <= LONGEST_NOTIFIED && !/\p{C}/u.test(subject);
     const show = ask.kind !== "permission" ? "Answer" : ask.diffs.length ? "Show Diff" : "Show";
     const buttons = ask.kind === "permission" && fits && !ask.reason ? ["Allow", "Reject", show] : [show];

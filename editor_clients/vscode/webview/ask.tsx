@@ -33,7 +33,7 @@ export function AskCard({ ask, waiting }: { ask: p.Ask; waiting: number }) {
       <div class="row heading" role="alert">
         <Icon name={permission ? "shield" : "question"} />
         <strong class="grow">
-          {permission ? (ask.command === undefined ? unmasked(ask.title) : "Run this?") : "Question"}
+          {permission ? (ask.tool === "shell" ? "Run this command?" : unmasked(ask.title)) : "Question"}
         </strong>
         {waiting > 1 && <span class="aside">1 of {waiting}</span>}
       </div>
@@ -77,7 +77,9 @@ function Proposal({ id, tool, command, cwd, reason, diffs, rules }: p.Ask) {
   return (
     <>
       {reason && <div class="prose">{reason}</div>}
-      {command !== undefined && <Code code={unmasked(command)} language={tool === "shell" ? "bash" : ""} wrap />}
+      {command !== undefined && (
+        <Code code={unmasked(command)} language={tool === "shell" ? "bash" : tool === "cell" ? "" : "json"} wrap />
+      )}
       {cwd && cwd !== workspace && <div class="aside prose">in {relative(workspace, cwd)}</div>}
       {files.map(({ path, status, lines }) => (
         <div class="card">

@@ -50,7 +50,7 @@ export function ToolCard({ part }: { part: LiveTool }) {
   const { name, status, input, details, error } = part;
   const workspace = useContext(Workspace);
   const asking = useContext(Asking) === part.id;
-  const [icon, label] = KNOWN.get(name) ?? ["plug", name.replace(/^mcp_+/, "").replace("__", ": ")];
+  const [icon, label] = KNOWN.get(name) ?? ["plug", name];
   const diffs = useMemo(
     () => (details?.diffs ?? []).map((file) => ({ ...file, lines: parseDiff(file.diff) })),
     [details],
@@ -100,7 +100,7 @@ function Details({ part, diffs }: { part: LiveTool; diffs: (p.FileDiff & { lines
   const workspace = useContext(Workspace);
   const output = part.output ?? part.liveOutput;
   // An edit's first line of output repeats its diff. What follows, such as new diagnostics, does not.
-  const shown = diffs.length ? output?.split("\n").slice(diffs.length).join("\n").trim() : output;
+  const shown = diffs.length ? output?.split("\n").slice(1).join("\n").trim() : output;
   const whole = details?.fullOutput;
   return (
     <div class="card">

@@ -11,7 +11,10 @@ const SILENCE = 10_000;
 
 /** Other extensions' diagnostics. They carry no version, so they count as fresh once they follow the last edit. */
 export class Diagnostics extends Component {
+  /** When each document changed, until diagnostics follow. */
   private readonly unchecked = new Map<string, number>();
+  /** The languages for which something has published diagnostics. */
+  private readonly checked = new Set<string | undefined>();
 
   constructor() {
     super();
@@ -22,7 +25,9 @@ export class Diagnostics extends Component {
       vscode.workspace.onDidOpenTextDocument(({ uri }) => this.unchecked.set(uri.toString(), Date.now())),
       vscode.workspace.onDidCloseTextDocument(({ uri }) => this.unchecked.delete(uri.toString())),
       vscode.languages.onDidChangeDiagnostics(({ uris }) => {
-        for (const uri of uris) this.unchecked.delete(uri.toString());
+        for (const uri of uris) {
+          if (this.unchecked.delete(uri.toString())) this.checked.add(openDocument(uri)?.languageId);
+        }
         this.changed.fire();
       }),
     );
@@ -35,9 +40,18 @@ export class Diagnostics extends Component {
     const file = vscode.Uri.parse(uri);
     // Servers look only at loaded documents.
     const document = openDocument(file) ?? (await vscode.workspace.openTextDocument(file));
-    if (!this.isFresh(file)) await this.untilFresh(file, waitMs);
-    if (!this.isFresh(file) || (version !== undefined && version !== document.version)) return { pending: true };
+    if (this.hasChecker(document.languageId)) {
+      if (!this.isFresh(file)) await this.untilFresh(file, waitMs);
+      if (!this.isFresh(file) || (version !== undefined && version !== document.version)) return { pending: true };
+    }
     return { items: onWire(file, vscode.languages.getDiagnostics(file)) };
+  }
+
+  /** With none there is nothing to wait for. VS Code's own Markdown extension checks nothing unless told to. */
+  private hasChecker(language: string): boolean {
+    const serves = ({ packageJSON }: vscode.Extension<unknown>) =>
+      (packageJSON as { activationEvents?: string[] }).activationEvents?.includes(`onLanguage:${language}`);
+    return this.checked.has(language) || (language !== "markdown" && vscode.extensions.all.some(serves));
   }
 
   private isFresh(file: vscode.Uri): boolean {

@@ -1,0 +1,1 @@
+npm run --silent --prefix editor_clients/vscode lint

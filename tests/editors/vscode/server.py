@@ -1,0 +1,114 @@
+"""Packages the extension, installs it in the real VS Code (code-server), and starts a browser for it."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import anyio
+import psutil
+from playwright.async_api import async_playwright
+
+from tests.support import require
+
+EXTENSION = Path(__file__).parents[3] / "editor_clients" / "vscode"
+
+SETTINGS = {
+    "files.autoSave": "off",
+    "workbench.startupEditor": "none",
+    "workbench.tips.enabled": False,
+    "workbench.reduceMotion": "on",
+    "workbench.secondarySideBar.defaultVisibility": "hidden",
+    "editor.minimap.enabled": False,
+    "editor.quickSuggestions": {"other": "off"},
+    "security.workspace.trust.startupPrompt": "never",
+    "chat.disableAIFeatures": True,
+    "git.enabled": False,
+    # Nothing may reach the network.
+    "telemetry.telemetryLevel": "off",
+    "update.mode": "none",
+    "extensions.autoCheckUpdates": False,
+    "extensions.autoUpdate": False,
+    "workbench.enableExperiments": False,
+    "workbench.settings.enableNaturalLanguageSearch": False,
+    "json.schemaDownload.enable": False,
+    "typescript.disableAutomaticTypeAcquisition": True,
+    "npm.fetchOnlinePackageInfo": False,
+}
+RESET_KEY = "Control+Alt+F9"
+_RESET = ["workbench.action.closeQuickOpen", "notifications.clearAll", "agentls.newChat"]
+_SERVER_FLAGS = (
+    "--auth none --bind-addr 127.0.0.1:0 --disable-telemetry --disable-update-check --disable-proxy"
+    " --disable-getting-started-override"
+)
+_BROWSER_FLAGS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
+
+class CodeServer:
+    def __init__(self, folder):
+        self.folder = folder
+        self.url = self.browser = None
+
+    def configure(self, changes=None):
+        """VS Code's user settings. Open windows take them up within a moment."""
+        (self.folder / "data/User/settings.json").write_text(json.dumps(SETTINGS | (changes or {})))
+
+    @classmethod
+    @asynccontextmanager
+    async def start(cls, folder, env):
+        """The extension runs in `env`."""
+        prefix = Path(require("code-server", os.environ.get("AGENTLS_TEST_CODE_SERVER")))
+        chromium = require("Chromium", shutil.which("chromium"))
+        require("The extension's node_modules", (EXTENSION / "node_modules").is_dir())
+        self = cls(folder)
+        (folder / "data/User").mkdir(parents=True)
+        self.configure()
+        reset = {"key": "ctrl+alt+f9", "command": "runCommands", "args": {"commands": _RESET}}
+        (folder / "data/User/keybindings.json").write_text(json.dumps([reset]))
+        command = [prefix / "bin/node", prefix / "share/code-server/out/node/entry.js"]
+        command += ["--user-data-dir", folder / "data", "--extensions-dir", folder / "extensions"]
+        env = env | {"EXTENSIONS_GALLERY": "{}"}
+        await anyio.run_process([*command, "--install-extension", await _package(folder)], env=env)
+        log = folder / "server.log"
+        with log.open("w") as output:
+            server = subprocess.Popen([*command, *_SERVER_FLAGS.split()], env=env, stdout=output, stderr=output)
+        try:
+            async with async_playwright() as playwright:
+                browser = await playwright.chromium.launch(executable_path=chromium, args=_BROWSER_FLAGS)
+                self.browser = await browser.new_context(viewport={"width": 1280, "height": 800})
+                with anyio.fail_after(60):
+                    while not (listening := re.search(r"listening on (http://\S+)", log.read_text())):
+                        assert server.poll() is None, log.read_text()
+                        await anyio.sleep(0.05)
+                self.url = listening[1]
+                yield self
+        finally:
+            _end(server)
+
+
+async def _package(folder):
+    """Builds in a copy, so that test runs side by side do not share `dist`."""
+    copy = folder / "source/editor_clients/vscode"
+    shutil.copytree(EXTENSION, copy, ignore=shutil.ignore_patterns("node_modules", "dist", "*.vsix"))
+    shutil.copy(EXTENSION.parents[1] / "LICENSE", copy.parents[1])
+    (copy / "node_modules").symlink_to(EXTENSION / "node_modules")
+    done = await anyio.run_process(["npm", "run", "package"], cwd=copy, check=False, stderr=subprocess.STDOUT)
+    assert done.returncode == 0, done.stdout.decode()
+    return copy / "agentls.vsix"
+
+
+def _end(server):
+    with suppress(psutil.NoSuchProcess):
+        root = psutil.Process(server.pid)
+        for process in [root, *root.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+    server.wait()
