@@ -1,1 +1,0 @@
-(cd editor_clients/nvim && "$TOOLS/nvim/bin/stylua" --check . && "$TOOLS/nvim/bin/selene" .)

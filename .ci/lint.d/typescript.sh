@@ -1,1 +1,0 @@
-npm run --silent --prefix editor_clients/vscode lint
