@@ -6,6 +6,7 @@ from typing import Protocol
 
 MAX_FRAME = 32 * 2**20
 MAX_HEADER = 8 * 2**10
+_HEAD = 256
 
 
 class BrokenFraming(Exception):
@@ -17,6 +18,7 @@ class Oversized:
     """A frame over the limit, which is skipped without being held in memory."""
 
     head: bytes
+    """Its start, which may hold the id to answer."""
 
 
 class Framing(Protocol):
@@ -39,7 +41,7 @@ class Lines:
             if not self._skipping:
                 self._line += piece
             if len(self._line) > MAX_FRAME:
-                head, self._line, self._skipping = bytes(self._line[:256]), bytearray(), True
+                head, self._line, self._skipping = bytes(self._line[:_HEAD]), bytearray(), True
                 yield Oversized(head)
 
     def frame(self, body: bytes) -> bytes:
@@ -61,9 +63,9 @@ class Headers:
                 self._length = self._header()
                 if self._length is None:
                     return
-            elif self._length > MAX_FRAME:
+            elif self._length > MAX_FRAME and len(self._buffer) >= _HEAD:
                 self._to_skip, self._length = self._length, None
-                yield Oversized(bytes(self._buffer[:256]))
+                yield Oversized(bytes(self._buffer[:_HEAD]))
             elif len(self._buffer) >= self._length:
                 body, self._length = self._take(self._length), None
                 yield body

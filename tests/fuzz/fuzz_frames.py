@@ -1,0 +1,47 @@
+"""The frame readers give the same frames however the bytes are split, and none over the limit.
+
+They fail only with `BrokenFraming`, and read back what they framed.
+"""
+
+import random
+from unittest.mock import patch
+
+from agentls.server import framing
+from agentls.server.framing import BrokenFraming, Headers, Lines, Oversized
+
+LIMIT = 300
+SEEDS = [
+    b'{"id":1}\n\n {"id":2}\r\n{"id"',
+    b"x" * LIMIT + b"\n" + b"y" * (LIMIT + 1) + b"\n{}\n",
+    b"Content-Length: 2\r\n\r\n{}content-length:0\r\nContent-Type: a\r\n\r\nContent-Length: 1\r\n\r\n",
+    Headers().frame(b'{"id":7,' + b" " * LIMIT) + Headers().frame(b"{}"),
+    b"X: " + b"x" * 50 + b"\r\nContent-Length: 1\r\n\r\n1",
+]
+WORDS = [b"Content-Length: ", b"\r\n", b"\r\n\r\n", b"300", b"301", b"9" * 19]
+
+
+def read(reader, pieces):
+    frames = []
+    try:
+        for piece in pieces:
+            frames.extend(reader.feed(piece))
+    except BrokenFraming as error:
+        frames.append(str(error))
+    return frames
+
+
+def split(data):
+    """The same input is always split the same way, so that a find can be replayed."""
+    cuts = sorted(random.Random(data).choices(range(len(data) + 1), k=1 + len(data) // 40))
+    return [data[start:end] for start, end in zip([0, *cuts], [*cuts, len(data)], strict=True)]
+
+
+@patch.multiple(framing, MAX_FRAME=LIMIT, MAX_HEADER=80)  # so that short inputs reach the limits
+def check(data):
+    for reader in (Lines, Headers):
+        frames = read(reader(), [data])
+        assert read(reader(), split(data)) == frames
+        bodies = [frame for frame in frames if isinstance(frame, bytes)]
+        assert all(len(body) <= LIMIT and body in data for body in bodies)
+        assert all(frame.head in data for frame in frames if isinstance(frame, Oversized))
+        assert read(reader(), split(b"".join(map(reader().frame, bodies)))) == bodies
