@@ -1,0 +1,233 @@
+"""Whatever the user, the model and the network do, in whatever order, a session stays sound and takes the next prompt.
+
+`AGENTLS_STATE_EXAMPLES=300 tests/run tests/e2e/test_state_machine.py` searches further than CI does.
+"""
+
+import functools
+import itertools
+import os
+import tempfile
+from collections import Counter, deque
+from contextlib import ExitStack, contextmanager
+
+import anyio
+import pytest
+from anyio.from_thread import start_blocking_portal
+from hypothesis import Phase, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+
+from agentls.testing import Rig
+from agentls.testing.model import WIRES, Call, Drop, Failure, Gate, Raw, Reasoning, Reply
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.messages import Tokens
+from tests.engine.helpers import assert_well_formed, read, shell
+
+EXAMPLES = int(os.environ.get("AGENTLS_STATE_EXAMPLES", "8"))
+WINDOW = 50_000
+
+# Each takes a gate to stall at, and a mark that no other reply has.
+REPLIES = {
+    "text": lambda gate, mark: Reply(Reasoning("Hm."), "Done."),
+    "stalled text": lambda gate, mark: Reply("Half ", gate, "and the rest."),
+    "stalled reasoning": lambda gate, mark: Reply(Reasoning("Hm"), gate, "Done."),
+    "stalled arguments": lambda gate, mark: Reply(read(pause=gate)),
+    "reads": lambda gate, mark: Reply("Looking.", read(), read("missing.txt"), gate),
+    "command": lambda gate, mark: Reply(shell(f"echo {mark} >> ran.log")),
+    "endless command": lambda gate, mark: Reply(shell(f"echo {mark} >> ran.log; sleep 600"), read()),
+    "write and read": lambda gate, mark: Reply(Call("write", {"path": mark, "content": "x"}), read(mark), gate),
+    "question": lambda gate, mark: Reply(Call("question", {"question": "Which?"})),
+    "child": lambda gate, mark: Reply(Call("delegate", {"tasks": ["one", "two"]})),
+    "background child": lambda gate, mark: Reply(Call("delegate", {"tasks": ["one"], "wait": False})),
+    "bad calls": lambda gate, mark: Reply(Call("nothing", {}), Call("read", {"path": 1})),
+    "full context": lambda gate, mark: Reply(read(), usage=Tokens(input=WINDOW)),
+    "empty": lambda gate, mark: Reply(),
+    "cut off": lambda gate, mark: Reply("And then", finish="length"),
+    "filtered": lambda gate, mark: Reply("Well", finish="content-filter"),
+    "dropped after a call": lambda gate, mark: Reply(shell(f"echo {mark} >> ran.log"), "And", gate, Drop()),
+    "dropped in a call": lambda gate, mark: Reply("So", read(pause=Drop())),
+    "garbage": lambda gate, mark: Reply("So", Raw(b"data: {not json\n\n"), Drop()),
+    "overloaded": lambda gate, mark: Failure(503, "Overloaded"),
+    "bad key": lambda gate, mark: Failure(401, "Bad key"),
+    "overflow": lambda gate, mark: Failure(400, "prompt is too long: 60000 tokens > 50000 maximum"),
+}
+
+some_chat = st.integers(0, 3)
+some_replies = st.lists(st.sampled_from(list(REPLIES)), max_size=3)
+
+
+def in_the_loop(action):
+    @functools.wraps(action)
+    def run(self, **arguments):
+        return self.portal.call(functools.partial(action, self, **arguments))
+
+    return run
+
+
+@contextmanager
+def overtaken(*error_types):
+    """The run may get there first, and then the request must fail with one of these types."""
+    try:
+        yield
+    except AgentlsError as error:
+        assert error.type in error_types
+
+
+class Sessions(RuleBasedStateMachine):
+    """Timing decides what each action meets, so no rule may depend on the daemon's state."""
+
+    def __init__(self):
+        super().__init__()
+        self.stack = ExitStack()
+        folder = self.stack.enter_context(tempfile.TemporaryDirectory())
+        self.portal = self.stack.enter_context(start_blocking_portal())
+        self.rig = self.stack.enter_context(self.portal.wrap_async_context_manager(Rig.open(folder)))
+        self.rig.seed({"a.txt": "a\n", "ran.log": ""})
+        self.rig.configure(f"[providers.scripted.models.test]\ncontext = {WINDOW}")
+        self.rig.model.respond(lambda request: Reply("Done."))
+        self.chats = [self.portal.call(self.rig.chat)]
+        self.marks = (f"mark{number}" for number in itertools.count())
+        self.gates = deque()
+        self.acknowledged = []
+        self.withdrawn = set()
+
+    def chat(self, number):
+        return self.chats[number % len(self.chats)]
+
+    def script(self, replies):
+        for name in replies:
+            self.gates.append(Gate())
+            self.rig.model.queue(REPLIES[name](self.gates[-1], next(self.marks)))
+
+    async def steady(self, chat):
+        """Lets the session get as far as it can: to a stall, an ask, a command, a wait to retry, or its end."""
+        while (await chat.call("session.get"))["status"] == "running":
+            seen = len(chat.events.all)
+            with anyio.move_on_after(0.1):
+                await chat.events._wait("event", lambda seen=seen: len(chat.events.all) > seen or None)
+            if len(chat.events.all) == seen:
+                return
+
+    @rule(number=some_chat, replies=some_replies, delivery=st.sampled_from(["steer", "queue"]), run=st.booleans())
+    @in_the_loop
+    async def admit(self, number, replies, delivery, run):
+        self.script(replies)
+        chat, mark = self.chat(number), next(self.marks)
+        params = {"id": mark, "text": mark, "delivery": delivery, "run": run}
+        await chat.call("session.prompt", **params)
+        self.acknowledged.append((chat, params))
+
+    @rule(number=some_chat, replies=some_replies)
+    def prompt_and_watch(self, number, replies):
+        self.admit(number=number, replies=replies, delivery="steer", run=True)
+        self.portal.call(self.steady, self.chat(number))
+
+    @rule(which=st.integers(0, 50))
+    @in_the_loop
+    async def send_again(self, which):
+        for chat, params in self.acknowledged[which % (len(self.acknowledged) or 1) :][:1]:
+            await chat.call("session.prompt", **params)
+
+    @rule(number=some_chat)
+    @in_the_loop
+    async def withdraw(self, number):
+        for item in (await self.chat(number).call("input.list"))["items"][-1:]:
+            with overtaken("input.taken"):
+                await self.chat(number).call("input.withdraw", input_id=item["id"])
+                self.withdrawn.add(item["id"])
+
+    @rule()
+    def let_the_model_go_on(self):
+        while self.gates:
+            self.gates.popleft().open()
+
+    @rule(answer=st.sampled_from([("once", None), ("always", None), ("reject", None), ("reject", "Not so")]))
+    @in_the_loop
+    async def answer(self, answer):
+        for ask in (await self.rig.client.call("ask.list"))["items"][:1]:
+            with overtaken("ask.gone", "ask.answered"):
+                await self.rig.client.call("ask.answer", askId=ask["id"], answer=answer[0], feedback=answer[1])
+            await self.steady(next(chat for chat in self.chats if chat.id == ask["sessionId"]))
+
+    @rule(number=some_chat)
+    @in_the_loop
+    async def interrupt(self, number):
+        await self.chat(number).call("session.interrupt")
+
+    @rule(number=some_chat, replies=some_replies)
+    @in_the_loop
+    async def resume(self, number, replies):
+        self.script(replies)
+        with anyio.move_on_after(0.1):  # it answers only when the run ends
+            await self.chat(number).call("session.resume")
+
+    @rule(number=some_chat, replies=some_replies)
+    @in_the_loop
+    async def compact(self, number, replies):
+        self.script(replies)
+        await self.chat(number).call("session.compact")
+
+    @rule(number=some_chat, place=st.integers(0, 20))
+    @in_the_loop
+    async def fork(self, number, place):
+        at = [None, *(message.id for message in await self.chat(number).history())]
+        fork = await self.chat(number).call("session.fork", message_id=at[place % len(at)])
+        self.chats.append(await self.rig.chat(session_id=fork["id"]))
+
+    @rule(number=some_chat, wire=st.sampled_from(WIRES), mode=st.sampled_from(["ask", "all"]))
+    @in_the_loop
+    async def switch(self, number, wire, mode):
+        self.rig.use_wire(wire)
+        await self.chat(number).call("session.update", mode=mode)
+
+    @rule(killed=st.booleans())
+    @in_the_loop
+    async def restart(self, killed):
+        if killed:
+            await self.rig.kill()
+        await self.rig.restart()
+        assert (await self.rig.client.call("ask.list"))["items"] == []
+        assert {(await chat.call("session.get"))["status"] for chat in self.chats} == {"idle"}
+
+    @invariant()
+    @in_the_loop
+    async def all_is_sound(self):
+        assert self.rig.model.refused == []
+        assert (await self.rig.client.call("daemon.verify"))["items"] == []
+        for chat in self.chats:
+            await chat._catch_up()
+            assert_well_formed(chat.events.all)
+        for chat, params in self.acknowledged:
+            admitted = (event.data["input"]["id"] for event in chat.events.all if event.type == "input.admitted")
+            assert list(admitted).count(params["id"]) == 1
+        assert set(Counter(self.rig.snapshot()["ran.log"].split()).values()) <= {1}
+
+    def teardown(self):
+        with self.stack:
+            self.portal.call(self.finish)
+            self.all_is_sound()
+            assert "Traceback" not in self.rig.log
+
+    async def finish(self):
+        """With a model that behaves again, every session answers, and each prompt has joined it exactly once."""
+        self.rig.model.clear()
+        self.let_the_model_go_on()
+        for chat in self.chats:
+            await chat.call("session.interrupt")
+        for chat in self.chats:
+            turn = await chat.send("The last word", delivery="queue")
+            assert (turn.outcome, turn.text) == ("completed", "Done."), turn
+            history = await chat.history()
+            prompts = Counter(message.id for message in history if message.type == "user")
+            for params in (params for owner, params in self.acknowledged if owner is chat):
+                assert prompts[params["id"]] == (params["id"] not in self.withdrawn), params
+            parts = [part for message in history if message.type == "assistant" for part in message.parts]
+            assert {part.status for part in parts if part.type == "tool"} <= {"completed", "failed"}
+
+
+@pytest.mark.timeout(40 * EXAMPLES)
+def test_no_order_of_events_wedges_a_session_or_loses_input():
+    # Shrinking would need runs that repeat exactly, and real processes give none.
+    run_state_machine_as_test(
+        Sessions, settings=settings(max_examples=EXAMPLES, stateful_step_count=40, phases=[Phase.generate])
+    )
