@@ -79,6 +79,7 @@ async def serve(
     async with anyio.create_task_group() as work:
         daemon = Daemon(Engine(Services(locations, store, work), sleep))
         try:
+            daemon.engine.services.changes.recover()
             recover(daemon.engine.feed, store)
             work.start_soon(daemon.engine.feed.keep_checkpoints)
             await daemon.attend(task_status)
@@ -138,6 +139,7 @@ class Daemon:
         while not self.stopping:
             await anyio.sleep(TICK_SECONDS)
             self.engine.tidy()
+            self.engine.services.changes.tidy()
             if self.clients or self.engine.busy():
                 active = time.monotonic()
             if _identity(self._locations.lock) != lock:

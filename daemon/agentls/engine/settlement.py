@@ -23,16 +23,17 @@ RESULT_MISSING = Error(type="tool.result-missing", message="The provider ran thi
 
 def recover(feed: Feed, store: Store) -> None:
     """Fails what a dead daemon left open. Nothing is run again."""
-    for session_id in store.running_sessions():
-        step = store.messages.last_step(session_id)
-        said = _text(feed, session_id, step) if step and not step.finish else ""
-        if parent_id := store.session(session_id).parent_id:
-            lost = f"The daemon stopped while your child {session_id} was at work. Its task may be partly done."
-            feed.log(parent_id, events.NoteAdded(id=new_id("note"), text=lost))
-        settle_run(feed, store, session_id, RunResult(outcome="failed", text=said, error=CRASHED))
-    for ask in store.open_asks():
-        feed.log(ask.session_id, events.AskClosed(ask_id=ask.id, answer=None))
-    store.drop_all_checkpoints()
+    with store.db.atomic():  # nobody listens yet, so nobody hears of an event before its commit
+        for session_id in store.running_sessions():
+            step = store.messages.last_step(session_id)
+            said = _text(feed, session_id, step) if step and not step.finish else ""
+            if parent_id := store.session(session_id).parent_id:
+                lost = f"The daemon stopped while your child {session_id} was at work. Its task may be partly done."
+                feed.log(parent_id, events.NoteAdded(id=new_id("note"), text=lost))
+            settle_run(feed, store, session_id, RunResult(outcome="failed", text=said, error=CRASHED))
+        for ask in store.open_asks():
+            feed.log(ask.session_id, events.AskClosed(ask_id=ask.id, answer=None))
+        store.drop_all_checkpoints()
 
 
 def settle_run(feed: Feed, store: Store, session_id: str, result: RunResult, resumed: list[str] | None = None) -> None:

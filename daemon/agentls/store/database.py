@@ -44,9 +44,12 @@ class Database:
         row = self.execute(sql, parameters).fetchone()
         return row[0] if row else None
 
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        with self._explained():  # damage may show only at a later row
+            return self.execute(sql, parameters).fetchall()
+
     def column(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        with self._explained():
-            return [row[0] for row in self.execute(sql, parameters)]
+        return [row[0] for row in self.rows(sql, parameters)]
 
     @contextmanager
     def atomic(self) -> Iterator[None]:

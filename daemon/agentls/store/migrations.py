@@ -44,3 +44,8 @@ def sessions(db: sqlite_utils.Database) -> None:
 @migrations()
 def changes(db: sqlite_utils.Database) -> None:
     _script(db, "changes")
+
+
+@migrations()
+def writes(db: sqlite_utils.Database) -> None:
+    _script(db, "writes")

@@ -88,12 +88,15 @@ class Draft:
         )
         if not edits:
             return ToolResult("Nothing was changed: the text is like that already.")
-        applied = await scope.services.files.apply(
-            edits, save=scope.settings.save, prefer=scope.client_id, intend=context.intend, author=scope.session_id
+        applied = await scope.services.changes.edit(
+            scope.root_id,
+            scope.turn_id,
+            edits,
+            save=scope.settings.save,
+            prefer=scope.client_id,
+            intend=context.intend,
+            author=scope.session_id,
         )
-        for each in applied:
-            if each.before != each.after:
-                scope.services.changes.record(scope.root_id, scope.turn_id, each.path, each.before, each.after)
         if all(each.before == each.after for each in applied):
             raise ToolError("Nothing was changed: someone else has just made the same change. Read the file again.")
         result = await sized(size, self._report, summary, edits, applied, [diff for diff, _ in shown])

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 from agentls.permissions.needs import Need
-from agentls.workspace.paths import absolute, resolve
 from agentls.tools.base import ToolContext, ToolError, ToolResult
+from agentls.workspace.paths import absolute, resolve
 from agentls_protocol.errors import AgentlsError
 
 A = TypeVar("A")

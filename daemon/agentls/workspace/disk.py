@@ -1,6 +1,7 @@
 """Reading without hanging, and writing without ever leaving half a file."""
 
 import errno
+import glob
 import os
 import secrets
 import shutil
@@ -123,6 +124,29 @@ def commit(writes: Sequence[Write]) -> None:
             ) from None
 
 
+def recover(write: Write) -> bytes | None:
+    """Tidies up after a `commit` that was killed, and returns what the file holds. Blocks, and is safe to kill."""
+    path, before, after = write.path, write.before or b"", write.after or b""
+    if os.path.realpath(path) != str(path):
+        raise OSError(errno.ELOOP, "it now leads through a symlink")
+    new, old = (
+        [*path.parent.glob(pattern), *Path(tempfile.gettempdir()).glob(pattern)]
+        for pattern in (glob.escape(_aside(path, role)) + "?" * 8 for role in ("new", "old"))
+    )
+    found = read_blocking(path)
+    if old and found is not None and write.after is not None and found not in (before, after):
+        written = len(os.path.commonprefix([found, after]))
+        if written and found[written:] == before[written:]:  # it was being written in place, and nobody has since
+            _overwrite(path, found := after)
+    for spare in new + (old if found in (write.before, write.after) else []):
+        spare.unlink(missing_ok=True)
+    return found
+
+
+def _aside(path: Path, role: str) -> str:
+    return f".{path.name[:50]}.agentls-{role}-"
+
+
 class _Staged:
     def __init__(self, write: Write, leftovers: ExitStack) -> None:
         self.before, self.after, self._mode = write.before, write.after, write.mode
@@ -186,7 +210,7 @@ class _Staged:
             self._leftovers.callback(_remove_if_empty, folder)
 
     def _name_aside(self, role: str, folder: Path) -> Path:
-        path = folder / f".{self.path.name[:50]}.agentls-{role}-{secrets.token_hex(4)}"
+        path = folder / f"{_aside(self.path, role)}{secrets.token_hex(4)}"
         self._spare.append(path)
         self._leftovers.callback(self._discard, path)
         return path

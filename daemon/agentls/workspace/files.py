@@ -10,7 +10,6 @@ from weakref import WeakValueDictionary
 import anyio
 
 from agentls.config.settings import SavePolicy
-from agentls.store.blobs import digest
 from agentls.workspace import disk
 from agentls.workspace.buffers import Buffer, same_text
 from agentls.workspace.disk import Stale, Write
@@ -19,7 +18,6 @@ from agentls.workspace.encoding import decode
 from agentls.workspace.paths import display, is_untitled
 from agentls.workspace.snapshot import Applied, FileEdit, Snapshot, conflict
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.events import FileIntent
 
 __all__ = ["Applied", "FileEdit", "Files", "Snapshot", "patiently", "sized"]
 
@@ -56,6 +54,10 @@ class _Plan:
     text: str | None
     """What the buffer should hold instead. None for a change on disk."""
     mode: int | None = None
+
+    @property
+    def write(self) -> Write:
+        return Write(self.now.path, self.now.data, self.after, self.mode)
 
 
 class _Turnstile:
@@ -169,7 +171,7 @@ class Files:
         *,
         save: SavePolicy,
         prefer: str | None = None,
-        intend: Callable[[Sequence[FileIntent]], Awaitable[None]] | None = None,
+        intend: Callable[[Sequence[Write]], Awaitable[None]] | None = None,
         author: str | None = None,
     ) -> list[Applied]:
         """Merges each edit onto its file as that is now, and makes all of them or none.
@@ -187,7 +189,7 @@ class Files:
             for _ in range(_ATTEMPTS):
                 plans = [await self._plan(edit, prefer) for edit in edits]
                 if intend:
-                    await intend([_intent(plan) for plan in plans])
+                    await intend([plan.write for plan in plans])
                 with anyio.CancelScope(shield=True), suppress(Stale):
                     await self._carry_out(plans, prefer)
                     return [await self._settle(plan, save, author) for plan in plans]
@@ -230,7 +232,7 @@ class Files:
                 if await _edit_buffer(plan):
                     edited.append(plan)
             if on_disk:
-                await self._write([Write(plan.now.path, plan.now.data, plan.after, plan.mode) for plan in on_disk])
+                await self._write([plan.write for plan in on_disk])
         except (AgentlsError, Stale) as error:
             stuck = [str(plan.now.path) for plan in edited if not await self._take_back(plan, prefer)]
             if stuck:
@@ -334,8 +336,3 @@ async def _edit_buffer(plan: _Plan) -> bool:
     with patiently(f"edit {buffer.path}", "It may still make the edit: read the file before you try again."):
         await editor.edit(buffer, plan.text)
     return True
-
-
-def _intent(plan: _Plan) -> FileIntent:
-    before, after = (None if data is None else digest(data) for data in (plan.now.data, plan.after))
-    return FileIntent(path=str(plan.now.path), before=before, after=after)

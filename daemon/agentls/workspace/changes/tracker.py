@@ -1,9 +1,8 @@
 """Records changes as they are made, and answers for them in the files as they are now."""
 
 import os
-import stat
-from collections.abc import Callable, Collection, Iterator
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +13,11 @@ from agentls.config.settings import SavePolicy
 from agentls.store.blobs import Blobs
 from agentls.store.changes import Kind, Revisions, Skip
 from agentls.store.database import Database
+from agentls.store.writes import Cause
 from agentls.workspace.changes.commands import CommandWatch
 from agentls.workspace.changes.history import JOINER, Histories, History, Selection
-from agentls.workspace.changes.mirror import LARGEST_FILE, TOO_LARGE
-from agentls.workspace.files import FileEdit, Files, Snapshot
+from agentls.workspace.changes.journal import Intend, Journal
+from agentls.workspace.files import Applied, FileEdit, Files, Snapshot
 from agentls.workspace.paths import is_untitled
 from agentls_protocol._locations import Locations
 from agentls_protocol.changes import ChangeList, FileChange, Reverted, Skipped
@@ -41,6 +41,7 @@ class Changes:
     def __init__(self, db: Database, blobs: Blobs, files: Files, locations: Locations) -> None:
         self._files = files
         self._revisions = Revisions(db, blobs)
+        self._journal = Journal(db, self._revisions, files)
         self._histories = Histories(self._revisions)
         self._commands = CommandWatch(self._revisions, locations.data_dir, self._announce)
         self._callbacks: list[Callable[[str, Paths], None]] = []
@@ -50,20 +51,32 @@ class Changes:
     def on_change(self, callback: Callable[[str, Paths], None]) -> None:
         self._callbacks.append(callback)
 
-    def record(
-        self, root_id: str, turn_id: str, path: Path, before: bytes | None, after: bytes | None, mode: int | None = None
-    ) -> None:
-        """A tool changed a file. This only stores the two texts: diffs wait until someone asks.
+    async def edit(
+        self,
+        root_id: str,
+        turn_id: str,
+        edits: Sequence[FileEdit],
+        *,
+        save: SavePolicy,
+        prefer: str | None,
+        intend: Intend,
+        author: str,
+    ) -> Sequence[Applied]:
+        """Makes a tool's edits as `Files.apply` does, and puts them under review."""
+        cause = Cause(root_id, "edit", turn_id)
+        applied = await self._journal.apply(cause, edits, save=save, prefer=prefer, intend=intend, author=author)
+        self._announce(root_id, [str(each.path) for each in applied if each.before != each.after])
+        return applied
 
-        `mode` is the permission bits of a file that was deleted.
-        """
-        if before == after:
-            return
-        if max(len(before or b""), len(after or b"")) > LARGEST_FILE:
-            self._revisions.skip(root_id, turn_id, [(str(path), TOO_LARGE)])
-        else:
-            self._revisions.add(root_id, str(path), "edit", turn_id=turn_id, before=before, after=after, mode=mode)
-        self._announce(root_id, [str(path)])
+    def recover(self) -> None:
+        for write in self._journal.recover():
+            self._announce(write.cause.session_id, [write.path])
+
+    def tidy(self) -> None:
+        """Called now and then."""
+        with suppress(AgentlsError):
+            for write in self._journal.catch_up():
+                self._announce(write.cause.session_id, [write.path])
 
     def watching(self, root_id: str, turn_id: str, workspace: Path) -> AbstractAsyncContextManager[None]:
         """Records what changes on disk during the block, however it ends, but for writes that `Files` reports."""
@@ -152,6 +165,7 @@ class Changes:
 
     def forget(self, root_id: str) -> None:
         self._revisions.forget(root_id)
+        self._journal.forget(root_id)
         self._histories.forget(root_id)
         self._commands.forget(root_id)
         self._deciding.pop(root_id, None)
@@ -233,26 +247,18 @@ class Changes:
         data, edits, stuck_lines = await anyio.to_thread.run_sync(history.toggling, selection)
         if edits:
             kind: Kind = "revert" if request.batch else "restore"
-            mode = _mode_of(name) if data is None else None
-            with anyio.CancelScope(shield=True):
-                if data != snapshot.data:
-                    edit = FileEdit(snapshot, data, mode=history.mode if snapshot.data is None else None)
-                    await self._files.apply([edit], save=request.save, prefer=request.prefer)
+            ids = [each.id for each in edits]
+            if data == snapshot.data:
+                self._revisions.add(request.root_id, name, kind, before=data, edits=ids, batch=request.batch)
+            else:
+                cause = Cause(request.root_id, kind, edits=ids, batch=request.batch)
+                edit = FileEdit(snapshot, data, mode=history.mode if snapshot.data is None else None)
+                with anyio.CancelScope(shield=True):
+                    await self._journal.apply(cause, [edit], save=request.save, prefer=request.prefer)
                     result.paths.append(name)
-                ids = [each.id for each in edits]
-                self._revisions.add(
-                    request.root_id, name, kind, before=snapshot.data, edits=ids, mode=mode, batch=request.batch
-                )
         if stuck_lines:
             places = f"line{'s' * (len(stuck_lines) > 1)} {', '.join(map(str, stuck_lines))}"
             result.conflicts.append(Skipped(path=name, reason=f"It has been changed again since, at {places}."))
-
-
-def _mode_of(name: str) -> int | None:
-    try:
-        return stat.S_IMODE(os.stat(name).st_mode)
-    except OSError:
-        return None
 
 
 def _within(name: str, path: Path | None) -> bool:
