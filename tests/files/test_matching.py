@@ -52,6 +52,8 @@ EDITS = {
     "blank lines with spaces": ("a\n  \nb\n", "a\n\nb", "a\n\nc", "a\n  \nc\n"),
     "a final newline that the file lacks": ("a\nb", "b\n", "c\n", "a\nc"),
     "no-break spaces": ("a\xa0= 1\n", "a = 1", "a = 2", "a = 2\n"),
+    "a quote that ends in a space, inside a line": ("f(a,  b) + 1\n", "f(a, b ", "# c\nf(a, b ", "# c\nf(a,  b) + 1\n"),
+    "a new CR before a blank line": ("a\rb\n\nc", "a\nb\n", "a\n", "a\r\r\nc"),
     "backslashes are text": ("a\n", "a", r"\1 \g<0>", "\\1 \\g<0>\n"),
 }
 
@@ -97,6 +99,12 @@ PATCHES = {
     "additions after an anchor": ("a\nb\n", ["@@ a", "+c"], "a\nc\nb\n"),
     "context that lost its space": ("a\n\nb\n", [" a", "", "-b", "+B", ""], "a\n\nB\n"),
     "other indentation": ("if a:\n\tb\n", [" if a:", "-    b", "+    c"], "if a:\n\tc\n"),
+    "an anchor that the hunk before ended on": (
+        TWINS,
+        ["@@ def f():", "-    return 1", "+    return 0", " def g(x):", "@@ def g(x):", " def g(x):", "+    x += 1"],
+        "def f():\n    return 0\ndef g(x):\n    x += 1\n    return 1\n",
+    ),
+    "a blank line that comes to follow a CR": ("a\rb\n\nc\n", ["-b"], "a\r\r\nc\n"),
     "an empty file": ("", ["+a"], "a\n"),
     "a patch inside the patch": ("a\n", ["-a", "+*** End Patch"], "*** End Patch\n"),
 }
@@ -113,6 +121,7 @@ def test_a_hunk_finds_its_place(text, lines, expected):
         (["-    return 1", "+x"], "lines 2, 4"),
         (["@@ class Missing", "-    return 1"], "after `@@`"),
         (["-def g(x):", "@@", "-def f():"], "in the file's order"),
+        (["-def f():", "+def h():", "@@ def f():", "-def f():"], "in the file's order"),
         (["return 1"], "Line 3 is out of place"),
         ([], "no change for a"),
     ],

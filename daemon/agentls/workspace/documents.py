@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from agentls.workspace.merge import line_opcodes, split_lines
+from agentls.workspace.merge import common_start, line_opcodes, split_lines
 
 PositionEncoding = Literal["utf-8", "utf-16", "utf-32"]
 Point = tuple[int, int]
@@ -93,9 +93,9 @@ class Document:
         return changes
 
     def _narrowed(self, line: int, old: str, new: str) -> Change:
-        head = _common(old, new)
+        head = common_start(old, new)
         head -= _splits_crlf(old, head) or _splits_crlf(new, head)
-        tail = _common(old[head:][::-1], new[head:][::-1])
+        tail = common_start(old[head:][::-1], new[head:][::-1])
         tail -= tail > 0 and (_splits_crlf(old, len(old) - tail) or _splits_crlf(new, len(new) - tail))
         start, end = self._after(line, old[:head]), self._after(line, old[: len(old) - tail])
         return Change(start, end, new[head : len(new) - tail])
@@ -112,11 +112,6 @@ class Document:
         if not self.lines or self.lines[-1].endswith(("\n", "\r")):
             return len(self.lines), 0
         return len(self.lines) - 1, len(self.lines[-1])
-
-
-def _common(a: str, b: str) -> int:
-    """The length of the common prefix."""
-    return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
 def _splits_crlf(text: str, index: int) -> bool:

@@ -5,16 +5,16 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from agentls.workspace.merge import line_opcodes, split_lines
+from agentls.workspace.merge import join_lines, line_opcodes, split_lines
 from agentls_protocol.errors import AgentlsError
 
-_BOMS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),  # before UTF-16, whose mark it begins with
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+BOMS = {
+    "utf-8": codecs.BOM_UTF8,
+    "utf-32-le": codecs.BOM_UTF32_LE,  # before UTF-16, whose mark it begins with
+    "utf-32-be": codecs.BOM_UTF32_BE,
+    "utf-16-le": codecs.BOM_UTF16_LE,
+    "utf-16-be": codecs.BOM_UTF16_BE,
+}
 _SNIFFED = 8192
 _STRAY = re.compile("[\ud800-\udfff]")
 _DECODED_NON_ASCII = re.compile("[^\0-\x7f\udc80-\udcff]")
@@ -62,7 +62,7 @@ _BINARY = Decoded("", "", binary=True)
 
 def decode(data: bytes, likely: Encoding | None = None) -> Decoded:
     """`likely` settles how to take bytes that are not valid UTF-8."""
-    for bom, codec in _BOMS:
+    for codec, bom in BOMS.items():
         if data.startswith(bom):
             return decode_as(data, Encoding(codec, bom)) or _BINARY
     if b"\0" in data[:_SNIFFED]:
@@ -128,7 +128,7 @@ def restyle(old: str, new: str, ending: str = "\n") -> str:
             pieces += [body, endings[max(0, min(i1 + n, i2 - 1))]]
     if pieces and not new_lines[-1].endswith("\n"):
         pieces.pop()
-    return "".join(pieces)
+    return join_lines(pieces)
 
 
 def _with_strays(old: list[str], new: list[str]) -> list[str]:

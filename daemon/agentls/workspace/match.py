@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from itertools import islice, pairwise
 
 from agentls.workspace.encoding import Decoded, restyle, with_lf
-from agentls.workspace.merge import line_opcodes
+from agentls.workspace.merge import common_start, join_lines, line_opcodes
 from agentls_protocol.errors import AgentlsError
 
 _SPACE = r"[^\S\n]"
@@ -21,15 +21,16 @@ Span = tuple[int, int]
 def replace(file: Decoded, old: str, new: str, *, everywhere: bool = False) -> tuple[str, int]:
     """The file's new exact text, and how many places were replaced. Only the matched text is touched."""
     flat, old, new = with_lf(file.text), with_lf(old), with_lf(new)
-    if spans := list(_exact(flat, old, overlapping=not everywhere)):
+    most = None if everywhere else _SHOWN_LINES + 1
+    if spans := list(islice(_exact(flat, old, overlapping=not everywhere), most)):
         replacements = [(span, new) for span in spans]
     else:
-        spans = list(_loose(flat, old))
-        replacements = [_fitted(flat, span, old, new) for span in (spans if everywhere else spans[:1])]
+        spans, step = list(islice(_loose(flat, old), most)), indent_step(flat.split("\n"))
+        replacements = [_fitted(flat, span, old, new, step) for span in spans]
     if not spans:
         raise no_match("old_string", flat.split("\n"), old.split("\n"))
     if len(spans) > 1 and not everywhere:
-        lines = [flat.count("\n", 0, start) for start, _ in spans[: _SHOWN_LINES + 1]]
+        lines = [flat.count("\n", 0, start) for start, _ in spans]
         raise ambiguous("old_string", lines, "Add surrounding lines to single one out, or set replace_all.")
     return _spliced(file.exact, replacements), len(spans)
 
@@ -56,7 +57,7 @@ def _loose(text: str, old: str) -> Iterator[Span]:
         yield found.span()
 
 
-def _fitted(text: str, span: Span, old: str, new: str) -> tuple[Span, str]:
+def _fitted(text: str, span: Span, old: str, new: str, step: str) -> tuple[Span, str]:
     """Widens a loose match over the whitespace that `old` includes, and gives `new` the file's indentation."""
     start, end = span
     old_lines, new_lines = old.split("\n"), new.split("\n")
@@ -65,19 +66,20 @@ def _fitted(text: str, span: Span, old: str, new: str) -> tuple[Span, str]:
             del old_lines[edge], new_lines[edge]
     line_start = text.rfind("\n", 0, start) + 1
     mid_line = bool(text[line_start:start].strip())
+    next_line = text.find("\n", end) + 1 or len(text)
     if not old_lines[-1].strip():  # the line's ending is replaced too
-        end = text.find("\n", end) + 1 or len(text)
-    elif not text[end : (line_end := (text + "\n").index("\n", end))].strip():
-        end = line_end
+        end = next_line
+    elif not text[end:next_line].strip():
+        end = next_line - (text[next_line - 1] == "\n")
     else:
-        new_lines[-1] = new_lines[-1].rstrip()
+        old_lines[-1], new_lines[-1] = old_lines[-1].rstrip(), new_lines[-1].rstrip()
     found = text[line_start:end].split("\n")
     if mid_line:
         found[0] = _indent(found[0]) + text[start:end].partition("\n")[0]
     joins_line_above = not old_lines[0].strip()
     while not old_lines[0].strip():
         del old_lines[0]
-    fitted = "\n".join(reindent(old_lines[: len(found)], new_lines, found, text))
+    fitted = "\n".join(reindent(old_lines[: len(found)], new_lines, found, step))
     if mid_line:
         return (start, end), fitted.lstrip(" \t")
     if joins_line_above and not fitted:
@@ -85,10 +87,13 @@ def _fitted(text: str, span: Span, old: str, new: str) -> tuple[Span, str]:
     return (line_start, end), fitted
 
 
-def reindent(old: Sequence[str], new: Sequence[str], found: Sequence[str], text: str) -> list[str]:
-    """`new`, moved as `old` must be to become `found`. The lines that it leaves alone stay as they are in the file."""
+def reindent(old: Sequence[str], new: Sequence[str], found: Sequence[str], step: str) -> list[str]:
+    """`new`, moved as `old` must be to become `found`. The lines that it leaves alone stay as they are in the file.
+
+    `step` is the file's `indent_step`.
+    """
     pairs = [(n, _indent(a), _indent(b)) for n, (a, b) in enumerate(zip(old, found, strict=False)) if a.strip()]
-    character, scale = _indent_style(pairs, [*old, *new], text)
+    character, scale = _indent_style(pairs, indent_step([*old, *new]), step)
 
     def moved(line: str, near: int) -> str:
         if not line.strip() or not pairs:
@@ -107,10 +112,8 @@ def reindent(old: Sequence[str], new: Sequence[str], found: Sequence[str], text:
     return lines
 
 
-def _indent_style(pairs: list[tuple[int, str, str]], quoted: list[str], text: str) -> tuple[str, float]:
+def _indent_style(pairs: list[tuple[int, str, str]], ours: str, theirs: str) -> tuple[str, float]:
     """The file's indenting character, and how many of them stand for one of the model's."""
-    ours = _indent_step([line for line in quoted if line.strip()])
-    theirs = _indent_step([line for line in islice(text.split("\n"), 2000) if line.strip()])
     character = next((real[0] for _, _, real in pairs if real), (theirs or ours or " ")[0])
     # A first line with no indentation proves nothing: models often start quoting at its first word.
     depths = sorted({(len(given), len(real)) for n, given, real in pairs if n or given or not real})
@@ -121,8 +124,9 @@ def _indent_style(pairs: list[tuple[int, str, str]], quoted: list[str], text: st
     return character, (1 if character == "\t" else len(theirs.strip("\t")) or 4) / len(ours)
 
 
-def _indent_step(lines: list[str]) -> str:
-    indents = ["", *map(_indent, lines)]
+def indent_step(lines: Sequence[str]) -> str:
+    """What one level of indentation most often is."""
+    indents = ["", *(_indent(line) for line in lines[:2000] if line.strip())]
     steps = Counter(b[len(a) :] for a, b in pairwise(indents) if len(b) > len(a))
     step = min(steps, key=lambda step: (-steps[step], len(step)), default="")
     return "\t" if "\t" in step else step
@@ -142,7 +146,7 @@ def _spliced(exact: str, replacements: list[tuple[Span, str]]) -> str:
         ending = endings[min(bisect_left(endings, (start, "")), len(endings) - 1)][1] if endings else "\n"
         pieces += [exact[done:start], restyle(exact[start:end], new, ending)]
         done = end
-    return "".join(pieces) + exact[done:]
+    return join_lines([*pieces, exact[done:]])
 
 
 def squeezed(line: str) -> str:
@@ -166,8 +170,7 @@ def no_match(what: str, lines: Sequence[str], quoted: Sequence[str]) -> AgentlsE
         return AgentlsError("file.no-match", f"{what} was not found, nor anything like it. Read the file again.")
     start = max(votes, key=lambda start: votes[start])
     # In a long quote, show where it first goes wrong.
-    agreeing = next((n for n, (a, b) in enumerate(zip(have[start:], wanted, strict=False)) if a != b), 0)
-    first = start + max(0, agreeing - _SHOWN_LINES // 2)
+    first = start + max(0, common_start(have[start:], wanted) - _SHOWN_LINES // 2)
     shown = lines[first : min(start + len(wanted), first + _SHOWN_LINES)]
     excerpt = "\n".join(f"{n}\t{line[:_SHOWN_WIDTH]}" for n, line in enumerate(shown, first + 1))
     return AgentlsError("file.no-match", f"{what} was not found. The nearest text is:\n{excerpt}")

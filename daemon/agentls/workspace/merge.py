@@ -3,8 +3,9 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
@@ -31,6 +32,17 @@ def split_lines(text: str) -> list[str]:
         if character in text:
             return _LINE.findall(text)
     return text.splitlines(keepends=True)
+
+
+def join_lines(pieces: Iterable[str]) -> str:
+    """Where a piece ends with CR and the next starts with LF, they stay two line endings."""
+    kept = [piece for piece in pieces if piece]
+    return "".join("\r" + b if b[0] == "\n" and a[-1:] == "\r" else b for a, b in pairwise(["", *kept]))
+
+
+def common_start(a: Sequence[str], b: Sequence[str]) -> int:
+    """How many characters, or lines, both begin with."""
+    return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
 def line_opcodes(a: Sequence[str], b: Sequence[str]) -> list[Opcode]:
@@ -130,7 +142,7 @@ def merge3(base: str, ours: str, theirs: str) -> str | None:
     merged = [piece for piece in merged + lines[done:] if piece]
     if any(piece[-1] not in "\r\n" for piece in merged[:-1]):
         return None  # one side ends the file without a newline where the other goes on
-    return "".join(merged)
+    return join_lines(merged)
 
 
 def _changes(base: list[str], side: list[str]) -> Iterator[tuple[int, int, str]]:
@@ -165,9 +177,8 @@ def _hunk(a: list[str], b: list[str], group: list[Opcode], context: int) -> str:
             rows += (_row(mark, line) for line in lines)
         done = i2
     rows += (_row(" ", line) for line in a[done : done + trail])
-    return f"@@ -{_span(first.i1 - lead, last.i2 + trail)} +{_span(first.j1 - lead, last.j2 + trail)} @@\n" + "".join(
-        rows
-    )
+    old, new = _span(first.i1 - lead, last.i2 + trail), _span(first.j1 - lead, last.j2 + trail)
+    return f"@@ -{old} +{new} @@\n" + "".join(rows)
 
 
 def _row(mark: str, line: str) -> str:

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from agentls.workspace.encoding import Decoded, ending_of, restyle, with_lf
-from agentls.workspace.match import ambiguous, no_match, reindent, squeezed
-from agentls.workspace.merge import split_lines
+from agentls.workspace.match import ambiguous, indent_step, no_match, reindent, squeezed
+from agentls.workspace.merge import join_lines, split_lines
 from agentls_protocol.errors import AgentlsError
 
 _HEADER = re.compile(r"\*\*\* (Add|Update|Delete) File: *(\S.*?)\s*")
@@ -107,22 +107,26 @@ def apply_hunks(file: Decoded, hunks: list[Hunk]) -> str:
     done = 0
     for number, hunk in enumerate(hunks, 1):
         start = _place(hunk, lines, done, f"Hunk {number}")
-        end = start + len(hunk.old)
-        found = lines[start:end]
-        new = hunk.new if found == hunk.old else reindent(hunk.old, hunk.new, found, with_lf(file.text))
+        shared = max(0, done - start)  # a line of context that the hunk before has written already
+        old, new, start = hunk.old[shared:], hunk.new[shared:], start + shared
+        end = start + len(old)
+        if lines[start:end] != old:
+            new = reindent(old, new, lines[start:end], indent_step(lines))
         ending = ending_of(exact[max(start - 1, 0)]) if exact else "\n"
         pieces += [*exact[done:start], restyle("".join(exact[start:end]), "".join(f"{line}\n" for line in new), ending)]
         done = end
-    text = "".join(pieces + exact[done:])
+    text = join_lines(pieces + exact[done:])
     return text.removesuffix("\n").removesuffix("\r") if unended else text
 
 
-def _place(hunk: Hunk, lines: list[str], start: int, name: str) -> int:
+def _place(hunk: Hunk, lines: list[str], done: int, name: str) -> int:
+    start = done
     for anchor in hunk.anchors:
         start = _pass(anchor, lines, start, name)
     if not hunk.old:
         return start if hunk.anchors and not hunk.at_end else len(lines)
-    if hunk.anchors and squeezed(hunk.old[0]) == squeezed(lines[start - 1]):
+    may_step_back = start > done or hunk.new[:1] == hunk.old[:1]
+    if hunk.anchors and may_step_back and squeezed(hunk.old[0]) == squeezed(lines[start - 1]):
         start -= 1  # the anchor is repeated as context
     for likeness in _LIKENESSES:
         have, wanted = list(map(likeness, lines)), list(map(likeness, hunk.old))

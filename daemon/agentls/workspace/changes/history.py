@@ -11,7 +11,7 @@ import anyio.to_thread
 from agentls.store.changes import Revision, Revisions
 from agentls.workspace.changes.lines import bare, is_binary, shown, to_bytes, to_lines
 from agentls.workspace.changes.weave import Edit, Weave
-from agentls.workspace.merge import unified
+from agentls.workspace.merge import common_start, unified
 from agentls.workspace.paths import display
 from agentls_protocol.changes import FileChange, Hunk
 from agentls_protocol.errors import AgentlsError
@@ -157,8 +157,8 @@ class History:
             start = max(bisect_left(self.weave.present, span.start) - 1, 0)
         if removed == added and headers[0] == headers[1]:
             return None
-        head = _common(removed, added)
-        tail = _common(removed[head:][::-1], added[head:][::-1])
+        head = common_start(removed, added)
+        tail = common_start(removed[head:][::-1], added[head:][::-1])
         return _Group(
             edits, start + head, removed[head : len(removed) - tail], added[head : len(added) - tail], headers
         )
@@ -199,11 +199,6 @@ class Histories:
     def _drop(self, key: tuple[str, str]) -> None:
         if known := self._known.pop(key, None):
             self._weight -= known[1].weight
-
-
-def _common(first: Sequence[str], second: Sequence[str]) -> int:
-    differing = (index for index, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
-    return next(differing, min(len(first), len(second)))
 
 
 def _hunk(group: _Group, *, conflict: bool) -> Hunk:

@@ -4,29 +4,21 @@ The first line is a header that stands for the file itself, so that making, dele
 of lines like any other. No file at all is the empty list, and a binary one is only a header.
 """
 
-import codecs
 from collections.abc import Sequence
 
-from agentls.workspace.encoding import decode, ending_of
+from agentls.workspace.encoding import BOMS, decode, ending_of
 from agentls.workspace.merge import split_lines
 
 _BINARY = "binary:"
-_BOMS = {  # UTF-32 comes first: its little-endian mark starts with that of UTF-16
-    "utf-32-le": codecs.BOM_UTF32_LE,
-    "utf-32-be": codecs.BOM_UTF32_BE,
-    "utf-16-le": codecs.BOM_UTF16_LE,
-    "utf-16-be": codecs.BOM_UTF16_BE,
-    "utf-8": codecs.BOM_UTF8,
-}
 _NO_BOM = "plain"
 
 
 def to_lines(data: bytes | None) -> list[str]:
     if data is None:
         return []
-    header = next((codec for codec, bom in _BOMS.items() if data.startswith(bom)), _NO_BOM)
+    header = next((codec for codec, bom in BOMS.items() if data.startswith(bom)), _NO_BOM)
     try:
-        text = data[len(_BOMS.get(header, b"")) :].decode(*_codec(header))
+        text = data[len(BOMS.get(header, b"")) :].decode(*_codec(header))
     except UnicodeDecodeError:
         text = "\0"
     return [_BINARY + data.decode("latin-1")] if "\0" in text else [header, *split_lines(text)]
@@ -41,7 +33,7 @@ def to_bytes(lines: Sequence[str]) -> bytes | None:
     # What was once the last line, with no ending, may since have been given a line below it.
     newline = next(filter(None, map(ending_of, body)), "\n")
     text = "".join(line if line[-1] in "\r\n" else line + newline for line in body[:-1]) + "".join(body[-1:])
-    return _BOMS.get(header, b"") + text.encode(*_codec(header))
+    return BOMS.get(header, b"") + text.encode(*_codec(header))
 
 
 def is_binary(header: str) -> bool:
