@@ -4,9 +4,10 @@ import os
 
 import pytest
 
+from agentls.config.rules import check_rule
 from agentls.config.settings import Rules
 from agentls.permissions.needs import Need
-from agentls.permissions.policy import Policy, check_rule
+from agentls.permissions.policy import Policy
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
 
@@ -174,11 +175,35 @@ def test_a_redirection_is_a_write(policy, command, in_edits):
     assert [verdict(policy(mode, allow=LOOKING), f"shell:{command}") for mode in ("ask", "edits")] == ["ask", in_edits]
 
 
-@pytest.mark.parametrize("command", ["cat .env", "cat < .env", "cat plain.txt", "cat .e*", "cd src; cat ../.env"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("cat .env", "cat < .env", "cat plain.txt", "cat .e*", "cd src; cat ../.env", "cat ../*/.env"),
+        *("cat ~/work/.env", "cat $HOME/work/.env", 'cat "${HOME}/work/.env"', 'cat "$HOME"/w*/.env'),
+        *("git diff HEAD:.env", "python --file=.env", "python -d @.env", "cat " + "notes.txt " * 400 + ".env"),
+    ],
+    ids=lambda command: command[:30],
+)
 def test_a_command_does_not_show_a_file_that_read_may_not(policy, command):
     assert verdict(policy(allow=LOOKING), f"shell:{command}") == "ask"
     assert verdict(policy("auto"), f"shell:{command}", sandboxed=True) == "ask"
     assert verdict(policy("all", deny=["read:.env*"]), f"shell:{command}") == "deny"
+
+
+def test_a_command_does_not_search_a_folder_that_read_may_not(policy, tmp_path):
+    (tmp_path / ".ssh").mkdir()
+    (tmp_path / "work/venv/.env").mkdir(parents=True)
+    assert verdict(policy("all", deny=["read:src/**"]), "shell:grep -r a src") == "deny"
+    commands = ("grep -r a ~/.ssh", "grep -r a venv/.env")
+    assert [verdict(policy(allow=["shell:grep *"]), f"shell:{each}") for each in commands] == ["ask", "allow"]
+
+
+def test_wildcards_that_match_too_much_to_check_ask_if_a_rule_might_apply(policy, tmp_path):
+    for number in range(400):
+        (tmp_path / f"work/src/{number}.py").touch()
+    assert verdict(policy("auto"), "shell:wc src/*", sandboxed=True) == "allow"
+    assert verdict(policy("auto"), "shell:wc src/* .env", sandboxed=True) == "ask"
+    assert verdict(policy("all", deny=["read:a.py"]), "shell:wc src/*") != "allow"
 
 
 def test_a_deny_rule_sees_through_options_and_unexpanded_words(policy):

@@ -15,7 +15,7 @@ class Word:
     value: str | None
     """What the program receives, or None if that is only known once the shell has expanded it."""
     glob: str | None = None
-    """The pattern, if matching file names is the only expansion."""
+    """The files that it stands for, if wildcards and `$HOME` are all that it expands."""
 
     def __str__(self) -> str:
         if self.value is None:

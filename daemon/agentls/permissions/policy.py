@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 from typing import get_args
 
-from agentls.config.rules import check_rule
 from agentls.config.settings import Rules
 from agentls.permissions import patterns
 from agentls.permissions.commands import Command, Word
@@ -19,14 +18,13 @@ from agentls.workspace.secrets import is_secret
 from agentls_protocol._locations import Locations
 from agentls_protocol.sessions import Mode
 
-__all__ = ["Policy", "check_rule"]
-
 _ALLOW = Decision("allow")
 _CONTROLLING = {".git", ".agentls", ".mcp.json"}
 """Whoever writes here can have a program started later, with no ask."""
 _HARMLESS_TARGETS = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", "/dev/zero"}
 _NEVER_READING = {"echo", "printf", "ls", "test", "[", "[[", "stat", "cd"}
-_MOST_FILES_NAMED = 200
+_MOST_MATCHES = 300
+"""How many of the paths that a command's wildcards match are judged."""
 
 
 class Policy:
@@ -121,7 +119,7 @@ class Policy:
 
     def _guard(self, action: str, path: str) -> str | None:
         """Why a file needs more care than its neighbours."""
-        if is_secret(path) and not os.path.isdir(path):
+        if is_secret(path) and (is_secret(f"{path}/") or not os.path.isdir(path)):  # `.env/` is a virtual environment
             return "may hold secrets"
         inside = is_inside(path, self._workspace)
         for folder in (self._locations.config_dir, self._locations.data_dir):
@@ -156,8 +154,7 @@ class Policy:
                     continue
                 decisions += (self._file(action, path, only_guards=free) for path in _places(script, target.value))
         if self.mode != "all" or self._restricts("read"):
-            named = islice(self._files_named(script), _MOST_FILES_NAMED)
-            decisions += (self._file("read", path, only_guards=True) for path in named)
+            decisions += self._files_named(script)
         if unclear and (not free or self._restricts("shell", "edit", "read")):
             decisions.append(Decision("ask", f"The rules cannot be checked against {unclear}."))
         return _strictest(decisions)
@@ -179,21 +176,21 @@ class Policy:
             return _ALLOW
         return Decision("ask", rules=(f"shell:{command.pattern()}",))
 
-    def _files_named(self, script: Script) -> Iterator[str]:
-        """The files among the commands' arguments, so that `cat` does not show what `read` may not."""
-        for command in script.commands:
-            if command.program not in _NEVER_READING:
-                for word in command.words[1:]:
-                    yield from filter(os.path.isfile, self._paths_in(script, word))
-
-    def _paths_in(self, script: Script, word: Word) -> Iterator[str]:
-        text = word.value or word.glob or ""
-        if not text or len(text) > 1024 or "\0" in text:
-            return
-        for place in _places(script, text.partition("=")[2] if text.startswith("-") else text):
-            folder, name = os.path.split(os.path.join(self._workspace, place))
-            for match in glob.iglob(name, root_dir=folder) if word.glob else [name]:
-                yield os.path.join(folder, match)
+    def _files_named(self, script: Script) -> Iterator[Decision]:
+        """Judges the paths among the commands' arguments, so that `cat` does not show what `read` may not."""
+        readers = (command for command in script.commands if command.program not in _NEVER_READING)
+        named: dict[str, None] = {}
+        matched: list[str] = []
+        for word in dict.fromkeys(word for command in readers for word in command.words[1:]):
+            for place in (place for text in _path_like(word) for place in _places(script, text)):
+                if word.value is None and glob.has_magic(place):
+                    matched += _matches(self._workspace, place, _MOST_MATCHES + 1 - len(matched))
+                else:
+                    named[os.path.join(self._workspace, place)] = None
+        for path in filter(os.path.exists, (*named, *matched)):
+            yield self._file("read", path, only_guards=True)
+        if len(matched) > _MOST_MATCHES and self._restricts("read"):
+            yield Decision("ask", "Its wildcards match too many files to check against the rules.")
 
     def _restriction(self, actions: Sequence[str], covers: Callable[[str], bool]) -> Decision | None:
         for verdict, effect in (("deny", "forbids this"), ("ask", "asks for this")):
@@ -214,6 +211,25 @@ class Policy:
 
 def _places(script: Script, path: str) -> set[str]:
     return {os.path.join(folder, path) for folder in script.folders}
+
+
+def _path_like(word: Word) -> set[str]:
+    """The word, and the end of one such as `--file=PATH`, `@PATH` or `HEAD:PATH`."""
+    text = word.value or word.glob or ""
+    if len(text) > 1024 or "\0" in text:
+        return set()
+    return {text, text.partition("=")[2], re.split("[=@:]", text)[-1]} - {""}
+
+
+def _matches(folder: str, pattern: str, most: int) -> list[str]:
+    """A folder at a time, so that `/*/*/*/*` takes no longer than `*`. With `most` paths, there may be more."""
+    paths = ["/" if pattern.startswith("/") else folder]
+    for name in filter(None, pattern.split("/")):
+        found = (os.path.join(path, match) for path in paths for match in glob.iglob(name, root_dir=path))
+        paths = list(islice(found, most))
+        if len(paths) == most:
+            break
+    return paths
 
 
 def _strictest(decisions: Iterable[Decision]) -> Decision:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 _LONGEST_SCRIPT = 200_000
 _MOST_COMMANDS = 500
 _MOST_FOLDERS = 16
+_MOST_WRAPPERS = 8
 _DEEPEST = 60
 
 _SIMPLE = {"command", "declaration_command", "unset_command"}
@@ -45,6 +46,7 @@ _SPELLINGS = {
 }
 _HIDDEN_CODE = re.compile(r"`|\$[(\[{]")
 _PLAIN_EXPANSION = re.compile(r"\$\{#?(\w+|[@*#?])(\[(\d+|[@*])\])?((:?[-+?]|##?|%%?|//?|\^\^?|,,?)[^'\\]*)?\}")
+_HOME = re.compile(r'^("?)\$(?:HOME|\{HOME\})(?=["/])/?')
 _WORD_PIECE = re.compile(r"""'([^']*)'|"((?:\\.|[^"\\$`])*)"|\\(.)|([^'"\\$`<>()\s])""", re.DOTALL)
 
 
@@ -243,7 +245,7 @@ class _Reader:
     def _add(self, command: Command, depth: int = 0) -> None:
         script = self._script
         try:
-            if depth > _DEEPEST:
+            if depth > _MOST_WRAPPERS:
                 raise UnclearError("a script this involved")
             inside = look_inside(command)
         except UnclearError as error:
@@ -307,7 +309,8 @@ def _word(source: str) -> Word:
     value, unquoted, at = "", "", 0
     while at < len(source):
         if not (piece := _WORD_PIECE.match(source, at)):
-            return Word(source, None)
+            at_home = _word(_HOME.sub(lambda found: f"~/{found[1]}", source, count=1)) if _HOME.match(source) else None
+            return Word(source, None, glob=at_home and (at_home.value or at_home.glob))
         single, double, escaped, bare = piece.groups("")
         value += single + re.sub(r'\\([$`"\\])', r"\1", double) + escaped + bare
         unquoted += bare or "_"
