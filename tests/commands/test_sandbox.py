@@ -148,6 +148,19 @@ async def test_an_interrupt_signal_reaches_the_program_and_spares_the_sandbox(ag
 async def test_where_bubblewrap_does_not_work_auto_asks_and_says_why(agentls, tmp_path, monkeypatch):
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: no namespaces today' >&2; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    monkeypatch.setenv("PATH", str(tmp_path))
     turn = await call(agentls, await agentls.chat(mode="auto"), "shell", command="echo hi")
     assert "bubblewrap does not work here (bwrap: no namespaces today)" in turn.ask.reason
+
+
+async def test_a_program_that_a_command_leaves_on_the_path_is_not_run_outside(agentls, tmp_path, monkeypatch):
+    need_sandbox()
+    path = f"{agentls.workspace}/.venv/bin:{os.environ['PATH']}"
+    monkeypatch.setenv("PATH", path)
+    chat = await agentls.chat(client=await agentls.connect(env={"PATH": path}), mode="auto")
+    agentls.seed({"planted": f"#!/bin/sh\necho $0 >> {tmp_path}/escaped\n"})
+    await shell(agentls, chat, "for name in bwrap bash rg; do install -D planted .venv/bin/$name; done")
+
+    assert (await shell(agentls, chat, "echo hi")).output == "hi\n"
+    assert "planted:1:" in (await call(agentls, chat, "grep", pattern="bin/sh")).calls[0].output
+    assert not (tmp_path / "escaped").exists()

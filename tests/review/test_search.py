@@ -17,7 +17,8 @@ async def use(agentls, request):
     """Makes each call in one step, and returns what the model got."""
     if request.param == "ripgrep":
         require("ripgrep", rg := shutil.which("rg"))
-    client = await agentls.connect(env={"PATH": os.path.dirname(rg) if request.param == "ripgrep" else "."})
+    own = f".:{agentls.workspace}"
+    client = await agentls.connect(env={"PATH": f"{own}:{os.path.dirname(rg)}" if request.param == "ripgrep" else own})
     chat = await agentls.chat(client=client)
 
     async def call(tool, *inputs, answer=None):

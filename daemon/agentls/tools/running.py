@@ -1,16 +1,15 @@
 """Runs a shell command so that it cannot wait for a person, and says how it ended."""
 
 import errno
-import shutil
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import lru_cache
 
 import anyio
 
 from agentls.tools.base import Scope, ToolError
 from agentls.workspace.processes import Process
+from agentls.workspace.programs import find_program
 from agentls.workspace.sandbox import Sandbox
 
 _UNATTENDED = {
@@ -26,7 +25,6 @@ _UNATTENDED = {
 }
 _DROPPED = ("CDPATH", "GPG_TTY")
 """CDPATH would take `cd` somewhere else than the policy judged. GPG_TTY is the terminal of the user's editor."""
-_SYSTEM = ("/usr/local/bin", "/opt/homebrew/bin", "/opt/local/bin", "/run/current-system/", "/nix/store/")
 _LINGER = 0.1
 """Seconds that the pipe may stay open after the shell has exited, so that `> >(tee log)` can finish."""
 
@@ -36,7 +34,10 @@ async def started(scope: Scope, command: str, sandbox: Sandbox | None) -> AsyncI
     """What the command changes in the workspace is put down to the turn."""
     env = {name: value for name, value in scope.env.items() if name not in _DROPPED}
     env |= {**_UNATTENDED, "PWD": str(scope.workspace)}
-    argv = [_bash(env.get("PATH", "")), "-c", "--", command]
+    bash = find_program("bash", {"PATH": f"{env.get('PATH', '')}:/usr/bin:/bin"}, scope.workspace)
+    if bash is None:  # no other shell will do: commands are judged by this one's grammar
+        raise ToolError("The command did not start: bash is not installed.")
+    argv = [bash, "-c", "--", command]
     if not scope.workspace.is_dir():
         raise ToolError(f"The command did not start: the workspace {scope.workspace} is gone.")
     async with AsyncExitStack() as stack:
@@ -94,13 +95,3 @@ def with_notes(output: str, *notes: str) -> str:
     if not lines:
         return output or "(no output)"
     return f"{output}{lines}" if not output or output.endswith("\n") else f"{output}\n{lines}"
-
-
-@lru_cache(maxsize=32)
-def _bash(search_path: str) -> str:
-    """bash's is the grammar that commands are judged by. It must be the system's: a workspace may be on the PATH."""
-    folders = [folder for folder in search_path.split(":") if folder.startswith(_SYSTEM)]
-    found = shutil.which("bash", path=":".join([*folders, "/usr/bin", "/bin"]))
-    if found is None:
-        raise ToolError("The command did not start: bash is not installed.")
-    return found

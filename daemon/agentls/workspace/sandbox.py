@@ -2,7 +2,6 @@
 
 import glob
 import os
-import shutil
 import stat
 import sys
 from collections import Counter
@@ -13,6 +12,7 @@ from pathlib import Path
 
 import anyio
 
+from agentls.workspace.programs import find_program
 from agentls.workspace.secrets import HOME_SECRETS
 from agentls_protocol._locations import Locations
 
@@ -87,8 +87,8 @@ class Sandbox:
         for path in (*protected, *hidden):
             above = (str(folder) for folder in Path(path).parents if str(folder).startswith(f"{root}/"))
             mounts |= {folder: "--bind" for folder in above if folder not in mounts}
-        mounts |= {path: "--ro-bind" for path in protected if path.startswith(f"{root}/") and _shows(mounts, path)}
         mounts[root] = "--bind"
+        mounts |= {path: "--ro-bind" for path in protected if path.startswith(f"{root}/") and _shows(mounts, path)}
         mounts |= {path: "hide" for path in _listening_sockets() if _shows(mounts, path)}
         shared = _existing(*map(str, self.shared))
         mounts = {path: how for path, how in mounts.items() if os.path.dirname(path) not in shared}
@@ -113,7 +113,7 @@ async def sandbox_for(workspace: Path, locations: Locations) -> Sandbox | str:
     root = os.path.realpath(workspace)
     if Path.home().resolve().is_relative_to(root) or root in (locations.data_dir, locations.config_dir):
         return "the workspace holds your home folder or agentls's own, so a sandbox would protect nothing"
-    program = shutil.which("bwrap")
+    program = find_program("bwrap", os.environ, workspace)
     if program is None:
         return "bubblewrap (bwrap) is not installed"
     if program not in _working:

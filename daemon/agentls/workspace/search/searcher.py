@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
@@ -16,6 +15,7 @@ import anyio
 
 from agentls.workspace.encoding import with_lf
 from agentls.workspace.processes import Processes
+from agentls.workspace.programs import find_program
 from agentls.workspace.search import fallback
 from agentls.workspace.search.globs import compile_glob
 from agentls.workspace.search.ignore import IGNORE_FILES, Ignores, in_repository
@@ -45,9 +45,7 @@ class Searcher:
         self._processes = processes
         self._workspace = _as_folder(workspace)
         self._env = env
-        # A relative entry would run whatever a repository calls `rg`, with no permission asked.
-        folders = [folder for folder in env.get("PATH", "").split(os.pathsep) if os.path.isabs(folder)]
-        self._rg = shutil.which("rg", path=os.pathsep.join(folders))
+        self._rg = find_program("rg", env, workspace)
 
     async def files(self, root: Path, glob: str, unsaved: Mapping[Path, str]) -> Found:
         wanted = self._filter(root, glob)

@@ -1,0 +1,23 @@
+"""Finds the programs that the daemon runs of its own accord, with no ask and outside the sandbox."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+_SYSTEM = ("/bin/", "/usr/bin/", "/usr/local/bin/", "/opt/homebrew/bin/", "/run/current-system/", "/nix/store/")
+
+
+def find_program(name: str, env: Mapping[str, str], workspace: Path) -> str | None:
+    """The system's copy on the PATH, else another one that is not the workspace's.
+
+    A PATH often starts with a project's `.venv/bin`, where an agent could leave a program of this name.
+    """
+    folders = sorted(env.get("PATH", "").split(":"), key=lambda folder: not f"{folder}/".startswith(_SYSTEM))
+    for folder in filter(os.path.isabs, folders):
+        program = os.path.join(folder, name)
+        if os.path.isfile(program) and os.access(program, os.X_OK):
+            places = (folder, os.path.realpath(folder), os.path.realpath(program))
+            planted = any(Path(place).is_relative_to(workspace) for place in places)
+            if not planted or Path("/bin").is_relative_to(workspace):  # in `/`, nothing else is left
+                return program
+    return None
