@@ -123,8 +123,10 @@ def fork(engine: Engine, session_id: str, message_id: str | None) -> Session:
         copied.append(events.TodosUpdated(todos=todos))
     fields = parent.model_dump(include={"workspace", "title", "agent", "model", "mode", "defaults", "tools"})
     fork_id = new_id("ses")
-    store.blobs.share(session_id, fork_id)
-    engine.feed.log(fork_id, events.SessionCreated(**fields, forked_from=session_id), *copied)
+    with store.db.atomic():
+        store.blobs.share(session_id, fork_id)
+        store.log.append(fork_id, events.SessionCreated(**fields, forked_from=session_id), *copied)
+    engine.feed.announce(events.SessionChanged(session=store.session(fork_id), asks=[]))
     return store.session(fork_id)
 
 

@@ -135,7 +135,7 @@ def recover(write: Write) -> bytes | None:
     )
     found = read_blocking(path)
     if old and found is not None and write.after is not None and found not in (before, after):
-        written = len(os.path.commonprefix([found, after]))
+        written = len(os.path.commonprefix([found, after]))  # noqa: RUF071
         if written and found[written:] == before[written:]:  # it was being written in place, and nobody has since
             _overwrite(path, found := after)
     for spare in new + (old if found in (write.before, write.after) else []):
