@@ -3,11 +3,11 @@
 They fail only with `BrokenFraming`, and read back what they framed.
 """
 
-import random
 from unittest.mock import patch
 
 from agentls.server import framing
 from agentls.server.framing import BrokenFraming, Headers, Lines, Oversized
+from tests.fuzz.pieces import split
 
 LIMIT = 300
 SEEDS = [
@@ -28,12 +28,6 @@ def read(reader, pieces):
     except BrokenFraming as error:
         frames.append(str(error))
     return frames
-
-
-def split(data):
-    """The same input is always split the same way, so that a find can be replayed."""
-    cuts = sorted(random.Random(data).choices(range(len(data) + 1), k=1 + len(data) // 40))
-    return [data[start:end] for start, end in zip([0, *cuts], [*cuts, len(data)], strict=True)]
 
 
 @patch.multiple(framing, MAX_FRAME=LIMIT, MAX_HEADER=80)  # so that short inputs reach the limits

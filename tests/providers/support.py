@@ -3,6 +3,7 @@
 import io
 import json
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from PIL import Image
@@ -12,6 +13,7 @@ from agentls.providers import types
 from agentls.providers.caller import Models
 from agentls.providers.catalogue import resolve_model
 from agentls.providers.transcript import Transcript
+from agentls_protocol._json import loads
 
 READ = types.ToolSpec("read", "Reads a file.", {"type": "object", "properties": {"path": {"type": "string"}}})
 PREAMBLE = types.Preamble("Be brief.", (READ,), "session-1")
@@ -79,13 +81,17 @@ class Heard:
         for part in self.parts.values():
             start, text, state = part["start"], part["text"], part["state"]
             if start.kind == "tool":
-                output = part["output"] or "A result."
-                parts.append(
-                    types.Call(start.call_id, start.name, json.loads(text), output, hosted=start.hosted, state=state)
-                )
+                input, output = _arguments(text), part["output"] or "A result."
+                parts.append(types.Call(start.call_id, start.name, input, output, hosted=start.hosted, state=state))
             else:
                 parts.append(types.Said(start.kind, text, state))
         return types.AssistantEntry(model_id, tuple(parts))
+
+
+def _arguments(text):
+    with suppress(ValueError, TypeError):
+        return {**loads(text)}
+    return {}
 
 
 async def ask(toml, *history, env=None, preamble=PREAMBLE, **options):
