@@ -71,11 +71,15 @@ def mutate(data, max_size, seed):
             case 2:
                 del holder[key]
             case 3:
-                holder[known_key if isinstance(holder, dict) and isinstance(known_key, str) else key] = json.loads(known)
+                holder[known_key if isinstance(holder, dict) and isinstance(known_key, str) else key] = json.loads(
+                    known
+                )
             case 4:
                 holder[key] = json.loads(choose.choice([text for name, text in KNOWN if name == key] or [known]))
             case 5:
-                events.insert(choose.randint(0, len(events)), choose.choice(list(events_in(choose.choice(SEEDS))) or [0]))
+                events.insert(
+                    choose.randint(0, len(events)), choose.choice(list(events_in(choose.choice(SEEDS))) or [0])
+                )
     body = "".join(f"data: {json.dumps(event)}\n\n" for event in events) + choose.choice(["", "data: [DONE]\n\n"])
     return (data[:1] + body.encode())[:max_size]
 

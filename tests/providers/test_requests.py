@@ -139,6 +139,21 @@ def test_effort_is_said_in_each_models_own_terms(name, fields):
 
 
 @pytest.mark.parametrize(
+    ("name", "setting", "thinking"),
+    [
+        ("anthropic/claude-sonnet-5-5", "", ADAPTIVE["thinking"]),
+        ("anthropic/claude-sonnet-5-5", 'effort = "none"', ADAPTIVE["thinking"]),
+        ("anthropic/claude-opus-4-8", "", None),
+        ("anthropic/claude-3-7-sonnet-20250219", "", None),
+        ("anthropic/claude-opus-4-8", 'effort = "none"', {"type": "disabled"}),
+        ("deepseek/deepseek-flash", 'effort = "none"', {"type": "disabled"}),
+    ],
+)
+def test_thinking_is_shown_where_it_is_always_on_and_turned_off_where_it_can_be(name, setting, thinking):
+    assert body_for(name, setting).get("thinking") == thinking
+
+
+@pytest.mark.parametrize(
     ("name", "tool", "limit"),
     [
         ("anthropic/claude-opus-5", {"type": "web_search_20250305", "name": "web_search"}, "max_tokens"),

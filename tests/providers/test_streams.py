@@ -94,9 +94,10 @@ async def test_an_endless_line_or_event_is_given_up(model, body):
     [
         ("openai-chat", {"choices": [{"delta": {"content": 5}}]}),
         ("openai-chat", {"choices": "none"}),
-        ("openai-responses", {"type": "response.output_text.delta", "delta": "before its item"}),
+        ("openai-responses", {"type": "response.output_item.added", "item": {}}),
         ("anthropic", {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "early"}}),
         ("gemini", {"candidates": [{"content": {"parts": [7]}}]}),
+        ("gemini", {"candidates": [{"groundingMetadata": {"groundingChunks": ["x"]}, "finishReason": "STOP"}]}),
     ],
 )
 async def test_an_event_of_the_wrong_shape_is_invalid_output(model, wire, event):
@@ -147,6 +148,7 @@ async def test_a_connection_that_died_while_idle_is_replaced_at_once(agentls):
             id="repeated",
         ),
         pytest.param([(0, "a", "one", {"x": 1}), (1, "b", "two", {})], id="objects"),
+        pytest.param([(0, "a", "one", '{"x":1}'), (1, "b", "two", "null")], id="null"),
         pytest.param([(0, "a", None, ""), (0, None, "one", '{"x":1}'), (1, "b", "two", "")], id="late name"),
         pytest.param([(0, "a", "one", "{}"), (0, None, None, '{"x":1}'), (1, "b", "two", "{}")], id="placeholder"),
     ],
@@ -270,6 +272,62 @@ async def test_an_unknown_responses_item_is_never_a_local_call(model, kind):
     model.reply(Raw(events(*sent).encode()), "Hi.")
     heard = await ask(model.settings("openai-responses"))
     assert (heard.calls, heard.text, heard.error) == ([], "Hi.", None)
+
+
+def responses(kind, **fields):
+    return {"type": f"response.{kind}", **fields}
+
+
+THOUGHT = {"type": "reasoning", "id": "r", "summary": [{"text": "Hm."}], "encrypted_content": "secret"}
+MESSAGE = {"type": "message", "id": "m", "content": [{"text": "Yes."}]}
+CALL = {"type": "function_call", "call_id": "c", "name": "read", "arguments": '{"x":1}'}
+THINKS, SAYS = responses("reasoning_summary_text.delta", delta="Hm."), responses("output_text.delta", delta="Yes.")
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [
+        pytest.param([], id="all at the end"),
+        pytest.param([THINKS, SAYS], id="no item is announced, and the call comes at the end"),
+        pytest.param([responses("output_item.added", item=THOUGHT), THINKS, SAYS], id="only the first is announced"),
+        pytest.param(
+            [responses("output_item.added", item=MESSAGE, output_index=0), THINKS | {"output_index": 0}, SAYS],
+            id="reasoning under the message's index",
+        ),
+        pytest.param(
+            [
+                responses(f"output_item.{state}", item=item | {"id": state})
+                for item in (THOUGHT, MESSAGE, CALL)
+                for state in ("added", "done")
+            ],
+            id="no index, and ids that change",
+        ),
+    ],
+)
+async def test_responses_items_are_each_heard_once_however_they_are_announced(model, stream):
+    body = events(*stream, responses("completed", response={"output": [THOUGHT, MESSAGE, CALL]}))
+    heard = await hear(model, "openai-responses", body)
+    assert (heard.said("reasoning"), heard.said("text"), heard.calls) == (["Hm."], ["Yes."], [("read", '{"x":1}')])
+    transcript = Transcript(model_from(model.settings("openai-responses")))
+    assert transcript.request(PREAMBLE, tail=[heard.entry()]).count(b'"Yes."') == 1
+
+
+async def test_a_sentence_that_citations_cut_up_is_one_text_and_goes_back_in_its_blocks(model):
+    blocks = [
+        {"type": "text", "text": "It is "},
+        {"type": "text", "text": "sunny", "citations": [{"encrypted_index": "e"}]},
+        {"type": "text", "text": " today."},
+    ]
+    heard = await hear(model, "anthropic", json.dumps({"content": blocks, "stop_reason": "end_turn"}))
+    assert heard.said("text") == ["It is sunny today."]
+    model.reply("Fine.")
+    await ask(model.settings("anthropic"), heard.entry(), UserEntry("And?"))
+    assert model.requests[-1].body["messages"][1]["content"] == blocks
+
+
+async def test_a_gemini_signature_in_a_part_of_its_own_is_kept(model):
+    heard = await hear(model, "gemini", gemini({"text": "Yes."}, {"thoughtSignature": "s"}))
+    assert [part.state["thoughtSignature"] for part in heard.entry().parts] == ["s"]
 
 
 @pytest.mark.parametrize("kind", ["mcp_tool_use", "novel"])

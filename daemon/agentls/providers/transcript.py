@@ -28,12 +28,10 @@ _IMAGE_TYPES = {
 
 
 class Transcript:
-    """Without `keep_state`, the model's own reasoning and signatures are left out as another model's are."""
-
-    def __init__(self, model: Model, *, keep_state: bool = True) -> None:
+    def __init__(self, model: Model) -> None:
         self.model = model
         self.wire = WIRES[model.provider.wire](model)
-        self._writer = _Writer(self.wire, keep_state)
+        self._writer = _Writer(self.wire)
         self._head: tuple[Preamble, bool, bytes] | None = None
 
     def append(self, entry: Entry) -> None:
@@ -82,14 +80,13 @@ def _merged(body: Json, extra: Json) -> Json:
 
 
 class _Writer:
-    def __init__(self, wire: Wire, keep_state: bool) -> None:
+    def __init__(self, wire: Wire) -> None:
         self.encoded = bytearray()
         """The messages that can no longer change, each with a comma after it."""
         self.recent: list[Json] = []
         """The rest: the last reply with the message before it, and all that came after."""
         self._wire = wire
         self._model = wire.model
-        self._own_model = wire.model.id if keep_state else None
         self._id_fits = re.compile(wire.call_id_pattern()).fullmatch
         self._last_use: dict[str, int] = {}
         """Of each call id, by the number of the reply."""
@@ -142,7 +139,7 @@ class _Writer:
     def _fit_reply(self, entry: AssistantEntry) -> AssistantEntry | None:
         """Leaves out empty text, what only the model that made it may see, and a reply that is only reasoning."""
         self._replies += 1
-        own, wire = entry.model == self._own_model, self._model.provider.wire
+        own, wire = entry.model == self._model.id, self._model.provider.wire
         parts: list[Said | Call] = []
         answers = False
         for part in entry.parts:

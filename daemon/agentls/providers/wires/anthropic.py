@@ -1,8 +1,10 @@
 """Anthropic's Messages."""
 
 import re
+from itertools import accumulate, pairwise
 from typing import Any
 
+from agentls.providers.catalogue import Model
 from agentls.providers.jsontext import dump_text
 from agentls.providers.types import AssistantEntry, Call, Image, Preamble, Said, State, StreamFinish, UserEntry
 from agentls.providers.wires.base import Json, Wire, base64, local_calls, present, retold
@@ -12,11 +14,14 @@ _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
 _THINKING = ("thinking", "redacted_thinking")
 _PLAIN = {"text", "tool_use", *_THINKING}
 _BUDGETS = {"minimal": 1024, "low": 2048, "medium": 8192, "high": 16384, "xhigh": 24576, "max": 28672}
-_BEFORE_ADAPTIVE_THINKING = r"claude-3|claude-\w+-4([-.][0-5])?(?![-.]\d\b)(\D|$)"
+_VERSION = re.compile(r"claude\D*(\d{1,2})(?:[-.](\d))?(?!\d)")
 
 
 class AnthropicParser(Parser):
-    """State is a thinking `signature`, a text's `citations`, a hosted call's `use` and `result`, or a whole `block`."""
+    """State is a thinking `signature`, a hosted call's `use` and `result`, a whole `block`, or a text's `spans`.
+
+    Citations cut a sentence into several blocks. They make one text, with each block's length and citations as a span.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -24,7 +29,8 @@ class AnthropicParser(Parser):
         self._open_calls: dict[int, OpenCall] = {}
         self._hosted: dict[str, OpenCall] = {}
         self._usage: Json = {}
-        self._state: State = {}
+        self._signature = ""
+        self._spans: list[Json] = []
 
     def read(self, event: Json) -> None:
         match event.get("type"):
@@ -63,23 +69,27 @@ class AnthropicParser(Parser):
         self._blocks, self._open_calls, self._usage = {}, {}, {}
 
     def said_state(self, kind: Kind) -> State | None:
-        state, self._state = self._state, {}
-        return state or None
+        if kind == "reasoning":
+            return {"signature": self._signature}
+        spans, self._spans = self._spans, []
+        return {"spans": spans} if any("citations" in span for span in spans) else None
 
     def _start_block(self, index: int, block: Json) -> None:
         if index in self._blocks:
             raise ValueError("a second start")
-        self.end_saying()
+        kind = block["type"]
+        if kind != "text" or self.saying != "text":
+            self.end_saying()
         for call in [call for started, call in self._open_calls.items() if started not in self._blocks]:
             self.end_call(call)  # the reply goes on, so its arguments were not cut
         self._blocks[index] = block
-        kind = block["type"]
         if kind == "text":
-            self._state = {"citations": list(block["citations"])} if block.get("citations") else {}
+            cited = {"citations": list(block["citations"])} if block.get("citations") else {}
+            self._spans.append({"length": 0, **cited})
             self._read_delta(index, {"type": "text_delta", "text": block.get("text")})
         elif kind == "thinking":
             self.say("reasoning", block.get("thinking") or "")
-            self._state = {"signature": block.get("signature") or ""}
+            self._signature = block.get("signature") or ""
         elif kind == "redacted_thinking":
             self.carry({"block": block})
         elif kind.endswith("tool_use"):
@@ -103,12 +113,13 @@ class AnthropicParser(Parser):
         match self._blocks[index]["type"], delta.get("type"):
             case "text", "text_delta" if delta["text"]:
                 self.say("text", delta["text"])
+                self._spans[-1]["length"] += len(delta["text"])
             case "text", "citations_delta":
-                self._state.setdefault("citations", []).append(delta["citation"])
+                self._spans[-1].setdefault("citations", []).append(delta["citation"])
             case "thinking", "thinking_delta":
                 self.say("reasoning", delta["thinking"])
             case "thinking", "signature_delta" if delta["signature"]:
-                self._state["signature"] = self._state.get("signature", "") + delta["signature"]
+                self._signature += delta["signature"]
             case _, "input_json_delta" if index in self._open_calls:
                 self.add_arguments(self._open_calls[index], delta["partial_json"])
 
@@ -118,7 +129,7 @@ class AnthropicParser(Parser):
             if not call.pieces:
                 self.add_arguments(call, block.get("input"))
             self.end_call_if_whole(call)
-        else:
+        elif block.get("type") != "text":
             self.end_saying()
 
     def _read_usage(self, holder: Json) -> None:
@@ -186,22 +197,21 @@ class Anthropic(Wire):
     def _max_tokens(self) -> int:
         """The wire requires a limit. Every Claude since 4 allows 32,000."""
         model = self.model
-        usual = 32_000 if model.family == "claude" and "claude-3" not in model.name else 8192
+        usual = 32_000 if _claude_version(model) >= 4 else 8192
         return model.max_output or min(usual, max((model.context or 10**9) // 4, 1))
 
     def _thinking(self, limit: int) -> Json:
-        effort, name = self.model.settings.effort, self.model.name
+        """Since 5, Claude thinks unasked and may refuse not to. Without `display`, it is silent between its calls."""
+        effort, version = self.model.settings.effort, _claude_version(self.model)
+        adaptive = {"thinking": {"type": "adaptive", "display": "summarized"}}
         if effort is None:
-            return {}
-        if effort == "none":
+            return adaptive if version >= 5 else {}
+        if effort == "none" and version < 5:
             return {"thinking": {"type": "disabled"}}
-        if self.model.family != "claude" or re.search(_BEFORE_ADAPTIVE_THINKING, name):
+        if version < 4.6:
             budget = min(_BUDGETS[effort], limit * 9 // 10)
             return {"thinking": {"type": "enabled", "budget_tokens": budget}} if budget >= 1024 else {}
-        return {
-            "thinking": {"type": "adaptive", "display": "summarized"},
-            "output_config": {"effort": "low" if effort == "minimal" else effort},
-        }
+        return {**adaptive, "output_config": {"effort": "low" if effort in ("none", "minimal") else effort}}
 
     def user(self, entry: UserEntry) -> list[Json]:
         return [{"role": "user", "content": _content(entry.text, entry.images)}]
@@ -245,6 +255,13 @@ class Anthropic(Wire):
         return sealed
 
 
+def _claude_version(model: Model) -> float:
+    """0 for another vendor's model. An alias may stand for any Claude, and counts as 4.6, which refuses least."""
+    if found := _VERSION.search(model.name.lower()):
+        return float(f"{found[1]}.{found[2] or 0}")
+    return 4.6 if model.family == "claude" else 0
+
+
 def _content(text: str, images: tuple[Image, ...]) -> list[Json]:
     sources = [{"type": "base64", "media_type": image.media_type, "data": base64(image)} for image in images]
     return [{"type": "text", "text": text}, *({"type": "image", "source": source} for source in sources)]
@@ -259,10 +276,20 @@ def _blocks(part: Said | Call) -> list[Json]:
             return [{"type": "text", "text": retold(part)}]
         return [{**state["use"], "input": part.input}, *present(state, "result").values()]
     if part.kind == "text":
-        return [{"type": "text", "text": part.text, **present(state, "citations")}]
+        return _cited(part.text, state["spans"]) if "spans" in state else [{"type": "text", "text": part.text}]
     if "signature" in state:
         return [{"type": "thinking", "thinking": part.text, "signature": state["signature"]}]
     return list(present(state, "block").values())
+
+
+def _cited(text: str, spans: list[Json]) -> list[Json]:
+    starts = [0, *accumulate(span["length"] for span in spans[:-1])]
+    pieces = (text[start:end] for start, end in pairwise([*starts, len(text)]))
+    return [
+        {"type": "text", "text": piece, **present(span, "citations")}
+        for piece, span in zip(pieces, spans, strict=True)
+        if piece.strip()
+    ]
 
 
 def _reply(blocks: list[Json]) -> list[Json]:

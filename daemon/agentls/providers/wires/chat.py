@@ -161,6 +161,12 @@ def _joined(details: list[Json]) -> list[Json]:
     return whole
 
 
+def _effort(vendor: str | None, effort: str) -> Json:
+    if vendor == "deepseek" and effort == "none":
+        return {"thinking": {"type": "disabled"}}
+    return {"reasoning": {"effort": effort}} if vendor == "openrouter" else {"reasoning_effort": effort}
+
+
 class Chat(Wire):
     history_field = "messages"
     parser = ChatParser
@@ -194,7 +200,7 @@ class Chat(Wire):
         if model.max_output:
             body["max_completion_tokens" if model.family == "gpt" else "max_tokens"] = model.max_output
         if effort := model.settings.effort:
-            body |= {"reasoning": {"effort": effort}} if vendor == "openrouter" else {"reasoning_effort": effort}
+            body |= _effort(vendor, effort)
         if vendor == "openrouter" and model.family == "claude":
             body["cache_control"] = {"type": "ephemeral"}
         return body

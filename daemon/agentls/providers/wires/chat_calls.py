@@ -18,7 +18,7 @@ class _Call:
     scanner: ObjectScanner = field(default_factory=ObjectScanner)
     whole: bool = False
     said_empty: bool = False
-    """It began with `{}`, which some gateways send ahead of the real arguments."""
+    """It began with `{}` or `null`, which some gateways send ahead of the real arguments."""
 
 
 class ChatCalls:
@@ -44,7 +44,7 @@ class ChatCalls:
             self._by_index[piece.get("index")] = self._by_index[None] = call
             self._open.append(call)
         call.started.state = {**(call.started.state or {}), **present(piece, "extra_content")} or None
-        if text == "{}" and not call.started.pieces:
+        if text in ("{}", "null") and not call.started.pieces:
             call.said_empty = True
         elif text and not call.whole:
             self._parser.add_arguments(call.started, text)

@@ -71,9 +71,8 @@ class GeminiParser(Parser):
         elif re.search(_FILTERED, reason):
             self.finish = StreamFinish("content-filter", message or reason)
         elif reason.startswith(("MALFORMED", "UNEXPECTED_TOOL")) and not self.answered:
-            self.finish = StreamFinish(
-                "stop", f"{reason}. {message}".strip()
-            )  # an empty reply, which is asked for again
+            # An empty reply, which is asked for again.
+            self.finish = StreamFinish("stop", f"{reason}. {message}".strip())
         elif reason != "FINISH_REASON_UNSPECIFIED":
             stale = reason == "MISSING_THOUGHT_SIGNATURE"
             raise ProviderError(
@@ -97,8 +96,7 @@ class GeminiParser(Parser):
             kind: Kind = "reasoning" if part.get("thought") else "text"
             if text := part.get("text"):
                 self.say(kind, text)
-            if "thoughtSignature" in part and "text" in part:
-                signed = present(part, "thoughtSignature")
+            if "inlineData" not in part and (signed := present(part, "thoughtSignature")):
                 self.end_saying(signed) if self.saying == kind else self.carry(signed)
 
     def _read_result(self, part: Json, result: Json) -> None:

@@ -26,6 +26,9 @@ from agentls_protocol.messages import Tokens
 
 Kind = Literal["text", "reasoning"]
 
+_MISSHAPEN = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+"""What a parser raises when JSON does not have the shape that it expects."""
+
 
 @dataclass(slots=True)
 class OpenCall:
@@ -78,7 +81,10 @@ class Parser(ABC):
         if not self.done and is_json(stray):
             self._take_whole(stray)
         if not self.done and self.finish and not cut:
-            self.conclude(self.finish)
+            try:
+                self.conclude(self.finish)
+            except _MISSHAPEN:
+                raise ProviderError("invalid-output", "The end of the provider's reply cannot be read.") from None
         if not self.done:
             if stray and not cut and not self._keys:
                 raise not_a_reply(stray.decode(errors="replace"))
@@ -95,26 +101,26 @@ class Parser(ABC):
         if is_error:
             raise classify(data.decode(errors="replace"))
         try:
-            event = from_json(data)
-        except ValueError:
-            event = self._read_unclean(data)
-        if isinstance(event, dict):
             try:
+                event = from_json(data)
+            except ValueError:
+                event = self._read_unclean(data)
+            if isinstance(event, dict):
                 self.read(event)
-            except (AttributeError, LookupError, TypeError, ValueError):
-                raise _malformed(data) from None
+        except _MISSHAPEN:
+            raise _malformed(data) from None
 
     def _read_unclean(self, data: bytes) -> Any:
         if data == b"[DONE]":
             return self.on_done_marker()
         try:
             event = json.loads(data.decode(errors="replace"), strict=False)
-        except (ValueError, RecursionError):
+        except ValueError:
             if len(lines := data.splitlines()) > 1:  # events with no blank line between them
                 for line in filter(None, map(bytes.strip, lines)):
                     self._take_data(line, False)
             elif not data.isalpha():  # a bare word keeps the connection alive
-                raise _malformed(data) from None
+                raise
             return None
         self._half_pairs = self._half_pairs or {}
         return event
@@ -125,7 +131,7 @@ class Parser(ABC):
             raise classify(body.decode())
         try:
             self.read_whole(reply)
-        except (AttributeError, LookupError, TypeError, ValueError):
+        except _MISSHAPEN:
             raise not_a_reply(body.decode()) from None
 
     def on_done_marker(self) -> None:

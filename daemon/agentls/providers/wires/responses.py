@@ -16,6 +16,7 @@ _TEXT_DELTAS: dict[str, Kind] = {
     "response.reasoning.delta": "reasoning",
     "response.reasoning_summary_text.delta": "reasoning",
 }
+_ITEM_TYPES: dict[Kind, str] = {"text": "message", "reasoning": "reasoning"}
 
 
 @dataclass(slots=True)
@@ -39,17 +40,17 @@ class ResponsesParser(Parser):
     def read(self, event: Json) -> None:
         kind = event.get("type", "")
         if part_kind := _TEXT_DELTAS.get(kind):
-            self._say(self._find(event), part_kind, event["delta"])
+            self._say(self._item_of(event, _ITEM_TYPES[part_kind]), part_kind, event["delta"])
         elif kind == "response.function_call_arguments.delta":
-            if call := self._find(event).call:
-                self.add_arguments(call, event["delta"])
+            item = self._find("function_call", event.get("output_index"), event.get("item_id"))
+            if item and item.call:  # else the arguments come whole with the item's end
+                self.add_arguments(item.call, event["delta"])
         elif kind == "response.output_item.added":
             self._add(event["item"], event.get("output_index"))
         elif kind == "response.output_item.done":
             self._complete(event["item"], event.get("output_index"))
         elif kind in ("response.content_part.added", "response.reasoning_summary_part.added"):
-            if self._find(event) is self._speaker:
-                self._end_speech()
+            self._end_speech()
         elif kind in ("response.completed", "response.incomplete", "response.failed", "response.done"):
             self.read_whole({"status": kind.removeprefix("response."), "output": None, **event["response"]})
         elif kind in ("error", "response.error") or event.get("error"):
@@ -61,10 +62,10 @@ class ResponsesParser(Parser):
         if reply.get("error") or reply["status"] in ("failed", "cancelled"):
             raise self.fail(reply.get("error") or {"message": "The provider gave up.", "type": "server_error"})
         # Most servers have sent each item by now, and some leave this list empty.
-        unstreamed = not self._items
-        for item in reply["output"] or ():
-            if unstreamed or item.get("id") in self._by_name:
-                self._complete(item, None)
+        streamed = {item.added["type"] for item in self._items}
+        for whole in reply["output"] or ():
+            if whole["type"] not in streamed or self._find(whole["type"], whole.get("call_id"), whole.get("id")):
+                self._complete(whole, None)
         self._end_speech()
         reason = (reply.get("incomplete_details") or {}).get("reason")
         if self._refusal or reason == "content_filter":
@@ -72,11 +73,18 @@ class ResponsesParser(Parser):
         else:
             self.conclude(StreamFinish("length" if reply["status"] == "incomplete" else "stop"))
 
-    def _find(self, event: Json) -> _Item:
-        """Some servers leave out the index, and some change an item's id with every event."""
-        return (
-            self._by_name.get(event.get("output_index")) or self._by_name.get(event.get("item_id")) or self._items[-1]
-        )
+    def _find(self, item_type: str, *names: Any) -> _Item | None:
+        """Some servers leave out the index or never change it, and some change an item's id with every event."""
+        for name in names:
+            if (item := self._by_name.get(name)) and item.added["type"] == item_type:
+                return item
+        return next((item for item in self._items if item.added["type"] == item_type and not item.done), None)
+
+    def _item_of(self, delta: Json, item_type: str) -> _Item:
+        """Some servers do not announce an item before its text."""
+        item_id = delta.get("item_id")
+        found = self._find(item_type, delta.get("output_index"), item_id)
+        return found or self._add({"type": item_type, "id": item_id}, None)
 
     def _add(self, added: Json, index: int | None) -> _Item:
         item = _Item(added)
@@ -85,16 +93,13 @@ class ResponsesParser(Parser):
         if added["type"] == "function_call":
             self._end_speech()
             item.call = self.start_call(added.get("call_id"), added.get("name"))
-        elif added["type"].endswith("_call") and not added.get(
-            "call_id"
-        ):  # one with a call id awaits a client's result
+        elif added["type"].endswith("_call") and not added.get("call_id"):  # with one, it awaits a client's result
             self._end_speech()
             item.call = self.start_call(added.get("id"), added["type"].removesuffix("_call"), hosted=True)
         return item
 
     def _complete(self, whole: Json, index: int | None) -> None:
-        known = (self._by_name.get(name) for name in (index, whole.get("call_id"), whole.get("id")))
-        item = next(filter(None, known), None) or self._add(whole, index)
+        item = self._find(whole["type"], whole.get("call_id"), index, whole.get("id")) or self._add(whole, index)
         if item.done:
             return
         item.done, item.added = True, {**item.added, **present(whole, "id", "phase")}
@@ -222,7 +227,7 @@ def _consistent(parts: list[Json]) -> list[Json]:
     """An id ties reasoning and the item after it together. If one of them is lost, none may keep its id."""
     items: list[Json] = []
     for item in parts:
-        if item["type"] == "message" and "id" in item and items and items[-1].get("id") == item["id"]:
+        if items and item["type"] == items[-1]["type"] == "message" and item.get("id") == items[-1].get("id", ""):
             items[-1]["content"] += item["content"]
         else:
             items.append(item)
