@@ -60,7 +60,8 @@ async def test_the_python_sdk(agentls):
     async with acp.spawn_agent_process(editor := Editor(), agentls.command, "acp", env=agentls.env) as (agent, _):
         await agent.initialize(protocol_version=acp.PROTOCOL_VERSION)
         session = await agent.new_session(cwd=str(agentls.workspace), mcp_servers=[])
-        response = await agent.prompt(session_id=session.session_id, prompt=[acp.text_block("Change it")])
+        prompt = [acp.schema.TextContentBlock(type="text", text="Change it")]
+        response = await agent.prompt(session_id=session.session_id, prompt=prompt)
 
     assert (response.stop_reason, editor.asked, editor.said) == ("end_turn", ["new\n"], "Editing.Done.")
     assert agentls.snapshot() == {"a.txt": "new\n"}

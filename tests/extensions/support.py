@@ -50,7 +50,6 @@ def odd_server(*arguments):
 
 
 def everything_server():
-
     return require("server-everything", os.environ.get("AGENTLS_TEST_MCP_SERVER"))
 
 

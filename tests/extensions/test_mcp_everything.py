@@ -101,4 +101,6 @@ async def test_an_address_with_no_server_or_the_wrong_path_is_a_notice(agentls):
         add_server(agentls, "astray", url=f"http://127.0.0.1:{port}/wrong", wait=60)
         await say(agentls, chat)
 
-    assert notices(chat) == []
+    down, astray = notices(chat)
+    assert down.startswith("The MCP server down could not start, so its tools are left out: its `url` cannot be")
+    assert astray.endswith("it has no MCP endpoint there (HTTP 404). Check its `url` and `sse`.")

@@ -1,6 +1,5 @@
-"""What a server offers, checked and put into the form that every provider accepts."""
+"""What a server offers, checked so that one bad tool costs only itself."""
 
-import hashlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -9,10 +8,8 @@ from typing import Any
 from agentls.tools.schemas import Schema
 from agentls_protocol.errors import AgentlsError
 
-_LONGEST_NAME = 64
 _LONGEST_DESCRIPTION = 4000
 _PLAIN_ARGUMENT = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
-_COMBINATORS = ("allOf", "anyOf", "oneOf")
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,17 +32,6 @@ class RemoteTool:
     read_only: bool
     odd_argument: str | None
     """One whose name is more than letters, digits, `_`, `.` and `-`."""
-
-    @property
-    def advertised_schema(self) -> dict[str, Any]:
-        """Providers refuse a whole request over a combinator at the top of one schema, so its fields are merged."""
-        schema = self.arguments.schema
-        properties: dict[str, Any] = {}
-        for key in _COMBINATORS:
-            for choice in schema.get(key, ()):
-                properties |= choice.get("properties", {}) if isinstance(choice, dict) else {}
-        plain = {key: value for key, value in schema.items() if key not in (*_COMBINATORS, "not", "enum")}
-        return plain | {"properties": properties | schema.get("properties", {})}
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,12 +57,7 @@ class Listing:
 
 
 def tool_name(server: str, tool: str) -> str:
-    """SERVER_TOOL, within what every provider allows."""
-    name = re.sub(r"[^a-zA-Z0-9_-]", "_", f"{server}_{tool}")
-    name = f"_{name}" if name[0] in "0123456789-" else name
-    if len(name) > _LONGEST_NAME:
-        return f"{name[: _LONGEST_NAME - 7]}_{hashlib.sha256(name.encode()).hexdigest()[:6]}"
-    return name
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", f"{server}_{tool}")
 
 
 def _remote_tool(entry: dict[str, Any]) -> RemoteTool:
@@ -101,8 +82,6 @@ def _portable(schema: Any) -> dict[str, Any]:
     for node in _subschemas(schema):
         if isinstance(node.get("items"), list):  # a tuple, as older drafts wrote it
             node["prefixItems"] = node.pop("items")
-        if node.get("type") == "array":  # OpenAI insists on `items`
-            node.setdefault("items", {})
         try:
             re.compile(node.get("pattern", ""))
         except (re.error, TypeError):  # JavaScript's patterns can do more than Python's; the server will judge

@@ -226,7 +226,7 @@ class Server:
         self._listing = listing
         self.tools = []
         for remote in listing.tools:
-            spec = ToolSpec(tool_name(self.name, remote.name), remote.description, remote.advertised_schema)
+            spec = ToolSpec(tool_name(self.name, remote.name), remote.description, remote.arguments.schema)
             self.tools.append((remote, Tool(spec, partial(self._call, remote, spec.name), not remote.read_only)))
 
     def _explain(self, error: BaseException) -> str:

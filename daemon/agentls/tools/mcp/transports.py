@@ -16,6 +16,7 @@ from mcp_types import jsonrpc_message_adapter
 
 from agentls.tools.mcp.connection import Connection, connect
 from agentls.tools.mcp.server import SessionLost
+from agentls.tools.program import root_cause
 from agentls.workspace.pipes import Pipe
 from agentls.workspace.processes import Process
 
@@ -84,8 +85,11 @@ async def over_http(url: str, headers: dict[str, str], sse: bool) -> AsyncIterat
         transport = sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=_LARGEST_MESSAGE)
     else:
         transport = streamable_http_client(url, http_client=http, max_sse_event_size=_LARGEST_MESSAGE)
-    async with nullcontext() if sse else http, connect(transport) as connection:
-        yield connection
+    try:
+        async with nullcontext() if sse else http, connect(transport) as connection:
+            yield connection
+    except* httpx2.ConnectError as errors:
+        raise ConnectionError(f"its `url` cannot be reached ({root_cause(errors)}).") from None
 
 
 async def _check_status(response: httpx2.Response) -> None:
@@ -96,3 +100,6 @@ async def _check_status(response: httpx2.Response) -> None:
     # The specification says 404 for a forgotten session, and many servers say 400.
     if status in (400, 404) and request.method == "POST" and "mcp-session-id" in request.headers:
         raise SessionLost(f"it has forgotten our session (HTTP {status}).")
+    # With JSON, a 404 is the newest protocol's word for an unknown method.
+    if status in (404, 405) and request.method == "POST" and "json" not in response.headers.get("content-type", ""):
+        raise ConnectionError(f"it has no MCP endpoint there (HTTP {status}). Check its `url` and `sse`.")
