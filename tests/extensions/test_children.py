@@ -1,3 +1,4 @@
+import re
 import time
 
 import pytest
@@ -239,10 +240,12 @@ async def test_every_child_is_heard_even_when_the_answers_are_long(agentls):
     tasks = [f"Task {number}" for number in range(8)]
     script(agentls, {"Root": [delegate(*tasks), "."], **{task: [f"Gist of {task}. " + "x" * 9000] for task in tasks}})
 
-    await (await agentls.chat()).send("Root")
+    await (chat := await agentls.chat()).send("Root")
 
     report = requests_of(agentls, "Root")[-1].results[0]
     assert [task for task in tasks if f"Gist of {task}" not in report] == []
+    agentls.model.reply(Call("grep", {"pattern": "Gist", "path": re.findall(r"agentls-output:\w+", report)[3]}))
+    assert "Gist of Task 3" in (await chat.send("Look closer.")).calls[0].output
 
 
 async def test_nested_children_finish_under_the_tightest_limits(agentls):

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 import anyio
 from anyio.abc import TaskGroup
 
-from agentls.engine.context import OUTPUT_ADDRESS, CallContext
-from agentls.engine.entries import clip
+from agentls.engine.context import CallContext
+from agentls.engine.entries import clip, excerpt_of
 from agentls.engine.errors import describe
 from agentls.engine.setup import Setup
 from agentls.tools import hooks
@@ -102,8 +102,7 @@ class Calls:
         output, whole = _json.clean(outcome.output), None
         if len(output) > OUTPUT_BOUND:
             whole = blobs.put(session_id, clip(output, OUTPUT_CAP).encode())
-            advice = f" To see them, give `read` or `grep` the path {OUTPUT_ADDRESS}{whole}"
-            output = clip(output, OUTPUT_BOUND // 2, advice)
+            output = excerpt_of(output, whole, OUTPUT_BOUND // 2)
         images = [
             Attached(name="image", media_type=i.media_type, blob=blobs.put(session_id, i.data)) for i in outcome.images
         ]

@@ -9,7 +9,7 @@ import anyio
 from agentls.engine import inbox
 from agentls.engine.agents import find_agent
 from agentls.engine.caller import Caller
-from agentls.engine.entries import clip
+from agentls.engine.entries import excerpt_of
 from agentls.engine.ids import new_id
 from agentls.engine.setup import Setup
 from agentls.tools.base import OUTPUT_BOUND, ToolError
@@ -22,6 +22,9 @@ from agentls_protocol.sessions import Input, RunResult
 if TYPE_CHECKING:
     from agentls.engine.engine import Engine
     from agentls.engine.run import Run
+
+_HEADING_ROOM = 300
+"""Characters for a task's heading, and for the note on what was cut from its answer."""
 
 
 @dataclass
@@ -60,19 +63,39 @@ class Team:
 
     async def _report_later(self, runs: list["Run"]) -> None:
         results = await self._results(runs)
-        report = f"Your background children have finished.\n\n{clip(self._report(results), OUTPUT_BOUND)}"
+        report = f"Your background children have finished.\n\n{self._report(results)}"
         # Whoever interrupted them wants quiet, so the report then waits for the next prompt.
         inbox.notify(
             self.engine, self.parent_id, report, self.caller, wake=all(r.outcome != "interrupted" for r in results)
         )
 
     def _report(self, results: list[RunResult]) -> str:
-        sections = []
-        for number, (child_id, result) in enumerate(zip(self.ids, results, strict=True), 1):
-            answer = result.text if result.output is None else _json.dumps(result.output).decode()
-            body = "\n".join(filter(None, [result.error.message if result.error else "", answer]))
-            sections.append(f"## Task {number} ({child_id}): {result.outcome}\n{body}")
-        return "\n\n".join(sections)
+        """Long answers are cut one by one: cutting the whole report would lose the children in its middle."""
+        answers = [_answer(result) for result in results]
+        share = _fair_share([len(answer) for answer in answers], OUTPUT_BOUND - _HEADING_ROOM * len(answers))
+        return "\n\n".join(
+            f"## Task {number} ({child_id}): {result.outcome}\n{self._fitted(answer, share)}"
+            for number, (child_id, result, answer) in enumerate(zip(self.ids, results, answers, strict=True), 1)
+        )
+
+    def _fitted(self, answer: str, limit: int) -> str:
+        if len(answer) <= limit or not self.engine.store.exists(self.parent_id):
+            return answer
+        return excerpt_of(answer, self.engine.store.blobs.put(self.parent_id, answer.encode()), limit)
+
+
+def _answer(result: RunResult) -> str:
+    answer = result.text if result.output is None else _json.dumps(result.output).decode()
+    return "\n".join(filter(None, [result.error.message if result.error else "", answer]))
+
+
+def _fair_share(lengths: list[int], room: int) -> int:
+    """The most that any one may take, if the short ones leave what they do not need to the others."""
+    for settled, length in enumerate(sorted(lengths)):
+        if length > (share := room // (len(lengths) - settled)):
+            return max(share, _HEADING_ROOM)
+        room -= length
+    return max(lengths)
 
 
 async def create(setup: Setup, tasks: Sequence[str], agent: str | None, output_schema: dict[str, Any] | None) -> Team:

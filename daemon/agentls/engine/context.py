@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from agentls.engine import children, inbox
+from agentls.engine.entries import OUTPUT_ADDRESS
 from agentls.engine.ids import new_id
 from agentls.engine.setup import Setup
 from agentls.permissions.needs import Decision, Need
@@ -23,8 +24,6 @@ from agentls_protocol.events import (
     ToolWriting,
 )
 from agentls_protocol.messages import Artifact, FileDiff
-
-OUTPUT_ADDRESS = "agentls-output:"
 
 
 class CallContext:

@@ -7,6 +7,7 @@ from agentls.providers.types import AssistantEntry, Call, Entry, Image, Said, Us
 from agentls_protocol import _json
 from agentls_protocol.messages import AssistantMessage, Attached, TextPart, ToolPart, UserMessage
 
+OUTPUT_ADDRESS = "agentls-output:"
 CHARACTERS_PER_TOKEN = 4
 _IMAGE_TOKENS = 1500
 
@@ -72,6 +73,11 @@ def clip(text: str, limit: int, advice: str = "") -> str:
         return text
     half = limit // 2
     return f"{text[:half]}\n[… {len(text) - 2 * half:,} characters left out.{advice} …]\n{text[len(text) - half :]}"
+
+
+def excerpt_of(text: str, blob: str, limit: int) -> str:
+    """A clipped text that says where the model can find the whole."""
+    return clip(text, limit, f" To see them, give `read` or `grep` the path {OUTPUT_ADDRESS}{blob}")
 
 
 def _images(attachments: Iterable[Attached], fetch: Fetch) -> tuple[Image, ...]:

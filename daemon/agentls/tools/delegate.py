@@ -17,7 +17,8 @@ class Delegation(Arguments):
 @tool(Delegation, effects=False, subject="tasks", available=lambda scope: scope.depth < scope.settings.limits.depth)
 async def delegate(context: ToolContext, arguments: Delegation) -> ToolResult:
     """Run tasks in parallel, each by a child agent in this workspace, and get their answers."""
+    wait = arguments.wait or context.scope.depth > 0  # a child that has ended could not hear its own children
     report = await context.delegate(
-        arguments.tasks, agent=arguments.agent, wait=arguments.wait, output_schema=arguments.output_schema
+        arguments.tasks, agent=arguments.agent, wait=wait, output_schema=arguments.output_schema
     )
     return ToolResult(report)
