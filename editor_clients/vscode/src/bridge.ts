@@ -45,7 +45,6 @@ export interface ViewState {
   problem?: p.Error;
   /** The workspace has agentls settings that the user has yet to trust. */
   untrustedSettings: boolean;
-  commands: p.CommandInfo[];
   sessionId?: string;
   session?: p.Session;
   children: p.Session[];
@@ -111,7 +110,9 @@ export interface Actions {
   openSession(sessionId: string): unknown;
   watchChildren(sessionIds: string[]): unknown;
   review(action: "open" | "keep" | "revert", path: string): unknown;
-  findFiles(query: string): Promise<Excerpt[]>;
+  slashCommands(): Promise<p.CommandInfo[]>;
+  /** `fresh` lists the files again, which is done once for each mention. */
+  findFiles(query: string, fresh: boolean): Promise<Excerpt[]>;
   isFile(path: string): Promise<boolean>;
   /** Line 0 leaves the cursor where it was. */
   openFile(path: string, line: number): unknown;

@@ -71,6 +71,11 @@ export function AskCard({ ask, waiting }: { ask: p.Ask; waiting: number }) {
   );
 }
 
+function languageOf(tool: string, rules: string[]): string | undefined {
+  if (tool === "cell") return /^cell:(\w+)/.exec(rules[0] ?? "")?.[1];
+  return tool === "shell" ? "bash" : "json";
+}
+
 function Proposal({ id, tool, command, cwd, reason, diffs, rules }: p.Ask) {
   const workspace = useContext(Workspace);
   const files = useMemo(() => diffs.map((file) => ({ ...file, lines: parseDiff(file.diff) })), [id]);
@@ -78,7 +83,7 @@ function Proposal({ id, tool, command, cwd, reason, diffs, rules }: p.Ask) {
     <>
       {reason && <div class="prose">{reason}</div>}
       {command !== undefined && (
-        <Code code={unmasked(command)} language={tool === "shell" ? "bash" : tool === "cell" ? "" : "json"} wrap />
+        <Code code={unmasked(command)} language={languageOf(tool, rules)} wrap />
       )}
       {cwd && cwd !== workspace && <div class="aside prose">in {relative(workspace, cwd)}</div>}
       {files.map(({ path, status, lines }) => (

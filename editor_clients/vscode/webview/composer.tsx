@@ -9,7 +9,7 @@ import { attachmentsOf, BLANK, type Draft, labelOf, merged, type Picture, readPi
 import { act, call, command, ignore, usePosted } from "./host";
 import { Inbox } from "./panels";
 import { Footer, Picker } from "./pickers";
-import { slashCommands, type Suggestion, SuggestionList, useSuggestions, wordAt } from "./suggestions";
+import { slashCommands, type Suggestion, SuggestionList, useOwnCommands, useSuggestions, wordAt } from "./suggestions";
 
 interface Props {
   state: ViewState;
@@ -26,7 +26,8 @@ export const Composer = memo(({ state, inputs, lastPrompt }: Props) => {
   const field = useRef<HTMLTextAreaElement>(null);
   const moveTo = useRef<number | undefined>(undefined);
   const word = wordAt(draft.text, cursor);
-  const suggestions = useSuggestions(word, state.commands);
+  const own = useOwnCommands(draft.text);
+  const suggestions = useSuggestions(word, own);
   const chosen = Math.min(active, suggestions.length - 1);
   const { session, choices } = state;
   const running = Boolean(session && session.status !== "idle");
@@ -50,10 +51,15 @@ export const Composer = memo(({ state, inputs, lastPrompt }: Props) => {
     return () => window.removeEventListener("focus", takeFocus);
   }, []);
 
+  // An answered ask takes its field and buttons with it.
+  useLayoutEffect(() => {
+    if (document.hasFocus() && document.activeElement === document.body) field.current?.focus();
+  }, [state.asks[0]?.id]);
+
   function send(delivery: "steer" | "queue") {
     if (!sendable) return;
     const text = draft.text.trim();
-    const builtIn = slashCommands(state.commands).find(({ label }) => label === text)?.command;
+    const builtIn = slashCommands(own).find(({ label }) => label === text)?.command;
     if (builtIn) {
       update({ text: "" });
       return act("command", builtIn);

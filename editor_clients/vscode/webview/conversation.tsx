@@ -59,7 +59,7 @@ export function Conversation({ session, transcript, connected, onOlder }: Props)
 
 /** Nothing else on screen shows that work is going on. */
 function isSilent({ entries }: Transcript): boolean {
-  const last = entries.findLast(({ type }) => type !== "notice");
+  const last = entries.findLast(({ type }) => type !== "notice" && type !== "artifact");
   if (last?.type === "compaction") return last.status !== "running";
   if (last?.type !== "assistant") return true;
   if (last.finish) return last.finish !== "stop";

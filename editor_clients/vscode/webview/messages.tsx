@@ -33,6 +33,8 @@ export const EntryView = memo(({ entry, switched, quiet, fixed }: EntryProps) =>
       return <Compaction {...entry} />;
     case "notice":
       return <Remark icon="info" text={entry.text} />;
+    case "artifact":
+      return <Artifact {...entry} />;
     default:
       return null;
   }
@@ -43,6 +45,21 @@ export function Remark({ icon, text }: { icon: string; text: string }) {
     <div class="remark">
       <Icon name={icon} />
       <span class="prose">{withFileLinks(text)}</span>
+    </div>
+  );
+}
+
+function Artifact({ name, version, blob }: p.Artifact) {
+  return (
+    <div class="remark">
+      <Icon name="package" />
+      <span class="prose">
+        Saved{" "}
+        <button class="link" onClick={() => act("openBlob", blob, name)}>
+          {name}
+        </button>
+        {version > 1 && `, version ${version}`}
+      </span>
     </div>
   );
 }

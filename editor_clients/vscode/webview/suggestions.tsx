@@ -38,6 +38,14 @@ export function slashCommands(own: p.CommandInfo[]): Suggestion[] {
   ];
 }
 
+/** Fetched each time that one is begun: listing them starts MCP servers, and their files may have changed. */
+export function useOwnCommands(text: string): p.CommandInfo[] {
+  const [own, setOwn] = useState<p.CommandInfo[]>([]);
+  const begun = text.startsWith("/");
+  useEffect(() => void (begun && call("slashCommands").then(setOwn, ignore)), [begun]);
+  return own;
+}
+
 /** The `@word`, or the leading `/word`, that ends at the cursor. */
 export function wordAt(text: string, cursor: number): string | undefined {
   const before = text.slice(Math.max(0, cursor - 200), cursor);
@@ -47,10 +55,13 @@ export function wordAt(text: string, cursor: number): string | undefined {
 export function useSuggestions(word: string | undefined, commands: p.CommandInfo[]): Suggestion[] {
   const [files, setFiles] = useState<Excerpt[]>([]);
   const query = word?.startsWith("@") ? word.slice(1) : undefined;
+  const listed = useRef(false);
   useEffect(() => {
+    const fresh = !listed.current;
+    listed.current = query !== undefined;
     if (query === undefined) return setFiles([]);
     let current = true;
-    call("findFiles", query).then((found) => current && setFiles(found), ignore);
+    call("findFiles", query, fresh).then((found) => current && setFiles(found), ignore);
     return () => void (current = false);
   }, [query]);
   if (!word) return [];

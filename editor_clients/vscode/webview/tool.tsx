@@ -79,13 +79,14 @@ export function ToolCard({ part }: { part: LiveTool }) {
     </span>
   );
   const ran = ["shell", "cell"].includes(name) && ["running", "completed"].includes(status);
+  const answered = name === "question" && status === "completed";
   return (
     <>
       <Fold
         class={`tool ${stopped ? "stopped" : status}`}
         head={head}
         actions={actions}
-        open={diffs.length > 0 || ran || (error && !stopped)}
+        open={diffs.length > 0 || ran || answered || (error && !stopped)}
       >
         {() => <Details part={part} diffs={diffs} />}
       </Fold>

@@ -7,7 +7,8 @@ import type * as p from "../src/protocol";
 const LIVE_TAIL = 8000;
 
 export type LiveTool = p.ToolPart & { liveInput?: string; liveOutput?: string };
-export type Entry = Message | { type: "notice"; id: string; time: number; text: string };
+type Aside = { type: "notice"; text: string } | ({ type: "artifact" } & p.Artifact);
+export type Entry = Message | (Aside & { id: string; time: number });
 
 export interface Transcript {
   loaded: boolean;
@@ -51,9 +52,9 @@ export function lastPrompt({ entries }: Transcript): p.UserMessage | undefined {
 function remark(now: Transcript, event: SessionEvent): Transcript {
   switch (event.type) {
     case "notice":
-      return withNotice(now, event, event.data.message);
+      return withAside(now, event, { type: "notice", text: event.data.message });
     case "artifact.saved":
-      return withNotice(now, event, `Saved the artifact ${event.data.name}, version ${event.data.version}.`);
+      return withAside(now, event, { type: "artifact", ...event.data });
     case "retry.scheduled":
       return { ...now, retry: { ...event.data, at: event.time + event.data.delay * 1000 } };
     case "session.rewound":
@@ -69,12 +70,12 @@ function remark(now: Transcript, event: SessionEvent): Transcript {
   }
 }
 
-function withNotice(now: Transcript, { seq, time }: SessionEvent, text: string): Transcript {
-  const id = `notice ${seq}`;
+function withAside(now: Transcript, { seq, time }: SessionEvent, aside: Aside): Transcript {
+  const id = `aside ${seq}`;
   const later = now.entries.findIndex((entry) => entry.time > time);
   if (now.entries.some((entry) => entry.id === id) || (later === 0 && now.cursor)) return now;
   const index = later < 0 ? now.entries.length : later;
-  return { ...now, entries: now.entries.toSpliced(index, 0, { type: "notice", id, time, text }) };
+  return { ...now, entries: now.entries.toSpliced(index, 0, { ...aside, id, time }) };
 }
 
 function project(now: Transcript, { type, data, time }: SessionEvent): Transcript {

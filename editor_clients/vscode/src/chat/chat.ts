@@ -16,14 +16,13 @@ type Picked = Pick<p.CreateParams, "agent" | "model" | "mode">;
 interface Setup {
   defaults?: Choices;
   problem?: p.Error;
-  commands: p.CommandInfo[];
   trusted: boolean;
 }
 
 /** The session that the chat shows. A new chat has none until its first prompt. */
 export class Chat extends Component {
   sessionId: string | undefined;
-  setup: Setup = { commands: [], trusted: true };
+  setup: Setup = { trusted: true };
   readonly follower: Follower;
   private folder?: string;
   private picked: Picked = {};
@@ -90,6 +89,8 @@ export class Chat extends Component {
   async choose(picked: Picked): Promise<void> {
     if (this.sessionId) await this.daemon.request("session.update", { ...this.target, ...picked });
     this.picked = { ...this.picked, ...picked };
+    // Back at the default model, new chats follow the settings again.
+    if (this.picked.model === this.setup.defaults?.model) delete this.picked.model;
     this.changed.fire();
   }
 
@@ -101,19 +102,14 @@ export class Chat extends Component {
 
   async loadSetup(): Promise<void> {
     const { workspace } = this;
-    const setup: Setup = { commands: [], trusted: true };
+    const setup: Setup = { trusted: true };
     try {
       if (workspace) {
-        const [defaults, commands, trust] = await Promise.all([
+        const [defaults, trust] = await Promise.all([
           this.daemon.request("session.defaults", { workspace }),
-          this.daemon.request("command.list", { workspace }),
           this.daemon.request("trust.get", { workspace }),
         ]);
-        Object.assign(setup, {
-          defaults: { ...defaults, workspace },
-          commands: commands.items,
-          trusted: trust.trusted,
-        });
+        Object.assign(setup, { defaults: { ...defaults, workspace }, trusted: trust.trusted });
       }
     } catch (error) {
       setup.problem = errorOf(error);

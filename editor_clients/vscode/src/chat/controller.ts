@@ -29,7 +29,6 @@ function state({ daemon, sessions, chat, review, focus }: App): ViewState {
     choices: chat.choices,
     problem: setup.problem,
     untrustedSettings: !setup.trusted,
-    commands: setup.commands,
     sessionId,
     session,
     children: sessions.childrenOf(sessionId),
@@ -72,7 +71,8 @@ function actions(app: App, show: () => void): Actions {
       for (const id of ids) if (!sessions.get(id)) daemon.background(sessions.fetch(id));
     },
     review: (action, path) => review[action]({ ...chat.target, path }),
-    findFiles: (query) => findFiles(workspace(), query),
+    slashCommands: async () => (await daemon.request("command.list", { workspace: chat.workspace })).items,
+    findFiles: (query, fresh) => findFiles(workspace(), query, fresh),
     isFile: (path) => isFile(workspace(), path),
     openFile: (path, line) => openFile(workspace(), path, line),
     blob: async (blob) => (await daemon.request("blob.get", { ...chat.target, blob })).data,

@@ -12,15 +12,12 @@ import { expandHome, folders, pathOf, uriOf } from "../paths";
 
 const SHOWN = 30;
 const MOST_FILES = 50_000;
-const FRESH_FOR = 5000;
 
-let listing: { workspace: string; time: number; names: Promise<string[]> } | undefined;
+let listing: { workspace: string; names: Promise<string[]> } | undefined;
 
 /** The files that best fit what follows an `@`, open ones first. */
-export async function findFiles(workspace: string, query: string): Promise<Excerpt[]> {
-  if (listing?.workspace !== workspace || Date.now() - listing.time > FRESH_FOR) {
-    listing = { workspace, time: Date.now(), names: listAll(workspace) };
-  }
+export async function findFiles(workspace: string, query: string, fresh: boolean): Promise<Excerpt[]> {
+  if (fresh || listing?.workspace !== workspace) listing = { workspace, names: listAll(workspace) };
   const open = new Set(
     vscode.window.tabGroups.all
       .flatMap(({ tabs }) => tabs)

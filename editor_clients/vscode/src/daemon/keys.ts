@@ -6,6 +6,10 @@ const PROVIDERS = [
   { label: "OpenAI", description: "OPENAI_API_KEY" },
   { label: "Google Gemini", description: "GEMINI_API_KEY" },
   { label: "OpenRouter", description: "OPENROUTER_API_KEY" },
+  { label: "DeepSeek", description: "DEEPSEEK_API_KEY" },
+  { label: "xAI", description: "XAI_API_KEY" },
+  { label: "Mistral", description: "MISTRAL_API_KEY" },
+  { label: "Groq", description: "GROQ_API_KEY" },
 ];
 
 /** API keys by environment variable, in SecretStorage. */
@@ -28,7 +32,9 @@ export class Keys {
       ignoreFocusOut: true,
       validateInput: (text) => (/^[!-~]+$/.test(text.trim()) ? null : "A key is one word of plain characters."),
     });
-    if (key) await this.store({ ...(await this.environment()), [variable]: key.trim() });
+    if (!key) return;
+    await this.store({ ...(await this.environment()), [variable]: key.trim() });
+    void vscode.window.showInformationMessage(`Saved ${variable}.`);
   }
 
   async remove(): Promise<void> {
