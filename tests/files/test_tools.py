@@ -122,6 +122,18 @@ async def test_write_replaces_only_what_the_session_knows(agentls, chat):
     assert agentls.snapshot() == {"a.txt": "newer\n", "new/deep/b.txt": "b\r\n"}
 
 
+async def test_write_does_not_replace_lines_that_the_model_has_not_been_shown(agentls, chat):
+    agentls.seed({"a.txt": "line\n" * 2500})
+    for page, rest in [({"offset": -10}, 1), ({}, 2001), ({"offset": 2100}, 2001), ({"limit": 5}, 2001)]:
+        await use(agentls, chat, "read", path="a.txt", **page)
+        assert f"Read on from line {rest}," in await fail(agentls, chat, "write", path="a.txt", content="new\n")
+
+    await use(agentls, chat, "read", path="a.txt", offset=2001)
+    await use(agentls, chat, "read", path="a.txt", limit=5)
+    await use(agentls, chat, "write", path="a.txt", content="new\n")
+    assert agentls.snapshot() == {"a.txt": "new\n"}
+
+
 async def test_an_edit_never_becomes_an_overwrite(agentls, chat):
     agentls.seed({"a.txt": "one\n"})
     assert "old_string is empty" in await fail(agentls, chat, "edit", **change("a.txt", "", "new"))
@@ -189,3 +201,11 @@ async def test_a_failed_match_quotes_nothing_that_read_would_not_show(agentls):
     assert (await propose(agentls, chat, "edit", **change(".env", "TOKEN=huntex", "x"))).ask
     await chat.answer("reject", "no")
     assert "hunter2" not in agentls.model.requests[-1].text and "public.txt" not in agentls.snapshot()
+
+
+async def test_a_file_that_a_patch_deleted_comes_back_with_its_mode(agentls, chat):
+    agentls.seed({"private.sh": "a\n"})
+    (agentls.workspace / "private.sh").chmod(0o700)
+    await use(agentls, chat, "apply_patch", patch=patch("*** Delete File: private.sh"))
+    await chat.call("changes.revert")
+    assert (agentls.workspace / "private.sh").stat().st_mode & 0o777 == 0o700

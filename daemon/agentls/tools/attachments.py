@@ -81,9 +81,8 @@ class _Reader:
         first = first or (last and 1)
         if first and last and last < first:
             raise _invalid(f"The range of {label} ends at line {last}, before its start at line {first}.")
-        text = await sized(len(file.text), page, file.text, first or 1, last - first + 1 if first and last else None)
-        if first and last and text.endswith(f"offset {last + 1}.)"):
-            text = text.rpartition("\n")[0]  # the whole range is there
+        shown = await sized(len(file.text), page, file.text, first or 1, last - first + 1 if first and last else None)
+        text = "\n".join(shown.rows) if shown.lines.stop == last else shown.text
         notes = "".join(f"\n({note})" for note in file.notes)
         return _text(f"{label}:{first}-{last or ''}" if first else label, text + notes)
 

@@ -9,6 +9,7 @@ from agentls.permissions.needs import Need
 from agentls.tools.base import ToolContext, ToolError, ToolResult
 from agentls.tools.diagnostics import after_edit
 from agentls.tools.file_access import locate
+from agentls.tools.read import lines_read
 from agentls.workspace.encoding import decode, restyle
 from agentls.workspace.files import Applied, FileEdit, Snapshot, sized
 from agentls.workspace.merge import unified
@@ -67,6 +68,8 @@ class Draft:
             raise ToolError(f"{name} is a binary file.")
         if file.text.strip() and not _knows(self.context, file):
             known = self.context.seen(str(file.path))
+            if (count := lines_read(known, fingerprint(file.text))) is not None:
+                raise ToolError(f"You have read only part of {name}. Read on from line {count + 1}, or use edit.")
             raise ToolError(f"{name} {'has changed since you read it' if known else 'exists already'}. Read it first.")
         if file.data:
             content = content.removeprefix("\ufeff") if file.decoded.encoding.bom else content

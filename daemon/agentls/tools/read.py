@@ -1,6 +1,7 @@
 import os
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 from pydantic import Field
@@ -18,6 +19,19 @@ _WIDTH = 2000
 _ROOM = OUTPUT_BOUND - 1000  # leaves room for notes, so that the engine never cuts a page
 
 
+class Page(NamedTuple):
+    rows: list[str]
+    lines: range
+    """Those that it shows, from 0."""
+    total: int
+
+    @property
+    def text(self) -> str:
+        first, last = self.lines.start + 1, self.lines.stop
+        more = f"\n(Lines {first}-{last} of {self.total}. For more, read with offset {last + 1}.)"
+        return "\n".join(self.rows) + (more if last < self.total else "")
+
+
 class ReadArguments(Arguments):
     path: str
     offset: int | None = Field(default=None, description="First line, from 1")
@@ -31,7 +45,7 @@ async def read(context: ToolContext, arguments: ReadArguments) -> ToolResult:
     name, first, limit = arguments.path, arguments.offset or 1, arguments.limit
     if (stored := context.stored_output(name)) is not None:
         await context.permit()
-        return ToolResult(await sized(len(stored), page, stored, first, limit))
+        return ToolResult((await sized(len(stored), page, stored, first, limit)).text)
     scope = context.scope
     path, needs = locate("read", name, scope.workspace)
     await context.permit(*needs)
@@ -42,16 +56,32 @@ async def read(context: ToolContext, arguments: ReadArguments) -> ToolResult:
         return ToolResult(f"{name} is an image.", images=[await anyio.to_thread.run_sync(fit_image, file.data)])
     if file.decoded.binary:
         raise ToolError(f"{name} is a binary file of {len(file.data):,} bytes. Look into it with a command.")
-    output = await sized(len(file.text), page, file.text, first, limit)
+    shown = await sized(len(file.text), page, file.text, first, limit)
+    output = shown.text
     for note in ("This includes unsaved changes in the editor.", *file.notes) if file.unsaved else ():
         output += f"\n({note})"
-    return ToolResult(output, seen={str(path): await sized(len(file.text), fingerprint, file.text)})
+    whole = await sized(len(file.text), fingerprint, file.text)
+    return ToolResult(output, seen={str(path): _known_after(shown, whole, context.seen(str(path)))})
 
 
-def page(text: str, first: int = 1, limit: int | None = None) -> str:
+def lines_read(seen: str | None, whole: str) -> int | None:
+    """How far from its top the model has read the text with this fingerprint, if it has read only a part of it."""
+    of, _, count = (seen or "").partition(":")
+    return int(count) if of == whole and count else None
+
+
+def _known_after(shown: Page, whole: str, seen: str | None) -> str:
+    """The fingerprint once every line has been shown. Until then, the number of lines so far follows it."""
+    known = shown.total if seen == whole else lines_read(seen, whole) or 0
+    if shown.lines.start <= known:
+        known = max(known, shown.lines.stop)
+    return whole if known == shown.total else f"{whole}:{known}"
+
+
+def page(text: str, first: int = 1, limit: int | None = None) -> Page:
     """Numbered lines, as many as fit. A negative `first` counts from the end."""
     if not text:
-        return "(The file is empty.)"
+        return Page(["(The file is empty.)"], range(0), 0)
     lines = with_lf(text).removesuffix("\n").split("\n")
     if first > len(lines):
         raise ToolError(f"Line {first} is past the end: there are {len(lines)}.")
@@ -64,9 +94,7 @@ def page(text: str, first: int = 1, limit: int | None = None) -> str:
         if room < 0:
             break
         rows.append(f"{number}\t{line}")
-    if (last := start + len(rows)) < len(lines):
-        rows.append(f"(Lines {start + 1}-{last} of {len(lines)}. For more, read with offset {last + 1}.)")
-    return "\n".join(rows)
+    return Page(rows, range(start, start + len(rows)), len(lines))
 
 
 def _similar(path: Path) -> str:
