@@ -195,6 +195,15 @@ async def test_of_several_unsaved_buffers_that_of_the_last_prompt_counts(agentls
         assert "2 editors have different unsaved changes to this file. This is the one that prompted last" in output
 
 
+async def test_read_and_grep_take_the_same_of_several_unsaved_buffers(agentls, editor):
+    other = await agentls.editor()
+    await other.open("a.txt", "typed second\n")
+    await editor.append("a.txt", "typed first\n")
+    chat = await agentls.chat()
+    assert "typed first\n(This" in await use(agentls, chat, "read", path="a.txt")
+    assert await use(agentls, chat, "grep", pattern="typed") == "a.txt:2:typed first"
+
+
 async def test_the_model_is_told_when_an_editor_leaves_with_its_edits_unsaved(agentls, editor):
     chat = await agentls.chat(mode="all")
     await editor.append("a.txt", "b\n")

@@ -5,7 +5,7 @@ import pytest
 
 from agentls.server.lsp import editor as lsp_editor
 from agentls.testing.model import Call, Reply
-from agentls.workspace import files
+from agentls.workspace import disk, files
 from tests.files.helpers import as_gpt, change, fail, patch, propose, use
 
 pytestmark = pytest.mark.agentls(in_process=True)
@@ -152,6 +152,20 @@ async def test_a_failed_save_leaves_the_edit_in_the_buffer_and_says_why(agentls,
     output = await use(agentls, await agentls.chat(mode="all"), "edit", **EDIT)
     assert "not saved" in output and "No space left" in output
     assert (editor.text("a.txt"), agentls.snapshot()) == ("one\n2\nthree\n", {"a.txt": TEXT})
+
+
+async def test_what_is_typed_just_before_the_save_is_neither_saved_nor_lost(agentls, editor, monkeypatch):
+    read = disk.read
+
+    async def slowly(path):
+        if editor.text("a.txt") == "one\n2\nthree\n":
+            await editor.append("a.txt", "typed")
+        return await read(path)
+
+    monkeypatch.setattr(disk, "read", slowly)
+    output = await use(agentls, await agentls.chat(mode="all"), "edit", **EDIT)
+    assert "not saved" in output
+    assert (editor.is_dirty("a.txt"), agentls.snapshot()) == (True, {"a.txt": TEXT})
 
 
 async def test_a_patch_that_one_editor_refuses_is_taken_back_everywhere(agentls, editor, impatient):

@@ -16,7 +16,7 @@ from agentls.workspace.disk import Stale, Write
 from agentls.workspace.editor import Editor
 from agentls.workspace.encoding import decode
 from agentls.workspace.paths import display, is_untitled
-from agentls.workspace.snapshot import Applied, FileEdit, Snapshot, conflict
+from agentls.workspace.snapshot import Applied, FileEdit, Held, Snapshot, conflict
 from agentls_protocol.errors import AgentlsError
 
 __all__ = ["Applied", "FileEdit", "Files", "Snapshot", "patiently", "sized"]
@@ -146,14 +146,14 @@ class Files:
 
     def unsaved(self, root: Path, *, prefer: str | None = None) -> dict[Path, str]:
         """The text of the buffers under `root` that differ from the disk."""
-        texts = {}
-        for editor in sorted(self._counting(prefer), key=lambda editor: editor.id == prefer):
+        holders: dict[Path, list[Held]] = {}
+        for editor in self._counting(prefer):
             for path, buffer in editor.buffers.items():
                 if buffer.unsaved and path.is_relative_to(root):
                     buffer.notice_reload()
                     if buffer.unsaved:
-                        texts[path] = buffer.contents()[1].text
-        return texts
+                        holders.setdefault(path, []).append((editor, buffer))
+        return {path: _foremost(rivals, prefer)[1].contents()[1].text for path, rivals in holders.items()}
 
     async def read(self, path: Path, *, prefer: str | None = None) -> Snapshot:
         if editor := self.editor(prefer):
@@ -281,12 +281,12 @@ class Files:
         return Applied(now.path, now.data, plan.after, notes, now.held)
 
     async def _save(self, editor: Editor, buffer: Buffer, data: bytes) -> None:
+        text = buffer.text
         buffer.reconcile(on_disk := await disk.read(buffer.path))
         if buffer.behind:
             raise AgentlsError("file.conflict", "The file has just changed on disk.")
-        if editor.saved_by == "editor":
+        if editor.saved_by == "editor" or buffer.text != text:  # a large file is read slowly enough to type
             return
-        text = buffer.text
         if editor.saved_by == "request":
             with patiently(f"save {buffer.path}"):
                 if not await editor.save(buffer):
@@ -303,17 +303,24 @@ class Files:
         buffer.notice_save(text)
 
 
-def _among_buffers(
-    path: Path, data: bytes | None, holders: list[tuple[Editor, Buffer]], prefer: str | None
-) -> Snapshot:
+def _foremost(holders: list[Held], prefer: str | None) -> Held:
+    """The buffer that counts, of those that one file has."""
+
+    def rank(held: Held) -> tuple[bool, ...]:
+        editor, buffer = held
+        return buffer.unsaved, buffer.unsaved and editor.id == prefer, not buffer.behind, editor.id == prefer
+
+    return max(holders, key=rank)
+
+
+def _among_buffers(path: Path, data: bytes | None, holders: list[Held], prefer: str | None) -> Snapshot:
     for _, buffer in holders:
         buffer.reconcile(data)
-    editor, buffer = held = max(holders, key=lambda each: (each[1].unsaved, not each[1].behind, each[0].id == prefer))
+    editor, buffer = held = _foremost(holders, prefer)
     rivals = [each for each in holders if each[1].unsaved]
     if not rivals:
         # A clean buffer yields to a newer disk, and is then no way to change the file.
         return Snapshot(path, data, decode(data or b"", buffer.file_encoding), held=None if buffer.behind else held)
-    editor, buffer = held = next((each for each in rivals if each[0].id == prefer), held)
     notes = []
     if any(other.text != buffer.text for _, other in rivals):
         which = "the one that prompted last" if editor.id == prefer else "the one that connected first"

@@ -10,6 +10,8 @@ from agentls.workspace.encoding import Decoded, decode, with_lf
 from agentls.workspace.merge import merge3
 from agentls_protocol.errors import AgentlsError
 
+Held = tuple[Editor, Buffer]
+
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
@@ -22,7 +24,7 @@ class Snapshot:
     """It is unsaved, and the disk has changed too."""
     notes: tuple[str, ...] = ()
     """What the model should know of where this text comes from."""
-    held: tuple[Editor, Buffer] | None = None
+    held: Held | None = None
     """The buffer through which it is changed, if any."""
 
     @property
@@ -62,7 +64,7 @@ class Applied:
     before: bytes | None
     after: bytes | None
     notes: tuple[str, ...] = ()
-    held: tuple[Editor, Buffer] | None = None
+    held: Held | None = None
 
 
 def conflict(path: Path, why: str) -> AgentlsError:
