@@ -166,3 +166,8 @@ async def test_repeating_a_sleep_is_not_being_stuck(agentls, chat):
 async def test_a_command_that_cannot_start_says_why(agentls, chat, command, said):
     agentls.configure("[providers.scripted.models.test]\ncontext = 10000000")
     assert said in (await shell(agentls, chat, command)).error.message
+
+
+async def test_a_timeout_in_milliseconds_is_refused(agentls):
+    done = await shell(agentls, await agentls.chat(mode="all"), "touch made", timeout=120_000)
+    assert "in seconds" in done.error.message and agentls.snapshot() == {}

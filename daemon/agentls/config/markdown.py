@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from agentls.config.extensions import first_problem
+from agentls.config.parsing import decode
 from agentls.config.settings import AgentSettings
 
 _LARGEST_FILE = 256_000
@@ -42,8 +43,7 @@ def read_document(path: str | Path) -> Document:
         raise ValueError(error.strerror) from None
     if len(data) > _LARGEST_FILE:
         raise ValueError(f"it is larger than {_LARGEST_FILE // 1000} kB")
-    encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
-    text = data.decode(encoding, "replace").replace("\r\n", "\n").lstrip()
+    text = decode(data).lstrip()
     if found := _FRONT_MATTER.match(text):
         return Document(_parse_fields(found[1]), text[found.end() :].strip())
     if text.partition("\n")[0].rstrip() == "---":

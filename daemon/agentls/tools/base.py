@@ -145,6 +145,7 @@ def tool(
     effects: bool,
     subject: str = "",
     available: Callable[[Scope], bool] = lambda scope: True,
+    is_barrier: Callable[[dict[str, Any]], bool] = lambda arguments: False,
 ) -> Callable[[Callable[[ToolContext, A], Awaitable[ToolResult]]], Tool]:
     """Makes a tool of a function. Its name and docstring are what the model reads."""
 
@@ -158,7 +159,7 @@ def tool(
 
         description = " ".join((function.__doc__ or "").split())
         spec = ToolSpec(function.__name__, description, _compact(arguments.model_json_schema()))
-        return Tool(spec, run, effects, subject, available)
+        return Tool(spec, run, effects, subject, available, is_barrier)
 
     return decorate
 

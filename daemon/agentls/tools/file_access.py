@@ -28,7 +28,7 @@ def as_tool_errors(run: Run[A]) -> Run[A]:
         try:
             return await run(context, arguments)
         except AgentlsError as error:
-            if error.type.startswith(("file.", "editor.", "image.")):
+            if error.type.startswith(("file.", "editor.", "image.", "search.")):
                 raise ToolError(error.message) from None
             raise
 

@@ -9,8 +9,9 @@ from pydantic import Field
 
 from agentls.permissions.needs import Need
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.file_access import as_tool_errors
 from agentls.tools.searching import not_found, permitted_root, report, searcher
-from agentls.workspace.paths import display, is_untitled
+from agentls.workspace.paths import display, is_untitled, resolve
 
 MOST_FILES = 500
 _LEADING_FOLDERS = re.compile(r"([^*?[{\\!]*/)(.*)", re.DOTALL)
@@ -22,13 +23,15 @@ class GlobArguments(Arguments):
 
 
 @tool(GlobArguments, effects=False, subject="pattern")
-async def glob(ctx: ToolContext, args: GlobArguments) -> ToolResult:
+@as_tool_errors
+async def glob(context: ToolContext, arguments: GlobArguments) -> ToolResult:
     """Find files by name. Skips ignored files."""
-    scope, name, pattern = ctx.scope, args.path or ".", args.pattern
+    scope, name, pattern = context.scope, arguments.path or ".", arguments.pattern
     # The walk starts where the pattern stops being literal, which may be in an ignored directory or outside.
-    if (split := _LEADING_FOLDERS.fullmatch(pattern)) and os.path.isdir(os.path.join(scope.workspace, name, split[1])):
+    split = _LEADING_FOLDERS.fullmatch(pattern)
+    if split and os.path.isdir(resolve(os.path.join(name, split[1]), scope.workspace)):
         name, pattern = os.path.join(name, split[1]), f"/{split[2] or '**'}"
-    root = await permitted_root(ctx, name)
+    root = await permitted_root(context, name)
     if is_untitled(root) or not root.exists():
         raise not_found(name)
     if not root.is_dir():

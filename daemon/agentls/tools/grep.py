@@ -9,6 +9,7 @@ from pydantic import Field
 
 from agentls.permissions.needs import Need
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.file_access import as_tool_errors
 from agentls.tools.searching import not_found, permitted_root, report, searcher
 from agentls.workspace import disk
 from agentls.workspace.encoding import decode
@@ -26,19 +27,20 @@ class GrepArguments(Arguments):
 
 
 @tool(GrepArguments, effects=False, subject="pattern")
-async def grep(ctx: ToolContext, args: GrepArguments) -> ToolResult:
+@as_tool_errors
+async def grep(context: ToolContext, arguments: GrepArguments) -> ToolResult:
     """Search file contents. Skips ignored, binary and secret files unless `path` names one."""
-    scope, name = ctx.scope, args.path or "."
-    if "\0" in args.pattern or "\n" in args.pattern:
+    scope, name = context.scope, arguments.path or "."
+    if "\0" in arguments.pattern or "\n" in arguments.pattern:
         raise ToolError("A pattern matches within one line, and cannot hold a line break or a NUL.")
-    if (stored := ctx.stored_output(name)) is not None:
-        await ctx.permit()
-        return _result(scope, await searcher(scope).text(name, stored, args.pattern), lambda path: True)
-    root = await permitted_root(ctx, name)
+    if (stored := context.stored_output(name)) is not None:
+        await context.permit()
+        return _result(scope, await searcher(scope).text(name, stored, arguments.pattern), lambda path: True)
+    root = await permitted_root(context, name)
     if is_untitled(root) or not root.is_dir():
-        return _result(scope, await _in_file(scope, root, name, args.pattern), lambda path: True)
+        return _result(scope, await _in_file(scope, root, name, arguments.pattern), lambda path: True)
     unsaved = scope.services.files.unsaved(root, prefer=scope.client_id)
-    found = await searcher(scope).lines(root, args.pattern, args.glob or "*", unsaved)
+    found = await searcher(scope).lines(root, arguments.pattern, arguments.glob or "*", unsaved)
     # That a file was held back is not said either: it would tell the model what the file matches.
     return _result(scope, found, partial(_shows, scope, root))
 

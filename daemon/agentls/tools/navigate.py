@@ -1,6 +1,5 @@
 """Questions about symbols, put to the editor's own language servers."""
 
-import dataclasses
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -39,6 +38,7 @@ class NavigateArguments(Arguments):
     effects=False,
     subject="symbol",
     available=lambda scope: serving(scope, "navigate") is not None,
+    is_barrier=lambda arguments: arguments.get("action") == "rename",
 )
 @as_tool_errors
 async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolResult:
@@ -63,9 +63,6 @@ async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolRe
     if action == "hover":
         return ToolResult(answer.text or "The editor knows nothing of it.")
     return ToolResult(await _listed(scope, answer.locations) or "The editor found nothing. Try grep.")
-
-
-navigate = dataclasses.replace(navigate, is_barrier=lambda given: given.get("action") == "rename")
 
 
 async def _params(scope: Scope, editor: Editor, path: Path, arguments: NavigateArguments) -> NavigateParams:

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from agentls.permissions.needs import Need
 from agentls.tools.base import Scope, ToolContext, ToolError
-from agentls.workspace.paths import absolute, resolve
+from agentls.tools.file_access import locate
 from agentls.workspace.search.searcher import TIME_LIMIT, Found, Searcher
 
 
@@ -12,9 +11,10 @@ def searcher(scope: Scope) -> Searcher:
     return Searcher(scope.services.processes, scope.workspace, scope.env)
 
 
-async def permitted_root(ctx: ToolContext, name: str) -> Path:
-    await ctx.permit(Need("read", absolute(name, ctx.scope.workspace)))
-    return resolve(name, ctx.scope.workspace)
+async def permitted_root(context: ToolContext, name: str) -> Path:
+    root, needs = locate("read", name, context.scope.workspace)
+    await context.permit(*needs)
+    return root
 
 
 def not_found(name: str) -> ToolError:

@@ -13,6 +13,8 @@ from agentls.tools.running import ending, follow, started, unsaved_note, with_no
 from agentls.workspace.sandbox import Sandbox, sandbox_for
 
 _DEFAULT_TIMEOUT = 120
+_LONGEST_TIMEOUT = 3_600
+"""Models that are used to milliseconds would otherwise let a stuck command run for days."""
 _LONG_COMMAND = 4_000
 _SLEEPS = re.compile(r"""(^|[\s;&|('"`])sleep\s""")
 _SANDBOXED = (
@@ -41,6 +43,9 @@ async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
     scope, command = context.scope, arguments.command
     if "\0" in command:
         raise ToolError("A command cannot hold a NUL character. Write it as \\0 for printf.")
+    timeout = arguments.timeout or _DEFAULT_TIMEOUT
+    if timeout > _LONGEST_TIMEOUT and not arguments.background:
+        raise ToolError(f"timeout is in seconds, and at most {_LONGEST_TIMEOUT}. For longer, use background: true.")
     if len(command) > _LONG_COMMAND:
         await anyio.to_thread.run_sync(analyse, command)  # the policy then finds it cached
     sandbox = await _permitted(context, arguments)
@@ -56,7 +61,6 @@ async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
         output.add(data)
         live.add(data)
 
-    timeout = arguments.timeout or _DEFAULT_TIMEOUT
     async with started(scope, command, sandbox) as process, anyio.create_task_group() as tasks:
         tasks.start_soon(live.run)
         with anyio.move_on_after(timeout) as limit:

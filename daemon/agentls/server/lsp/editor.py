@@ -81,8 +81,11 @@ class LspEditor(Editor):
         self._changed(buffer, params.text_document.version)
 
     def did_save(self, params: types.DidSaveTextDocumentParams) -> None:
-        if buffer := self._by_uri.get(params.text_document.uri):
-            self._files.saved(buffer) if self.shared else buffer.notice_save()
+        buffer = self._by_uri.get(params.text_document.uri)
+        if buffer and self.shared:
+            self._files.saved(buffer)
+        elif buffer:
+            buffer.notice_save()
 
     def did_close(self, params: types.DidCloseTextDocumentParams) -> None:
         self.forget(params.text_document.uri)
