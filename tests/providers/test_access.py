@@ -4,9 +4,9 @@ import socket
 
 import pytest
 
-from agentls.providers.network import proxy_for
+from agentls.providers.network import proxy_in
 from agentls.testing.model import Reply, ScriptedModel
-from tests.providers.support import ask, model_from
+from tests.providers.support import ask
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -144,4 +144,4 @@ async def test_a_request_goes_through_the_proxy(model):
     ],
 )
 def test_the_clients_environment_chooses_the_proxy(base_url, env, proxy):
-    assert proxy_for(model_from(f'model = "p/m"\nproviders.p.base_url = "{base_url}"').provider, env) == proxy
+    assert proxy_in(env, base_url) == proxy

@@ -103,7 +103,7 @@ class Network:
                     raise
 
     async def _pool(self, provider: Provider, env: Mapping[str, str]) -> httpx2.AsyncHTTPTransport:
-        proxy = proxy_for(provider, env)
+        proxy = provider.settings.proxy or proxy_in(env, provider.base_url)
         secure = provider.base_url.lower().startswith("https")
         key = (proxy, env.get("SSL_CERT_FILE"), env.get("SSL_CERT_DIR")) if secure else (proxy,)
         if key not in self._pools:
@@ -128,10 +128,9 @@ def _new_pool(
         raise ProviderError("no-route", "The proxy's address must start with http:// or https://.") from None
 
 
-def proxy_for(provider: Provider, env: Mapping[str, str]) -> str | None:
-    if provider.settings.proxy:
-        return provider.settings.proxy
-    url = urlsplit(provider.base_url)
+def proxy_in(env: Mapping[str, str], address: str) -> str | None:
+    """The proxy that an environment names for an address."""
+    url = urlsplit(address)
     variables = (f"{url.scheme}_proxy", f"{url.scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY")
     proxy = next((env[name] for name in variables if env.get(name)), None)
     exempt = ["localhost", "127.0.0.0/8", "::1", *(env.get("no_proxy") or env.get("NO_PROXY") or "").split(",")]
