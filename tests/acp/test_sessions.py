@@ -6,6 +6,7 @@ import pytest
 
 from agentls.testing.model import Call, Gate, Reasoning
 from tests.acp.editor import Refused
+from tests.extensions.support import ended, programs
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -130,3 +131,7 @@ async def test_the_editors_mcp_servers_serve_its_session_alone(agentls, launch):
     assert agentls.model.requests[-1].results == ["bluebird"]
     await (await agentls.chat()).send("Hi")
     assert "own_word" not in agentls.model.requests[-1].tools
+
+    assert (server := programs(agentls, "blue"))
+    await editor.call("session/close", sessionId=editor.session)
+    await ended(server)

@@ -119,8 +119,8 @@ class AcpDoor:
         return await self._open(session, params, replay=replay)
 
     async def _open(self, session: Session, params: acp.NewSession, *, replay: bool) -> Json:
-        if params.mcp_servers:
-            self._client.services.mcp.add_servers(session.id, params.servers())
+        if servers := params.servers():
+            self._client.services.mcp.add_servers(session.id, servers)
         self._detach(session.id)
         view = self._views[session.id] = View(self._client, self._peer, session)
         try:
@@ -152,6 +152,7 @@ class AcpDoor:
     async def _close(self, params: acp.OfSession) -> Json:
         await self._cancel(params)
         self._detach(params.session_id)
+        await self._client.services.mcp.release(params.session_id)
         return {}
 
     async def _delete(self, params: acp.OfSession) -> Json:

@@ -50,16 +50,8 @@ def find_kernel(language: str, workspace: Path, env: Mapping[str, str]) -> Kerne
         return _python(workspace, env)
     installed = list(_installed(workspace, env))
     if deno := shutil.which("deno", path=env.get("PATH", "")):
-        installed.append(
-            (
-                "deno",
-                KernelSpec(
-                    "javascript",
-                    [deno, "jupyter", "--kernel", "--conn", "{connection_file}"],
-                    interrupt_by_message=True,
-                ),
-            )
-        )
+        argv = [deno, "jupyter", "--quiet", "--kernel", "--conn", "{connection_file}"]
+        installed.append(("deno", KernelSpec("javascript", argv, interrupt_by_message=True)))
     named = [spec for name, spec in installed if name == language]
     if found := named or [spec for _, spec in installed if spec.language == language]:
         return found[0]
