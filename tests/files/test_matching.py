@@ -54,6 +54,8 @@ EDITS = {
     "no-break spaces": ("a\xa0= 1\n", "a = 1", "a = 2", "a = 2\n"),
     "a quote that ends in a space, inside a line": ("f(a,  b) + 1\n", "f(a, b ", "# c\nf(a, b ", "# c\nf(a,  b) + 1\n"),
     "a new CR before a blank line": ("a\rb\n\nc", "a\nb\n", "a\n", "a\r\r\nc"),
+    "a changed line keeps the spaces at its end": ("a  \nb  \n", "a\nb", "A\nB", "A  \nB  \n"),
+    "accents as macOS stores them": ("a\u0300\nb\n", "\u00e0\nb", "\u00e0\nB", "a\u0300\nB\n"),
     "backslashes are text": ("a\n", "a", r"\1 \g<0>", "\\1 \\g<0>\n"),
 }
 
@@ -105,6 +107,7 @@ PATCHES = {
         "def f():\n    return 0\ndef g(x):\n    x += 1\n    return 1\n",
     ),
     "a blank line that comes to follow a CR": ("a\rb\n\nc\n", ["-b"], "a\r\r\nc\n"),
+    "accents as macOS stores them": ("a\u0300\nb \n", [" \u00e0", "-b", "+B"], "a\u0300\nB \n"),
     "an empty file": ("", ["+a"], "a\n"),
     "a patch inside the patch": ("a\n", ["-a", "+*** End Patch"], "*** End Patch\n"),
 }

@@ -7,6 +7,8 @@
 - A replacement that equals its quote changes no line.
 """
 
+from unicodedata import is_normalized
+
 from agentls.workspace.encoding import decode, printable, with_lf
 from agentls.workspace.match import replace
 from agentls_protocol.errors import AgentlsError
@@ -31,7 +33,7 @@ def check(data):
         return
     content, *texts = data.split(b"\x01")
     file, (old, new) = decode(content), (with_lf(text.decode(errors="replace")) for text in texts)
-    if file.binary or not old:
+    if file.binary or not old or not is_normalized("NFC", file.text + old):
         return
     flat = with_lf(file.text)
     try:

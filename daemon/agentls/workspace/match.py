@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from itertools import islice, pairwise
+from unicodedata import normalize
 
 from agentls.workspace.encoding import Decoded, restyle, with_lf
 from agentls.workspace.merge import common_start, join_lines, line_opcodes
@@ -47,7 +48,7 @@ def _loose(text: str, old: str) -> Iterator[Span]:
     core = old.strip()
     if not core:
         return
-    lines = (f"{_SPACE}+".join(map(re.escape, line.split())) for line in core.split("\n"))
+    lines = (f"{_SPACE}+".join(map(_either_form, line.split())) for line in core.split("\n"))
     pattern = f"{_SPACE}*+\n{_SPACE}*+".join(lines)
     lead, trail = old[: old.index(core)], old[old.index(core) + len(core) :]
     # Without these, `x = 1` would be found in `max  = 10`.
@@ -55,6 +56,12 @@ def _loose(text: str, old: str) -> Iterator[Span]:
     after = rf"(?={_SPACE}*$)" if "\n" in trail else r"(?!\w)" if re.match(r"\w", core[-1]) else ""
     for found in re.finditer(before + pattern + after, text, re.MULTILINE):
         yield found.span()
+
+
+def _either_form(word: str) -> str:
+    """An accent may be a character of its own, which no model can see."""
+    forms = dict.fromkeys((word, normalize("NFC", word), normalize("NFD", word)))
+    return f"(?:{'|'.join(map(re.escape, forms))})"
 
 
 def _fitted(text: str, span: Span, old: str, new: str, step: str) -> tuple[Span, str]:
@@ -107,9 +114,17 @@ def reindent(old: Sequence[str], new: Sequence[str], found: Sequence[str], step:
     for tag, i1, i2, j1, j2 in line_opcodes(old, new):
         if tag == "equal":
             lines += found[i1:i2]
+        elif i2 - i1 == j2 - j1 and i2 <= len(found):
+            lines += (moved(line, i) + _unquoted_end(old[i], found[i], line) for i, line in enumerate(new[j1:j2], i1))
         else:
             lines += (moved(new[j], min(i1 + j - j1, i2 - 1)) for j in range(j1, j2))
     return lines
+
+
+def _unquoted_end(old: str, found: str, new: str) -> str:
+    """The spaces that end a line in the file, if the model knew nothing of them. In Markdown they mean a break."""
+    unknown = old and new and old == old.rstrip() and new == new.rstrip()
+    return found[len(found.rstrip()) :] if unknown else ""
 
 
 def _indent_style(pairs: list[tuple[int, str, str]], ours: str, theirs: str) -> tuple[str, float]:
@@ -150,7 +165,7 @@ def _spliced(exact: str, replacements: list[tuple[Span, str]]) -> str:
 
 
 def squeezed(line: str) -> str:
-    return " ".join(line.split())
+    return normalize("NFC", " ".join(line.split()))
 
 
 def no_match(what: str, lines: Sequence[str], quoted: Sequence[str]) -> AgentlsError:
