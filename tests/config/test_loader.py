@@ -155,6 +155,13 @@ def test_settings_that_narrow_need_no_trust(files):
     assert files.config.trusted(files.workspace)
 
 
+def test_a_workspace_may_ask_for_plan_unless_that_would_shed_the_users_rules(files):
+    files.own.write_text('agent = "plan"')
+    assert files.load().agent == "plan"
+    files.user.write_text('agents.build.permissions.deny = ["read:vault"]')
+    assert files.load().agent == "build"
+
+
 def test_a_trusted_workspace_adds_to_rules_and_hooks_but_replaces_a_server_whole(files):
     files.user.write_text(USER)
     files.own.write_text(

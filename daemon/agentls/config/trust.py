@@ -23,9 +23,10 @@ def narrowed(user: Settings, wanted: Settings) -> Settings:
     limits = {name: _lower(value, getattr(wanted.limits, name)) for name, value in user.limits}
     del limits["kernels"]  # it counts for the whole daemon, so a lower one would end other workspaces' kernels
     agents = {name: _narrowed_agent(user.agents.get(name, AgentSettings()), one) for name, one in wanted.agents.items()}
+    stock_agent = user.agent == "build" and "build" not in user.agents  # any other may have rules that `plan` lacks
     return user.model_copy(
         update={
-            "agent": "plan" if wanted.agent == "plan" else user.agent,
+            "agent": "plan" if wanted.agent == "plan" and stock_agent else user.agent,
             "mode": min(user.mode, wanted.mode, key=get_args(Mode).index),
             "save": min(user.save, wanted.save, key=("never", "clean", "always").index),
             "permissions": _narrowed_rules(user.permissions, wanted.permissions),
