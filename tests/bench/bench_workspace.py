@@ -1,29 +1,39 @@
 """What search and change tracking cost on large workspaces, through the real daemon.
 
 A tool's time is from the model's call to its next request, less that of a step whose tool does nothing.
+To see how they grow: `python -m tests.bench.bench_workspace --files 50000 190000 500000`.
 """
 
+import argparse
+import os
 import shutil
 import statistics
 import subprocess
 import tempfile
 import time
+from functools import partial
 from itertools import pairwise
 
 import anyio
 
 from agentls.testing import Rig
 from agentls.testing.model import Call, Reply
+from agentls.workspace.changes.mirror import MOST_FILES
 from tests.bench.measure import median_ms, median_ms_async, report, rss_mb
 
 IGNORED = "".join(f"*.ext{n}\nbuild{n}/\n/top{n}\n" for n in range(30))
 
 
-def fill(workspace, count):
-    for n in range(count):
-        folder = workspace / f"package{n // 1000}" / f"module{n // 25}"
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / f"file{n}.py").write_text(f"value_{n} = compute({n})\n" * 40)
+TARGETS = {1000: 20, 50_000: 250}
+
+
+def fill(workspace, numbers):
+    for n in numbers:
+        folder = f"{workspace}/package{n // 1000}/module{n // 25}"
+        if n % 25 == 0:
+            os.makedirs(folder)
+        with open(f"{folder}/file{n}.py", "wb", buffering=0) as file:
+            file.write(f"value_{n} = compute({n})\n".encode() * 40)
     (workspace / ".gitignore").write_text(IGNORED)
 
 
@@ -41,19 +51,23 @@ async def step_times(agentls, chat, calls):
     return [(end - start) * 1000 for start, end in pairwise(times)]
 
 
-async def tracking(agentls, count, target):
+async def tracking(agentls, count):
     """Against the same commands in an empty workspace, which has next to nothing to track."""
     (empty := agentls.workspace.with_name(f"empty{count}")).mkdir()
     commands = [Call("shell", {"command": f"echo {n} >> changed.txt"}) for n in range(12)]
     floor = statistics.median(await step_times(agentls, await agentls.chat(mode="all", workspace=empty), commands))
     before = rss_mb(agentls.pid)
-    first, *later = await step_times(agentls, await agentls.chat(mode="all"), commands)
+    chat = await agentls.chat(mode="all")
+    first, *later = await step_times(agentls, chat, commands)
+    memory = rss_mb(agentls.pid) - before
+    tracked = bool((await chat.call("changes.list"))["items"])
+    assert tracked == (count < MOST_FILES)
+    size = f"{count:,} files" + ("" if tracked else " (too many to track)")
     report("A whole command step, empty workspace", floor, "ms")
-    report(
-        f"Tracking added to a command, {count:,} files", max(statistics.median(later) - floor, 0), "ms", target=target
-    )
-    report(f"Tracking added to the first command, {count:,} files", first - floor, "ms")
-    report(f"Memory for tracking, {count:,} files", rss_mb(agentls.pid) - before, "MB")
+    added = max(statistics.median(later) - floor, 0)
+    report(f"Tracking added to a command, {size}", added, "ms", target=TARGETS.get(count))
+    report(f"Tracking added to the first command, {size}", first - floor, "ms")
+    report(f"Memory for tracking, {size}", memory, "MB")
 
 
 async def search(agentls, count):
@@ -64,9 +78,8 @@ async def search(agentls, count):
     took = statistics.median(await step_times(agentls, chat, greps)) - floor
     report(f"grep, {count:,} files", took, "ms")
     if rg := shutil.which("rg"):
-        bare = median_ms(
-            lambda: subprocess.run([rg, "value_199 =", "."], cwd=agentls.workspace, capture_output=True), 9
-        )
+        bare_search = partial(subprocess.run, [rg, "value_199 =", "."], cwd=agentls.workspace, capture_output=True)
+        bare = median_ms(bare_search, 9)
         report(f"grep against bare rg, {count:,} files", took / bare, "x", target=1.3)
     globs = [Call("glob", {"pattern": f"file{n}9*.py"}) for n in range(1, 6)]
     report(f"glob, {count:,} files", statistics.median(await step_times(agentls, chat, globs)) - floor, "ms")
@@ -83,15 +96,19 @@ async def review(agentls):
     report("Listing 50 hunks in 5,000 lines, again", await median_ms_async(lambda: chat.call("changes.list")), "ms")
 
 
-async def main():
-    for count, target in ((1000, 20), (50_000, 250)):
-        with tempfile.TemporaryDirectory() as folder:
-            async with Rig.open(folder) as agentls:
-                fill(agentls.workspace, count)
-                subprocess.run(["git", "init", "-q"], cwd=agentls.workspace, check=True)
-                await tracking(agentls, count, target)
+async def main(counts):
+    with tempfile.TemporaryDirectory() as folder:
+        async with Rig.open(folder) as agentls:
+            agentls.timeout = 600
+            subprocess.run(["git", "init", "-q"], cwd=agentls.workspace, check=True)
+            for made, count in pairwise([0, *sorted(set(counts))]):
+                fill(agentls.workspace, range(made, count))
+                await agentls.restart()  # so that the first command finds no copy
+                await tracking(agentls, count)
                 await (search(agentls, count) if count > 1000 else review(agentls))
 
 
 if __name__ == "__main__":
-    anyio.run(main)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--files", type=int, nargs="+", default=list(TARGETS), help="the workspace's sizes")
+    anyio.run(main, parser.parse_args().files)

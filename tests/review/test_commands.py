@@ -186,6 +186,15 @@ async def test_a_workspace_that_is_too_large_says_so_and_commands_still_run(agen
     assert "is not tracked in a workspace of over" in (await review.skipped())[""]
 
 
+async def test_a_workspace_that_was_too_large_is_tracked_once_enough_of_it_is_ignored(agentls, review, monkeypatch):
+    monkeypatch.setattr(mirror, "MOST_FILES", 3)
+    agentls.seed({f"build/{name}": "" for name in "abcd"})
+    await review.shell("echo one > made.txt")
+    agentls.seed({".gitignore": "build/\n"})
+    await review.shell("echo two > made.txt")
+    assert [hunk["added"] for hunk in await review.hunks()] == [["two"]]
+
+
 async def test_a_name_that_is_not_utf8_is_skipped(review):
     await review.shell("touch \"$(printf 'caf\\351')\" fine || true")
     assert list(await review.files()) == ["fine"]

@@ -15,6 +15,7 @@ import anyio.to_thread
 
 from agentls.store.changes import Revisions, Skip
 from agentls.workspace.changes.mirror import MOST_FILES, Difference, Mirror, TooManyFiles
+from agentls.workspace.search.ignore import IGNORE_FILES, Ignores
 from agentls_protocol.errors import AgentlsError
 
 log = logging.getLogger(__name__)
@@ -39,7 +40,8 @@ class _Workspace:
     path: str
     lock: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
     mirror: Mirror | None = None
-    crowded: bool = False
+    crowded_under: Ignores | None = None
+    """The ignore rules under which it had too many files. Once they change, it is worth another try."""
     scanned: int = 0
     users: int = 0
     commands: list[_Command] = field(default_factory=list)
@@ -114,14 +116,15 @@ class CommandWatch:
         if workspace.mirror and workspace.mirror.worn_out and not commands:
             _discard_mirror(workspace)
         try:
-            if workspace.crowded:
+            if workspace.crowded_under and workspace.crowded_under == _top_rules(workspace):
                 raise TooManyFiles
             mirror = workspace.mirror = workspace.mirror or Mirror(workspace.path, self._private)
             differences = await anyio.to_thread.run_sync(mirror.scan, written if commands else {})
         except (TooManyFiles, OSError, RecursionError) as error:
             _discard_mirror(workspace)
-            workspace.crowded = isinstance(error, TooManyFiles)
-            reason = _CROWDED if workspace.crowded else f"a command's changes could not be tracked: {error}"
+            crowded = isinstance(error, TooManyFiles)
+            workspace.crowded_under = _top_rules(workspace) if crowded else None
+            reason = _CROWDED if crowded else f"a command's changes could not be tracked: {error}"
             for command in commands:
                 self._revisions.skip(*command, [(workspace.path, reason)])
             return
@@ -170,6 +173,10 @@ class CommandWatch:
         idle = [workspace for workspace in self._workspaces.values() if not workspace.users]
         for workspace in idle[: max(len(idle) - keep, 0)]:
             _discard_mirror(self._workspaces.pop(workspace.path))
+
+
+def _top_rules(workspace: _Workspace) -> Ignores:
+    return Ignores(()).inside(f"{workspace.path}/", IGNORE_FILES)
 
 
 def _discard_mirror(workspace: _Workspace) -> None:
