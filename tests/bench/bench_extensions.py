@@ -45,37 +45,43 @@ def read(number):
     return Call("read", {"path": f"src/{number // 50}/{number}.py"})
 
 
+async def plain_step_ms(agentls):
+    return (await steps_ms(agentls, read))[1]
+
+
 async def skills_and_hooks():
     async with daemon() as agentls:
-        _, plain = await steps_ms(agentls, read)
+        plain = await plain_step_ms(agentls)
         report("A step that reads a file, with no extension in use", plain, "ms")
         report("The daemon's memory after that", rss_mb(agentls.pid), "MB", target=90)
         agentls.seed({f".agents/skills/{n}/SKILL.md": f"---\ndescription: Skill {n}\n---\nSteps." for n in range(50)})
-        _, skilled = await steps_ms(agentls, read)
+        skilled = await plain_step_ms(agentls)
         report("Added to a step by 50 skills", max(skilled - plain, 0), "ms")
         agentls.configure('[[hooks.before_tool]]\ncommand = "true"')
-        report("Added to a step by a hook", (await steps_ms(agentls, read))[1] - skilled, "ms")
+        report("Added to a step by a hook", await plain_step_ms(agentls) - skilled, "ms")
 
 
 async def mcp():
     async with daemon() as agentls:
+        plain = await plain_step_ms(agentls)
         add_server(agentls, "odd", command=odd_server(), wait=60)
         _, reading = await steps_ms(agentls, lambda number: Call("odd_echo", {"text": str(number)}))
-        report("A step with a read-only MCP call", reading, "ms", target=20)
+        report("Added to a step by a read-only MCP call", max(reading - plain, 0), "ms", target=20)
         _, writing = await steps_ms(agentls, lambda number: Call("odd_files_read", {"text": str(number)}))
-        report("A step with an MCP call that is watched for changes, in 1,000 files", writing, "ms", target=20)
+        report("Added by one that is watched for changes, in 1,000 files", max(writing - plain, 0), "ms", target=20)
         if server := os.environ.get("AGENTLS_TEST_MCP_SERVER"):
             add_server(agentls, "all", command=[server], wait=60)
             _, real = await steps_ms(agentls, lambda number: Call("all_echo", {"message": str(number)}))
-            report("A step with a call to server-everything", real, "ms", target=20)
+            report("Added by a call to server-everything", max(real - plain, 0), "ms", target=20)
         report("The daemon's memory with the MCP SDK loaded", rss_mb(agentls.pid), "MB")
 
 
 async def cells():
     async with daemon() as agentls:
+        plain = await plain_step_ms(agentls)
         cold, warm = await steps_ms(agentls, lambda number: Call("cell", {"code": f"x = {number}; x"}))
         report("A step with the first Python cell", cold, "ms")
-        report("A step with a warm Python cell, in 1,000 files", warm, "ms", target=20)
+        report("Added to a step by a warm Python cell, in 1,000 files", max(warm - plain, 0), "ms", target=20)
 
 
 async def children():

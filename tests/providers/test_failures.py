@@ -35,6 +35,14 @@ def google_quota(quota_id):
         (429, google_quota("RequestsPerDayPerProject"), "quota"),
         (429, body("Check your plan.", code="insufficient_quota"), "quota"),
         (400, body("Your credit balance is too low to access the API."), "quota"),
+        (429, body("Your credits are depleted.", status="RESOURCE_EXHAUSTED"), "quota"),
+        (429, body("Rate limit exceeded: free-models-per-day."), "quota"),
+        (403, '{"error": "Your team doesn\'t have any credits."}', "quota"),
+        (400, body("Invalid Acme API key"), "auth"),
+        (400, body("Unknown model."), "not-found"),
+        (400, body("The model is loaded with context length of only 8 tokens."), "context-overflow"),
+        (499, body("The operation was cancelled."), "server"),
+        (200, body("Wait.", code="slow_down"), "rate-limit"),
         (402, '{"error": "Pay up."}', "quota"),
         (400, body("The response was filtered.", code="content_filter"), "content-filter"),
         (400, body("prompt is too long: 9 tokens > 8 maximum"), "context-overflow"),
@@ -72,6 +80,8 @@ def test_a_failure_is_classified_and_keeps_its_status_and_body(status, text, kin
         ({"retry-after": "-1"}, "", 0),
         ({}, google_quota("RequestsPerMinute"), 7),
         ({}, body("Please try again in 250ms."), 0.25),
+        ({}, body("Please try again in 1m12.5s."), 72.5),
+        ({}, body("Please retry after 20 seconds."), 20),
     ],
 )
 def test_the_wait_is_read_from_headers_or_body(headers, text, seconds):

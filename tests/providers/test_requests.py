@@ -188,6 +188,10 @@ def test_mistral_gets_its_ids_its_order_of_roles_and_no_field_that_it_refuses(na
     assert "stream_options" not in body
 
 
+def test_mistral_gets_the_one_level_of_effort_that_it_has():
+    assert body_for("mistral/m", 'effort = "low"')["reasoning_effort"] == "high"
+
+
 def test_deepseek_gets_a_reasoning_field_on_another_models_calls():
     reply = AssistantEntry("a/b", (Said("reasoning", "Private."), types.Call("c", "read", {}, "A result.")))
     assert body_for("deepseek/m", "", reply)["messages"][2]["reasoning_content"] == ""

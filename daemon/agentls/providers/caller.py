@@ -153,6 +153,10 @@ def _advice(model: Model, error: ProviderError) -> str:
         return f"Check the name `{model.name}`, and the `base_url` and `wire` of `{provider.name}`."
     if error.kind == "invalid-request" and (field := re.search("prompt_cache_key|stream_options", error.message)):
         return f'Set `omit = ["{field[0]}"]` under [providers.{provider.name}].'
+    if error.kind == "invalid-request" and re.search(
+        r"(?i)'tools'.{0,40}(too long|maximum)|too many tools", error.message
+    ):
+        return "Give the agent fewer `tools`, or disable an MCP server."
     if re.search(r"(not support|unsupported).{0,30}(tool|function)|tool choice requires", error.message):
         return f'For a model without tool calling, set `tool_calls = "text"` under {table}.'
     if re.search(r"(?i)image.{0,30}(not|only) supported|not support.{0,20}(image|vision)|multimodal", error.message):

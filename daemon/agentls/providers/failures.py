@@ -14,6 +14,8 @@ from agentls.providers.types import FailureKind, ProviderError
 
 _MAX_SENTENCE = 2000
 _MAX_BODY = 16_000
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
+_DURATION = r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m(?!il)|h)"
 
 # Statuses are unreliable (a bad key can be a 400, an empty account a 429), so words are tried first, in this order.
 _BY_WORDS: tuple[tuple[FailureKind, str], ...] = (
@@ -21,9 +23,10 @@ _BY_WORDS: tuple[tuple[FailureKind, str], ...] = (
         "quota",
         r"insufficient[_ ](quota|balance|credits|funds)|billing_(error|hard_limit|not_active)|credit balance is too low"
         r"|usage_limit_reached|specified (workspace )?api usage limits|spend(ing)?[_ ](limit|cap)|available credits"
-        r"|quotaid=\w*perday|quota exceeded for .* limit: 0\b",
+        r"|credits are depleted|(no|n't have any) credits|key limit exceeded"
+        r"|quotaid=\w*perday|-per-day|quota exceeded for .* limit: 0\b",
     ),
-    ("rate-limit", r"rate[_ ]?limit|resource_exhausted|too[_ ]many[_ ]requests|throttl|tokens per min"),
+    ("rate-limit", r"rate[_ ]?limit|resource_exhausted|too[_ ]many[_ ]requests|throttl|slow_down|tokens per min"),
     (
         "context-overflow",
         r"context_length_exceeded|exceed_context_size|request_too_large|(prompt|input) (is )?too long"
@@ -31,20 +34,24 @@ _BY_WORDS: tuple[tuple[FailureKind, str], ...] = (
         r"|context (window|length|size)[^.]{0,30}(exceed|is only)|input token count.{0,30} exceeds|too many tokens"
         r"|reduce the length of the (messages|prompt)|exceeded model token limit|input tokens exceed"
         r"|(prompt token count|input length).{0,40} exceeds|`inputs` tokens \+|range of input length"
-        r"|too many images|too much media|many-image requests",
+        r"|prompt exceeds max|context length of only|too many images|too much media|many-image requests",
     ),
     (
         "auth",
-        r"api[_ -]?key[_ ](is )?(invalid|not valid|expired)|(invalid|incorrect)[_ ](x-)?api[_ -]?key"
+        r"api[_ -]?key[_ ](is )?(invalid|not valid|expired)|(invalid|incorrect|wrong)[_ ](\w+[ -])?api[_ -]?key"
         r"|authentication_error|unauthenticated",
     ),
     (
         "content-filter",
         r"content[_ ](filter|policy|management policy)|responsibleaipolicy|usage polic|cyber_policy|was flagged"
-        r"|content exists risk|data_inspection_failed",
+        r"|content exists risk|data_inspection_failed|for safety reasons",
     ),
     ("no-route", r"no (allowed |available )?(endpoints|providers) (are )?(found|available)"),
-    ("not-found", r"model_not_found|model_decommissioned|invalid[_ ]model\b|not a valid model|model not (found|exist)"),
+    (
+        "not-found",
+        r"model_not_found|model_decommissioned|(invalid|unknown)[_ ]model\b|not a valid model|model not (found|exist)"
+        r"|supported api model names",
+    ),
     ("invalid-output", r"tool_use_failed|output_parse_failed"),
 )
 _BY_STATUS: dict[int, FailureKind] = {
@@ -59,13 +66,14 @@ _BY_STATUS: dict[int, FailureKind] = {
     413: "context-overflow",
     429: "rate-limit",
     498: "server",  # Groq, out of capacity
+    499: "server",  # Google, having cancelled the request itself
     504: "timeout",
     524: "timeout",
 }
 # Inside a stream there is often no status, only a name.
 _BY_NAME: tuple[tuple[FailureKind, str], ...] = (
     ("timeout", r"time[d_ ]*out|deadline_exceeded"),
-    ("server", r"server[_ ]error|api_error|overloaded|internal|unavailable|capacity|upstream|disconnected"),
+    ("server", r"server[_ ]error|api_error|overloaded|internal|unavailable|capacity|upstream|disconnected|can retry"),
     ("forbidden", r"permission"),
     ("not-found", r"not_found"),
     ("invalid-request", r"invalid|bad_?request|failed_precondition"),
@@ -189,8 +197,8 @@ def _retry_after(headers: Mapping[str, str], details: list[dict[str, Any]], word
     with suppress(ValueError, OverflowError):
         hints.append((parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time(), 1))
     hints += [(str(detail.get("retryDelay")).removesuffix("s"), 1) for detail in details]
-    if said := re.search(r"(?:try again|retry) in ([\d.]+) ?(ms|s)", words):
-        hints.append((said[1], 0.001 if said[2] == "ms" else 1))
+    if said := re.search(rf"(?:try again|retry) (?:in|after) (?:{_DURATION})+", words):
+        hints.append((sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_DURATION, said[0])), 1))
     for value, unit in hints:
         with suppress(TypeError, ValueError):
             if math.isfinite(seconds := float(value) * unit):

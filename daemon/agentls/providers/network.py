@@ -91,7 +91,7 @@ class Network:
 
         async def trace(event: str, info: Any) -> None:
             nonlocal connected
-            connected = connected or event == "connection.connect_tcp.started"
+            connected = connected or event.endswith(".connect_tcp.started")
 
         extensions = {"timeout": timeouts, "trace": trace}
         while True:

@@ -164,6 +164,8 @@ def _joined(details: list[Json]) -> list[Json]:
 def _effort(vendor: str | None, effort: str) -> Json:
     if vendor == "deepseek" and effort == "none":
         return {"thinking": {"type": "disabled"}}
+    if vendor == "mistral" and effort != "none":
+        effort = "high"  # it has no other level
     return {"reasoning": {"effort": effort}} if vendor == "openrouter" else {"reasoning_effort": effort}
 
 
