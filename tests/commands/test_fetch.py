@@ -117,3 +117,9 @@ async def test_each_failure_gets_a_short_reason(agentls, site):
             result = await fetch(agentls, url)
             assert result.startswith("failed: ")
             assert said in result
+
+
+async def test_the_proxy_is_that_of_the_client_that_prompted(agentls, site):
+    site.page("http://pages.test/a", b"through the proxy")
+    chat = await agentls.chat(client=await agentls.connect(env={"http_proxy": site.host}), mode="all")
+    assert (await call(agentls, chat, "fetch", url="http://pages.test/a")).calls[0].output == "through the proxy"

@@ -1,12 +1,12 @@
 """The `fetch` tool."""
 
-import ipaddress
 import os
 import re
 import ssl
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
+from functools import lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
@@ -45,7 +45,8 @@ class _Reply:
 @tool(FetchArguments, effects=False, subject="url")
 async def fetch(context: ToolContext, arguments: FetchArguments) -> ToolResult:
     """Gets an http(s) URL. HTML comes back as Markdown."""
-    tls = await anyio.to_thread.run_sync(_tls)
+    env = context.scope.env
+    tls = await anyio.to_thread.run_sync(_tls, env.get("SSL_CERT_FILE") or None, env.get("SSL_CERT_DIR") or None)
     url = first = _parse(arguments.url.strip())
     permitted: set[str] = set()
     for _ in range(_MOST_REDIRECTS + 1):
@@ -54,7 +55,7 @@ async def fetch(context: ToolContext, arguments: FetchArguments) -> ToolResult:
             redirected = f" (redirected from {_host(first)})" if permitted else ""
             await context.permit(Need("fetch", host), title=f"Fetch {url.copy_with(userinfo=b'')}{redirected}")
             permitted.add(host)
-        reply = await _get(url, tls)
+        reply = await _get(url, tls, env)
         if reply.location is None:
             break
         url = _parse(reply.location, base=url)
@@ -71,12 +72,17 @@ async def fetch(context: ToolContext, arguments: FetchArguments) -> ToolResult:
     return ToolResult((f"[Redirected to {url}]\n" if url != first else "") + (text or "(empty)"))
 
 
-@cache
-def _tls() -> ssl.SSLContext:
+@lru_cache(maxsize=4)
+def _tls(cafile: str | None, capath: str | None) -> ssl.SSLContext:
     """Slow the first time, as is the import."""
     import httpx2
 
-    return httpx2.create_ssl_context()
+    if not (cafile or capath):
+        return httpx2.create_ssl_context(trust_env=False)
+    try:
+        return ssl.create_default_context(cafile=cafile, capath=capath)
+    except OSError as error:
+        raise ToolError(f"SSL_CERT_FILE ({cafile}) cannot be used: {error}") from None
 
 
 def _parse(text: str, base: "URL | None" = None) -> "URL":
@@ -100,22 +106,17 @@ def _host(url: "URL") -> str:
     return (f"[{name}]" if ":" in name else name) + (f":{url.port}" if url.port else "")
 
 
-def _is_local(url: "URL") -> bool:
-    try:
-        return ipaddress.ip_address(url.host).is_loopback
-    except ValueError:
-        return url.host == "localhost"
-
-
-async def _get(url: "URL", tls: ssl.SSLContext) -> _Reply:
+async def _get(url: "URL", tls: ssl.SSLContext, env: Mapping[str, str]) -> _Reply:
     """One request. The connection is closed before anyone is asked about a redirect."""
     import httpx2
+
+    from agentls.providers.network import proxy_in
 
     body = bytearray()
     try:
         with anyio.fail_after(_TIMEOUT):
             async with (
-                httpx2.AsyncClient(verify=tls, timeout=None, trust_env=not _is_local(url)) as client,
+                httpx2.AsyncClient(verify=tls, timeout=None, trust_env=False, proxy=proxy_in(env, str(url))) as client,
                 client.stream("GET", url, headers=_HEADERS) as response,
             ):
                 location = response.headers["location"] if response.has_redirect_location else None
@@ -126,7 +127,7 @@ async def _get(url: "URL", tls: ssl.SSLContext) -> _Reply:
                             break
     except TimeoutError:
         raise ToolError(f"{_host(url)} did not finish answering within {_TIMEOUT} s.") from None
-    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, ImportError) as error:
         raise ToolError(f"Could not fetch from {_host(url)}: {_cause(error)}.") from None
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     return _Reply(
