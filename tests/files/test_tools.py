@@ -209,3 +209,9 @@ async def test_a_file_that_a_patch_deleted_comes_back_with_its_mode(agentls, cha
     await use(agentls, chat, "apply_patch", patch=patch("*** Delete File: private.sh"))
     await chat.call("changes.revert")
     assert (agentls.workspace / "private.sh").stat().st_mode & 0o777 == 0o700
+
+
+async def test_a_patch_does_not_delete_what_no_undo_could_bring_back(agentls, chat):
+    agentls.seed({"data.csv": "x" * 3_000_000})
+    assert "too large for an undo" in await fail(agentls, chat, "apply_patch", patch=patch("*** Delete File: data.csv"))
+    assert (agentls.workspace / "data.csv").exists()

@@ -4,6 +4,7 @@ import stat
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.editing import Draft, drafting
 from agentls.tools.file_access import as_tool_errors
+from agentls.workspace.changes.mirror import LARGEST_FILE
 from agentls.workspace.files import sized
 from agentls.workspace.patch import FilePatch, apply_hunks, parse
 from agentls.workspace.paths import absolute, is_untitled
@@ -39,6 +40,8 @@ async def _draft(draft: Draft, patch: FilePatch) -> str:
         file = await draft.open(patch.path, quoting=False)
         if file.data is None:
             raise ToolError(f"{patch.path} does not exist.")
+        if len(file.data) > LARGEST_FILE:
+            raise ToolError(f"{patch.path} is too large for an undo to bring back. Delete it with a command.")
         draft.put(file, None)
         return f"Deleted {patch.path}."
     file = await draft.open_text(patch.path)
