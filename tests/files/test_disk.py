@@ -96,3 +96,14 @@ def test_a_folder_that_became_a_symlink_after_consent_is_not_written_through(tmp
     with pytest.raises(AgentlsError, match="symlink"):
         commit([Write(tmp_path / "allowed/a", None, b"x")])
     assert not any((tmp_path / "outside").iterdir())
+
+
+def test_a_file_that_took_no_byte_is_not_called_damaged(tmp_path, writes, monkeypatch):
+    def full(path, data):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setattr(disk, "_overwrite", full)
+    before = contents(tmp_path)
+    with pytest.raises(AgentlsError, match="Nothing was changed"):
+        commit(writes[3:])
+    assert contents(tmp_path) == before

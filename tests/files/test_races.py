@@ -154,6 +154,15 @@ async def test_a_failed_save_leaves_the_edit_in_the_buffer_and_says_why(agentls,
     assert (editor.text("a.txt"), agentls.snapshot()) == ("one\n2\nthree\n", {"a.txt": TEXT})
 
 
+async def test_a_save_that_hangs_does_not_fail_the_edit(agentls, editor, monkeypatch):
+    async def apply_then_lose_patience(params):
+        monkeypatch.setattr(files, "PATIENCE", 0.05)
+        return await editor.apply_edit(params)
+
+    editor.handlers |= {"workspace/applyEdit": apply_then_lose_patience, "editor.save": hang}
+    assert "did not answer when asked to save" in await use(agentls, await agentls.chat(mode="all"), "edit", **EDIT)
+
+
 async def test_what_is_typed_just_before_the_save_is_neither_saved_nor_lost(agentls, editor, monkeypatch):
     read = disk.read
 

@@ -8,8 +8,10 @@ from contextlib import asynccontextmanager
 import anyio
 import pytest
 
+from agentls.store.changes import Revisions
 from agentls.testing.model import Call, Reply
 from agentls.workspace.changes import commands, mirror
+from agentls_protocol.errors import AgentlsError
 from tests.support import require
 
 pytestmark = pytest.mark.agentls(in_process=True)
@@ -198,3 +200,12 @@ async def test_a_workspace_that_was_too_large_is_tracked_once_enough_of_it_is_ig
 async def test_a_name_that_is_not_utf8_is_skipped(review):
     await review.shell("touch \"$(printf 'caf\\351')\" fine || true")
     assert list(await review.files()) == ["fine"]
+
+
+async def test_changes_that_the_store_did_not_take_are_listed_as_unknown(review, monkeypatch):
+    def full(*args, **kwargs):
+        raise AgentlsError("store.full", "The disk is full.")
+
+    monkeypatch.setattr(Revisions, "add", full)
+    await review.do(Call("shell", {"command": "echo a > made.txt"}), Call("shell", {"command": "true"}))
+    assert "disk was full during a command" in (await review.skipped())[""]

@@ -227,7 +227,7 @@ async def test_review_goes_on_after_a_crash(agentls, review):
     await agentls.restart()
 
     assert await review.hunks() == before
-    assert "the daemon stopped during a command" in (await review.skipped())[""]
+    assert "the daemon stopped" in (await review.skipped())[""]
     await review.call("restore")
     await review.call("revert", hunkId=before[0]["id"])
     assert agentls.snapshot() == {"a.txt": TEXT.replace("two", "TWO"), "b.txt": "b\n"}

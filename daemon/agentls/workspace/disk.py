@@ -195,7 +195,7 @@ class _Staged:
                 os.unlink(self.path)
             elif self.after is None and self._old:
                 os.rename(self._old, self.path)
-            else:
+            elif self.path.read_bytes() != self.before:
                 _overwrite(self.path, self.before)
         except OSError:
             if self._old is None:

@@ -26,7 +26,7 @@ _MOST_SKIPPED = 50
 _IDLE_WORKSPACES = 3
 """How many mirrors are kept while no command needs them."""
 _CLOCK_SLACK = 2_000_000_000
-_CUT_SHORT = "the daemon stopped during a command, so what that command changed is not known"
+_CUT_SHORT = "the daemon stopped or its disk was full during a command, so what that command changed is not known"
 _CROWDED = f"what commands change is not tracked in a workspace of over {MOST_FILES:,} files"
 
 
@@ -55,6 +55,8 @@ class CommandWatch:
         self._private = private
         self._changed = changed
         self._workspaces: dict[str, _Workspace] = {}
+        self._unstored: set[_Command] = set()
+        """Those whose changes the store did not take. Their marks stay."""
 
     @asynccontextmanager
     async def watching(self, root_id: str, turn_id: str, path: Path) -> AsyncIterator[None]:
@@ -75,13 +77,14 @@ class CommandWatch:
                         finally:
                             with suppress(ValueError):  # its session has been deleted
                                 workspace.commands.remove(command)
-                        if command not in workspace.commands:
+                        if command not in workspace.commands and command not in self._unstored:
                             self._revisions.unskip(root_id, Skip(turn_id, workspace.path, _CUT_SHORT))
 
     def is_mark(self, root_id: str, skip: Skip) -> bool:
         """Whether this is only the mark of a command that is still running."""
         workspace = self._workspaces.get(skip.path) if skip.reason == _CUT_SHORT else None
-        return workspace is not None and (root_id, skip.turn_id) in workspace.commands
+        command = _Command(root_id, skip.turn_id)
+        return workspace is not None and command in workspace.commands and command not in self._unstored
 
     def written(self, path: Path, data: bytes | None) -> None:
         for workspace in self._workspaces.values():
@@ -166,6 +169,7 @@ class CommandWatch:
                 if command not in workspace.commands:
                     return
         except AgentlsError as error:
+            self._unstored.add(command)
             log.error("A command's changes could not be stored: %s", error)  # its result must still reach the model
         self._changed(root_id, [difference.path for difference in tracked])
 
