@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
-from typing import TYPE_CHECKING
+from contextlib import aclosing, asynccontextmanager, closing
 from urllib.parse import urlsplit
-
-import anyio.to_thread
 
 from agentls.providers.catalogue import Model, Provider
 from agentls.providers.failures import classify, presentable
 from agentls.providers.keys import Keys
+from agentls.providers.network import Network, Response
 from agentls.providers.pauses import Pauses
 from agentls.providers.schemas import fit_name
 from agentls.providers.text_tools import FencedCalls
@@ -19,24 +17,20 @@ from agentls.providers.types import Entry, HostedResult, PartEnd, PartStart, Pre
 from agentls.providers.wires.parser import Parser
 from agentls_protocol import __version__
 
-if TYPE_CHECKING:
-    from agentls.providers.network import Network, Response
-
 Batches = AsyncGenerator[list[StreamEvent], None]
 
 
 class Models:
     def __init__(self) -> None:
         self.keys = Keys()
-        self._network: Network | None = None
+        self._network = Network()
 
     def remember(self, env: Mapping[str, str]) -> None:
         """Keeps a prompting client's keys, in memory, for clients that have none."""
         self.keys.remember(env)
 
     async def close(self) -> None:
-        if self._network:
-            await self._network.close()
+        self._network.close()
 
     @asynccontextmanager
     async def stream(
@@ -67,12 +61,12 @@ class Models:
             earlier_key = self.keys.printed(provider)
             key = await self.keys.find(provider, env)
             try:
-                response = await self._post(transcript, preamble, body, key, env)
-                async with aclosing(response), aclosing(_parse(response, parser)) as batches:
-                    async for events in batches:
-                        events = fenced.convert(events) if fenced else events
-                        if events := pauses.follow(_labelled(events, names, provider.wire)):
-                            yield events
+                with closing(await self._post(transcript, preamble, body, key, env)) as response:
+                    async with aclosing(_parse(response, parser)) as batches:
+                        async for events in batches:
+                            events = fenced.convert(events) if fenced else events
+                            if events := pauses.follow(_labelled(events, names, provider.wire)):
+                                yield events
             except ProviderError as error:
                 if error.kind == "auth":
                     self.keys.forget(provider, key)
@@ -86,11 +80,8 @@ class Models:
 
     async def _post(
         self, transcript: Transcript, preamble: Preamble, body: bytes, key: str | None, env: Mapping[str, str]
-    ) -> "Response":
+    ) -> Response:
         wire, provider = transcript.wire, transcript.model.provider
-        if self._network is None:
-            network = await anyio.to_thread.run_sync(_load_network)
-            self._network = self._network or network
         headers = {
             "content-type": "application/json",
             "accept": "text/event-stream",
@@ -102,7 +93,7 @@ class Models:
         return await self._network.post(provider, wire.path(), headers, body, env)
 
 
-async def _parse(response: "Response", parser: Parser) -> Batches:
+async def _parse(response: Response, parser: Parser) -> Batches:
     if response.status != 200:
         raise classify(await response.error_text(), response.status, response.headers)
     try:
@@ -116,12 +107,6 @@ async def _parse(response: "Response", parser: Parser) -> Batches:
         yield parser.take()
         raise
     await response.drain()
-
-
-def _load_network() -> "Network":
-    from agentls.providers.network import Network  # httpx2 is slow to import, and an idle daemon needs none of it
-
-    return Network()
 
 
 def _labelled(events: list[StreamEvent], names: Mapping[str, str], wire: str) -> list[StreamEvent]:

@@ -1,46 +1,75 @@
-"""HTTP to providers: pooled connections, proxies, and network failures as `ProviderError`."""
+"""HTTP to providers: pooled connections, proxies, certificates, and network failures as `ProviderError`."""
 
-import ipaddress
+import asyncio
+import errno
 import ssl
+import sys
+import zlib
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache
-from typing import Any
-from urllib.parse import urlsplit
+from functools import lru_cache, partial
+from typing import NamedTuple
+from urllib.parse import quote, unquote, urlsplit
 
 import anyio
 import anyio.to_thread
-import httpx2
 
 from agentls.providers.catalogue import Provider
+from agentls.providers.http import Connection
+from agentls.providers.proxies import proxy_in
 from agentls.providers.types import ProviderError
 
 CONNECT_TIMEOUT = 30
+KEEP_ALIVE_SECONDS = 60
 
-_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=16, keepalive_expiry=60)
-_DEAD_CONNECTION = (httpx2.ReadError, httpx2.WriteError, httpx2.RemoteProtocolError)
+
+class _Address(NamedTuple):
+    secure: bool
+    host: str
+    port: int
+    authority: str
+    """As the Host header names it."""
+    credentials: str | None
+
+
+class _Route(NamedTuple):
+    """Requests on one route can share connections."""
+
+    server: _Address
+    proxy: _Address | None
+    certificates: tuple[str | None, str | None]
 
 
 class Response:
-    def __init__(self, provider: Provider, response: httpx2.Response) -> None:
-        self.status = response.status_code
-        self.headers: Mapping[str, str] = response.headers
-        self.cut = False
-        """The connection broke before the body's end."""
+    def __init__(self, provider: Provider, connection: Connection, keep: Callable[[], None]) -> None:
+        self.status = connection.status
+        self.headers: Mapping[str, str] = connection.headers
         self._provider = provider
-        self._chunks = response.aiter_bytes()
-        self.aclose = response.aclose
+        self._connection = connection
+        self._keep = keep
+        # We ask for no compression, but a gateway may not care.
+        compressed = self.headers.get("content-encoding") in ("gzip", "deflate")
+        self._inflater = zlib.decompressobj(32 + zlib.MAX_WBITS) if compressed else None
+
+    @property
+    def cut(self) -> bool:
+        return self._connection.cut
 
     async def read(self) -> bytes:
-        """Empty at the end of the body."""
+        """All that has arrived. Empty at the end of the body."""
+        inflater, timeout = self._inflater, self._provider.settings.timeout
         try:
-            return await anext(self._chunks, b"")
-        except _DEAD_CONNECTION:
-            self.cut = True
-            return b""
-        except httpx2.HTTPError as error:
-            raise _failure(self._provider, error) from None
+            if not inflater:
+                return await self._connection.read(timeout)
+            while data := inflater.unconsumed_tail or await self._connection.read(timeout):
+                if text := inflater.decompress(data, 1 << 20):
+                    return text
+            return inflater.flush()
+        except TimeoutError:
+            raise _silence(self._provider) from None
+        except zlib.error as error:
+            raise _broke(self._provider, error) from None
 
     async def error_text(self) -> str:
         """As much of an error's body as comes soon: the status already says enough."""
@@ -48,137 +77,190 @@ class Response:
         with anyio.move_on_after(5), suppress(ProviderError):
             while len(body) < 65536 and (chunk := await self.read()):
                 body += chunk
-        return body.decode(errors="replace") or f"HTTP {self.status}, with no explanation."
+        return body[:65536].decode(errors="replace") or f"HTTP {self.status}, with no explanation."
 
     async def drain(self) -> None:
         """A connection can be used again only once its body has ended, which is not worth a long wait."""
-        with anyio.move_on_after(0.05), suppress(ProviderError):
-            while await self.read():
-                pass
+        if not self._connection.reusable:
+            with anyio.move_on_after(0.05), suppress(ProviderError):
+                while await self.read():
+                    pass
+
+    def close(self) -> None:
+        if self._connection.reusable:
+            self._keep()
+        else:
+            self._connection.close()
 
 
 class Network:
     """Proxies and certificates come from the prompting client's environment, not the daemon's."""
 
     def __init__(self) -> None:
-        self._pools: dict[tuple[str | None, ...], httpx2.AsyncHTTPTransport] = {}
+        self._idle: dict[_Route, dict[Connection, asyncio.TimerHandle]] = {}
 
-    async def close(self) -> None:
-        while self._pools:
-            await self._pools.popitem()[1].aclose()
+    def close(self) -> None:
+        for connections in self._idle.values():
+            for connection in connections:
+                connection.close()
 
     async def post(
         self, provider: Provider, path: str, headers: dict[str, str], body: bytes, env: Mapping[str, str]
     ) -> Response:
         """Redirects are not followed: they would take the key to a host that the user did not choose."""
         try:
-            return Response(provider, await self._send(provider, path, headers, body, env))
-        except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
-            raise _failure(provider, error) from None
+            route = _route(provider, env)
+            target, fields = _target(provider.base_url, path), _fields(route, headers, len(body))
+            if route.proxy and not route.server.secure:
+                target = f"http://{route.server.authority}{target}"
+            return await self._send(provider, route, f"POST {target}", fields, body)
+        except ValueError:
+            problem = f"The `base_url` or the `headers` of `{provider.name}` cannot be sent."
+            raise ProviderError("no-route", problem) from None
+        except TimeoutError:
+            raise _silence(provider) from None
+        except OSError as error:
+            raise _broke(provider, error) from None
 
     async def _send(
-        self, provider: Provider, path: str, headers: dict[str, str], body: bytes, env: Mapping[str, str]
-    ) -> httpx2.Response:
-        pool = await self._pool(provider, env)
-        url, silence = _url(provider.base_url, path), provider.settings.timeout
-        if url.userinfo:
-            headers = {
-                "authorization": "Basic " + b64encode(f"{url.username}:{url.password}".encode()).decode(),
-                **headers,
-            }
-        timeouts = {"connect": min(CONNECT_TIMEOUT, silence), "read": silence, "write": silence}
-        connected = False
-
-        async def trace(event: str, info: Any) -> None:
-            nonlocal connected
-            connected = connected or event.endswith(".connect_tcp.started")
-
-        extensions = {"timeout": timeouts, "trace": trace}
+        self, provider: Provider, route: _Route, line: str, headers: Mapping[str, str], body: bytes
+    ) -> Response:
         while True:
+            kept = self._take(route)
+            connection = kept or await _connect(provider, route)
             try:
-                request = httpx2.Request("POST", url, headers=headers, content=body, extensions=extensions)
-                return await pool.handle_async_request(request)
-            except _DEAD_CONNECTION:
-                if connected:  # else the server had closed a kept-alive connection, which the pool has now let go
+                await connection.request(line, headers, body, provider.settings.timeout)
+                return Response(provider, connection, partial(self._keep, route, connection))
+            except BaseException as error:
+                connection.close()
+                if not (kept and isinstance(error, ConnectionError | ssl.SSLError)):  # else it died while it was kept
                     raise
 
-    async def _pool(self, provider: Provider, env: Mapping[str, str]) -> httpx2.AsyncHTTPTransport:
-        proxy = provider.settings.proxy or proxy_in(env, provider.base_url)
-        secure = provider.base_url.lower().startswith("https")
-        key = (proxy, env.get("SSL_CERT_FILE"), env.get("SSL_CERT_DIR")) if secure else (proxy,)
-        if key not in self._pools:
-            self._pools.setdefault(key, await anyio.to_thread.run_sync(_new_pool, secure, *key))
-        return self._pools[key]
-
-
-def _new_pool(
-    secure: bool, proxy: str | None, cafile: str | None = None, capath: str | None = None
-) -> httpx2.AsyncHTTPTransport:
-    verify: ssl.SSLContext | bool = True
-    if not secure:
-        verify = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # never used, so no certificates are loaded
-    elif cafile or capath:
-        try:
-            verify = ssl.create_default_context(cafile=cafile or None, capath=capath or None)
-        except OSError as error:
-            raise ProviderError("no-route", f"SSL_CERT_FILE ({cafile}) cannot be used: {error}") from None
-    try:
-        return httpx2.AsyncHTTPTransport(verify=verify, trust_env=False, limits=_LIMITS, proxy=proxy)
-    except (ImportError, ValueError, httpx2.InvalidURL):
-        raise ProviderError("no-route", "The proxy's address must start with http:// or https://.") from None
-
-
-def proxy_in(env: Mapping[str, str], address: str) -> str | None:
-    """The proxy that an environment names for an address."""
-    url = urlsplit(address)
-    variables = (f"{url.scheme}_proxy", f"{url.scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY")
-    proxy = next((env[name] for name in variables if env.get(name)), None)
-    exempt = ["localhost", "127.0.0.0/8", "::1", *(env.get("no_proxy") or env.get("NO_PROXY") or "").split(",")]
-    if proxy is None or any(_covers(entry.strip().lower(), url.hostname or "", url.port) for entry in exempt):
+    def _take(self, route: _Route) -> Connection | None:
+        idle = self._idle.get(route)
+        while idle:
+            connection, expiry = idle.popitem()
+            expiry.cancel()
+            if connection.reusable:
+                return connection
         return None
-    return proxy if "://" in proxy else f"http://{proxy}"
+
+    def _keep(self, route: _Route, connection: Connection) -> None:
+        idle = self._idle.setdefault(route, {})
+
+        def expire() -> None:
+            del idle[connection]
+            connection.close()
+
+        idle[connection] = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, expire)
 
 
-def _covers(entry: str, host: str, port: int | None) -> bool:
+def _route(provider: Provider, env: Mapping[str, str]) -> _Route:
+    proxy = provider.settings.proxy or proxy_in(env, provider.base_url)
     try:
-        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
+        through = _address(proxy) if proxy else None
     except ValueError:
-        suffix = "." + entry.lstrip("*.")
-        return entry == "*" or f".{host}".endswith(suffix) or f".{host}:{port}".endswith(suffix)
+        raise ProviderError("no-route", "The proxy's address must start with http:// or https://.") from None
+    return _Route(_address(provider.base_url), through, (env.get("SSL_CERT_FILE"), env.get("SSL_CERT_DIR")))
 
 
 @lru_cache(maxsize=64)
-def _url(base_url: str, path: str) -> httpx2.URL:
-    (base, _, base_query), (path, _, query) = base_url.partition("?"), path.partition("?")
-    query = "&".join(filter(None, (base_query, query)))
-    return httpx2.URL(base.rstrip("/") + path + (f"?{query}" if query else ""))
+def _address(url: str) -> _Address:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname:
+        raise ValueError(url)
+    secure, host = parts.scheme == "https", parts.hostname
+    host = host if host.isascii() else host.encode("idna").decode()
+    authority = (f"[{host}]" if ":" in host else host) + (f":{parts.port}" if parts.port else "")
+    login = unquote(f"{parts.username}:{parts.password or ''}").encode()
+    credentials = None if parts.username is None else f"Basic {b64encode(login).decode()}"
+    return _Address(secure, host, parts.port or (443 if secure else 80), authority, credentials)
 
 
-def _cause(error: BaseException) -> BaseException | None:
-    return error.exceptions[0] if isinstance(error, ExceptionGroup) else error.__cause__ or error.__context__
+@lru_cache(maxsize=64)
+def _target(base_url: str, path: str) -> str:
+    base, (path, _, query) = urlsplit(base_url), path.partition("?")
+    query = "&".join(filter(None, (base.query, query)))
+    return quote(base.path.rstrip("/") + path + (f"?{query}" if query else ""), safe="%/:?@!$&'()*+,;=")
 
 
-def _failure(provider: Provider, error: Exception) -> ProviderError:
-    who = f"`{provider.name}` at {provider.address}"
-    cause: BaseException = error
-    while not isinstance(cause, ssl.SSLError) and (deeper := _cause(cause)):
-        cause = deeper
-    reason = str(cause) or str(error) or type(error).__name__
-    if isinstance(error, httpx2.ConnectTimeout):
-        return ProviderError("timeout", f"{who} did not accept a connection in time.")
-    if isinstance(error, httpx2.TimeoutException):
-        return ProviderError(
-            "timeout", f"{who} was silent for {provider.settings.timeout:g} s, which is its `timeout`."
-        )
-    if isinstance(error, httpx2.ConnectError | httpx2.ProxyError):
-        if isinstance(cause, ConnectionRefusedError):
-            reason = "the connection was refused"
-        hint = " Is the server running?" if provider.local else ""
-        if untrusted := isinstance(cause, ssl.SSLCertVerificationError):
-            hint = " To trust its issuer, set SSL_CERT_FILE."
-        elif isinstance(cause, ssl.SSLError):
-            hint = " Does it speak https?"
-        return ProviderError("transport", f"Cannot reach {who}: {reason}.{hint}", should_retry=not untrusted)
-    if isinstance(error, httpx2.InvalidURL | httpx2.LocalProtocolError | ValueError):
-        return ProviderError("no-route", f"The `base_url` or the `headers` of `{provider.name}` cannot be sent.")
-    return ProviderError("transport", f"The connection to {who} broke: {str(error) or reason}.")
+def _fields(route: _Route, headers: Mapping[str, str], length: int) -> dict[str, str]:
+    fields = {"host": route.server.authority}
+    if route.server.credentials:
+        fields["authorization"] = route.server.credentials
+    if route.proxy and route.proxy.credentials and not route.server.secure:
+        fields["proxy-authorization"] = route.proxy.credentials
+    return {**fields, **headers, "accept-encoding": "identity", "content-length": str(length)}
+
+
+async def _connect(provider: Provider, route: _Route) -> Connection:
+    first, connection = route.proxy or route.server, Connection()
+    tls = await anyio.to_thread.run_sync(_tls, *route.certificates) if first.secure or route.server.secure else None
+    try:
+        with anyio.fail_after(min(CONNECT_TIMEOUT, provider.settings.timeout)):
+            await asyncio.get_running_loop().create_connection(
+                lambda: connection, first.host, first.port, ssl=tls if first.secure else None, happy_eyeballs_delay=0.25
+            )
+            if tls and route.proxy and route.server.secure:
+                await _tunnel(connection, route.proxy, route.server, tls)
+    except TimeoutError:
+        raise ProviderError("timeout", f"{_who(provider)} did not accept a connection in time.") from None
+    except OSError as error:
+        raise _unreachable(provider, route, error) from None
+    return connection
+
+
+async def _tunnel(connection: Connection, proxy: _Address, server: _Address, tls: ssl.SSLContext) -> None:
+    target = f"{server.authority.removesuffix(f':{server.port}')}:{server.port}"
+    headers = {"host": target} | ({"proxy-authorization": proxy.credentials} if proxy.credentials else {})
+    try:
+        await connection.request(f"CONNECT {target}", headers, b"", CONNECT_TIMEOUT)
+        if connection.status // 100 != 2:
+            raise ConnectionError(f"the proxy answered HTTP {connection.status}")
+        loop = asyncio.get_running_loop()
+        secured = await loop.start_tls(connection.transport, connection, tls, server_hostname=server.host)
+        assert secured
+        connection.connection_made(secured)
+    except BaseException:
+        connection.close()
+        raise
+
+
+@lru_cache(maxsize=8)
+def _tls(cafile: str | None, capath: str | None) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=cafile or None, capath=capath or None)
+    except OSError as error:
+        raise ProviderError("no-route", f"SSL_CERT_FILE ({cafile}) cannot be used: {error}") from None
+    if cafile or capath or (sys.platform != "darwin" and context.get_ca_certs()):
+        return context
+    import truststore  # it knows where a system keeps what OpenSSL does not find, but looks again for each connection
+
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _who(provider: Provider) -> str:
+    return f"`{provider.name}` at {provider.address}"
+
+
+def _broke(provider: Provider, error: Exception) -> ProviderError:
+    return ProviderError("transport", f"The connection to {_who(provider)} broke: {error}.")
+
+
+def _silence(provider: Provider) -> ProviderError:
+    seconds = provider.settings.timeout
+    return ProviderError("timeout", f"{_who(provider)} was silent for {seconds:g} s, which is its `timeout`.")
+
+
+def _unreachable(provider: Provider, route: _Route, error: OSError) -> ProviderError:
+    refused = f"[Errno {errno.ECONNREFUSED}]" in str(error)  # a name with several addresses fails with all their errors
+    reason = "the connection was refused" if refused else str(error) or "the connection was closed"
+    hint = " Is the server running?" if provider.local else ""
+    if untrusted := isinstance(error, ssl.SSLCertVerificationError):
+        hint = " To trust its issuer, set SSL_CERT_FILE."
+    elif isinstance(error, ssl.SSLError):
+        hint = " Does it speak https?"
+    way = f" through the proxy {route.proxy.authority}" if route.proxy else ""
+    return ProviderError(
+        "transport", f"Cannot reach {_who(provider)}{way}: {reason}.{hint}", should_retry=not untrusted
+    )

@@ -1,7 +1,4 @@
-"""Server-sent events from bytes that may be split anywhere.
-
-httpx2 has a reader of its own, but that yields one event per await and refuses a body of another content type.
-"""
+"""Server-sent events from bytes that may be split anywhere."""
 
 from agentls.providers.types import ProviderError
 
