@@ -107,6 +107,7 @@ async def lsp_editor(agentls, like="visual-studio-code", *, encoding=None, optio
     try:
         folders = [types.WorkspaceFolder(agentls.workspace.as_uri(), "workspace")]
         params = types.InitializeParams(capabilities, workspace_folders=folders, initialization_options=options)
+        params.client_info = types.ClientInfo(like)
         editor.server = (await editor.initialize_session(params)).capabilities
         editor.encoding = editor.server.position_encoding
         yield editor

@@ -48,7 +48,7 @@ def progress(editor):
 async def test_fixing_a_diagnostic_asks_edits_answers_and_can_be_undone(agentls, editor, path):
     agentls.model.reply(FIX)
     agentls.model.reply("I set it to 1.")
-    editor.choose = lambda dialog: dialog.actions[0]
+    editor.choose = lambda dialog: dialog.actions[1]
     await editor.type(path, 2, 0, "mine = 2\n")
     await editor.act(path, 1, "Fix: y is not defined", **PROBLEM)
 
@@ -57,7 +57,7 @@ async def test_fixing_a_diagnostic_asks_edits_answers_and_can_be_undone(agentls,
     assert all(part in agentls.model.requests[0].text for part in ("a.py:2", "y is not defined", "mine = 2"))
     [dialog] = editor.dialogs
     assert "Edit a.py" in dialog.message and "-x = y\n+x = 1" in dialog.message
-    assert [action.title.split()[0] for action in dialog.actions] == ["Allow", "Always", "Reject"]
+    assert [action.title.split()[0] for action in dialog.actions] == ["Decide", "Allow", "Always", "Reject"]
     assert editor.text(path) == "# double it\nx = 1\nmine = 2\n"
     reports = progress(editor)
     assert (reports[0][0], reports[-1]) == ("begin", ("end", "Done")) and ("report", "edit a.py") in reports
@@ -68,8 +68,9 @@ async def test_fixing_a_diagnostic_asks_edits_answers_and_can_be_undone(agentls,
 
 
 async def test_the_actions_fit_the_place_and_the_request(agentls, editor, path):
-    assert list(await editor.actions(path, 0)) == ["agentls: Do what this comment says", "agentls: Explain this"]
-    assert list(await editor.actions(path, 1)) == ["agentls: Explain this"]
+    anywhere = ["agentls: Fix what is wrong here", "agentls: Explain this"]
+    assert list(await editor.actions(path, 0)) == ["agentls: Do what this comment says", *anywhere]
+    assert list(await editor.actions(path, 1)) == anywhere
     assert await editor.actions(path, 0, trigger_kind=types.CodeActionTriggerKind.Automatic) == {}
     assert await editor.actions(path, 1, only=["source.organizeImports"], **PROBLEM) == {}
     assert list(await editor.actions(path, 1, only=["quickfix"], **PROBLEM)) == ["agentls: Fix: y is not defined"]
@@ -91,11 +92,13 @@ async def test_prompts_share_a_conversation_until_a_new_one_is_started(agentls, 
     assert "and then?" not in third.text
 
 
-@pytest.mark.parametrize("dialogs", ["dismissed", "not supported"])
+@pytest.mark.parametrize("dialogs", ["dismissed", "stray Enter", "not supported"])
 async def test_an_ask_stays_open_as_a_code_action(agentls, editor, path, dialogs):
     def unsupported(dialog):
         raise JsonRpcMethodNotFound
 
+    if dialogs == "stray Enter":
+        editor.choose = lambda dialog: dialog.actions[0]
     if dialogs == "not supported":
         editor.choose = unsupported
         editor.report_server_error = lambda error, source: None
@@ -112,11 +115,29 @@ async def test_an_ask_stays_open_as_a_code_action(agentls, editor, path, dialogs
     assert editor.text(path) == path.read_text() == "# double it\nx = 1\n"
 
 
+async def test_helix_opens_a_document_only_when_asked_to_as_it_moves_the_cursor_there(agentls, path):
+    agentls.model.reply(Call("write", {"path": "b.py", "content": "long = 1\n" * 30}))
+    agentls.model.reply("First line.\nSecond line.")
+    async with lsp_editor(agentls, "helix", capabilities=types.ClientCapabilities()) as editor:
+        await editor.open(path)
+        await editor.command("agentls.prompt", "Go")
+        await told(editor, "Waiting for you")
+        assert not editor.shown_documents
+        await editor.act(path, 0, "Show in full: Create b.py")
+        assert (await shown(editor)).count("+long = 1") == 30
+
+        await editor.act(path, 0, "Allow once: Create b.py")
+        await told(editor, "First line. (a code action shows the rest)")
+        assert len(editor.shown_documents) == 1
+        await editor.act(path, 0, "Show the last answer")
+        assert await shown(editor, 2) == "First line.\nSecond line.\n"
+
+
 async def test_a_question_takes_a_choice_or_any_text(agentls, editor):
     for _ in range(2):
         agentls.model.reply(Call("question", {"question": "Which?", "options": ["red", "blue"]}))
     agentls.model.reply("Done.")
-    editor.choose = lambda dialog: dialog.actions[1] if len(editor.dialogs) == 1 else None
+    editor.choose = lambda dialog: dialog.actions[2] if len(editor.dialogs) == 1 else None
     await editor.command("agentls.prompt", "Paint it")
     await told(editor, "Waiting for you")
     await editor.command("agentls.answer", "dark green")

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from agentls.server.client import Client
 from agentls.server.dispatch import dispatch
 from agentls.server.lsp.editor import LspEditor
-from agentls.server.lsp.follower import Follower, choices
+from agentls.server.lsp.follower import Follower, brief, choices, details
 from agentls.server.lsp.peer import CONVERTER, Peer
 from agentls.server.lsp.windows import Windows
 from agentls.tools.base import explain
@@ -44,7 +44,6 @@ class _Arguments(Params):
 class Commands:
     def __init__(self, client: Client, peer: Peer, editor: LspEditor) -> None:
         self._client = client
-        self._peer = peer
         self._editor = editor
         self._windows = Windows(client, peer)
         self._follower: Follower | None = None
@@ -77,7 +76,7 @@ class Commands:
                 raise _misuse(f"There is no command {params.command[:80]!r}. Use one of: {', '.join(self.table)}.")
             await self.table[params.command](_parse(params))
         except AgentlsError as error:
-            if self._peer.said("clientInfo", "name") == "helix":  # it only logs a command's error
+            if self._windows.is_helix:  # it only logs a command's error
                 self._windows.tell(error.message, types.MessageType.Error)
             raise
 
@@ -98,18 +97,22 @@ class Commands:
 
     async def _offers(self, params: types.CodeActionParams) -> AsyncIterator[tuple[str, str, dict[str, Any]]]:
         for ask in self._asks()[:1]:
+            if details(ask)[1]:
+                yield f"Show in full: {brief(ask.title)}", "show", {"askId": ask.id}
             for label, answer in choices(ask).items():
-                yield f"{label}: {_brief(ask.title)}", "answer", {"askId": ask.id, "text": answer}
+                yield f"{label}: {brief(ask.title)}", "answer", {"askId": ask.id, "text": answer}
         uri, start, end = params.text_document.uri, params.range.start, params.range.end
         for diagnostic in params.context.diagnostics[:5]:
             place = {"uri": uri, "range": CONVERTER.unstructure(diagnostic.range)}
-            yield f"Fix: {_brief(diagnostic.message)}", "fix", place | {"text": diagnostic.message}
+            yield f"Fix: {brief(diagnostic.message)}", "fix", place | {"text": diagnostic.message}
         if params.context.trigger_kind == types.CodeActionTriggerKind.Automatic:
             return  # the rest would light the bulb on every line
         place = {"uri": uri, "range": CONVERTER.unstructure(params.range)}
         buffer = self._editor.buffer(uri)
         if buffer and _COMMENT.search("".join(buffer.lines[start.line : end.line + 1])):
             yield "Do what this comment says", "do", place
+        if not params.context.diagnostics and not params.context.only:  # Neovim sends a server only its own
+            yield "Fix what is wrong here", "fix", place
         yield "Explain this", "explain", place
         if not (follower := self._current()):
             return
@@ -138,9 +141,7 @@ class Commands:
         await self._send(f"Explain the code at {self._place(arguments)}. Change nothing.", arguments)
 
     async def _answer(self, arguments: _Arguments) -> None:
-        ask = next((ask for ask in self._asks() if arguments.ask_id in (None, ask.id)), None)
-        if ask is None:
-            raise AgentlsError("ask.gone", "Nothing is waiting for that answer any more.")
+        ask = self._ask(arguments)
         first, _, rest = arguments.text.strip().partition(" ")
         answer = {"answer": first, "feedback": rest} if first == "reject" else {"answer": arguments.text.strip()}
         await self._call("ask.answer", askId=ask.id, **answer)
@@ -149,11 +150,15 @@ class Commands:
         await self._call("session.interrupt", sessionId=self._required().session_id)
 
     async def _show(self, arguments: _Arguments) -> None:
+        if arguments.ask_id or self._asks():
+            ask = self._ask(arguments)
+            name, text = details(ask)
+            return await self._windows.show(name, "\n".join(filter(None, (ask.reason, text))) or ask.title)
         follower = self._required()
         result = self._client.engine.store.last_run(follower.session_id)
         if result.outcome is None:
             raise _misuse("There is no answer yet.")
-        await follower.show_result(result)
+        return await follower.show_result(result, wanted=True)
 
     async def _diff(self, arguments: _Arguments) -> None:
         await self._show_changes(await self._call("changes.list", sessionId=self._required().session_id))
@@ -259,6 +264,12 @@ class Commands:
         follower = self._current()
         return self._client.engine.store.open_asks(follower.session_id) if follower else []
 
+    def _ask(self, arguments: _Arguments) -> Ask:
+        for ask in self._asks():
+            if arguments.ask_id in (None, ask.id):
+                return ask
+        raise AgentlsError("ask.gone", "Nothing is waiting for that answer any more.")
+
     async def _call(self, method: str, **params: Any) -> Any:
         return await dispatch(self._client, method, params)
 
@@ -276,11 +287,6 @@ def _parse(params: types.ExecuteCommandParams) -> _Arguments:
 
 def _focus(arguments: _Arguments) -> Focus | None:
     return Focus.of(arguments.uri, arguments.range) if arguments.uri else None
-
-
-def _brief(text: str) -> str:
-    line = text.strip().partition("\n")[0]
-    return line if len(line) <= 80 else f"{line[:79]}…"
 
 
 def _misuse(message: str) -> AgentlsError:

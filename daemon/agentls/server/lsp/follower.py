@@ -15,6 +15,8 @@ from agentls_protocol.errors import AgentlsError
 from agentls_protocol.sessions import RunResult
 
 _LINES_IN_A_DIALOG = 16
+_LATER = "Decide later"
+"""The first choice of a dialog, which a stray Enter takes."""
 _SHOWN = (
     events.RunStarted,
     events.RunEnded,
@@ -33,6 +35,19 @@ def choices(ask: Ask) -> dict[str, str]:
         return {option: option for option in ask.options} | {"Dismiss": "reject"}
     always = {f"Always allow {', '.join(ask.rules)}": "always"} if ask.rules else {}
     return {"Allow once": "once", **always, "Reject": "reject"}
+
+
+def details(ask: Ask) -> tuple[str, str]:
+    """All of what would happen, and a file name for it."""
+    if ask.command:
+        text = f"{ask.command}\n(in {ask.cwd})" if ask.cwd else ask.command
+        return "command.sh" if ask.tool == "shell" else "call.txt", text
+    return "change.diff", "".join(diff.diff for diff in ask.diffs).rstrip()
+
+
+def brief(text: str) -> str:
+    line = text.strip().partition("\n")[0]
+    return line if len(line) <= 80 else f"{line[:79]}…"
 
 
 class Follower:
@@ -104,11 +119,15 @@ class Follower:
                 self._windows.tell(event.message, types.MessageType.Warning)
             case events.RunEnded():
                 self._end_progress("Done" if event.outcome == "completed" else "Stopped")
-                await self.show_result(event)
+                await self.show_result(event, wanted=False)
 
-    async def show_result(self, result: RunResult) -> None:
+    async def show_result(self, result: RunResult, *, wanted: bool) -> None:
         if result.outcome == "completed":
-            await self._windows.show("answer.md", result.text or "Done.")
+            text = result.text.strip() or "Done."
+            if wanted:
+                await self._windows.show("answer.md", text)
+            elif not await self._windows.offer("answer.md", text):
+                self._windows.tell(text if brief(text) == text else f"{brief(text)} (a code action shows the rest)")
         elif result.outcome == "interrupted":
             self._windows.tell("Stopped.")
         else:
@@ -124,22 +143,21 @@ class Follower:
 
     async def _ask(self, ask: Ask, dialog: anyio.CancelScope) -> None:
         """Dismissing the dialog answers nothing: it may have caught a keystroke that was meant for the text."""
-        details = f"{ask.command}\n(in {ask.cwd})" if ask.command else "".join(diff.diff for diff in ask.diffs).rstrip()
-        fits = details.count("\n") < _LINES_IN_A_DIALOG and len(details) < 100 * _LINES_IN_A_DIALOG
-        name = "command.sh" if ask.command else "change.diff"
+        name, text = details(ask)
+        fits = text.count("\n") < _LINES_IN_A_DIALOG and len(text) < 100 * _LINES_IN_A_DIALOG
         with dialog:
             if not fits:
-                await self._windows.show(name, details)
-            message = "\n".join(filter(None, (ask.title, ask.reason, details if fits else "")))
+                await self._windows.offer(name, text)
+            message = "\n".join(filter(None, (ask.title, ask.reason, text if fits else "")))
             try:
-                chosen = await self._windows.choose(message, list(choices(ask)))
+                chosen = await self._windows.choose(message, [_LATER, *choices(ask)])
             except AgentlsError:
                 chosen = None
-                if fits and details:
-                    await self._windows.show(name, details)
-            if chosen is None:
+                if fits and text:
+                    await self._windows.offer(name, text)
+            if chosen is None or chosen == _LATER:
                 self._windows.tell(
-                    f"Waiting for you: {ask.title} (answer with a code action)", types.MessageType.Warning
+                    f"Waiting for you: {brief(ask.title)} (answer with a code action)", types.MessageType.Warning
                 )
                 return
             try:

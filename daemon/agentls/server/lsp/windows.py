@@ -24,6 +24,7 @@ class Windows:
         self._numbers = itertools.count(1)
         self._folder = Path(client.services.locations.data_dir, "shown", client.id)
         self.tell = peer.tell
+        self.is_helix = peer.said("clientInfo", "name") == "helix"
         client.connection.on_close(lambda: shutil.rmtree(self._folder, ignore_errors=True))
 
     async def choose(self, message: str, choices: Sequence[str]) -> str | None:
@@ -33,9 +34,15 @@ class Windows:
         chosen = (await self._peer.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params)).get("title")
         return chosen if chosen in choices else None
 
+    async def offer(self, name: str, text: str) -> bool:
+        """Shows what the user has not just asked for, unless that would take the cursor, as it always does in Helix."""
+        if not self.is_helix:
+            await self.show(name, text)
+        return not self.is_helix
+
     async def show(self, name: str, text: str) -> None:
         """Opens text beside the user's work. Each goes into a new file: editors do not reload one that is open."""
-        if self._peer.can("window.showDocument.support"):
+        if self._peer.can("window.showDocument.support") or self.is_helix:  # it can, and does not say so
             stem, _, suffix = name.partition(".")
             path = self._folder / f"{stem}-{next(self._numbers)}.{suffix}"
             with suppress(AgentlsError, OSError), anyio.move_on_after(PATIENCE):
