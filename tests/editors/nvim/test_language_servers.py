@@ -44,7 +44,9 @@ async def results(agentls, nvim, *calls):
 
 
 @pytest.fixture(autouse=True)
-def project(agentls):
+def project(agentls, monkeypatch):
+    for wait in ("_WAIT_AFTER_EDIT", "_WAIT_WHEN_ASKED"):  # on a busy machine, "pending" would be the right answer
+        monkeypatch.setattr(f"agentls.tools.diagnostics.{wait}", 20)
     agentls.seed(FILES)
     agentls.configure('mode = "all"')
 
@@ -82,7 +84,7 @@ async def test_a_file_that_is_not_open_is_checked_without_showing_up(agentls, st
 async def test_symbols_are_found_and_renamed_across_files(agentls, start):
     nvim = await start("b.py", init=server())
     at = {"path": "b.py", "line": 3, "symbol": "double"}
-    definition, references, hover, outline, search, _ = await results(
+    definition, references, hover, outline, search, renamed = await results(
         agentls,
         nvim,
         *(Call("navigate", {"action": action, **at}) for action in ("definition", "references", "hover")),
@@ -95,6 +97,7 @@ async def test_symbols_are_found_and_renamed_across_files(agentls, start):
     assert "number: int" in hover
     assert outline == "a.py:1: function double" and outline in search
     assert agentls.snapshot() == {name: text.replace("double", "twice") for name, text in FILES.items()}
+    assert "error" not in renamed and "pending" not in renamed, "the server knows that a.py has changed too"
 
 
 async def test_without_a_language_server_the_model_is_told_so(agentls, start):

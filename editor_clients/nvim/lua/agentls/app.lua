@@ -9,6 +9,7 @@ local keys = require("agentls.chat.keys")
 local panel = require("agentls.chat.panel")
 local pickers = require("agentls.pickers")
 local review = require("agentls.review")
+local servers = require("agentls.editor.servers")
 local sessions = require("agentls.sessions")
 local signal = require("agentls.signal")
 local status = require("agentls.status")
@@ -99,7 +100,10 @@ local function changed()
   announce_status()
 end
 
-local reload_soon = task.coalesced(20, documents.reload_clean)
+local reload_soon = task.coalesced(20, function()
+  documents.reload_clean()
+  servers.reload_borrowed()
+end)
 
 local function took_event(event)
   if event.type == "changes.updated" or event.type == "session.rewound" then

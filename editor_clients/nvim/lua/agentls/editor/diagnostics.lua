@@ -80,22 +80,30 @@ local function stored(buffer, wanted)
   return items
 end
 
---- Asks a server itself: Neovim pulls for visible buffers only. `pulls[client.id]` is false until the answer is in.
+--- Asks a server itself: Neovim pulls for visible buffers only. `pulls[client.id]` holds the request's id, then its items.
 local function pull(client, buffer, pulls)
-  local uri = vim.uri_from_bufnr(buffer)
-  pulls[client.id] = false
-  client:request(PULL, { textDocument = { uri = uri } }, function(problem, report)
-    if problem or not report then
-      pulls[client.id] = nil -- servers cancel while they are busy: ask again
-      return
-    end
-    local located = vim.tbl_map(function(found)
-      return vim.tbl_extend("force", found, { uri = uri })
-    end, report.items or {})
-    pulls[client.id] = vim.tbl_map(function(found)
-      return item(uri, found.range, found)
-    end, servers.in_bytes(located, client))
-  end, buffer)
+  local uri, pulled = vim.uri_from_bufnr(buffer), {}
+  pulls[client.id] = pulled
+  -- With no buffer named, the changes of all buffers go out first.
+  pulled.id = select(
+    2,
+    client:request(PULL, { textDocument = { uri = uri } }, function(problem, report)
+      if problem or not report then
+        return
+      end
+      local located = vim.tbl_map(function(found)
+        return vim.tbl_extend("force", found, { uri = uri })
+      end, report.items or {})
+      pulled.items = vim.tbl_map(function(found)
+        return item(uri, found.range, found)
+      end, servers.in_bytes(located, client))
+    end)
+  )
+end
+
+--- A busy server drops a request, and Neovim cancels ours when it pulls for itself.
+local function is_lost(pulled, client)
+  return not pulled.items and (client.requests[pulled.id or false] or {}).type ~= "pending"
 end
 
 --- The servers whose word on the buffer is still to come.
@@ -105,10 +113,10 @@ local function awaited(buffer, pulls)
     if not client.initialized then
       return true
     elseif client:supports_method(PULL, buffer) then
-      if pulls[client.id] == nil then
+      if not pulls[client.id] or is_lost(pulls[client.id], client) then
         pull(client, buffer, pulls)
       end
-      return not pulls[client.id]
+      return not pulls[client.id].items
     end
     return publishes[client.id] ~= false and not is_fresh(buffer, vim.lsp.diagnostic.get_namespace(client.id))
   end, servers.attached(buffer))
@@ -142,7 +150,7 @@ local function of_buffer(buffer, params)
     return is_fresh(buffer, found.namespace) and (pushed[found.namespace] or not is_of_a_server(found.namespace))
   end)
   for _, pulled in pairs(pulls) do
-    vim.list_extend(items, pulled or {})
+    vim.list_extend(items, pulled.items or {})
   end
   return { items = items, pending = #late > 0 }
 end

@@ -7,9 +7,26 @@ local M = {}
 
 M.POLL_MS = 15
 
+local borrowed = {} ---@type table<integer, true> the buffers that were loaded only for their servers
+
+--- Keeps those buffers equal to their files. A server believes an open buffer over the disk.
+function M.reload_borrowed()
+  for buffer in pairs(borrowed) do
+    if not api.nvim_buf_is_loaded(buffer) or vim.bo[buffer].buflisted or vim.bo[buffer].modified then
+      borrowed[buffer] = nil
+    elseif vim.uv.fs_stat(api.nvim_buf_get_name(buffer)) then
+      vim.bo[buffer].autoread = true
+      pcall(vim.cmd, "silent! checktime " .. buffer)
+    else
+      pcall(api.nvim_buf_delete, buffer, {})
+    end
+  end
+end
+
 --- The buffer for a URI. A file that is not open is loaded, unlisted, so that its language server starts on it.
 ---@return integer?
 function M.buffer(uri)
+  M.reload_borrowed()
   local document = documents.of_uri(uri)
   if document then
     return document.buffer
@@ -23,11 +40,10 @@ function M.buffer(uri)
   vim.opt.shortmess:append("A") -- never stop the user with a question about a swap file
   if not api.nvim_buf_is_loaded(buffer) then
     pcall(vim.cmd, ("silent call bufload(%d)"):format(buffer))
-  elseif not vim.bo[buffer].modified then
-    vim.bo[buffer].autoread = true
-    pcall(vim.cmd, "silent! checktime " .. buffer)
   end
   vim.o.shortmess = messages
+  borrowed[buffer] = true
+  M.reload_borrowed()
   task.sleep(0) -- servers are started from scheduled callbacks
   return api.nvim_buf_is_loaded(buffer) and buffer or nil
 end
