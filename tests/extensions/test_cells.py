@@ -51,7 +51,7 @@ async def test_a_kernel_starts_only_for_an_approved_cell(agentls):
     assert "cell" in (await say(agentls, chat)).tools
     agentls.model.reply(Call("cell", {"code": "1 + 1"}))
     ask = (await chat.send("Go.")).ask
-    assert (ask.title, ask.command, ask.rules) == ("Run a python cell", "1 + 1", ["cell:python"])
+    assert (ask.title, ask.command, ask.rules) == ("Run this python cell", "1 + 1", ["cell:python"])
     agentls.model.reply(Call("cell", {"code": "import os; os.getcwd()"}))
     await chat.answer("reject", "Not that one.")
     assert programs(agentls) == []

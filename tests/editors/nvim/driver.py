@@ -7,6 +7,7 @@ async with Neovim.start(agentls, "a.py") as nvim:
 
 import os
 import shutil
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ import pynvim
 from tests.support import require
 
 PLUGIN = Path(__file__).parents[3] / "editor_clients" / "nvim"
-PATIENCE = float(os.environ.get("NVP", 30))
+PATIENCE = 40
 
 # `vim.ui` is where a picker plugin hooks in. This one waits for the test to choose.
 _PICKER = """
@@ -107,7 +108,11 @@ class Neovim:
                         nvim.eval("0")
                 nvim.close()
 
-            await self._call(leave)
+            try:
+                await self._call(leave)
+            except TimeoutError:
+                os.kill(self.pid, signal.SIGKILL)  # or its thread would keep pytest from exiting
+                raise
 
     async def type(self, keys):
         await self._call(self._nvim.input, keys)

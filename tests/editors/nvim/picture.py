@@ -65,7 +65,9 @@ def script(model):
 
     todos = [{"text": "Cap the delay", "status": "done"}, {"text": "Run the tests", "status": "in-progress"}]
     model.reply(Reasoning("The delay doubles without a limit."), Call("grep", {"pattern": "delay"}))
-    model.reply("The delay doubles forever. I'll **cap** it with `math.min`.", edit("delay * 2", "math.min(delay * 2, 5000)"))
+    model.reply(
+        "The delay doubles forever. I'll **cap** it with `math.min`.", edit("delay * 2", "math.min(delay * 2, 5000)")
+    )
     usage = Tokens(input=6100, output=90)
     model.reply(Call("todo", {"todos": todos}), Call("shell", {"command": "make test"}), usage=usage)
 

@@ -116,6 +116,29 @@ async def test_a_question_is_answered_on_its_option_or_in_ones_own_words(agentls
     assert agentls.model.requests[-1].results == ["The user answered: green", "The user answered: it is calm"]
 
 
+async def test_the_prompt_answers_a_question_unless_the_draft_came_first(agentls, start):
+    nvim = await start()
+    agentls.model.reply(gate := Gate(), Call("question", {"question": "Which colour?"}))
+    agentls.model.reply("Done.")
+    await nvim.type(":Agent<CR>Go<C-s>Be brief")
+    await nvim.until_screen("Be brief")
+    gate.open()
+    await nvim.until_chat("? Which colour?")
+    await nvim.type("<C-s>")
+    await nvim.until_screen("as the answer")
+    await nvim.type("teal<C-s>")
+    await nvim.until_chat("Done.")
+    assert agentls.model.requests[-1].messages[-2:] == [("tool", "The user answered: teal"), ("user", "Be brief")]
+
+
+async def test_the_empty_prompt_names_the_keys_that_work_where_the_cursor_is(agentls, start):
+    nvim = await asked(agentls, start, EDIT)
+    await nvim.type("i")
+    await nvim.until_screen("<Esc>gy once")
+    await nvim.type("<Esc><C-w>h")
+    await nvim.until_screen(":AgentAnswer answers from any window")
+
+
 async def test_an_ask_of_another_session_here_is_pointed_out(agentls, start):
     nvim = await start()
     await nvim.type(":Agent<CR><Esc>")

@@ -75,7 +75,9 @@ async def test_a_clean_buffer_is_saved_with_only_the_edit_changed_and_no_formatt
     for name, (_, old, new, expected) in FILES.items():
         call = await turn(agentls, edit(old, new, name))
         assert (call.status, (agentls.workspace / name).read_bytes()) == ("completed", expected), name
-        assert await nvim.lua("return vim.fn.undotree(vim.fn.bufnr(...)).seq_cur", f"/{name}$") == 1 or "newline" in name
+        assert (
+            await nvim.lua("return vim.fn.undotree(vim.fn.bufnr(...)).seq_cur", f"/{name}$") == 1 or "newline" in name
+        )
     assert await nvim.value("vim.fn.getbufinfo({ bufmodified = 1 })") == []
 
 

@@ -1,8 +1,10 @@
 """What the chat shows."""
 
 import sys
+from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from agentls.testing.model import Call, Failure, Gate, Reasoning, Reply
 from agentls_protocol.messages import Tokens
@@ -50,7 +52,7 @@ async def test_a_commands_output_shows_as_it_comes_and_folds_when_it_ends(agentl
     await nvim.until_screen("  halfway")
     agentls.seed({"go": ""})
     assert "halfway" not in await nvim.until_screen("Done.")
-    assert "· exit 3" in await nvim.chat()
+    assert "(exit 3)" in await nvim.chat()
 
 
 async def test_the_chat_stays_where_the_user_scrolled_to(agentls, nvim):
@@ -171,31 +173,56 @@ async def test_a_cell_shows_its_code_and_its_output(agentls, nvim):
     assert "✓ cell" in chat and "  total = 6 * 7\n" in chat and "  total 42\n" in chat
 
 
-SERVER = """
-from mcp.server.mcpserver import MCPServer
-
-server = MCPServer("shop")
-
-@server.tool()
-def price(fruit: str) -> str:
-    return f"{fruit} costs 3"
-
-server.run()
-"""
+async def test_a_cells_plot_and_artifact_open_from_the_chat(agentls, nvim):
+    code = "from PIL import Image\nhost.save_artifact('table.csv', 'a,b')\nImage.new('RGB', (4, 4))"
+    agentls.model.reply(Call("cell", {"code": code}))
+    agentls.model.reply("Done.")
+    await nvim.lua("vim.ui.open = function(path) _G.opened = path; return {} end")
+    await nvim.type(":Agent Go<CR>")
+    await nvim.go_to_chat_line("opens it")
+    await nvim.type("<CR>")
+    assert Image.open(await nvim.until("_G.opened")).size == (4, 4)
+    await nvim.go_to_chat_line("▣ table.csv · version 1")
+    await nvim.type("<CR>")
+    await nvim.until_text("a,b")
 
 
 async def test_an_mcp_tool_shows_its_arguments_and_a_broken_server_is_a_notice(agentls, nvim):
-    agentls.seed({"server.py": SERVER})
     agentls.configure(f"""
-        mcp.shop.command = ["{sys.executable}", "{agentls.workspace}/server.py"]
+        mcp.odd.command = ["{sys.executable}", "{Path(__file__).parents[2]}/extensions/odd_server.py"]
         mcp.broken.command = ["no-such-program"]
     """)
-    agentls.model.reply(Call("shop_price", {"fruit": "plum"}))
+    agentls.model.reply(Call("odd_echo", {"text": "plum"}))
     agentls.model.reply("Done.")
     await nvim.type(":Agent Go<CR>")
     chat = await nvim.until_chat("Done.")
-    assert "✓ shop_price" in chat and "fruit: plum" in chat and "plum costs 3" in chat
+    assert "✓ odd_echo text: plum\n  text: plum\n  plum\n" in chat
     assert any(line.startswith("! ") and "broken" in line for line in chat.split("\n"))
+
+
+async def test_a_skill_is_named_and_its_text_is_folded(agentls, nvim):
+    agentls.seed({".agentls/skills/release/SKILL.md": "---\ndescription: Cuts one.\n---\nBump, then tag.\n"})
+    agentls.model.reply(Call("skill", {"name": "release"}))
+    agentls.model.reply("Done.")
+    await nvim.type(":Agent Go<CR>")
+    screen = await nvim.until_screen("Done.")
+    assert "✓ skill release" in screen and "Bump" not in screen and "Bump, then tag." in await nvim.chat()
+
+
+async def test_a_long_commands_exit_code_is_in_view(agentls, nvim):
+    agentls.model.reply(Call("shell", {"command": "true && " * 20 + "exit 7"}))
+    agentls.model.reply("Done.")
+    await nvim.type(":Agent Go<CR>")
+    assert "✗ shell (exit 7) true &&" in await nvim.until_screen("Done.")
+
+
+async def test_a_table_is_lined_up_unless_it_would_wrap_or_is_code(agentls, nvim):
+    wide, code = f"|a|b|\n|-|-|\n|{'wide ' * 20}|2|", "```\n|a|b|\n|-|-|\n```"
+    agentls.model.reply(f"{wide}\n\n{code}\n\n|name|n|\n|-|-:|\n|`a\\|b`|1|\n|日本語|**22**|\n\nDone.")
+    await nvim.type(":Agent Go<CR>")
+    chat = await nvim.until_chat("Done.")
+    assert wide in chat and code in chat
+    assert "| name   | n   |\n| ------ | --: |\n| `a\\|b`   | 1   |\n| 日本語 | **22**  |" in chat
 
 
 async def test_the_statusline_has_state_context_and_cost_and_autocommands_fire(agentls, nvim):

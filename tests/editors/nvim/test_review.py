@@ -75,7 +75,9 @@ async def test_reverting_a_turn_or_a_file_leaves_the_rest(agentls, nvim):
 
 
 async def test_the_quickfix_list_follows_the_review(nvim):
-    places = "vim.tbl_map(function(e) return vim.fs.basename(vim.fn.bufname(e.bufnr)) .. e.lnum end, vim.fn.getqflist())"
+    places = (
+        "vim.tbl_map(function(e) return vim.fs.basename(vim.fn.bufname(e.bufnr)) .. e.lnum end, vim.fn.getqflist())"
+    )
     await nvim.type(":AgentReview<CR>")
     await nvim.until("vim.bo.buftype == 'quickfix'")
     assert await nvim.value(places) == ["a.txt3", "a.txt15", "b.txt1"]

@@ -47,7 +47,9 @@ class Window:
 
     async def trust(self):
         await self.press("Manage Workspace Trust")
-        await self.page.locator(".workspace-trust-editor").get_by_role("button", name=re.compile(r"^Trust(,|$)")).click()
+        await (
+            self.page.locator(".workspace-trust-editor").get_by_role("button", name=re.compile(r"^Trust(,|$)")).click()
+        )
         await expect(self.composer).to_be_attached(timeout=STARTUP)
         await self.page.keyboard.press("Escape")
         await self.close_editors()

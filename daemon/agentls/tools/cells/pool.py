@@ -61,7 +61,7 @@ class Pool:
             spec, holding = kernel.spec, kernel.sandbox or "its kernel was started outside it, and `restart` ends that"
         sandbox, why = (holding, "") if isinstance(holding, Sandbox) else (None, holding)
         need = Need("cell", language, sandboxed=sandbox is not None, why_unsandboxed=why)
-        await ctx.permit(need, title=f"Run a {language} cell", command=args.code)
+        await ctx.permit(need, title=f"Run this {language} cell", command=args.code)
         output, unsaved = CellOutput(ctx), unsaved_note(scope)
         async with scope.services.changes.watching(scope.root_id, scope.turn_id, scope.workspace):
             if kernel is None or kernel.ending:

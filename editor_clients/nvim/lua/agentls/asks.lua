@@ -13,17 +13,20 @@ local M = {}
 
 local previews = {} ---@type table<string, integer[]> the tabs of each ask's preview
 
---- The ask under the cursor or in this preview, else the last one, which is the one in view.
-local function meant()
-  local open = sessions.asks()
-  local under = vim.bo.filetype == "agentls" and view.at(vim.fn.line(".")).ask
-  local id = under and under.id or vim.b.agentls_ask
-  return vim.iter(open):rfind(function(ask)
+--- The open ask with this id; with none, the last one.
+function M.find(id)
+  return vim.iter(sessions.asks()):rfind(function(ask)
     return not id or ask.id == id
-  end) or task.fail("Nothing waits for an answer.")
+  end)
 end
 
-local function send(ask, answer, feedback)
+--- The ask under the cursor or in this preview, else the last one, which is the one in view.
+local function meant()
+  local under = vim.bo.filetype == "agentls" and view.at(vim.fn.line(".")).ask
+  return M.find(under and under.id or vim.b.agentls_ask) or task.fail("Nothing waits for an answer.")
+end
+
+function M.send(ask, answer, feedback)
   local params = { askId = ask.id, answer = text.to_utf8(answer), feedback = feedback and text.to_utf8(feedback) }
   local _, failure = task.try(daemon.call, "ask.answer", params)
   if failure then
@@ -39,7 +42,7 @@ end
 local function reject_with_feedback(ask)
   local feedback = ui.input("What should it do instead? ")
   if feedback then
-    send(ask, "reject", feedback)
+    M.send(ask, "reject", feedback)
   end
 end
 
@@ -52,7 +55,7 @@ local function answer_question(ask)
     end)
   local answer = choice == other and ui.input("Answer: ") or choice ~= other and choice
   if answer then
-    send(ask, answer)
+    M.send(ask, answer)
   end
 end
 
@@ -63,9 +66,9 @@ function M.answer(given)
   if ask.kind == "question" and (given == "once" or given == "always") then
     answer_question(ask) -- the key for "yes", which is no answer to a question
   elseif ask.kind == "question" then
-    send(ask, given)
+    M.send(ask, given)
   elseif word == "reject" or given == "once" or given == "always" then
-    send(ask, word, feedback ~= "" and feedback or nil)
+    M.send(ask, word, feedback ~= "" and feedback or nil)
   else
     task.fail("Answer with once, always, reject, or reject and your feedback.")
   end
@@ -96,7 +99,7 @@ function M.pick()
     return item[1]
   end)
   if choice and choice[2] then
-    send(ask, choice[2])
+    M.send(ask, choice[2])
   elseif choice then
     reject_with_feedback(ask)
   end

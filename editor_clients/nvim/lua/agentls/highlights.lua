@@ -4,6 +4,7 @@ local LINKS = {
   AgentlsTitle = "Title",
   AgentlsUser = "CursorLine",
   AgentlsUserMark = "Special",
+  AgentlsCode = "NormalFloat",
   AgentlsTool = "Function",
   AgentlsPath = "Directory",
   AgentlsArgument = "String",

@@ -100,7 +100,8 @@ local function quickfix_items()
       for _, hunk in ipairs(file.hunks) do
         local sample = text.brief(hunk.added[1] or hunk.removed[1] or "", 80)
         local conflict = hunk.conflict and " (changed since)" or ""
-        add(hunk.startLine, ("+%d -%d %s%s"):format(#hunk.added, #hunk.removed, sample, conflict))
+        local size = #hunk.added + #hunk.removed == 0 and file.status or ("+%d -%d "):format(#hunk.added, #hunk.removed)
+        add(hunk.startLine, size .. sample .. conflict)
       end
     end
   end

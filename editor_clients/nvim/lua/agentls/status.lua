@@ -60,4 +60,22 @@ function M.state_bar(frame)
   return " " .. left .. "  %=%<" .. item("AgentlsMuted", table.concat(facts, " · ")) .. " "
 end
 
+--- What the empty prompt says: the keys that work where the user is, and the question that a draft would answer.
+---@param panel { chat: integer, prompt: integer }
+---@return string hint, string? question
+function M.invitation(window, panel)
+  local ask = sessions.asks()[#sessions.asks()]
+  local question = ask and ask.kind == "question" and ask.id or nil
+  local is_busy = sessions.current and sessions.current:is_busy()
+  if window ~= panel.chat and window ~= panel.prompt then
+    return ask and ":AgentAnswer answers from any window" or is_busy and ":AgentStop stops" or "", question
+  end
+  local escape = vim.fn.mode():find("^[iR]") and "<Esc>" or nil
+  local hints = question and { { "send", "sends what you type as the answer" } }
+    or ask and { { "once", "once", escape }, { "reject", "reject", escape } }
+    or is_busy and { { "send", "steer" }, { "queue", "queue" }, { "stop", "stop", escape } }
+    or { { "send", "send" }, { "help", "keys", escape } }
+  return ui.hints(hints), question
+end
+
 return M

@@ -53,12 +53,12 @@ function M.key(name)
     or nil
 end
 
---- "gy once · gn reject", from { { "once", "once" }, { "reject", "reject" } }.
+--- "gy once · gn reject", from { { "once", "once" }, { "reject", "reject" } }. A third item goes before the key.
 function M.hints(hints)
   local shown = {}
   for _, hint in ipairs(hints) do
     local key = M.key(hint[1])
-    shown[#shown + 1] = key and key .. " " .. hint[2] or nil
+    shown[#shown + 1] = key and (hint[3] or "") .. key .. " " .. hint[2] or nil
   end
   return table.concat(shown, " · ")
 end

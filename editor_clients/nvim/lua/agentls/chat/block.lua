@@ -75,19 +75,32 @@ end
 local DIFF_GROUPS =
   { ["+"] = { "AgentlsAdded", "AgentlsAddedLine" }, ["-"] = { "AgentlsRemoved", "AgentlsRemovedLine" } }
 
+local function is_blank_context(row)
+  return row and row[1] == " " and not row[2]:find("%S")
+end
+
 --- The rows of a unified diff as { sign, text, line in the new file }, with a sign of "@" between hunks.
+--- Blank context at either end of a hunk is left out: it would read as a gap in the chat.
 function Block.diff_rows(diff)
   local rows, number = {}, nil
+  local function end_hunk()
+    while is_blank_context(rows[#rows]) do
+      table.remove(rows)
+    end
+  end
   for _, line in ipairs(text.lines(diff)) do
     local sign, start = line:sub(1, 1), line:match("^@@ %-%S+ %+(%d+)")
     if start then
+      end_hunk()
       rows[#rows + 1] = number and { "@", "", tonumber(start) } or nil
       number = tonumber(start)
     elseif number and sign ~= "\\" then
-      table.insert(rows, { sign == "" and " " or sign, line:sub(2), number })
+      local row, starts_hunk = { sign == "" and " " or sign, line:sub(2), number }, not rows[1] or rows[#rows][1] == "@"
+      rows[#rows + 1] = not (starts_hunk and is_blank_context(row)) and row or nil
       number = number + (sign == "-" and 0 or 1)
     end
   end
+  end_hunk()
   return rows
 end
 

@@ -20,7 +20,12 @@ local function with(action, ...)
 end
 
 local function submit(delivery)
-  if prompt.text() ~= "" then
+  local question = delivery == "steer" and prompt.question and asks.find(prompt.question)
+  if prompt.text() == "" then
+    return
+  elseif question then
+    asks.send(question, prompt.take())
+  else
     actions.send(prompt.take(), { delivery = delivery })
   end
 end

@@ -1,18 +1,11 @@
 --- Cuts a growing Markdown text into blocks, so that a frame parses and draws only the last one.
 local Block = require("agentls.chat.block")
+local tables = require("agentls.chat.tables")
+local view = require("agentls.chat.view")
 
 local M = {}
 
 local MOST_LINES = 30
-
-local function block_of(key, lines, fence, continues)
-  local block = Block.new(key, { continues = continues })
-  for _, line in ipairs(lines) do
-    block:add({ { line } })
-  end
-  block:colour(1, 0, "markdown", fence)
-  return block
-end
 
 --- The line that opened the code fence that is still open after `line`.
 local function fence_after(line, fence)
@@ -22,6 +15,29 @@ local function fence_after(line, fence)
   end
   local closes = marker and vim.trim(line) == marker and vim.startswith(marker, fence:match("`+") or fence:match("~+"))
   return not closes and fence or nil
+end
+
+local function block_of(key, lines, opening_fence, continues)
+  local block, fence, rows = Block.new(key, { continues = continues }), opening_fence, {}
+  local function end_table()
+    for _, row in ipairs(tables.aligned(rows, view.width())) do
+      block:add({ { row } })
+    end
+    rows = {}
+  end
+  for _, line in ipairs(lines) do
+    local was_fenced = fence
+    fence = fence_after(line, fence)
+    if not fence and line:find("^|") then
+      table.insert(rows, line)
+    else
+      end_table()
+      block:add({ { line } }, nil, (fence or was_fenced) and "AgentlsCode" or nil)
+    end
+  end
+  end_table()
+  block:colour(1, 0, "markdown", opening_fence)
+  return block
 end
 
 ---@param state? table what the last call for this text returned

@@ -18,6 +18,9 @@ local FRAME_MS = 33
 local SPIN_MS = 120
 local PROMPT_ROWS = { least = 3, most = 12 }
 
+--- The start of a line that its wrapped rest hangs under: a list's bullet, or one of the chat's own marks.
+local HANGING = [[^\s*\(\d\+[.)]\|[-*+>?!❯✓✗●○◌▸☐☑↻]\) ]]
+
 local SHARED_OPTIONS = {
   number = false,
   relativenumber = false,
@@ -44,6 +47,7 @@ local SHARED_OPTIONS = {
 }
 local CHAT_OPTIONS = {
   breakindent = true,
+  breakindentopt = "list:-1",
   smoothscroll = true,
   conceallevel = 2,
   concealcursor = "",
@@ -81,6 +85,7 @@ local function draw_bars()
   if M.is_open() then
     set_winbar(windows.chat, status.title_bar())
     set_winbar(windows.prompt, status.state_bar(math.floor(vim.uv.now() / SPIN_MS)))
+    prompt.invite(status.invitation(api.nvim_get_current_win(), windows))
     if sessions.current and sessions.current.info.status == "running" then
       spin()
     end
@@ -151,6 +156,7 @@ local function create_windows()
   if not chat_buffer or not api.nvim_buf_is_loaded(chat_buffer) then
     chat_buffer = ui.scratch("chat")
     vim.bo[chat_buffer].undolevels = -1
+    vim.bo[chat_buffer].formatlistpat = HANGING
     signal.emit("chat_created", chat_buffer)
     vim.bo[chat_buffer].filetype = "agentls"
   end
@@ -204,8 +210,13 @@ end
 
 function M.start()
   signal.on("draft_changed", fit_prompt)
+  signal.on("draft_changed", draw_bars)
   local group = api.nvim_create_augroup("agentls.panel", {})
   api.nvim_create_autocmd("QuitPre", { group = group, callback = close_with_last_file })
+  api.nvim_create_autocmd(
+    { "WinEnter", "InsertEnter", "InsertLeave" },
+    { group = group, callback = vim.schedule_wrap(draw_bars) }
+  )
 end
 
 return M

@@ -55,9 +55,10 @@ local function inbox_block(session)
 end
 
 local function add_permission(block, ask, workspace)
-  local argument = ask.command and ask.tool == "cell" and "python" or "sh"
   if ask.command then
-    block:body(text.lines(ask.command), { language = argument }) -- whole, however long: it is what gets approved
+    local asker = select(2, sessions.lookup(ask.childId or ask.sessionId))
+    local language = tools.language(asker and asker.index[ask.partId] or { name = ask.tool })
+    block:body(text.lines(ask.command), { language = language }) -- whole, however long: it is what gets approved
   end
   if ask.cwd and ask.cwd ~= workspace then
     block:body({ "in " .. ask.cwd }, { group = "AgentlsMuted" })
@@ -66,12 +67,12 @@ local function add_permission(block, ask, workspace)
   if ask.reason then
     block:body(text.lines(ask.reason), { group = "AgentlsWarning" })
   end
-  local preview = ask.diffs[1] and { "preview", "side by side" }
-  block:add({
-    hint({ { "once", "once" }, { "reject", "reject" }, { "feedback", "reject, and say why" }, preview or nil }),
-  })
+  block:add({ hint({ { "once", "once" }, { "reject", "reject" }, { "feedback", "reject, and say why" } }) })
   if ask.rules[1] then
     block:add({ hint({ { "always", "always: " .. table.concat(ask.rules, ", ") } }) })
+  end
+  if ask.diffs[1] then
+    block:add({ hint({ { "preview", "side by side" } }) }, { preview = ask })
   end
 end
 
@@ -87,7 +88,8 @@ local drawn_asks = {} -- an ask never changes, and its diff can be long
 local function ask_block(ask, workspace)
   local block = Block.new(ask.id, { ask = ask, target = { ask = ask } })
   local child = ask.childId and sessions.lookup(ask.childId)
-  for index, content in ipairs(text.lines(ask.title)) do
+  local title = ask.tool == "shell" and ask.command and "Run this command?" or ask.title
+  for index, content in ipairs(text.lines(title)) do
     block:add({ { (index == 1 and "? " or "  ") .. content, "AgentlsAsk" } })
   end
   if ask.childId then

@@ -6,8 +6,13 @@ local ui = require("agentls.ui")
 local api = vim.api
 local M = {}
 
+--- The question that was open when the draft was begun. One that opens later does not take the draft for its answer.
+M.question = nil ---@type string?
+
 local namespace = api.nvim_create_namespace("agentls.prompt")
+local hint_namespace = api.nvim_create_namespace("agentls.prompt.hint")
 local buffer ---@type integer?
+local shown_hint ---@type string?
 local rescued = { "" } -- the text of a buffer that was wiped out
 local recall ---@type { position: integer, draft: string }?
 
@@ -17,10 +22,6 @@ local function decorate()
   end
   api.nvim_buf_clear_namespace(buffer, namespace, 0, -1)
   local lines = api.nvim_buf_get_lines(buffer, 0, 200, false)
-  if #lines == 1 and lines[1] == "" then
-    local hints = ui.hints({ { "send", "send" }, { "queue", "queue" }, { "stop", "stop" }, { "help", "keys" } })
-    api.nvim_buf_set_extmark(buffer, namespace, 0, 0, { virt_text = { { hints, "AgentlsMuted" } } })
-  end
   for row, line in ipairs(lines) do
     for _, mention in ipairs(mentions.find(line)) do
       api.nvim_buf_set_extmark(
@@ -40,7 +41,7 @@ function M.buffer()
     return buffer
   end
   local created = ui.scratch("prompt")
-  buffer = created
+  buffer, shown_hint = created, nil
   api.nvim_buf_set_lines(created, 0, -1, true, rescued)
   api.nvim_buf_attach(created, false, { on_lines = vim.schedule_wrap(decorate) })
   api.nvim_create_autocmd("BufUnload", {
@@ -53,6 +54,19 @@ function M.buffer()
   vim.bo[created].filetype = "agentls_prompt"
   decorate()
   return created
+end
+
+--- Shows a hint while there is no draft.
+function M.invite(hint, question)
+  local is_empty = api.nvim_buf_get_offset(M.buffer(), api.nvim_buf_line_count(M.buffer())) <= 1
+  if is_empty then
+    M.question = question
+  end
+  hint = is_empty and hint or ""
+  if hint ~= shown_hint then
+    shown_hint = hint
+    api.nvim_buf_set_extmark(M.buffer(), hint_namespace, 0, 0, { id = 1, virt_text = { { hint, "AgentlsMuted" } } })
+  end
 end
 
 function M.text()

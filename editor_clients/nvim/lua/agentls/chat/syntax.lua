@@ -4,6 +4,8 @@ local M = {}
 
 local LARGEST_BYTES = 20000
 local UNSEEN = { spell = true, nospell = true, none = true }
+--- A link keeps its address: the user should see where it leads, and long concealed text breaks the wrapping.
+local CONCEALED = { emphasis_delimiter = true, code_span_delimiter = true }
 
 local function language_of(source)
   local filetype = type(source) == "table" and vim.filetype.match({ filename = source.path }) or source
@@ -23,10 +25,10 @@ local function capture(lines, source, found)
     if not query then
       return
     end
-    for id, node, metadata in query:iter_captures(tree:root(), content) do
+    for id, node in query:iter_captures(tree:root(), content) do
       local name = query.captures[id]
       if not UNSEEN[name] and name:sub(1, 1) ~= "_" then
-        local conceal = owner:lang() == "markdown_inline" and (metadata[id] or metadata).conceal or nil
+        local conceal = CONCEALED[node:type()] and "" or nil
         local first_row, first_column, last_row, last_column = node:range()
         for row = first_row, math.min(last_row, #lines - 1) do
           local from, to = row == first_row and first_column or 0, row == last_row and last_column or #lines[row + 1]

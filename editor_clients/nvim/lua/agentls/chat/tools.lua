@@ -8,6 +8,7 @@ local M = {}
 local LIVE_LINES = 10
 local OPEN_DIFF_ROWS = 40
 local TITLE_WIDTH = 200
+local SOURCE_TITLE_WIDTH = 40
 local MARKS = {
   streaming = { "◌ ", "AgentlsMuted" },
   pending = { "○ ", "AgentlsMuted" },
@@ -25,10 +26,30 @@ do
   BUILT_IN[name] = true
 end
 
+--- "name: value" for each argument.
+local function arguments_of(part)
+  local lines = {}
+  for name, value in vim.spairs(part.input or {}) do
+    table.insert(lines, name .. ": " .. (type(value) == "string" and value or vim.json.encode(value)))
+  end
+  return lines
+end
+
 local function title_of(part, workspace)
+  if part.children then
+    return text.count(#part.children, "task") -- each has a line of its own
+  elseif not part.title and not BUILT_IN[part.name] then
+    return text.brief(table.concat(arguments_of(part), ", "), SOURCE_TITLE_WIDTH)
+  end
   local head = part.streamed and part.streamed.head or ""
   local title = part.title or head:match('"path"%s*:%s*"([^"\\]*)"') or ""
-  return text.brief(text.relative(title, workspace), TITLE_WIDTH)
+  return text.brief(text.relative(title, workspace), SOURCES[part.name] and SOURCE_TITLE_WIDTH or TITLE_WIDTH)
+end
+
+--- The filetype of what a call runs. Any other call is shown by its arguments.
+function M.language(part)
+  local language = part.name == "cell" and tostring((part.input or {}).language or "python"):lower()
+  return language or part.name == "shell" and "sh" or "json"
 end
 
 --- "+3 -1" for the rows of some diffs.
@@ -60,19 +81,15 @@ local function add_input(block, part)
   local input = part.input or {}
   local source = input[SOURCES[part.name] or false]
   if type(source) == "string" then
-    if part.name == "cell" or source:find("\n") or #source > 40 then
-      local language = part.name == "cell" and tostring(input.language or "python"):lower() or "sh"
+    if part.name == "cell" or source:find("\n") or #source > SOURCE_TITLE_WIDTH then
+      local language = M.language(part)
       block:body(
         text.lines(source),
         { language = language, more = { name = part.name, text = source, filetype = language } }
       )
     end
   elseif part.rawInput or not BUILT_IN[part.name] and next(input) then
-    local lines = { part.rawInput }
-    for name, value in vim.spairs(input) do
-      table.insert(lines, name .. ": " .. (type(value) == "string" and value or vim.json.encode(value)))
-    end
-    local all = table.concat(lines, "\n")
+    local all = table.concat(vim.list_extend({ part.rawInput }, arguments_of(part)), "\n")
     block:body(text.lines(all), { group = "AgentlsArgument", more = { name = "input", text = all } })
   end
 end
@@ -87,11 +104,12 @@ local function add_output(block, part, output)
 end
 
 local function note(part, output)
-  local exit_code = part.details and part.details.exitCode or 0
   if part.status == "streaming" and part.streamed and part.streamed.bytes > 400 then
     return { " · " .. text.amount(part.streamed.bytes) .. "B", "AgentlsMuted" }
-  elseif exit_code ~= 0 then
-    return { " · exit " .. exit_code, "AgentlsError" }
+  elseif part.input and (part.input.background == true or part.input.wait == false) then
+    return { " · in the background", "AgentlsMuted" }
+  elseif part.children then
+    return { "" }
   end
   return { #output > 1 and " · " .. text.count(#output, "line") or "", "AgentlsMuted" }
 end
@@ -111,11 +129,12 @@ end
 local function call_block(part, workspace)
   local details = part.details or {}
   local diffs, output = details.diffs or {}, part.output and text.terminal_lines(part.output) or {}
-  local block = Block.new(part.id, { tight = true, fold = "closed" })
+  local block = Block.new(part.id, { tight = true, fold = part.name == "question" and "open" or "closed" })
   local failed = (details.exitCode or 0) ~= 0
   local header = {
     failed and MARKS.failed or MARKS[part.status] or MARKS.pending,
     { part.name, "AgentlsTool" },
+    { failed and (" (exit %d)"):format(details.exitCode) or "", "AgentlsError" }, -- a closed fold cuts its line's end
     { " " .. title_of(part, workspace) },
   }
   if diffs[1] then

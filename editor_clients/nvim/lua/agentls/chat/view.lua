@@ -35,6 +35,11 @@ local function in_window(work)
   end
 end
 
+--- The cells that a line can take without wrapping.
+function M.width()
+  return window and api.nvim_win_is_valid(window) and api.nvim_win_get_width(window) - 1 or 80
+end
+
 -- Folds are manual ones: Neovim does not update the other kinds while the user is in Insert mode.
 local function fold(entries)
   in_window(function()
