@@ -60,6 +60,21 @@ async def test_a_hook_sees_one_path_however_the_model_spells_it(agentls, spellin
     assert call.error.message.endswith(f": {agentls.workspace}/gen/a.py")
 
 
+async def test_a_hook_runs_for_each_file_of_a_patch(agentls):
+    events = ("before_tool", "after_tool")
+    agentls.configure("".join(hooks(event, f'echo {event} "${{AGENTLS_FILE##*/}}" >> seen') for event in events))
+    agentls.seed({"old": "a\n", "gone": "a\n"})
+    changes = "*** Add File: new\n+a\n*** Update File: old\n*** Move to: moved\n*** Delete File: gone"
+    chat = await agentls.chat(mode="all", model="scripted/gpt-5")
+
+    await use(agentls, chat, "apply_patch", patch=f"*** Begin Patch\n{changes}\n*** End Patch")
+
+    assert agentls.snapshot()["seen"].splitlines() == [
+        *(f"before_tool {name}" for name in ("new", "old", "moved", "gone")),
+        *(f"after_tool {name}" for name in ("new", "moved")),
+    ]
+
+
 @pytest.mark.parametrize(
     ("command", "timeout", "reason"),
     [("no-such-guard", 60, "not found"), ("sleep 600", 0.1, "did not finish in 0.1 s"), ("exit 7", 60, "exit code 7")],

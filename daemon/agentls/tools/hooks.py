@@ -16,6 +16,7 @@ from agentls.config.extensions import Hook, ToolHook
 from agentls.tools.base import Scope
 from agentls.tools.output import readable
 from agentls.tools.running import ending, follow
+from agentls.workspace.patch import parse
 from agentls.workspace.paths import resolve
 from agentls_protocol.errors import AgentlsError
 
@@ -29,10 +30,12 @@ class _Verdict(NamedTuple):
 
 async def before_tool(scope: Scope, name: str, input: dict[str, Any]) -> None:
     """Raises if a hook blocks the call. One that cannot run blocks it too: a guard must not fail open."""
+    event = {"event": "before_tool", "tool": name, "input": input}
     for hook in _matching(scope.settings.hooks.before_tool, name):
-        verdict = await _run(scope, hook, {"event": "before_tool", "tool": name, "input": input})
-        if not verdict.passed:
-            raise AgentlsError("permission.rejected", f"The user's hook blocked this call: {verdict.said}")
+        for file in _files(scope, event):
+            verdict = await _run(scope, hook, event, file)
+            if not verdict.passed:
+                raise AgentlsError("permission.rejected", f"The user's hook blocked this call: {verdict.said}")
 
 
 async def after_tool(scope: Scope, name: str, input: dict[str, Any], output: str) -> str | None:
@@ -64,16 +67,16 @@ async def _run_all(scope: Scope, hooks: Sequence[Hook], event: dict[str, Any]) -
         return []
     # A formatter's changes belong to the turn: untracked, they would make its undo conflict.
     async with scope.services.changes.watching(scope.root_id, scope.turn_id, scope.workspace):
-        return [await _run(scope, hook, event) for hook in hooks]
+        return [await _run(scope, hook, event, file) for hook in hooks for file in _files(scope, event)]
 
 
-async def _run(scope: Scope, hook: Hook, event: dict[str, Any]) -> _Verdict:
+async def _run(scope: Scope, hook: Hook, event: dict[str, Any], file: str) -> _Verdict:
     about = {"sessionId": scope.session_id, "workspace": str(scope.workspace), "agent": scope.agent}
     env = {
         **scope.env,
         "AGENTLS_SESSION": scope.session_id,
         "AGENTLS_TOOL": event.get("tool", ""),
-        "AGENTLS_FILE": _file(scope, event.get("input", {}).get("path")),
+        "AGENTLS_FILE": file,
     }
     printed, status = bytearray(), None
 
@@ -98,7 +101,22 @@ async def _run(scope: Scope, hook: Hook, event: dict[str, Any]) -> _Verdict:
     return _Verdict(True, said)
 
 
-def _file(scope: Scope, path: object) -> str:
+def _files(scope: Scope, event: dict[str, Any]) -> list[str]:
+    """A hook runs once for each: every file of a patch, or else the call's one path, which may be empty."""
+    input = event.get("input", {})
+    if event.get("tool") != "apply_patch":
+        return [_resolved(scope, input.get("path"))]
+    named: list[str] = []
+    with suppress(AgentlsError):  # the tool will refuse it
+        for patch in parse(str(input.get("patch"))):
+            if event["event"] == "before_tool":
+                named += filter(None, [patch.path, patch.move_to])
+            elif patch.action != "Delete":
+                named.append(patch.move_to or patch.path)
+    return list(dict.fromkeys(_resolved(scope, path) for path in named)) or [""]
+
+
+def _resolved(scope: Scope, path: object) -> str:
     """Resolved as the tool will resolve it, so that no other spelling of a path slips past a guard."""
     with suppress(AgentlsError):
         if isinstance(path, str):
