@@ -231,7 +231,8 @@ async def test_a_slow_server_joins_when_it_is_ready(agentls):
     assert "Echo with care." in agentls.model.requests[-1].text
 
 
-async def test_headers_are_sent_and_a_refusal_names_no_secret(agentls):
+@pytest.mark.parametrize("proxied", [False, True])
+async def test_headers_are_sent_and_a_refusal_names_no_secret(agentls, proxied):
     seen = []
 
     class Refuser(BaseHTTPRequestHandler):
@@ -242,12 +243,14 @@ async def test_headers_are_sent_and_a_refusal_names_no_secret(agentls):
 
     with HTTPServer(("127.0.0.1", 0), Refuser) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/mcp?key=${{TOKEN}}"
+        address = f"http://127.0.0.1:{server.server_port}"
+        behind_proxy = "http://mcp.invalid" if proxied else ""
+        url = f"{behind_proxy or address}/mcp?key=${{TOKEN}}"
         add_server(agentls, "paid", url=url, headers={"Authorization": "Bearer ${TOKEN}"}, wait=60)
-        chat = await agentls.chat(client=await agentls.connect(env={"TOKEN": "secret-token"}))
+        chat = await agentls.chat(client=await agentls.connect(env={"TOKEN": "secret-token", "http_proxy": address}))
         await say(agentls, chat)
 
-    assert seen == [("/mcp?key=secret-token", "Bearer secret-token")]
+    assert seen == [(f"{behind_proxy}/mcp?key=secret-token", "Bearer secret-token")]
     assert "it refused access (HTTP 401)" in notices(chat)[0]
     assert "secret-token" not in agentls.log + str(chat.events.all)
 

@@ -110,8 +110,6 @@ async def create(setup: Setup, tasks: Sequence[str], agent: str | None, output_s
     if not all(task.strip() for task in tasks):
         raise AgentlsError("tool.invalid-input", "A task is empty.")
     limits = settings.limits
-    if setup.scope.depth >= limits.depth:
-        raise ToolError(f"Children may nest {limits.depth} deep at most (limits.depth). Do this yourself.")
     if len(tasks) > limits.fan_out:
         raise ToolError(f"One call may have {limits.fan_out} tasks at most (limits.fan_out). Nothing was started.")
     if len(engine.store.descendants(setup.root.id)) + len(tasks) > limits.children:

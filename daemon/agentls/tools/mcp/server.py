@@ -217,7 +217,8 @@ class Server:
         from agentls.tools.mcp.transports import over_http, over_stdio
 
         if config.url:
-            opening = over_http(variables.expand(config.url), variables.expand_secrets(config.headers), config.sse)
+            headers = variables.expand_secrets(config.headers)
+            opening = over_http(variables.expand(config.url), headers, variables.env, sse=config.sse)
         else:
             opening = over_stdio(program.process)
         return await stack.enter_async_context(opening)

@@ -2,8 +2,9 @@
 
 import json
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
 
 import anyio
 import httpx2
@@ -14,6 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
+from agentls.providers.proxies import proxy_in
 from agentls.tools.mcp.connection import Connection, connect
 from agentls.tools.mcp.server import SessionLost
 from agentls.tools.program import root_cause
@@ -72,13 +74,18 @@ async def _write_lines(messages: ObjectReceiveStream[SessionMessage], pipe: Pipe
 
 
 @asynccontextmanager
-async def over_http(url: str, headers: dict[str, str], sse: bool) -> AsyncIterator[Connection]:
+async def over_http(
+    url: str, headers: dict[str, str], env: Mapping[str, str], *, sse: bool
+) -> AsyncIterator[Connection]:
     if not url.startswith(("http://", "https://")):
         raise ValueError("its `url` must start with http:// or https://.")
     # Making a client loads the system's certificates. Calls have a timeout of their own.
     http = await to_thread.run_sync(
         lambda: httpx2.AsyncClient(
-            headers=headers, timeout=httpx2.Timeout(30, read=None), event_hooks={"response": [_check_status]}
+            transport=httpx2.AsyncHTTPTransport(proxy=proxy_in(env, url)),
+            headers=headers,
+            timeout=httpx2.Timeout(30, read=None),
+            event_hooks={"response": [partial(_check_status, sse)]},
         )
     )
     if sse:
@@ -92,7 +99,7 @@ async def over_http(url: str, headers: dict[str, str], sse: bool) -> AsyncIterat
         raise ConnectionError(f"its `url` cannot be reached ({root_cause(errors)}).") from None
 
 
-async def _check_status(response: httpx2.Response) -> None:
+async def _check_status(sse: bool, response: httpx2.Response) -> None:
     """Ends the connection on the statuses that the SDK would report as just another error."""
     status, request = response.status_code, response.request
     if status in (401, 403):
@@ -101,5 +108,6 @@ async def _check_status(response: httpx2.Response) -> None:
     if status in (400, 404) and request.method == "POST" and "mcp-session-id" in request.headers:
         raise SessionLost(f"it has forgotten our session (HTTP {status}).")
     # With JSON, a 404 is the newest protocol's word for an unknown method.
-    if status in (404, 405) and request.method == "POST" and "json" not in response.headers.get("content-type", ""):
+    missing = status in (404, 405) and "json" not in response.headers.get("content-type", "")
+    if missing and (sse or request.method == "POST"):
         raise ConnectionError(f"it has no MCP endpoint there (HTTP {status}). Check its `url` and `sse`.")
