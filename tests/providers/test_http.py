@@ -1,5 +1,6 @@
 """The HTTP under the wires: framings, TLS and tunnels, against real sockets on loopback."""
 
+import asyncio
 import gzip
 import re
 import ssl
@@ -12,6 +13,7 @@ from anyio.abc import SocketAttribute
 from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.tls import TLSListener
 
+from agentls.providers.http import MAX_UNREAD, Connection
 from tests.providers.support import ask, events
 
 BODY = events({"choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}]}).encode()
@@ -91,6 +93,10 @@ def settings(origin, more=""):
         ),
         pytest.param(OK + b"\r\n" + b": waiting\n\n" * 500_000 + BODY, id="more than is buffered"),
         pytest.param(OK + b"Content-Encoding: gzip\r\n\r\n" + gzip.compress(b"\n" * 2**22 + BODY), id="compressed"),
+        pytest.param(
+            OK + b"Content-Encoding: gzip\r\n\r\n" + gzip.compress(b"\n" * 2**21 + BODY) + b"\r\n",
+            id="compressed, with bytes after the end",
+        ),
         pytest.param(WHOLE + WHOLE, id="answered twice"),
     ],
 )
@@ -114,6 +120,23 @@ async def test_a_broken_response_is_a_transport_failure(response, said):
     async with serving(saying(response)) as (origin, _):
         error = (await ask(settings(origin))).error
     assert error.kind == "transport" and re.search(said, error.message)
+
+
+async def test_a_connection_is_used_again_after_a_long_body_that_was_left_unread():
+    async def respond(stream, head):
+        await stream.send(OK + b"Content-Length: %d\r\n\r\n" % (MAX_UNREAD + 1) + bytes(MAX_UNREAD + 1))
+        await stream.receive()
+        await stream.send(WHOLE)
+
+    async with serving(respond) as (origin, _):
+        port = int(origin.rpartition(":")[2])
+        _, connection = await asyncio.get_running_loop().create_connection(Connection, "127.0.0.1", port)
+        await connection.request("GET /", {}, b"", 30)
+        while not connection.reusable:
+            await anyio.lowlevel.checkpoint()
+        await connection.request("GET /", {}, b"", 30)
+        assert await connection.read(30) == BODY
+        connection.close()
 
 
 async def test_a_login_in_the_address_is_sent_as_basic_authorization():

@@ -11,7 +11,7 @@ from typing import cast
 import httptools
 
 MAX_HEAD = 256 * 1024
-_MAX_UNREAD = 1 << 20
+MAX_UNREAD = 1 << 20
 
 
 class NotHttp(ConnectionError):
@@ -48,7 +48,7 @@ class Connection(asyncio.Protocol):
         """Returns once `status` and `headers` are the response's. The caller vouches for the characters sent."""
         fields = [f"{name}: {value}" for name, value in headers.items()]
         self.status, self._head_size, self._whole = 0, 0, False
-        self._body.clear()
+        self._take_body()  # what the last caller left unread
         self._parser = httptools.HttpResponseParser(self)
         self._parser.set_dangerous_leniencies(lenient_optional_cr_before_lf=True)
         self.transport.write("\r\n".join([f"{line} HTTP/1.1", *fields, "\r\n"]).encode("ascii") + body)
@@ -61,17 +61,20 @@ class Connection(asyncio.Protocol):
         """Empty at the end of the body."""
         while not (self._body or self._whole or self.closed):
             await self._wait(timeout)
-        if len(self._body) > _MAX_UNREAD:
-            self.transport.resume_reading()
-        data = bytes(self._body)
-        self._body.clear()
-        return data
+        return self._take_body()
 
     def close(self, error: Exception | None = None) -> None:
         if not self.closed:
             self.closed, self._error, self._parser = True, error, None
             self.transport.abort()
             self._wake()
+
+    def _take_body(self) -> bytes:
+        if len(self._body) > MAX_UNREAD and not self.closed:
+            self.transport.resume_reading()
+        data = bytes(self._body)
+        self._body.clear()
+        return data
 
     async def _wait(self, timeout: float) -> None:
         loop = asyncio.get_running_loop()
@@ -108,7 +111,7 @@ class Connection(asyncio.Protocol):
         self._head_size += 0 if self.status else len(data)
         if self._head_size > MAX_HEAD:
             return self.close(NotHttp(f"its reply has over {MAX_HEAD // 1024} KiB of headers"))
-        if len(self._body) > _MAX_UNREAD:
+        if len(self._body) > MAX_UNREAD:
             self.transport.pause_reading()
         return self._wake()
 

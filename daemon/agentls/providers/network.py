@@ -62,10 +62,10 @@ class Response:
         try:
             if not inflater:
                 return await self._connection.read(timeout)
-            while data := inflater.unconsumed_tail or await self._connection.read(timeout):
+            while not inflater.eof and (data := inflater.unconsumed_tail or await self._connection.read(timeout)):
                 if text := inflater.decompress(data, 1 << 20):
                     return text
-            return inflater.flush()
+            return b"" if inflater.eof else inflater.flush()
         except TimeoutError:
             raise _silence(self._provider) from None
         except zlib.error as error:
