@@ -1,0 +1,159 @@
+"""Builds a store with the present code, for every later release to open. As a program, it records it as released.
+
+An archive holds the store as a crash would leave it, its workspace, and what the daemon answered about it.
+"""
+
+import getpass
+import json
+import shutil
+import sqlite3
+import sys
+import zipfile
+from contextlib import closing
+from pathlib import Path
+
+import anyio
+
+from agentls.testing import Rig
+from agentls.testing.model import Call, Gate, Hosted, Reasoning
+from agentls_protocol import __version__
+from agentls_protocol.events import EVENTS
+
+RELEASED = Path(__file__).parent / "released"
+_NEUTRAL = Path("/tmp/agentls-example")
+_PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+
+
+def _edit(path, old, new):
+    return Call("edit", {"path": path, "old_string": old, "new_string": new})
+
+
+async def _work(agentls):
+    """Edits, asks, a command, a cell, a child and review."""
+    model, chat = agentls.model, await agentls.chat(title="Größe 🚀")
+    await chat.call("context.put", key="ticket", value={"number": 7, "labels": ["bug", None]})
+    await chat.call("context.put", key="passing", value=1)
+    await chat.call("context.remove", key="passing")
+    todo = Call("todo", {"todos": [{"text": "Rename", "status": "done"}]})
+    model.reply(Reasoning("Hm."), "Looking.", Hosted("web_search", {"query": "names"}, result="Found."), todo)
+    model.reply(_edit("a.py", "one", "uno"), _edit("a.py", "nine", "nueve"), _edit("a.py", "absent", "x"))
+    model.reply("Renamed the numbers.")
+    attachments = [{"type": "file", "path": "a.py"}, {"type": "image", "data": _PIXEL, "mediaType": "image/png"}]
+    await chat.send("Translate", id="first", attachments=attachments)
+    await chat.answer("always")
+    await chat.call("session.update", mode="all")
+    model.reply(
+        Call("shell", {"command": "yes long | head -9000; rm old.txt; echo new > new.txt; truncate -s 3M big.bin"}),
+        Call("cell", {"code": "host.save_artifact('table.csv', 'a,b'); host.save_artifact('table.csv', 'c,d');"}),
+        Call("delegate", {"tasks": ["Change b.py"]}),
+    )
+    model.reply(_edit("b.py", "b", "c"))
+    model.reply("Changed.")
+    model.reply(Call("submit", {"count": 2}))
+    schema = {"type": "object", "properties": {"count": {"type": "integer"}}}
+    assert (await chat.send("Go on", output_schema=schema)).output == {"count": 2}
+    (agentls.workspace / "big.bin").unlink()
+    await chat.call("changes.keep", path="b.py")
+    await chat.call("changes.revert", path="new.txt")
+    await chat.call("changes.restore")
+    await chat.call("changes.revert", path="old.txt")
+    return chat
+
+
+async def _talk(agentls, chat):
+    """Compaction, forks, a rewind, failures and the inbox."""
+    model = agentls.model
+    model.reply("## Objective\nSpanish numbers.")
+    await chat.call("session.wait", input_id=(await chat.call("session.compact"))["id"])
+    fork = await agentls.chat(session_id=(await chat.call("session.fork"))["id"])
+    model.reply("A wrong turn.")
+    await fork.send("Try this", id="wrong")
+    await fork.call("session.rewind", message_id="wrong")
+    await fork.call("session.fork")
+
+    other = await agentls.chat()
+    await other.call("session.wait", input_id=(await other.call("session.compact"))["id"])
+    model.fail(429, "slow down", retry_after=30)
+    await other.start("Hurry")
+    await other.events.until("retry.scheduled")
+    await other.call("session.interrupt")
+    await other.call("input.withdraw", input_id=await other.start("Never mind", run=False))
+    agentls.configure('[[hooks.turn_end]]\ncommand = "echo no; false"')
+    for _ in range(4):
+        model.reply("Finished.")
+    await other.send("Finish")
+    await other.start("For later", run=False, delivery="queue")
+
+
+async def _leave_open(agentls):
+    """What a later release must settle."""
+    agentls.model.reply(Call("shell", {"command": "true"}), "Cut sho", Gate())
+    chat = await agentls.chat()
+    await chat.send("Unfinished")
+    with closing(sqlite3.connect(agentls.home / "agentls.db")) as db:
+        while ("Cut sho",) not in db.execute("SELECT text FROM checkpoints").fetchall():
+            await anyio.sleep(0.05)
+    return chat.id
+
+
+async def _answers(agentls):
+    found = []
+
+    async def note(method, **params):
+        found.append({"method": method, "params": params, "result": await agentls.client.call(method, **params)})
+        return found[-1]["result"]
+
+    await note("rule.list", workspace=str(agentls.workspace))
+    assert (await note("session.list", query="renamed"))["items"]
+    logs, sessions = {}, list((await agentls.client.call("session.list"))["items"])
+    for session in sessions:
+        key = session["id"]
+        sessions += (await note("session.list", parentId=key))["items"]
+        logs[key] = [event.model_dump() for event in (await agentls.record(key)).all]
+        for method in ("session.get", "session.messages", "session.wait", "input.list", "context.list", "changes.list"):
+            await note(method, sessionId=key)
+        blobs = [artifact["blob"] for artifact in (await note("artifact.list", sessionId=key))["items"]]
+        for event in logs[key]:
+            blobs += (attached["blob"] for attached in event["data"].get("input", {}).get("attachments", ()))
+            blobs += filter(None, [event["data"].get("details", {}).get("fullOutput")])
+        for blob in blobs:
+            await note("blob.get", sessionId=key, blob=blob)
+    missing = EVENTS.keys() - {event["type"] for log in logs.values() for event in log}
+    assert not missing, f"The store has no {sorted(missing)}: add what logs them."
+    return {"workspace": str(agentls.workspace), "answers": found, "logs": logs}
+
+
+async def build(folder, target):
+    async with Rig.open(folder) as agentls:
+        agentls.use_wire("anthropic")
+        numbers = "\n".join(["one", *"2345678", "nine", ""])
+        agentls.seed({"a.py": numbers, "b.py": "b\n", "old.txt": "old\r\n", "AGENTS.md": "Be brief.\n"})
+        await _talk(agentls, await _work(agentls))
+        record = await _answers(agentls)
+        record["unfinished"] = await _leave_open(agentls)
+        assert not await agentls.problems()
+        await agentls.kill()
+        with closing(sqlite3.connect(agentls.home / "agentls.db")) as db:
+            db.execute("VACUUM")
+        files = {"agentls.db": (agentls.home / "agentls.db").read_bytes(), "record.json": json.dumps(record).encode()}
+        files |= {f"workspace/{name}": text.encode() for name, text in agentls.snapshot().items()}
+    with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=9) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return b"".join(files.values())
+
+
+def record():
+    RELEASED.mkdir(exist_ok=True)
+    _NEUTRAL.mkdir()
+    try:
+        content = anyio.run(build, _NEUTRAL, draft := _NEUTRAL / "store.zip")
+        for private in (sys.prefix, sys.base_prefix, str(RELEASED.parents[2]), f"/{getpass.getuser()}/"):
+            assert private.encode() not in content, f"The store names {private}."
+        return shutil.move(draft, RELEASED / f"{__version__}.zip")
+    finally:
+        shutil.rmtree(_NEUTRAL)
+
+
+if __name__ == "__main__":
+    print(record())

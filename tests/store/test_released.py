@@ -1,0 +1,120 @@
+"""Every store that a release has written stays usable."""
+
+import json
+import sqlite3
+import zipfile
+from contextlib import closing
+
+import pytest
+import sqlite_utils
+
+from agentls.store.migrations import migrations
+from agentls.store.store import Store
+from agentls.testing.model import Reply
+from agentls_protocol import __version__
+from tests.engine.helpers import assert_logs_well_formed
+from tests.store.release import RELEASED, build
+
+VERSIONS = [migration.name for migration in migrations.pending(sqlite_utils.Database(memory=True))]
+
+
+def query(path, sql, *parameters):
+    with closing(sqlite3.connect(path)) as db, db:
+        return db.execute(sql, parameters).fetchall()
+
+
+def schema(path):
+    return query(path, "SELECT name, sql FROM sqlite_master ORDER BY name")
+
+
+@pytest.fixture
+def fresh_schema(tmp_path):
+    Store(tmp_path / "fresh.db").db.close()
+    return schema(tmp_path / "fresh.db")
+
+
+def narrowed(found, like):
+    """`found` without the fields that were added after `like` was recorded."""
+    if isinstance(found, dict) and isinstance(like, dict):
+        return {key: narrowed(value, like[key]) for key, value in found.items() if key in like}
+    if isinstance(found, list) and isinstance(like, list) and len(found) == len(like):
+        return [narrowed(*pair) for pair in zip(found, like, strict=True)]
+    return found
+
+
+async def install(agentls, path):
+    """Starts the daemon on the archive's store. Only the files under review move, to this test's workspace."""
+    await agentls.kill()
+    for file in agentls.home.glob("agentls.db*"):
+        file.unlink()
+    with zipfile.ZipFile(path) as archive:
+        archive.extract("agentls.db", agentls.home)
+        archive.extractall(agentls.workspace.parent, [name for name in archive.namelist() if "/" in name])
+        record = json.loads(archive.read("record.json"))
+    paths = record["workspace"], str(agentls.workspace)
+    query(agentls.home / "agentls.db", "UPDATE revisions SET path = replace(path, ?, ?)", *paths)
+    await agentls.restart()
+    return record
+
+
+@pytest.mark.parametrize("path", [*sorted(RELEASED.glob("*.zip")), None], ids=lambda path: path.stem if path else "now")
+async def test_a_released_store_opens_whole_and_work_goes_on_in_it(agentls, tmp_path, fresh_schema, path):
+    if path is None:
+        await build(tmp_path / "built", path := tmp_path / "store.zip")
+
+    record = await install(agentls, path)
+
+    assert schema(agentls.home / "agentls.db") == fresh_schema, "a released migration was changed: add one instead"
+    for session_id, log in record["logs"].items():
+        events = (await agentls.record(session_id)).all
+        assert narrowed([event.model_dump() for event in events], log) == log and all(e.parsed() for e in events)
+    for answer in record["answers"]:
+        found = await agentls.client.call(answer["method"], **answer["params"])
+        if answer["method"] == "changes.list":  # a diff names its file from the session's workspace
+            for change, recorded in zip(found["items"], answer["result"]["items"], strict=True):
+                change["path"] = change["path"].replace(str(agentls.workspace), record["workspace"])
+                change["diff"], recorded["diff"] = (each["diff"].partition("@@")[2] for each in (change, recorded))
+        assert narrowed(found, answer["result"]) == answer["result"], answer["method"]
+    unfinished = await agentls.client.call("session.wait", sessionId=record["unfinished"])
+    assert (unfinished["outcome"], unfinished["text"]) == ("failed", "Cut sho")
+
+    agentls.model.respond(lambda request: Reply("Still here."))
+    for session in (await agentls.client.call("session.list"))["items"]:
+        chat = await agentls.chat(session_id=session["id"])
+        await chat.call("session.update", workspace=str(agentls.workspace))
+        assert (await chat.call("session.export"))["text"] and (await chat.send("Hello")).text == "Still here."
+        if (await chat.call("changes.list"))["items"]:
+            assert (await chat.call("changes.restore"))["paths"] and (await chat.call("changes.revert"))["paths"]
+    files = agentls.snapshot()
+    assert (files["a.py"][:4], files["b.py"], files["old.txt"], "new.txt" in files) == (
+        "one\n",
+        "c\n",
+        "old\r\n",
+        False,
+    )
+    await assert_logs_well_formed(agentls)
+
+
+def test_this_release_is_on_record():
+    assert (RELEASED / f"{__version__}.zip").exists(), "run `python -m tests.store.release`"
+
+
+@pytest.mark.parametrize("count", range(len(VERSIONS) + 1), ids=["empty", *VERSIONS])
+def test_a_store_of_each_earlier_version_is_backed_up_and_migrated(tmp_path, fresh_schema, count):
+    path = tmp_path / "store.db"
+    with closing(sqlite_utils.Database(path)) as db:
+        migrations.apply(db, stop_before=VERSIONS[count : count + 1])
+    rules = [("/w", "shell:ls")] if count else []
+    for rule in rules:
+        query(path, "INSERT INTO saved_rules VALUES (?, ?)", *rule)
+    before = schema(path)
+
+    Store(path).db.close()
+
+    assert (schema(path), query(path, "SELECT * FROM saved_rules")) == (fresh_schema, rules)
+    backups = [
+        (backup.name, backup.stat().st_mode & 0o777, schema(backup), query(backup, "SELECT * FROM saved_rules"))
+        for backup in tmp_path.glob("*.bak")
+    ]
+    outdated = 0 < count < len(VERSIONS)
+    assert backups == ([(f"store.db.after-{VERSIONS[count - 1]}.bak", 0o600, before, rules)] if outdated else [])
