@@ -171,3 +171,11 @@ async def test_a_command_that_cannot_start_says_why(agentls, chat, command, said
 async def test_a_timeout_in_milliseconds_is_refused(agentls):
     done = await shell(agentls, await agentls.chat(mode="all"), "touch made", timeout=120_000)
     assert "in seconds" in done.error.message and agentls.snapshot() == {}
+
+
+async def test_cd_goes_where_the_policy_took_it_to_go(agentls, tmp_path):
+    for folder in (tmp_path, agentls.workspace):
+        (folder / "src").mkdir()
+    chat = await agentls.chat(client=await agentls.connect(env={"CDPATH": str(tmp_path)}), mode="all")
+    await shell(agentls, chat, "cd src && echo a > made")
+    assert agentls.snapshot() == {"src/made": "a\n"}

@@ -68,6 +68,11 @@ async def test_diagnostics_that_are_not_fresh_are_only_called_pending(agentls, e
     assert output == "Edited a.py.\nThe editor's diagnostics for a.py are pending."
 
 
+async def test_the_diagnostics_of_a_buffer_that_has_yet_to_reload_are_pending(agentls, editor, chat):
+    agentls.seed({"a.py": "bad\n"})
+    assert "pending" in await use(agentls, chat, "diagnostics", path="a.py")
+
+
 async def test_an_edit_on_disk_waits_for_no_editor(agentls, editor, chat):
     assert await use(agentls, chat, "edit", **change("b.py", "import", "import bad,")) == "Edited b.py."
     assert editor.sent("editor.diagnostics") == []
@@ -138,6 +143,20 @@ async def test_a_rename_worked_out_for_older_text_is_refused(agentls, editor, ch
     editor.handlers["editor.navigate"] = type_meanwhile
     assert "not the latest" in await fail(agentls, chat, "navigate", **RENAME)
     assert agentls.snapshot() == FILES
+
+
+async def test_a_rename_is_refused_where_another_editor_has_unsaved_text(agentls, editor, chat):
+    answer(editor, renames(editor))
+    other = await agentls.editor(serves=())
+    await other.open("b.py", "# new\r\nfrom a import f\r\n")
+    assert "not the latest" in await fail(agentls, chat, "navigate", **RENAME)
+
+
+async def test_a_rename_from_a_server_that_missed_an_edit_on_disk_is_refused(agentls, editor, chat):
+    answer(editor, {"edits": [{"uri": editor.uri("b.py"), "range": editor.range_of("b.py", "f"), "newText": "g"}]})
+    agentls.seed({"b.py": "import os\nfrom a import f\n"})
+    assert "older text" in await fail(agentls, chat, "navigate", **RENAME)
+    assert agentls.snapshot()["b.py"] == "import os\nfrom a import f\n"
 
 
 async def test_the_plan_agent_can_navigate_but_not_rename(agentls, editor):

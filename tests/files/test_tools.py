@@ -215,3 +215,13 @@ async def test_a_patch_does_not_delete_what_no_undo_could_bring_back(agentls, ch
     agentls.seed({"data.csv": "x" * 3_000_000})
     assert "too large for an undo" in await fail(agentls, chat, "apply_patch", patch=patch("*** Delete File: data.csv"))
     assert (agentls.workspace / "data.csv").exists()
+
+
+async def test_moving_a_file_that_may_be_edited_but_not_read_asks(agentls):
+    agentls.seed({".env": "TOKEN=hunter2\n"})
+    agentls.configure('permissions.allow = ["edit:.env"]')
+    as_gpt(agentls)
+    move = patch("*** Update File: .env", "*** Move to: public.txt")
+    assert (await propose(agentls, await agentls.chat(mode="edits"), "apply_patch", patch=move)).ask.rules == [
+        "read:.env"
+    ]

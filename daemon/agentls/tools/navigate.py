@@ -134,8 +134,16 @@ async def _rename(
             if moved or (not same_text(buffer.text, file.text) if buffer else file.unsaved):
                 raise ToolError(f"The editor's text of {path} is not the latest. Try again.")
             document = Document(file.text, editor.encoding)
+            if not all(_hits(document, change, arguments) for change in in_file):
+                raise ToolError(f"The language server has an older text of {path}. Use grep and edit instead.")
             document.apply_together(in_file)
             draft.put(file, file.decoded.encoding.encode(restyle(file.decoded.exact, document.text)))
     what = f"{arguments.symbol} to {arguments.new_name}"
     names = ", ".join(display(path, context.scope.workspace) for path in changes)
     return await draft.commit(f"Rename {what}", f"Renamed {what} in {names}.")
+
+
+def _hits(document: Document, change: Change, arguments: NavigateArguments) -> bool:
+    """Whether the new name replaces the old. A server may not have noticed an edit to a file that is not open."""
+    old, symbol = document.between(change.start, change.end), arguments.symbol or ""
+    return change.text != arguments.new_name or (bool(old) and (symbol.endswith(old) or old.endswith(symbol)))
