@@ -1,11 +1,14 @@
 """What the benchmarks share: timing, memory, and one way to print a figure beside its target."""
 
+import itertools
 import statistics
 import subprocess
 import sys
 import time
 
 import psutil
+
+from agentls.testing.model import Gate
 
 
 def report(name, value, unit="", *, target=None):
@@ -43,3 +46,22 @@ def rss_mb(pid):
 
 def cpu_seconds(pid):
     return sum(psutil.Process(pid).cpu_times()[:2])
+
+
+class Pause(Gate):
+    """Paces a scripted reply."""
+
+    def __init__(self, seconds):
+        self.seconds = seconds
+
+    def _hold(self, hung_up):
+        time.sleep(self.seconds)
+
+
+def paced(words, seconds):
+    pause = Pause(seconds)
+    return [item for word in words for item in (pause, word)]
+
+
+def gaps_ms(times):
+    return [(later - earlier) * 1000 for earlier, later in itertools.pairwise(times)]
