@@ -130,8 +130,7 @@ def recover(write: Write) -> bytes | None:
     if os.path.realpath(path) != str(path):
         raise OSError(errno.ELOOP, "it now leads through a symlink")
     new, old = (
-        [*path.parent.glob(pattern), *Path(tempfile.gettempdir()).glob(pattern)]
-        for pattern in (glob.escape(_aside(path, role)) + "?" * 8 for role in ("new", "old"))
+        list(_folder_for(path, role).glob(glob.escape(_aside(path, role)) + "?" * 8)) for role in ("new", "old")
     )
     found = read_blocking(path)
     if old and found is not None and write.after is not None and found not in (before, after):
@@ -145,6 +144,10 @@ def recover(write: Write) -> bytes | None:
 
 def _aside(path: Path, role: str) -> str:
     return f".{path.name[:50]}.agentls-{role}-"
+
+
+def _folder_for(path: Path, role: str) -> Path:
+    return Path(tempfile.gettempdir()) if role == "old" and not os.access(path.parent, os.W_OK) else path.parent
 
 
 class _Staged:
@@ -221,8 +224,7 @@ class _Staged:
                 path.unlink()
 
     def _put_aside(self, role: str, data: bytes, *, like: os.stat_result | None = None, private: bool = False) -> Path:
-        elsewhere = role == "old" and not os.access(self.path.parent, os.W_OK)
-        path = self._name_aside(role, Path(tempfile.gettempdir()) if elsewhere else self.path.parent)
+        path = self._name_aside(role, _folder_for(self.path, role))
         mode = 0o600 if like or private else 0o666
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(data)

@@ -1,0 +1,200 @@
+"""The work that a daemon is killed in, and a user who remembers all that the daemon told them."""
+
+import itertools
+import re
+from contextlib import aclosing
+
+import anyio
+
+from agentls.testing.editor import FakeEditor
+from agentls.testing.model import Call, Gate, Reasoning, Reply
+from agentls_client._stream import subscribe
+from agentls_client._wire import Endpoint
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import Delta, Event
+
+OLD = "first\nold\nlast\n" + "padding\n" * 4
+NEW = OLD.replace("old\n", "old\nadded\n")
+"""The edit could be made again, and would then show."""
+SHORT = "first\nlast\n" + "padding\n" * 4
+
+FILES = {
+    "edited.txt": (OLD, NEW),
+    "deep/er/made.txt": (None, NEW),
+    "linked.txt": (OLD, SHORT),
+    "patched.txt": (OLD, NEW),
+    "doomed.txt": (OLD, None),
+    "born.txt": (None, "born\n"),
+    "from.txt": (OLD, None),
+    "to.txt": (None, OLD),
+    "childs.txt": (OLD, NEW),
+    "reverted.txt": (OLD, NEW),
+    "open.txt": (OLD, NEW),
+}
+"""What each file holds before its act, and after. Anything else is damage."""
+
+_PATCH = """\
+*** Begin Patch
+*** Update File: patched.txt
+@@
+ old
++added
+*** Delete File: doomed.txt
+*** Add File: born.txt
++born
+*** End Patch"""
+
+
+def _edit(path):
+    return Call("edit", {"path": path, "old_string": "old\n", "new_string": "old\nadded\n"})
+
+
+def _shell(name, command, **options):
+    return Call("shell", {"command": f"echo {name} >> ../ledger; {command}", **options})
+
+
+STEPS = {
+    "look": [
+        Reasoning("Where is it?"),
+        Call("read", {"path": "edited.txt"}),
+        Call("read", {"path": "linked.txt"}),
+        Call("todo", {"todos": [{"text": "Look"}]}),
+    ],
+    "edit": [
+        _edit("edited.txt"),
+        Call("write", {"path": "deep/er/made.txt", "content": NEW}),
+        Call("edit", {"path": "linked.txt", "old_string": "old\n", "new_string": ""}),
+    ],
+    "patch": [Call("apply_patch", {"patch": _PATCH})],
+    "run": [
+        _shell("job", "setsid sleep 300 & sleep 300", background=True),
+        _shell("move", "mv from.txt to.txt; echo moved"),
+    ],
+    "delegate": [Call("delegate", {"tasks": ["Act child"]})],
+    "child": [_edit("childs.txt")],
+    "revert": [_edit("reverted.txt")],
+    "buffer": [_edit("open.txt")],
+    "question": [Call("question", {"question": "Which?"})],
+}
+
+
+class Script:
+    """Answers by the request alone, so that it needs no memory of what a dead daemon got."""
+
+    def __init__(self):
+        self.gates = {}
+        self._numbers = itertools.count()
+
+    def __call__(self, request):
+        if not request.tools:
+            return Reply("## Objective\n", "Survive.")
+        for role, text in reversed(request.messages):
+            if role == "tool":
+                return Reply("Done", ".")
+            if role == "user" and (acts := re.findall(r"Act (\w+)", text)):
+                break
+        if acts[-1] == "talk":
+            gate = self.gates[word := f"Word{next(self._numbers)} "] = Gate()
+            return Reply(word, gate, "by ", "word. " * 200)
+        return Reply(*STEPS.get(acts[-1], ["Hello."]))
+
+
+class Player:
+    """One user, with a session and a workspace."""
+
+    ACTS = ("talk", "look", "edit", "patch", "run", "delegate", "revert", "buffer", "question", "compact", "fork")
+
+    def __init__(self, folder, env, script):
+        self.workspace = folder / "workspace"
+        self.ledger = folder / "ledger"
+        self.twin = folder / "twin"
+        self.session_id = None
+        self.sent = []
+        """The params of each prompt, acknowledged or not."""
+        self.acknowledged = []
+        """Each request that was answered, as (method, params, result)."""
+        self.heard = []
+        self.reverting = False
+        self._env = env
+        self._script = script
+        self.workspace.mkdir(parents=True)
+        for name, (before, _) in FILES.items():
+            if before is not None:
+                (self.workspace / name).write_text(before)
+        self.ledger.touch()
+        self.twin.hardlink_to(self.workspace / "linked.txt")
+
+    async def play(self, acts, *, stop_at=("connection.lost", "daemon.not-running")):
+        """Returns at the end, or at an error of one of these types."""
+        try:
+            self._editor = await FakeEditor.connect(self._env, self.workspace, serves=["save"])
+            async with aclosing(self._editor), anyio.create_task_group() as tasks:
+                created = await self._call("session.create", workspace=str(self.workspace), mode="ask")
+                self.session_id = created["id"]
+                await tasks.start(self._listen)
+                for act in acts:
+                    await (getattr(self, f"_{act}")() if hasattr(self, f"_{act}") else self._prompt(act))
+                tasks.cancel_scope.cancel()
+        except* AgentlsError as errors:
+            if any(error.type not in stop_at for error in errors.exceptions):
+                raise
+
+    async def _call(self, method, **params):
+        result = await self._editor.call(method, **params)
+        self.acknowledged.append((method, params, result))
+        return result
+
+    async def _ask(self, method, **params):
+        return await self._call(method, sessionId=self.session_id, **params)
+
+    async def _finish(self, admitted):
+        result = await self._ask("session.wait", inputId=admitted["id"])
+        if result["outcome"] != "completed":
+            raise AgentlsError(result["error"]["type"], result["error"]["message"])
+        await self._ask("session.wait")
+
+    async def _prompt(self, act, **params):
+        self.sent.append({"id": f"prompt-{len(self.sent)}", "text": f"Act {act}", **params})
+        await self._finish(await self._ask("session.prompt", **self.sent[-1]))
+
+    async def _talk(self):
+        await self._prompt("talk", attachments=[{"type": "file", "path": str(self.workspace / "edited.txt")}])
+
+    async def _patch(self):
+        await self._ask("session.update", model="scripted/gpt-test")
+        await self._prompt("patch")
+
+    async def _revert(self):
+        await self._prompt("revert")
+        self.reverting = True
+        for method, params in ("changes.revert", {"path": "reverted.txt"}), ("changes.restore", {}):
+            if conflicts := (await self._ask(method, **params))["conflicts"]:
+                raise AgentlsError("file.left", conflicts[0]["reason"])
+        self.reverting = False
+
+    async def _buffer(self):
+        await self._editor.open("open.txt")
+        await self._prompt("buffer")
+
+    async def _compact(self):
+        await self._prompt("hello")
+        await self._prompt("talk")
+        await self._finish(await self._ask("session.compact"))
+
+    async def _fork(self):
+        fork = await self._ask("session.fork")
+        self.acknowledged.pop()  # it may be gone from here on
+        await self._call("session.delete", sessionId=fork["id"])
+
+    async def _listen(self, task_status):
+        async with aclosing(subscribe(Endpoint(self._env, "full", start=False), self.session_id, 0)) as items:
+            async for item in items:
+                if isinstance(item, int):
+                    task_status.started()
+                elif isinstance(item, Delta) and item.text in self._script.gates:
+                    self._script.gates.pop(item.text).open()
+                elif isinstance(item, Event):
+                    self.heard.append(item)
+                    if item.type == "ask.opened":
+                        answer = "always" if item.data["tool"] == "write" else "once"
+                        await self._call("ask.answer", askId=item.data["id"], answer=answer)

@@ -1,0 +1,115 @@
+"""A seeded sample of what `python -m tests.crash.sweep` does in full."""
+
+import random
+import sys
+
+import pytest
+
+from tests.crash.launcher import Launcher
+from tests.crash.scenario import Player
+from tests.crash.sweep import Tally, kill_at_random, points_of, strike
+
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="the launcher needs Linux"),
+    pytest.mark.xdist_group("sweep"),
+]
+
+
+@pytest.fixture(scope="module")
+async def launcher():
+    async with Launcher.open() as launcher:
+        yield launcher
+
+
+def sample(points, count):
+    return random.Random(0).sample(points, count)
+
+
+async def test_kills_all_through_the_scenario(launcher):
+    tally = Tally()
+    points = await points_of(launcher, tally, Player.ACTS)
+
+    for point in sample(points, 25):
+        await strike(launcher, tally, Player.ACTS, point)
+
+    assert not tally.failures and tally.faults > 20 and tally.recovery_kills > 20
+    assert len(points) > 300 and {"commit", "fsync", "replace", "rename", "send", "write"} <= {
+        point.split()[1] for point in points
+    }
+
+
+@pytest.mark.parametrize("act", ["edit", "patch", "revert"])
+async def test_kills_in_the_middle_of_changing_files(launcher, act):
+    tally = Tally()
+    points = await points_of(launcher, tally, [act])
+    risky = [point for point in points if point.startswith(("amid", "after re", "after write linked"))]
+
+    for point in risky:
+        await strike(launcher, tally, [act], point)
+
+    assert not tally.failures and tally.faults > len(risky) > 3
+
+
+async def test_kills_at_random_moments_under_load(launcher):
+    tally = Tally()
+
+    async for _ in kill_at_random(launcher, tally, range(10)):
+        pass
+
+    assert not tally.failures and tally.cut_short["run.ended"] > 10
+
+
+async def test_a_disk_that_fills_up_anywhere_in_the_scenario(launcher):
+    tally = Tally()
+    points = await points_of(launcher, tally, Player.ACTS, "full")
+
+    for point in [*sample(points, 10), "before commit writes revisions #1"]:
+        await strike(launcher, tally, Player.ACTS, point, "full")
+
+    assert not tally.failures and tally.faults > 8
+
+
+NO_RECOVERY = "from agentls import app; app.recover = lambda *_: None"
+NO_JOURNAL = "from agentls.workspace.changes import Changes; Changes.recover = lambda _: None"
+ON_START = """
+import os, pathlib
+from agentls import app
+home, recover = pathlib.Path(os.environ["AGENTLS_HOME"]), app.recover
+def worse(feed, store):
+    recover(feed, store)
+    {}
+app.recover = worse
+"""
+FORGETFUL = ON_START.format("store.db.execute('DELETE FROM saved_rules')")
+EAGER = ON_START.format("for path in home.parent.glob('*/ledger'): path.write_text(path.read_text() * 2)")
+SLOPPY = ON_START.format("store.db.execute('UPDATE inputs SET seq = 0')")
+LIAR = "from agentls.engine import settlement as s; s._file_state = lambda i: f'{i.path} still holds the old text'"
+STUCK = ON_START.format("if store.db.value('SELECT 1 FROM events'): (home / 'config.toml').write_text('')")
+STRAY = "import os; os.path.exists(os.environ['AGENTLS_HOME'] + '/logs') or os.system('sleep 60 >&- &')"
+
+
+@pytest.mark.parametrize(
+    ("broken", "sabotage", "act", "point"),
+    [
+        ("nothing stays open", NO_RECOVERY, "edit", "after commit ask.opened #1"),
+        ("no file is half written", NO_JOURNAL, "edit", "amid write linked.txt #1"),
+        ("every change can be taken back", NO_JOURNAL, "patch", "after rename doomed.txt #1"),
+        ("nothing acknowledged is lost", FORGETFUL, "edit", None),
+        ("nothing runs twice", EAGER, "run", None),
+        ("the store is sound", SLOPPY, "look", None),
+        ("errors tell the truth", LIAR, "revert", "after replace .reverted.txt.agentls-new #1"),
+        ("the next prompt works", STUCK, "look", None),
+        ("no process is left", STRAY, "look", None),
+    ],
+    ids=lambda value: value if value and " " in value and value.replace(" ", "").isalpha() else "",
+)
+async def test_each_check_fails_for_a_daemon_that_breaks_its_promise(
+    launcher, monkeypatch, broken, sabotage, act, point
+):
+    monkeypatch.setattr(launcher, "sabotage", sabotage)
+    monkeypatch.setattr(launcher, "patience", 1 if sabotage == STRAY else launcher.patience)
+    tally = Tally()
+
+    await strike(launcher, tally, [act], point)
+
+    assert any(f": {broken}: " in failure for failure in tally.failures), tally
