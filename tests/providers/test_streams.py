@@ -325,6 +325,14 @@ async def test_a_sentence_that_citations_cut_up_is_one_text_and_goes_back_in_its
     assert model.requests[-1].body["messages"][1]["content"] == blocks
 
 
+async def test_state_of_the_wrong_shape_is_left_out_of_later_requests(model):
+    blocks = [{"type": "advisor_tool_result", "tool_use_id": {}}, {"type": "text", "text": "Yes."}]
+    heard = await hear(model, "anthropic", json.dumps({"content": blocks, "stop_reason": "end_turn"}))
+    model.reply("Fine.")
+    await ask(model.settings("anthropic"), heard.entry(), UserEntry("And?"))
+    assert model.requests[-1].body["messages"][1]["content"] == blocks[1:]
+
+
 async def test_a_gemini_signature_in_a_part_of_its_own_is_kept(model):
     heard = await hear(model, "gemini", gemini({"text": "Yes."}, {"thoughtSignature": "s"}))
     assert [part.state["thoughtSignature"] for part in heard.entry().parts] == ["s"]

@@ -12,6 +12,7 @@ from agentls.providers.schemas import fit_name, fit_tool, short_hash
 from agentls.providers.types import AssistantEntry, Call, Entry, Image, Preamble, Said, UserEntry
 from agentls.providers.wires import WIRES
 from agentls.providers.wires.base import Json, Wire, local_calls
+from agentls.providers.wires.parser import MISSHAPEN
 from agentls_protocol._json import dumps
 
 MAX_IMAGE = 3_750_000
@@ -107,7 +108,14 @@ class _Writer:
     def write(self, entry: Entry) -> None:
         if isinstance(entry, UserEntry):
             self._write_user(entry)
-        elif reply := self._fit_reply(entry):
+            return
+        try:
+            self._write_assistant(entry)
+        except MISSHAPEN:  # state is the provider's own JSON, and junk in it must not end the session
+            self._write_assistant(replace(entry, model=""))
+
+    def _write_assistant(self, entry: AssistantEntry) -> None:
+        if reply := self._fit_reply(entry):
             for each in text_tools.as_text(reply) if self._model.settings.tool_calls == "text" else [reply]:
                 if isinstance(each, UserEntry):
                     self._write_user(each)

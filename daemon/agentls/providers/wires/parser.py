@@ -26,8 +26,8 @@ from agentls_protocol.messages import Tokens
 
 Kind = Literal["text", "reasoning"]
 
-_MISSHAPEN = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
-"""What a parser raises when JSON does not have the shape that it expects."""
+MISSHAPEN = (AttributeError, LookupError, RecursionError, TypeError, ValueError)
+"""What a wire raises when a provider's JSON does not have the shape that it expects."""
 
 
 @dataclass(slots=True)
@@ -83,7 +83,7 @@ class Parser(ABC):
         if not self.done and self.finish and not cut:
             try:
                 self.conclude(self.finish)
-            except _MISSHAPEN:
+            except MISSHAPEN:
                 raise ProviderError("invalid-output", "The end of the provider's reply cannot be read.") from None
         if not self.done:
             if stray and not cut and not self._keys:
@@ -107,7 +107,7 @@ class Parser(ABC):
                 event = self._read_unclean(data)
             if isinstance(event, dict):
                 self.read(event)
-        except _MISSHAPEN:
+        except MISSHAPEN:
             raise _malformed(data) from None
 
     def _read_unclean(self, data: bytes) -> Any:
@@ -131,7 +131,7 @@ class Parser(ABC):
             raise classify(body.decode())
         try:
             self.read_whole(reply)
-        except _MISSHAPEN:
+        except MISSHAPEN:
             raise not_a_reply(body.decode()) from None
 
     def on_done_marker(self) -> None:
