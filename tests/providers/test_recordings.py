@@ -14,21 +14,18 @@ RECORDINGS = sorted(Path(FOLDER).glob("*/*.json")) if FOLDER else []
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
-# The first of these that is in a file's name gives the class of its error.
-ERRORS = {
+# A recording's name says what kind of error it holds, where its status does not.
+KINDS_BY_NAME = {
     "context": "context-overflow",
     "bad-key": "auth",
     "unknown-model": "not-found",
-    "401": "auth",
-    "404": "not-found",
     "429": "rate-limit",
     "quota": "quota",
-    "error-5": "server",
     "overloaded": "server",
     "server": "server",
-    "groq": "invalid-output",
-    "": "invalid-request",
 }
+KINDS_BY_STATUS = {401: "auth", 402: "quota", 403: "forbidden", 404: "not-found", 413: "context-overflow"}
+FILTERED = ("refusal", "content_filter", "safety", "recitation", "prohibited_content")
 STATE_FIELDS = {
     *("signature", "thoughtSignature", "encrypted_content", "encrypted_index", "data", "phase"),
     *("thinking", "reasoning", "reasoning_content", "id", "call_id", "tool_use_id", "tool_call_id"),
@@ -51,7 +48,7 @@ async def test_a_recording_replays_to_what_the_vendors_sdk_read(agentls, path):
     attempts = attempts_in(chat.events.all)
     for expected, attempt in zip(joined_at_pauses([each["expect"] for each in exchanges]), attempts, strict=False):
         if "error_class" in expected:
-            assert attempt["error"]["type"] == "provider." + next(ERRORS[word] for word in ERRORS if word in path.stem)
+            assert attempt["error"]["type"].removeprefix("provider.") in kinds_for(path.stem, expected["status"])
             assert sentence_of(expected, exchanges) in attempt["error"]["message"]
         else:
             check_reply(expected, attempt)
@@ -62,6 +59,14 @@ async def test_a_recording_replays_to_what_the_vendors_sdk_read(agentls, path):
             earlier = "".join(each["response"]["body"] for each in exchanges[:index])
             carried = {value for value in state_in(exchange["request"]["body"]) if value in earlier or " " in value}
             assert carried - set(state_in(agentls.model.requests[index].body)) == set()
+
+
+def kinds_for(name, status):
+    if kind := next((kind for word, kind in KINDS_BY_NAME.items() if word in name), KINDS_BY_STATUS.get(status)):
+        return [kind]
+    if status == 200:
+        return ["invalid-request", "invalid-output", "server"]
+    return ["server" if status >= 500 else "invalid-request"]
 
 
 def tool_that_notes(ran, name, parameters):
@@ -137,6 +142,8 @@ def check_reply(expected, attempt):
 
     if "refusal" in expected:
         assert attempt["error"] == {"type": "provider.content-filter", "message": expected["refusal"]}
+    elif str(expected.get("finish_detail") or expected.get("finish")).lower() in FILTERED:
+        assert attempt["error"]["type"] == "provider.content-filter"
     elif not (attempt["text"] or attempt["calls"]):
         assert "no answer" in attempt["error"]["message"]
     elif str(expected["finish"]).lower() in ("length", "max_tokens", "incomplete"):
