@@ -1,4 +1,4 @@
-"""What the daemon adds to a step, and how time and memory grow with the work. Run: python -m tests.bench.bench_engine"""
+"""What the daemon adds to a step, and how its costs grow with the work. Run: python -m tests.bench.bench_engine"""
 
 import itertools
 import statistics
