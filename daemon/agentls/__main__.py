@@ -46,6 +46,8 @@ def _elect(locations: Locations) -> bool:
 
 
 def _serve(locations: Locations, on_ready: Callable[[], None]) -> None:
+    # Where these happen to be installed, sqlite-utils would load them, which can double our start-up time and memory.
+    sys.modules.update(numpy=None, pandas=None)  # type: ignore[call-overload]
     gc.disable()  # what the imports make lives for ever: scanning it is time lost, now and later
     from agentls.app import run
 
