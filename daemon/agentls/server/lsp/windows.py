@@ -25,6 +25,8 @@ class Windows:
         self._folder = Path(client.services.locations.data_dir, "shown", client.id)
         self.tell = peer.tell
         self.is_helix = peer.said("clientInfo", "name") == "helix"
+        # Eglot takes any value for true, and Neovim takes none for true.
+        self._no_focus = None if peer.said("clientInfo", "name") == "Eglot" else False
         client.connection.on_close(lambda: shutil.rmtree(self._folder, ignore_errors=True))
 
     async def choose(self, message: str, choices: Sequence[str]) -> str | None:
@@ -47,7 +49,7 @@ class Windows:
             path = self._folder / f"{stem}-{next(self._numbers)}.{suffix}"
             with suppress(AgentlsError, OSError), anyio.move_on_after(PATIENCE):
                 await anyio.to_thread.run_sync(self._write, path, text, {c.id for c in self._client.daemon.clients})
-                params = types.ShowDocumentParams(path.as_uri(), take_focus=False)
+                params = types.ShowDocumentParams(path.as_uri(), take_focus=self._no_focus)
                 if (await self._peer.request(types.WINDOW_SHOW_DOCUMENT, params)).get("success"):
                     return
         self.tell(text[:_LONGEST_MESSAGE] + ("… (`agentls show` has the rest)" if len(text) > _LONGEST_MESSAGE else ""))
