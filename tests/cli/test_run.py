@@ -1,6 +1,7 @@
 """`agentls run` and `attach` with no terminal."""
 
 import json
+import re
 import shlex
 
 import pytest
@@ -35,6 +36,22 @@ async def test_the_answer_goes_to_stdout_and_progress_to_stderr(agentls):
     assert done.stderr.splitlines()[-1].startswith("1 file changed · ")
     assert done.stderr.endswith(f"{(await sessions(agentls))[0].id}\n")
     assert "Make x 2\n\npiped" in agentls.model.requests[0].text
+
+
+async def test_a_foreign_tool_shows_its_arguments_and_each_child_its_outcome(agentls):
+    def stock(product: str) -> int:
+        """How many there are."""
+        return 12
+
+    await agentls.client.register_tool(stock)
+    agentls.model.reply(Call("stock", {"product": "bolt"}))
+    agentls.model.reply(Call("delegate", {"tasks": ["Count them"]}))
+    agentls.model.respond(lambda request: Reply("Twelve."))
+    said = (await agentls.run("run", "Go")).stderr.splitlines()
+
+    assert said[:2] == ['• stock {"product": "bolt"}', "• delegate Count them"]
+    child = re.fullmatch(r"    Task 1 \((\S+)\): completed", said[2])[1]
+    assert "Twelve." in (await agentls.run("show", child)).stdout
 
 
 async def test_quiet_prints_the_last_answer_alone_and_continue_keeps_the_history(agentls):

@@ -92,6 +92,22 @@ async def test_a_callback_answers_asks_one_at_a_time(agentls, session):
     assert [word in result for word, result in zip(["RED?", "BLUE?", "Not today"], results, strict=True)] == [True] * 3
 
 
+async def test_an_ask_that_is_open_already_comes_after_the_events_that_led_to_it(agentls, session):
+    agentls.model.reply(TOUCH)
+    agentls.model.reply("Done.")
+    events = await agentls.record(session.id)
+    turn = await session.prompt("Go")
+    await events.until("ask.opened")
+    seen = []
+
+    def on_ask(ask):
+        seen.append("asked")
+        return "once"
+
+    await turn.follow(on_ask=on_ask, on_update=lambda update: seen.append(getattr(update, "type", None)))
+    assert seen.index("ask.opened") < seen.index("asked") and seen.count("asked") == 1
+
+
 async def test_a_callback_is_cancelled_when_another_client_answers_first(agentls, session):
     agentls.model.reply(TOUCH)
     agentls.model.reply(gate := Gate(), "Done.")

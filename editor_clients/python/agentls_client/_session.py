@@ -170,8 +170,11 @@ class Turn:
         """
         async with background() as tasks, aclosing(self._items()) as items:
             asks = _Asks(self.session, on_ask)
-            for ask in await _persist(self.session.asks) if on_ask else ():
-                asks.open(ask)
+            # Asks that are open already wait until the stream has told what led up to them.
+            early = await _persist(self.session.asks) if on_ask else []
+            caught_up = await _persist(self.session._seq) if early else 0
+            if caught_up <= self._after_seq:
+                asks.open(*early)
             tasks.start_soon(asks.serve)
             async for item in items:
                 if isinstance(item, RunResult):
@@ -181,6 +184,8 @@ class Turn:
                     await settled(on_update(item))
                 if isinstance(item, Event):
                     asks.see(item)
+                    if item.seq == caught_up:
+                        asks.open(*early)
         raise AssertionError("The stream of a turn ends with its result.")
 
     def _items(self) -> AsyncGenerator[Update | RunResult]:
@@ -205,11 +210,12 @@ class _Asks:
         elif event.type == "ask.closed" and (scope := self._scopes.get(event.data["askId"])):
             scope.cancel()
 
-    def open(self, ask: Ask) -> None:
-        if ask.id not in self._scopes:
-            self._scopes[ask.id] = anyio.CancelScope()
-            self._waiting.append(ask)
-            self._arrived.release()
+    def open(self, *asks: Ask) -> None:
+        for ask in asks:
+            if ask.id not in self._scopes:
+                self._scopes[ask.id] = anyio.CancelScope()
+                self._waiting.append(ask)
+                self._arrived.release()
 
     async def serve(self) -> None:
         while self._handler is not None:

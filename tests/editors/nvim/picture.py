@@ -18,12 +18,12 @@ from agentls.testing.model import Call, Reasoning
 from agentls_protocol.messages import Tokens
 from tests.editors.nvim.driver import PLUGIN, environment, find_nvim
 
-COLUMNS, ROWS = 124, 36
+COLUMNS, ROWS = 136, 37
 CELL = 9, 19
 SOURCE = """\
 local M = {}
 
---- Calls `work` until it succeeds, waiting longer each time.
+--- Calls `work` until it succeeds.
 function M.retry(work, attempts)
   local delay = 100
   for _ = 1, attempts do
@@ -65,9 +65,7 @@ def script(model):
 
     todos = [{"text": "Cap the delay", "status": "done"}, {"text": "Run the tests", "status": "in-progress"}]
     model.reply(Reasoning("The delay doubles without a limit."), Call("grep", {"pattern": "delay"}))
-    model.reply(
-        "The delay doubles forever. I'll **cap** it with `math.min`.", edit("delay * 2", "math.min(delay * 2, 5000)")
-    )
+    model.reply("It doubles forever. I'll **cap** it with `math.min`.", edit("delay * 2", "math.min(delay * 2, 5000)"))
     usage = Tokens(input=6100, output=90)
     model.reply(Call("todo", {"todos": todos}), Call("shell", {"command": "make test"}), usage=usage)
 
@@ -93,9 +91,10 @@ async def main():
             tmux("new-session", "-d", "-x", str(COLUMNS), "-y", str(ROWS), *nvim)
             try:
                 await until("M.retry")
-                tmux("send-keys", ":lua require('agentls').setup({ window = { size = 0.46 } })", "Enter")
+                tmux("send-keys", ":lua require('agentls').setup({ window = { size = 0.43 } })", "Enter")
                 tmux("send-keys", ":Agent Retries wait too long in @retry.lua", "Enter")
                 await until("gy once")
+                await until("▎")
                 tmux("send-keys", "]g", "C-l")
                 await until("revert")
                 capture = tmux("capture-pane", "-p", "-e", "-N")

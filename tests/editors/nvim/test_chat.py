@@ -229,7 +229,9 @@ async def test_the_statusline_has_state_context_and_cost_and_autocommands_fire(a
     agentls.configure("providers.scripted.models.test = { context = 200000, price = { input = 10, output = 10 } }")
     await nvim.lua("""
       _G.seen = {}
-      vim.api.nvim_create_autocmd("User", { pattern = "Agentls*", callback = function(e) seen[e.match] = e.data or 1 end })
+      vim.api.nvim_create_autocmd("User", {
+        pattern = "Agentls*", callback = function(e) seen[e.match] = e.data or 1 end,
+      })
     """)
     assert await nvim.value("require('agentls').status()") == ""
     agentls.model.reply("Done.", usage=Tokens(input=11_000, output=1000))

@@ -1,6 +1,8 @@
 """How calls, diffs and asks look. No I/O."""
 
+import json
 import os
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,6 +18,7 @@ _DIFF_LINES = 40
 _OUTPUT_LINES = 8
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "dim", "\\": "dim"}
 _SHOW_OUTPUT = ("shell", "cell", "job", "question")
+_TASK = re.compile(r"^## (Task \d+ \(.*)", re.MULTILINE)
 SLOW_TOOLS = ("shell", "cell", "job", "delegate", "fetch")
 
 
@@ -43,6 +46,10 @@ def call_header(part: ToolPart, mark: str = "•") -> Text:
     header = Text.assemble((mark, colour), " ", (one_line(part.name), "bold"))
     if part.title:
         header.append(f" {one_line(part.title.removeprefix(os.getcwd() + os.sep))}")
+    elif part.input and part.name not in ("todo", "submit"):  # an MCP server's tool, or a client's
+        arguments = Text(f" {one_line(json.dumps(part.input, ensure_ascii=False))}", "dim")
+        arguments.truncate(80, overflow="ellipsis")
+        header.append(arguments)
     if part.details and part.details.diffs:
         header.append("  ").append(diff_stat(each.diff for each in part.details.diffs))
     return header
@@ -57,6 +64,8 @@ def call_result(part: ToolPart, *, whole: bool, approved: Sequence[FileDiff] = (
         lines += _cut(_diffs(diffs, part.title or ""), None if whole else _DIFF_LINES)
     if part.output and (whole or part.error or part.name in _SHOW_OUTPUT):
         lines += output_tail(part.output, None if whole else _OUTPUT_LINES)
+    elif part.output and part.name == "delegate":
+        lines += [Text(_INDENT + one_line(task), "dim") for task in _TASK.findall(part.output)]
     if part.error:
         said = [Text(_INDENT + line, "red") for line in harmless(part.error.message).strip().split("\n")]
         lines += _cut(said, None if whole else _OUTPUT_LINES)
