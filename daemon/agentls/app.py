@@ -135,15 +135,17 @@ class Daemon:
             await listener.accept(socket, self, connections)
 
     async def _keep_house(self, connections: TaskGroup) -> None:
-        lock, active = _identity(self._locations.lock), time.monotonic()
+        # Without the lock file another daemon could be elected, and without the store what we write would be lost.
+        owned = {path: _identity(path) for path in (self._locations.lock, self._locations.database)}
+        active = time.monotonic()
         while not self.stopping:
             await anyio.sleep(TICK_SECONDS)
             self.engine.tidy()
             self.engine.services.changes.tidy()
             if self.clients or self.engine.busy():
                 active = time.monotonic()
-            if _identity(self._locations.lock) != lock:
-                logger.warning("The lock file was removed, so another daemon could be elected")
+            if gone := [path for path, identity in owned.items() if _identity(path) != identity]:
+                logger.warning("%s was removed or replaced", gone[0])
                 self.stop()
             elif time.monotonic() - active > self._idle_exit():
                 self.stop()

@@ -76,7 +76,7 @@ class Revisions:
         return next(iter(self._select("session_id = ? AND id = ?", session_id, id)), None)
 
     def paths(self, session_id: str, turn_ids: Collection[str] | None) -> list[str]:
-        rows = self._db.execute("SELECT DISTINCT path, turn_id FROM revisions WHERE session_id = ?", (session_id,))
+        rows = self._db.rows("SELECT DISTINCT path, turn_id FROM revisions WHERE session_id = ?", (session_id,))
         return sorted({path for path, turn_id in rows if turn_ids is None or turn_id in turn_ids})
 
     def turns(self, session_id: str) -> list[str]:
@@ -110,7 +110,7 @@ class Revisions:
         )
 
     def skipped(self, session_id: str) -> list[Skip]:
-        rows = self._db.execute("SELECT turn_id, path, reason FROM skipped WHERE session_id = ?", (session_id,))
+        rows = self._db.rows("SELECT turn_id, path, reason FROM skipped WHERE session_id = ?", (session_id,))
         return [Skip(*row) for row in rows]
 
     def forget(self, session_id: str) -> None:
@@ -120,20 +120,20 @@ class Revisions:
             self._blobs.release(_owner(session_id))
 
     def _select(self, condition: str, *values: str | int) -> list[Revision]:
-        rows = self._db.execute(
+        rows = self._db.rows(
             f"SELECT id, path, kind, turn_id, before, after, mode, edits FROM revisions WHERE {condition} ORDER BY id",
             values,
         )
         return [Revision(*row[:7], edits=row[7].split()) for row in rows]  # type: ignore[misc]
 
     def _enforce_caps(self) -> None:
-        sizes: dict[str, int] = dict(self._db.execute("SELECT session_id, sum(size) FROM revisions GROUP BY 1"))
+        sizes: dict[str, int] = dict(self._db.rows("SELECT session_id, sum(size) FROM revisions GROUP BY 1"))
         total = sum(sizes.values())
         if total <= TOTAL_CAP and max(sizes.values()) <= SESSION_CAP:
             return
         with self._db.atomic():
             trimmed = set()
-            rows = self._db.execute("SELECT id, session_id, path, turn_id, size FROM revisions ORDER BY id").fetchall()
+            rows = self._db.rows("SELECT id, session_id, path, turn_id, size FROM revisions ORDER BY id")
             for id, session_id, path, turn_id, size in rows:
                 if total > TOTAL_CAP or sizes[session_id] > SESSION_CAP:
                     self._db.execute("DELETE FROM revisions WHERE id = ?", (id,))

@@ -2,26 +2,32 @@
 
 import fcntl
 import os
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio.to_thread
 import sqlite_utils
+from pydantic import BaseModel, ValidationError
 
 from agentls.store.migrations import migrate
 from agentls_protocol.errors import AgentlsError
+
+M = TypeVar("M", bound=BaseModel)
+
+_DAMAGE = re.compile(r"SQLITE_(CORRUPT|NOTADB)|\w* (Could not decode|malformed JSON)")
 
 
 class Database:
     def __init__(self, path: Path | None) -> None:
         """Opens and migrates the store; with no path, one in memory."""
-        self._path = path
+        self._path = path = path and path.resolve()  # as SQLite does, which puts the WAL beside the file itself
         with self._explained():
             if path:
-                path.touch(0o600)  # SQLite gives the WAL the same mode
+                self._prepare(path)
             self._db = sqlite_utils.Database(sqlite3.connect(path or ":memory:"), execute_plugins=False)
             try:
                 migrate(self._db, path)
@@ -41,15 +47,24 @@ class Database:
 
     def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
         """The first column of the first row, or None."""
-        row = self.execute(sql, parameters).fetchone()
-        return row[0] if row else None
+        rows = self.rows(sql, parameters)
+        return rows[0][0] if rows else None
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        with self._explained():  # damage may show only at a later row
-            return self.execute(sql, parameters).fetchall()
+        try:
+            return self._db.execute(sql, parameters).fetchall()
+        except sqlite3.Error:  # damage may show only at a later row
+            with self._explained():
+                raise
 
     def column(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         return [row[0] for row in self.rows(sql, parameters)]
+
+    def parse(self, kind: type[M], stored: str) -> M:
+        try:
+            return kind.model_validate_json(stored)
+        except ValidationError as error:
+            raise self._damaged(f"a {kind.__name__} in it cannot be read") from error
 
     @contextmanager
     def atomic(self) -> Iterator[None]:
@@ -62,25 +77,54 @@ class Database:
             with self._explained():
                 await anyio.to_thread.run_sync(_flush, f"{self._path}-wal")
 
+    async def faults(self) -> list[str]:
+        """What SQLite finds wrong with the file. It reads all of it, off the event loop."""
+        with self._explained():
+            return await anyio.to_thread.run_sync(_faults, self._path) if self._path else []
+
     def close(self) -> None:
+        with suppress(sqlite3.Error):  # closing does this too, but not for a store that was moved meanwhile
+            self._db.execute("PRAGMA busy_timeout = 0")
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         self._db.close()
+
+    def _prepare(self, path: Path) -> None:
+        if not _size(path) and _size(Path(f"{path}-wal")):  # SQLite would delete the WAL
+            raise self._damaged("its `-wal` file has data, but the store itself is empty or gone")
+        # SQLite would open a file that it cannot write as read-only. It gives the WAL the same mode.
+        os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            name = getattr(error, "sqlite_errorname", "")
-            if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-                raise AgentlsError(
-                    "store.damaged",
-                    f"The store {self._path} is damaged ({error}), and was left as it is. "
-                    "Restore it from a backup, or move it aside to start afresh.",
-                ) from error
+            if _DAMAGE.match(f"{getattr(error, 'sqlite_errorname', '')} {error}"):
+                raise self._damaged(str(error).partition(" with text")[0]) from error
+            reason = error.strerror if isinstance(error, OSError) else error
             raise AgentlsError(
                 "store.failed",
-                f"The store {self._path} cannot be used: {error}. Check the disk's free space and permissions.",
+                f"The store {self._path} cannot be used: {reason}. Check the disk's free space and permissions.",
             ) from error
+
+    def _damaged(self, how: str) -> AgentlsError:
+        return AgentlsError(
+            "store.damaged",
+            f"The store {self._path} is damaged ({how}), and was left as it is. Stop the daemon, and move the store "
+            "aside with its `-wal` and `-shm` files. Then put a backup in its place, or start afresh.",
+        )
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
+
+
+def _faults(path: Path) -> list[str]:
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db:
+        try:
+            return [line for (line,) in db.execute("PRAGMA integrity_check") if line != "ok"]
+        except sqlite3.DatabaseError as error:  # the damage stopped the check itself
+            return [str(error)]
 
 
 def _flush(wal: str) -> None:

@@ -61,7 +61,7 @@ class Log:
         return self._db.value("SELECT max(seq) FROM events WHERE session_id = ?", (session_id,)) or 0
 
     def read(self, session_id: str, after: int, limit: int) -> list[Logged]:
-        rows = self._db.execute(
+        rows = self._db.rows(
             "SELECT session_id, seq, type, time, data FROM events"
             " WHERE session_id = ? AND seq > ? ORDER BY seq LIMIT ?",
             (session_id, after, limit),

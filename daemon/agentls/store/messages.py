@@ -72,7 +72,7 @@ class Messages:
             " ORDER BY message_seq DESC, key DESC LIMIT 1",
             (session_id, before, name),
         )
-        return ToolPart.model_validate_json(found) if found else None
+        return self._db.parse(ToolPart, found) if found else None
 
     def last_step(self, session_id: str) -> AssistantMessage | None:
         found = self._select(session_id, "type = 'assistant' ORDER BY seq DESC LIMIT 1")
@@ -96,17 +96,17 @@ class Messages:
         return [FileIntent.model_validate(intent) for intent in from_json(encoded or "[]")]
 
     def _select(self, session_id: str, where: str, *parameters: Any) -> list[tuple[int, Any]]:
-        rows = self._db.execute(
+        rows = self._db.rows(
             f"SELECT seq, type, data FROM messages WHERE session_id = ? AND {where}", (session_id, *parameters)
-        ).fetchall()
+        )
         parts = defaultdict(list)
         if steps := [seq for seq, kind, _ in rows if kind == "assistant"]:
-            for seq, part in self._db.execute(
+            for seq, part in self._db.rows(
                 "SELECT message_seq, data FROM parts WHERE session_id = ? AND message_seq BETWEEN ? AND ? ORDER BY key",
                 (session_id, min(steps), max(steps)),
             ):
                 parts[seq].append(part)
         return [
-            (seq, _TYPES[kind].model_validate_json(f'{data[:-1]},"parts":[{",".join(parts[seq])}]}}'))
+            (seq, self._db.parse(_TYPES[kind], f'{data[:-1]},"parts":[{",".join(parts[seq])}]}}'))
             for seq, kind, data in rows
         ]

@@ -41,7 +41,7 @@ class Store:
             raise AgentlsError(
                 "session.not-found", f"There is no session {session_id[:80]!r}. `session.list` has them."
             )
-        return Session.model_validate_json(data)
+        return self.db.parse(Session, data)
 
     def exists(self, session_id: str) -> bool:
         return bool(self.db.value("SELECT 1 FROM sessions WHERE session_id = ?", (session_id,)))
@@ -69,7 +69,7 @@ class Store:
             " ORDER BY updated DESC, session_id DESC LIMIT ?",
             [*values, params.limit + 1],
         )
-        page = [Session.model_validate_json(row) for row in rows[: params.limit]]
+        page = [self.db.parse(Session, row) for row in rows[: params.limit]]
         return page, f"{page[-1].updated}:{page[-1].id}" if len(rows) > params.limit else None
 
     def descendants(self, session_id: str) -> list[str]:
@@ -81,7 +81,7 @@ class Store:
 
     def last_run(self, session_id: str) -> RunResult:
         data = self.db.value("SELECT last_run FROM sessions WHERE session_id = ?", (session_id,))
-        return RunResult.model_validate_json(data) if data else RunResult(outcome=None, text="")
+        return self.db.parse(RunResult, data) if data else RunResult(outcome=None, text="")
 
     def inbox(self, session_id: str) -> list[Input]:
         return self._open_inputs(session_id, "waiting")
@@ -95,37 +95,37 @@ class Store:
             "SELECT data FROM inputs WHERE session_id = ? AND status = ? AND result IS NULL ORDER BY seq",
             (session_id, status),
         )
-        return [Input.model_validate_json(row) for row in rows]
+        return [self.db.parse(Input, row) for row in rows]
 
     def input(self, session_id: str, input_id: str) -> InputState | None:
-        row = self.db.execute(
+        rows = self.db.rows(
             "SELECT status, digest, data, result FROM inputs WHERE session_id = ? AND id = ?", (session_id, input_id)
-        ).fetchone()
-        if not row:
+        )
+        if not rows:
             return None
-        turn = TurnEnded.model_validate_json(row[3]) if row[3] not in (None, "null") else None
-        return InputState(row[0], row[1], Input.model_validate_json(row[2]), turn)
+        status, digest, data, result = rows[0]
+        turn = self.db.parse(TurnEnded, result) if result not in (None, "null") else None
+        return InputState(status, digest, self.db.parse(Input, data), turn)
 
     def open_asks(self, session_id: str | None = None) -> list[Ask]:
         where, values = ("session_id = ? AND open = 1", [session_id]) if session_id else ("open", [])
         rows = self.db.column(f"SELECT data FROM asks WHERE {where} ORDER BY id", values)
-        return [Ask.model_validate_json(row) for row in rows]
+        return [self.db.parse(Ask, row) for row in rows]
 
     def ask_answer(self, ask_id: str) -> str | None:
         """How a closed ask was answered: None if it was cancelled."""
-        row = self.db.execute("SELECT answer FROM asks WHERE id = ?", (ask_id,)).fetchone()
-        if not row:
+        answers: list[str | None] = self.db.column("SELECT answer FROM asks WHERE id = ?", (ask_id,))
+        if not answers:
             raise AgentlsError("ask.not-found", f"There is no ask {ask_id[:80]!r}. `ask.list` has the open ones.")
-        answer: str | None = row[0]
-        return answer
+        return answers[0]
 
     def context(self, session_id: str) -> dict[str, Any]:
-        rows = self.db.execute("SELECT key, value FROM context WHERE session_id = ? ORDER BY key", (session_id,))
+        rows = self.db.rows("SELECT key, value FROM context WHERE session_id = ? ORDER BY key", (session_id,))
         return {key: from_json(value) for key, value in rows}
 
     def artifacts(self, session_id: str) -> list[Artifact]:
         rows = self.db.column("SELECT data FROM artifacts WHERE session_id = ? ORDER BY seq", (session_id,))
-        return [Artifact.model_validate_json(row) for row in rows]
+        return [self.db.parse(Artifact, row) for row in rows]
 
     def has_called(self, session_id: str, tool: str) -> bool:
         """Whether a call of this tool was ever allowed to start, here or in the history that a fork took over."""

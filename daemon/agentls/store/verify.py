@@ -1,4 +1,4 @@
-"""Checks the projections against a replay of the log."""
+"""Checks the store's file, and the projections against a replay of the log."""
 
 from typing import Any
 
@@ -6,9 +6,12 @@ from anyio.lowlevel import checkpoint
 
 from agentls.store.database import Database
 from agentls.store.store import PROJECTIONS, Store
+from agentls_protocol.errors import AgentlsError
 
 
 async def verify(store: Store) -> list[str]:
+    if faults := await store.db.faults():
+        return [f"The file is damaged: {fault}" for fault in faults]
     problems: list[str] = []
     for session_id in store.db.column("SELECT DISTINCT session_id FROM events UNION SELECT session_id FROM sessions"):
         problems += (f"{session_id}: {problem}" for problem in _check(store, session_id))
@@ -25,6 +28,8 @@ def _check(store: Store, session_id: str) -> list[str]:
     try:
         store.log.replay(session_id, replayed)
         stored, expected = _contents(store.db, session_id), _contents(replayed, session_id)
+    except (AgentlsError, ValueError, LookupError, TypeError) as error:
+        return [f"the log cannot be replayed: {error}"]
     finally:
         replayed.close()
     return [f"`{table}` differs from a replay of the log" for table in stored if stored[table] != expected[table]]
@@ -38,7 +43,7 @@ def _contents(db: Database, session_id: str) -> dict[str, list[Any]]:
             db.column("SELECT name FROM pragma_table_info(?) WHERE NOT (pk AND type = 'INTEGER')", (table,))
         )
         query = f"SELECT {columns} FROM {table} WHERE session_id = ? ORDER BY rowid"
-        contents[table] = db.execute(query, (session_id,)).fetchall()
+        contents[table] = db.rows(query, (session_id,))
     contents["search"] = db.column(
         "SELECT text FROM messages JOIN search ON key = search.rowid WHERE session_id = ? ORDER BY seq", (session_id,)
     )

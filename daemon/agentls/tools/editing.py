@@ -91,6 +91,8 @@ class Draft:
         )
         if not edits:
             return ToolResult("Nothing was changed: the text is like that already.")
+        if not scope.workspace.is_dir():  # a write would bring it back, as an empty folder or on another disk
+            raise ToolError(f"Nothing was changed: the workspace {scope.workspace} is gone.")
         applied = await scope.services.changes.edit(
             scope.root_id,
             scope.turn_id,
