@@ -86,10 +86,11 @@ async def through_the_daemon(agentls):
     report("Memory of the process keeper", sum(map(rss_mb, family[1:])), "MB")
 
     resting = rss_mb(agentls.pid)
-    small, _ = await peak_during(agentls, chat, "yes | head -c 20000000")
+    # More than one: the first peaks lower than any later command, as the allocator then keeps what it has used.
+    small = max([(await peak_during(agentls, chat, "yes | head -c 20000000"))[0] for _ in range(3)])
     large, seconds = await peak_during(agentls, chat, "yes | head -c 1000000000")
     report("Peak memory over resting while a command prints 1 GB", large - resting, "MB", target=40)
-    report("The same, over a command that prints 20 MB", large - small, "MB", target=10)
+    report("The same, over commands that print 20 MB", large - small, "MB", target=10)
     report("Time to take in 1 GB", seconds, "s")
 
 

@@ -13,6 +13,7 @@ from agentls.config.settings import Settings
 from agentls.providers.catalogue import Provider, default_model, resolve_model, resolve_provider, warm_catalogue
 from agentls.providers.presets import PRESETS
 from agentls.server.client import Client
+from agentls.workspace.programs import find_program
 from agentls.workspace.sandbox import sandbox_for
 from agentls_protocol import __version__
 from agentls_protocol._locations import Locations
@@ -33,7 +34,13 @@ async def examine(client: Client, workspace: Path | None) -> list[Check]:
         checks += _settings(client, workspace)
         checks += await _models(client, settings)
         checks += _programs(settings, client.env)
-    return [*checks, _search(client.env), await _sandbox(workspace, locations), _cells(), _store(locations)]
+    return [
+        *checks,
+        _search(client.env, workspace or Path(locations.data_dir)),
+        await _sandbox(workspace, locations),
+        _cells(),
+        _store(locations),
+    ]
 
 
 def _ok(name: str, message: str) -> Check:
@@ -146,8 +153,8 @@ def _programs(settings: Settings, env: Mapping[str, str]) -> list[Check]:
     ]
 
 
-def _search(env: Mapping[str, str]) -> Check:
-    if found := shutil.which("rg", path=env.get("PATH")):
+def _search(env: Mapping[str, str], workspace: Path) -> Check:
+    if found := find_program("rg", env, workspace):
         return _ok("search", f"Uses {found}.")
     return _warning("search", "There is no `rg`, so a slower search stands in.", "Install ripgrep.")
 
