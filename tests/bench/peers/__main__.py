@@ -35,13 +35,16 @@ def install(agent, folder):
 
 
 async def run_trial(name, folder):
-    with tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch:
-        with ScriptedModel(check=False) as model, anyio.fail_after(900):
-            trial = Trial(AGENTS[name], folder / name, Path(scratch), model)
-            try:
-                await trial.run()
-            finally:
-                print(json.dumps(trial.figures))  # what a failed trial got to still counts
+    with (
+        tempfile.TemporaryDirectory(dir=folder, ignore_cleanup_errors=True) as scratch,
+        ScriptedModel(check=False) as model,
+        anyio.fail_after(900),
+    ):
+        trial = Trial(AGENTS[name], folder / name, Path(scratch), model)
+        try:
+            await trial.run()
+        finally:
+            print(json.dumps(trial.figures))  # what a failed trial got to still counts
 
 
 def print_table(figures, names):
