@@ -110,7 +110,7 @@ async def _get(url: "URL", tls: ssl.SSLContext, env: Mapping[str, str]) -> _Repl
     """One request. The connection is closed before anyone is asked about a redirect."""
     import httpx2
 
-    from agentls.providers.network import proxy_in
+    from agentls.providers.proxies import proxy_in
 
     body = bytearray()
     try:
