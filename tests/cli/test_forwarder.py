@@ -118,6 +118,8 @@ async def test_call_prints_the_result_alone(agentls):
         (["call", 'a"b'], 2, "not a method"),
         (["call"], 2, "usage: agentls call"),
         (["stdio", "--tcp"], 2, "usage: agentls stdio"),
+        (["show", "nope"], 1, "`agentls sessions` lists them"),
+        (["sessions", "-n", "0"], 2, "at least 1"),
         (["sesions"], 2, "Did you mean `sessions`?"),
     ],
 )

@@ -43,15 +43,22 @@ async def test_a_foreign_tool_shows_its_arguments_and_each_child_its_outcome(age
         """How many there are."""
         return 12
 
-    await agentls.client.register_tool(stock)
+    session = await agentls.client.create_session(agentls.workspace)
+    await agentls.client.register_tool(stock, session_id=session.id)
     agentls.model.reply(Call("stock", {"product": "bolt"}))
     agentls.model.reply(Call("delegate", {"tasks": ["Count them"]}))
     agentls.model.respond(lambda request: Reply("Twelve."))
-    said = (await agentls.run("run", "Go")).stderr.splitlines()
+    said = (await agentls.run("run", "--session", session.id, "Go")).stderr.splitlines()
 
     assert said[:2] == ['• stock {"product": "bolt"}', "• delegate Count them"]
     child = re.fullmatch(r"    Task 1 \((\S+)\): completed", said[2])[1]
     assert "Twelve." in (await agentls.run("show", child)).stdout
+
+
+async def test_a_failed_call_stands_out_without_colour(agentls):
+    agentls.model.reply(Call("read", {"path": "gone.py"}))
+    agentls.model.reply("It is gone.")
+    assert (await agentls.run("run", "Go")).stderr.startswith("✗ read gone.py\n")
 
 
 async def test_quiet_prints_the_last_answer_alone_and_continue_keeps_the_history(agentls):

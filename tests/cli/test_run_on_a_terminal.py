@@ -182,7 +182,7 @@ async def test_a_plan_and_what_children_do_are_shown(agentls):
         await terminal.expect("Survey: glob *.py")
         gate.open()
         assert await terminal.finish() == 0
-    assert terminal.screen.startswith("• todo\n    [x] Look\n    [ ] Mend\n• delegate Survey\n\nDone.\n")
+    assert terminal.screen.startswith("• todo\n    [x] Look\n    [ ] Mend\n• delegate Survey\n    Task 1 (")
 
 
 async def test_no_escape_code_of_a_model_a_tool_or_a_file_reaches_the_terminal(agentls):

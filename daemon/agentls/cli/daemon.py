@@ -37,7 +37,7 @@ def daemon(arguments: list[str]) -> int:
     made[_stop].add_argument("--if-idle", action="store_true", help="refuse while a session has work in hand")
     made[_logs].add_argument("-n", "--lines", type=int, default=200, metavar="N", help="how many (default: 200)")
     made[_logs].add_argument("-f", "--follow", action="store_true", help="keep printing new lines")
-    options = parser.parse_args(arguments)
+    options = parser.parse_args(arguments or ["--help"])
     return int(options.action(options))
 
 

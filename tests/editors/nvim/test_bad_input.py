@@ -65,6 +65,16 @@ async def test_a_wiped_panel_comes_back_with_the_turn_and_the_draft(agentls, sta
     assert await nvim.draft() == "my draft"
 
 
+async def test_reloading_the_chat_draws_it_again(agentls, start):
+    nvim = await start()
+    agentls.model.reply("First half, ", gate := Gate(), "second half.")
+    await nvim.type(":Agent Go<CR>")
+    await nvim.go_to_chat_line("First half,")
+    await nvim.command("edit")
+    gate.open()
+    await nvim.until_text("❯ Go\n\nFirst half, second half.\n", "agentls://chat")
+
+
 async def test_bytes_that_are_not_utf_8_do_not_break_the_connection(agentls, start):
     agentls.seed({"a.txt": "one\n"})
     nvim = await start("a.txt", connect=True)

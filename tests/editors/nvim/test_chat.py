@@ -31,6 +31,17 @@ async def test_markdown_streams_and_ends_as_the_text_that_was_sent(agentls, nvim
     assert await nvim.chat() == f"❯ Go\n\n{answer}\n"
 
 
+async def test_a_huge_paragraph_is_broken_between_words_or_characters_and_code_never(agentls, nvim):
+    words, letters, code = " ".join(map(str, range(2000))), "語" * 2000, "x " * 2000 + "y"
+    answer = f"{words}\n\n{letters}\n\n```\n{code}\n```\n\nDone."
+    agentls.model.reply(*[answer[at : at + 50] for at in range(0, len(answer), 50)])
+    await nvim.type(":Agent Go<CR>")
+    _, shown_words, shown_letters, shown_code, _ = (await nvim.until_chat("Done.")).split("\n\n")
+    assert "\n" in shown_words and shown_words.replace("\n", " ") == words
+    assert "\n" in shown_letters and shown_letters.replace("\n", "") == letters
+    assert code in shown_code
+
+
 async def test_reasoning_and_calls_are_folded_and_diffs_are_open(agentls, nvim):
     agentls.model.reply(Reasoning("First thought. " * 9 + "\nHidden thought."), Call("read", {"path": "a.py"}))
     agentls.model.reply(Call("edit", {"path": "a.py", "old_string": "y = 2", "new_string": "y = 22"}))

@@ -86,7 +86,12 @@ async def workspace_here(client: Client) -> str:
 
 async def find_session(client: Client, given: str | None) -> Session:
     if given is not None:
-        return await client.session(given).info()
+        try:
+            return await client.session(given).info()
+        except AgentlsError as error:
+            if error.type != "session.not-found":
+                raise
+            raise AgentlsError(error.type, f"There is no session {given!r}. `agentls sessions` lists them.") from None
     if session := await _latest(client, await workspace_here(client)):
         return session
     raise AgentlsError("session.not-found", "This folder has no session yet. `agentls sessions --all` lists all.")

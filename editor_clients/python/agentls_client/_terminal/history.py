@@ -60,6 +60,8 @@ async def _sessions(client: Client, screen: Screen, options: Options) -> int:
         await client.session(options.delete).delete()
         screen.json({}) if options.json else screen.out(f"Deleted {exact(options.delete)}.")
         return 0
+    if options.limit is not None and options.limit < 1:
+        raise AgentlsError("usage", "--limit must be at least 1.")
     limit = 20 if options.limit is None and sys.stdout.isatty() and not options.json else options.limit
     workspace = None if options.all else await workspace_here(client)
     found: list[Session] = []

@@ -41,9 +41,10 @@ def diff_stat(diffs: Iterable[str]) -> Text:
 
 
 def call_header(part: ToolPart, mark: str = "•") -> Text:
+    """A failure has a mark of its own, which shows without colour too."""
     failed = part.status == "failed" or bool(part.details and part.details.exit_code)
     colour = "red" if failed else "green" if part.status == "completed" else "blue"
-    header = Text.assemble((mark, colour), " ", (one_line(part.name), "bold"))
+    header = Text.assemble(("✗" if failed else mark, colour), " ", (one_line(part.name), "bold"))
     if part.title:
         header.append(f" {one_line(part.title.removeprefix(os.getcwd() + os.sep))}")
     elif part.input and part.name not in ("todo", "submit"):  # an MCP server's tool, or a client's

@@ -6,6 +6,7 @@ local view = require("agentls.chat.view")
 local M = {}
 
 local MOST_LINES = 30
+local MOST_BYTES = 1500
 
 --- The line that opened the code fence that is still open after `line`.
 local function fence_after(line, fence)
@@ -40,6 +41,19 @@ local function block_of(key, lines, opening_fence, continues)
   return block
 end
 
+--- The line at `at`, and where the next one starts. A huge line of prose is broken, at a space if it has one: Neovim
+--- lays out all of a line to draw any of it.
+local function line_at(content, at, fence)
+  local stop = content:find("\n", at, true) or #content + 1
+  if fence or stop - at <= MOST_BYTES or content:sub(at, at) == "|" then
+    return content:sub(at, stop - 1):gsub("\r$", ""), stop + 1
+  end
+  local head = content:sub(at, at + MOST_BYTES - 1)
+  local words = head:match("^(.*%S) ")
+  local line = words or head:gsub("[\192-\255][\128-\191]*$", "")
+  return line, at + #line + (words and 1 or 0)
+end
+
 ---@param state? table what the last call for this text returned
 ---@return agentls.Block[] blocks, table state
 function M.blocks(key, content, state)
@@ -53,15 +67,15 @@ function M.blocks(key, content, state)
   local first, last = content:find("%S") or 1, content:find("%S%s*$", math.max(done, #content - 200, 1)) or #content
   local at, after_blank = done > 0 and done + 1 or first, false
   while at <= last do
-    local stop = content:find("\n", at, true) or #content + 1
-    local line = content:sub(at, stop - 1):gsub("\r$", "")
+    local line, next_at = line_at(content, at, fence)
+    local is_full = #lines >= MOST_LINES or #lines > 0 and next_at - done > MOST_BYTES and not line:find("^|")
     -- An indented line belongs to the list item above, and alone it would be taken for code.
-    if #lines >= MOST_LINES or after_blank and not fence and line:find("^%S") then
+    if is_full or after_blank and not fence and line:find("^%S") then
       table.insert(state.blocks, cut())
       lines, state.fence, done = {}, fence, at - 1
     end
     table.insert(lines, line)
-    fence, after_blank, at = fence_after(line, fence), line == "", stop + 1
+    fence, after_blank, at = fence_after(line, fence), line == "", next_at
   end
   if done > #state.settled then
     state.settled = content:sub(1, done)

@@ -19,7 +19,7 @@ local SPIN_MS = 120
 local PROMPT_ROWS = { least = 3, most = 12 }
 
 --- The start of a line that its wrapped rest hangs under: a list's bullet, or one of the chat's own marks.
-local HANGING = [[^\s*\(\d\+[.)]\|[-*+>?!❯✓✗●○◌▸☐☑↻]\) ]]
+local HANGING = [[^\s*\(\d\+[.)]\|[-*+>?!❯✓✗●○◌▸☐☑↻■]\) ]]
 
 local SHARED_OPTIONS = {
   number = false,
@@ -42,7 +42,6 @@ local SHARED_OPTIONS = {
   winfixbuf = true,
   foldmethod = "manual",
   fillchars = "eob: ,fold: ,stl:─,stlnc:─",
-  statusline = "%#WinSeparator#",
   winhighlight = "Folded:AgentlsFolded,WinBarNC:WinBar",
 }
 local CHAT_OPTIONS = {
@@ -140,6 +139,9 @@ local function split(buffer, placement, options)
   for name, value in pairs(vim.tbl_extend("force", SHARED_OPTIONS, options)) do
     vim.wo[window][0][name] = value
   end
+  if vim.o.laststatus ~= 3 then -- else it would blank the one statusline that all windows share
+    vim.wo[window][0].statusline = "%#WinSeparator#"
+  end
   api.nvim_create_autocmd("WinClosed", {
     pattern = tostring(window),
     once = true,
@@ -157,6 +159,7 @@ local function create_windows()
     chat_buffer = ui.scratch("chat")
     vim.bo[chat_buffer].undolevels = -1
     vim.bo[chat_buffer].formatlistpat = HANGING
+    api.nvim_create_autocmd("BufReadCmd", { buffer = chat_buffer, callback = vim.schedule_wrap(M.draw_anew) }) -- :edit
     signal.emit("chat_created", chat_buffer)
     vim.bo[chat_buffer].filetype = "agentls"
   end

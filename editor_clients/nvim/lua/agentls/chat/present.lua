@@ -51,7 +51,7 @@ local function inbox_block(session)
     local said = input.kind == "compaction" and "the history" or text.brief(input.text, 200)
     block:add({ { "… " .. label .. " ", "AgentlsMuted" }, { said } }, { input = input })
   end
-  return #block.lines > 0 and block:add({ hint({ { "withdraw", "takes one back" } }) }) or nil
+  return #block.lines > 0 and block:add({ hint({ { "withdraw", "on one takes it back" } }) }) or nil
 end
 
 local function add_permission(block, ask, workspace)
