@@ -309,8 +309,7 @@ def _word(source: str) -> Word:
     value, unquoted, at = "", "", 0
     while at < len(source):
         if not (piece := _WORD_PIECE.match(source, at)):
-            at_home = _word(_HOME.sub(lambda found: f"~/{found[1]}", source, count=1)) if _HOME.match(source) else None
-            return Word(source, None, glob=at_home and (at_home.value or at_home.glob))
+            return Word(source, None, glob=_at_home(source))
         single, double, escaped, bare = piece.groups("")
         value += single + re.sub(r'\\([$`"\\])', r"\1", double) + escaped + bare
         unquoted += bare or "_"
@@ -320,3 +319,11 @@ def _word(source: str) -> Word:
     elif re.search(r"^~|=~|\{.*(,|\.\.).*\}", unquoted):
         return Word(source, None)
     return Word(source, None, glob=value) if re.search(r"[*?]|\[.*\]", unquoted) else Word(source, value)
+
+
+def _at_home(source: str) -> str | None:
+    """What a word that starts with `$HOME` most likely names."""
+    if not _HOME.match(source):
+        return None
+    word = _word(_HOME.sub(r"~/\1", source))
+    return word.value or word.glob
