@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import threading
 from contextlib import asynccontextmanager
 
 import anyio
@@ -12,6 +13,7 @@ from agentls.store.changes import Revisions
 from agentls.testing.model import Call, Reply
 from agentls.workspace.changes import commands, mirror
 from agentls_protocol.errors import AgentlsError
+from tests.commands.helpers import call
 from tests.support import require
 
 pytestmark = pytest.mark.agentls(in_process=True)
@@ -209,3 +211,22 @@ async def test_changes_that_the_store_did_not_take_are_listed_as_unknown(review,
     monkeypatch.setattr(Revisions, "add", full)
     await review.do(Call("shell", {"command": "echo a > made.txt"}), Call("shell", {"command": "true"}))
     assert "disk was full during a command" in (await review.skipped())[""]
+
+
+async def test_the_copy_is_made_during_the_ask_and_what_changes_until_the_answer_is_not_the_commands(
+    agentls, monkeypatch
+):
+    scanned, scan = threading.Event(), mirror.Mirror.scan
+
+    def signalling(*args):
+        found = scan(*args)
+        scanned.set()
+        return found
+
+    monkeypatch.setattr(mirror.Mirror, "scan", signalling)
+    chat = await agentls.chat(mode="ask")
+    assert (await call(agentls, chat, "shell", command="touch made")).ask
+    assert await anyio.to_thread.run_sync(scanned.wait, 60)
+    agentls.seed({"mine": "typed during the ask\n"})
+    await chat.answer("once")
+    assert [item["path"] for item in (await chat.call("changes.list"))["items"]] == [str(agentls.workspace / "made")]

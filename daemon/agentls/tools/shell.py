@@ -48,6 +48,7 @@ async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
         raise ToolError(f"timeout is in seconds, and at most {_LONGEST_TIMEOUT}. For longer, use background: true.")
     if len(command) > _LONG_COMMAND:
         await anyio.to_thread.run_sync(analyse, command)  # the policy then finds it cached
+    scope.services.tasks.start_soon(scope.services.changes.prepare, scope.workspace)  # while the user reads the ask
     sandbox = await _permitted(context, arguments)
     unsaved = unsaved_note(scope)
     if arguments.background:

@@ -80,6 +80,13 @@ class CommandWatch:
                         if command not in workspace.commands and command not in self._unstored:
                             self._revisions.unskip(root_id, Skip(turn_id, workspace.path, _CUT_SHORT))
 
+    async def prepare(self, path: Path) -> None:
+        with self._using(str(path)) as workspace:
+            async with workspace.lock:
+                if not workspace.scanned:
+                    with anyio.CancelScope(shield=True):
+                        await self._settle(workspace)
+
     def is_mark(self, root_id: str, skip: Skip) -> bool:
         """Whether this is only the mark of a command that is still running."""
         workspace = self._workspaces.get(skip.path) if skip.reason == _CUT_SHORT else None

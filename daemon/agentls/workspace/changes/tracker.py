@@ -1,5 +1,6 @@
 """Records changes as they are made, and answers for them in the files as they are now."""
 
+import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
@@ -81,6 +82,13 @@ class Changes:
     def watching(self, root_id: str, turn_id: str, workspace: Path) -> AbstractAsyncContextManager[None]:
         """Records what changes on disk during the block, however it ends, but for writes that `Files` reports."""
         return self._commands.watching(root_id, turn_id, workspace)
+
+    async def prepare(self, workspace: Path) -> None:
+        """Makes the copy that a workspace's first command would otherwise wait for."""
+        try:
+            await self._commands.prepare(workspace)
+        except Exception:  # it runs in the daemon's own task group, which a failure would take down
+            logging.getLogger(__name__).exception("Could not copy %s", workspace)
 
     async def list(
         self,
