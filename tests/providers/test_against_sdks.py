@@ -44,8 +44,9 @@ def sdk_reading(model, wire, answer):
 
 
 async def test_the_sdk_reads_the_scripted_model_as_we_do(model, wire):
+    search = "GOOGLE_SEARCH_WEB" if wire == "gemini" else "web_search"
     reply = Reply(
-        *(Reasoning("Two files"), Reasoning(" to read."), Hosted("web_search", {"query": "q"}, result="a page")),
+        *(Reasoning("Two files"), Reasoning(" to read."), Hosted(search, {"query": "q"}, result="a page")),
         *("Voilà ", "😀", Call("read", {"path": "a"}), Call("read", {"path": "b"})),
         usage=Tokens(input=10, cache_read=20, output=7, reasoning=5),
     )

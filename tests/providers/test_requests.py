@@ -51,10 +51,10 @@ async def test_any_history_gives_a_valid_request_that_later_ones_extend(model, w
     model.respond(lambda request: Reply("Fine."))
 
     @settings(max_examples=120, derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
-    @given(entries, st.booleans(), st.sampled_from(["native", "text"]))
-    def check(history, keep_state, tool_calls):
+    @given(entries, st.sampled_from(["native", "text"]))
+    def check(history, tool_calls):
         toml = f'{model.settings(wire)}models.test.tool_calls = "{tool_calls}"'
-        transcript = Transcript(model_from(toml), keep_state=keep_state)
+        transcript = Transcript(model_from(toml))
         as_tail = transcript.request(PREAMBLE, tail=history)
         sent = b""
         for entry in history:
