@@ -1,4 +1,4 @@
-"""JSON where it enters and leaves: bounded in depth, and free of the lone surrogates that UTF-8 cannot hold."""
+"""JSON where it enters and leaves: bounded, and free of the lone surrogates that UTF-8 cannot hold."""
 
 import json
 from typing import Any, NoReturn
@@ -6,11 +6,16 @@ from typing import Any, NoReturn
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 MAX_DEPTH = 100
+MAX_VALUES = 500_000
+"""Parsed, each takes dozens of times the two or three bytes that can spell it."""
+_PIECE = 2**20
 
 
 def loads(text: bytes | str) -> Any:
     """Parses JSON from outside. Raises ValueError with the reason."""
     data = clean(text).encode() if isinstance(text, str) else text
+    if len(data) > MAX_VALUES and _marks(data) > MAX_VALUES and _marks_outside_strings(data) > MAX_VALUES:
+        raise ValueError(f"it has more than {MAX_VALUES:,} values")
     too_deep = ValueError(f"nested more than {MAX_DEPTH} levels deep")
     try:
         value = from_json(data, allow_inf_nan=False)
@@ -45,6 +50,21 @@ def clean(value: Any) -> Any:
 
 def _refuse(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not JSON")
+
+
+def _marks(data: bytes) -> int:
+    """One of these comes before every value but the outermost."""
+    return data.count(b",") + data.count(b"[") + data.count(b"{")
+
+
+def _marks_outside_strings(data: bytes) -> int:
+    data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    count = inside = 0
+    for start in range(0, len(data), _PIECE):
+        stretches = data[start : start + _PIECE].split(b'"')
+        count += _marks(b"".join(stretches[inside::2]))
+        inside = (inside + len(stretches) - 1) % 2
+    return count
 
 
 def _too_deep(value: Any) -> bool:

@@ -15,7 +15,7 @@ from agentls_protocol.base import Error
 from agentls_protocol.events import DeltaKind, PartEnded, PartStarted, ToolCalled, ToolCompleted, ToolFailed
 from agentls_protocol.messages import TextPart, Tokens, ToolPart
 
-MAX_REPLY = 16_000_000
+MAX_REPLY = 4_000_000
 """Characters in one reply."""
 MAX_PARTS = 2000
 

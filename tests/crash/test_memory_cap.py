@@ -1,0 +1,187 @@
+"""Input far past each limit is refused by a daemon that could not hold it."""
+
+import os
+import socket
+import struct
+import sys
+import threading
+import zlib
+from contextlib import suppress
+
+import psutil
+import pytest
+
+from agentls.testing import Rig
+from agentls.testing.model import Call, Raw, Reply
+from tests.engine.helpers import inbox, read, refused, shell
+from tests.server.raw import framed, raw, request
+
+pytestmark = [
+    pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps another process's memory"),
+    pytest.mark.xdist_group("memory cap"),
+]
+
+CAP = 384 * 2**20
+FLOOD = 512 * 2**20
+MEBIBYTE = b"x" * 2**20
+
+
+@pytest.fixture(scope="module")
+async def capped(tmp_path_factory):
+    async with Rig.open(tmp_path_factory.mktemp("capped")) as rig:
+        psutil.Process(rig.pid).rlimit(psutil.RLIMIT_DATA, (CAP, CAP))
+        rig.model.respond(lambda request: Reply("Fine."))
+        yield rig
+
+
+@pytest.fixture
+async def chat(capped, tmp_path):
+    pid = capped.pid
+    yield await capped.chat(workspace=tmp_path, mode="all")
+    assert (await (await capped.chat()).send("Still there?")).text == "Fine."
+    assert capped.pid == pid and "MemoryError" not in capped.log and not await capped.problems()
+
+
+def huge(path):
+    path.write_text("text\n" * 2000 + "#")
+    os.truncate(path, 8 * FLOOD)  # sparse, so it takes no room
+
+
+async def result(capped, chat, call):
+    capped.model.reply(call)
+    [made] = (await chat.send("Go")).calls
+    return made.error.message if made.error else made.output
+
+
+async def test_the_cap_bites(capped, chat):
+    assert "MemoryError" in await result(capped, chat, shell(f"{sys.executable} -c 'bytearray({FLOOD})'"))
+
+
+@pytest.mark.parametrize("framing", ["headers", "lines"])
+async def test_an_endless_message(capped, chat, framing):
+    async with raw(capped) as client:
+        await client.stream.send(b"Content-Length: %d\r\n\r\n" % FLOOD if framing == "headers" else b"{")
+        for _ in range(FLOOD // len(MEBIBYTE)):
+            await client.stream.send(MEBIBYTE)
+
+        assert b"rpc.too-large" in await client.stream.receive()
+
+
+@pytest.mark.parametrize(
+    ("piece", "count", "told"),
+    [(b"[", 400_000, "levels deep"), (b'{"a":', 400_000, "levels deep"), (b"[],", 10**7, "values")],
+)
+async def test_json_that_is_too_deep_or_has_too_many_values(capped, chat, piece, count, told):
+    async with raw(capped) as client:
+        answer = await client.exchange(b"[" + piece * count + b"0]")
+
+    assert told in answer["error"]["message"]
+
+
+async def test_json_inside_a_string_counts_as_one_value(chat):
+    text = '{"a\\\\": ["b\\"", 1], "c": []}, \\' * 120_000
+
+    await chat.call("session.prompt", text=text, run=False)
+
+    assert await inbox(chat) == [text]
+
+
+async def test_more_requests_than_may_be_open(capped, chat):
+    capped.model.reply(Call("question", {"question": "Well?"}))
+    await chat.send("Go")
+    async with raw(capped) as client:
+        await client.stream.send(b"".join(framed(request("session.wait", n, sessionId=chat.id)) for n in range(5000)))
+
+        assert (await client.receive())["error"]["data"]["type"] == "rpc.too-many"
+    await chat.call("session.interrupt")
+
+
+@pytest.mark.parametrize(
+    ("method", "params", "error"),
+    [
+        ("session.prompt", lambda text: {"text": text}, "input.too-large"),
+        ("context.put", lambda text: {"key": "k", "value": text}, "context.too-large"),
+        ("session.update", lambda text: {"title": text}, "session.title-too-long"),
+    ],
+    ids=["a prompt", "a context entry", "a title"],
+)
+async def test_params_as_large_as_a_message_may_be(chat, method, params, error):
+    with refused(error):
+        await chat.call(method, **params("x" * 31 * 2**20))
+
+
+async def test_attachments_that_add_up_to_more_than_the_cap(chat, tmp_path):
+    (tmp_path / "big.txt").write_text(("x" * 99 + "\n") * 190_000)
+
+    await chat.call("session.prompt", text="Go", run=False, attachments=[{"type": "file", "path": "big.txt"}] * 25)
+
+    assert len((await chat.call("input.list"))["items"][0]["attachments"]) == 25
+
+
+@pytest.mark.parametrize(
+    "call",
+    [read("huge"), Call("edit", {"path": "huge", "old_string": "text", "new_string": "x"})],
+    ids=lambda call: call.name,
+)
+async def test_a_huge_file(capped, chat, tmp_path, call):
+    huge(tmp_path / "huge")
+
+    assert "too large" in await result(capped, chat, call)
+
+
+async def test_huge_instructions_skills_and_ignore_files(capped, chat, tmp_path):
+    (tmp_path / ".agentls/skills/big").mkdir(parents=True)
+    for name in ("AGENTS.md", ".gitignore", ".agentls/skills/big/SKILL.md"):
+        huge(tmp_path / name)
+
+    assert await result(capped, chat, shell("echo ran")) == "ran\n"
+    assert "Cut off here" in capped.model.requests[-1].system
+
+
+async def test_huge_settings(capped, chat, tmp_path):
+    (tmp_path / ".agentls").mkdir()
+    huge(tmp_path / ".agentls/config.toml")
+
+    assert "1 MB" in (await chat.send("Go")).error.message
+
+
+async def test_an_image_that_unpacks_to_more_than_the_cap(capped, chat, tmp_path):
+    def chunk(content):
+        return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", 13_000, 13_000, 8, 2, 0, 0, 0)
+    chunks = header, b"IDAT" + zlib.compress(bytes(2**20)), b"IEND"
+    (tmp_path / "bomb.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)))
+
+    assert "pixels" in await result(capped, chat, read("bomb.png"))
+
+
+async def test_a_command_that_floods(capped, chat):
+    assert "left out" in await result(capped, chat, shell(f"head -c {FLOOD} /dev/zero | tr '\\0' x"))
+
+
+async def test_an_endless_page(capped, chat):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+
+        def flood():
+            with server.accept()[0] as peer, suppress(OSError):
+                peer.recv(2**16)
+                peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\n\r\n")
+                while True:
+                    peer.sendall(MEBIBYTE)
+
+        threading.Thread(target=flood, daemon=True).start()
+        output = await result(capped, chat, Call("fetch", {"url": f"http://127.0.0.1:{server.getsockname()[1]}/"}))
+
+    assert output.startswith("xxx") and len(output) < 50_000
+
+
+@pytest.mark.parametrize(
+    ("item", "told"), [(Raw(MEBIBYTE), "over 16 MiB"), (MEBIBYTE.decode(), "went on beyond")], ids=["event", "reply"]
+)
+async def test_an_endless_stream_from_the_model(capped, chat, item, told):
+    capped.model.reply(*[item] * (FLOOD // len(MEBIBYTE)))
+
+    admitted = await chat.call("session.prompt", text="Go")
+
+    assert told in (await chat.call("session.wait", input_id=admitted["id"]))["error"]["message"]
