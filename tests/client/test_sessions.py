@@ -203,6 +203,14 @@ async def test_errors_leave_the_block_as_themselves_and_a_closed_client_says_so(
     assert types == ["session.not-found", "connection.closed", "daemon.not-running"]
 
 
+async def test_a_block_that_ends_before_its_first_request_ends_cleanly(agentls):
+    async with connect(env=agentls.env):
+        pass
+    with pytest.raises(KeyError):
+        async with connect(env=agentls.env):
+            raise KeyError
+
+
 async def test_a_stream_ends_with_an_error_when_its_session_is_deleted(agentls, session):
     with pytest.raises(AgentlsError, match=session.id), anyio.fail_after(30):
         async for _ in session.updates(after_seq=0):

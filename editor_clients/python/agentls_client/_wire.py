@@ -70,7 +70,7 @@ class Wire:
                 data = self._socket.recv(1 << 18)
             except BlockingIOError:
                 continue
-            except (OSError, anyio.ClosedResourceError):
+            except (OSError, ValueError, anyio.ClosedResourceError):  # ValueError: closed before the wait began
                 raise ConnectionLost from None
             if not data:
                 raise ConnectionLost

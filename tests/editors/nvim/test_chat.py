@@ -1,13 +1,11 @@
 """What the chat shows."""
 
-import sys
-from pathlib import Path
-
 import pytest
 from PIL import Image
 
 from agentls.testing.model import Call, Failure, Gate, Reasoning, Reply
 from agentls_protocol.messages import Tokens
+from tests.extensions.support import add_server, odd_server
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -199,10 +197,8 @@ async def test_a_cells_plot_and_artifact_open_from_the_chat(agentls, nvim):
 
 
 async def test_an_mcp_tool_shows_its_arguments_and_a_broken_server_is_a_notice(agentls, nvim):
-    agentls.configure(f"""
-        mcp.odd.command = ["{sys.executable}", "{Path(__file__).parents[2]}/extensions/odd_server.py"]
-        mcp.broken.command = ["no-such-program"]
-    """)
+    add_server(agentls, "odd", command=odd_server(), wait=60)
+    add_server(agentls, "broken", command=["no-such-program"], wait=60)
     agentls.model.reply(Call("odd_echo", {"text": "plum"}))
     agentls.model.reply("Done.")
     await nvim.type(":Agent Go<CR>")
