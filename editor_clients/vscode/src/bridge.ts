@@ -47,6 +47,7 @@ export interface ViewState {
   untrustedSettings: boolean;
   sessionId?: string;
   session?: p.Session;
+  parentTitle?: string;
   children: p.Session[];
   recent: p.Session[];
   asks: p.Ask[];
@@ -65,7 +66,6 @@ export interface Prompt {
   text: string;
   attachments?: p.Attachment[];
   delivery?: "steer" | "queue";
-  id?: string;
 }
 
 /** The commands that the webview may run, without their `agentls.` prefix. */

@@ -4,6 +4,7 @@ import { Asks } from "./asks";
 import { Blobs } from "./chat/blobs";
 import { Chat } from "./chat/chat";
 import { driveChatView } from "./chat/controller";
+import { announceEndings } from "./chat/endings";
 import { ChatView } from "./chat/view";
 import { sessionCommands, setupCommands } from "./commands";
 import { Daemon } from "./daemon/daemon";
@@ -53,6 +54,7 @@ export function activate({ subscriptions, secrets, workspaceState, extensionUri 
 
   subscriptions.push(
     driveChatView(app),
+    announceEndings(app),
     sessionCommands(app),
     setupCommands(app),
     new Hunks(review),

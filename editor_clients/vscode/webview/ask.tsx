@@ -1,14 +1,16 @@
-import { useContext, useEffect, useMemo, useState } from "preact/hooks";
+import { useContext, useEffect, useMemo, useRef, useState } from "preact/hooks";
 
 import { relative } from "../src/format";
 import type * as p from "../src/protocol";
-import { Code, Diff, parseDiff, tally, unmasked } from "./code";
+import { Code, unmasked } from "./code";
 import { Children, Workspace } from "./context";
 import { Button, Icon, Stat } from "./controls";
+import { Diff, parseDiff, tally } from "./diff";
 import { act } from "./host";
+import { sentence } from "./links";
 import { Markdown } from "./markdown";
 
-const ALLOW_KEY = navigator.userAgent.includes("Mac") ? "⌘Enter" : "Ctrl+Enter";
+export const ALLOW_KEY = navigator.userAgent.includes("Mac") ? "⌘Enter" : "Ctrl+Enter";
 
 export function AskCard({ ask, waiting }: { ask: p.Ask; waiting: number }) {
   const [text, setText] = useState("");
@@ -18,6 +20,14 @@ export function AskCard({ ask, waiting }: { ask: p.Ask; waiting: number }) {
   const permission = ask.kind === "permission";
   const reject = () => answer("reject", permission && typed ? typed : undefined);
   const submit = () => typed && (permission ? reject() : answer(typed));
+  const field = useRef<HTMLInputElement>(null);
+  useEffect(() => {
+    // An answer typed into the composer would only wait behind the question.
+    const writing = Boolean((document.activeElement as Partial<HTMLInputElement> | null)?.value);
+    if (!permission && !writing && document.hasFocus()) field.current?.focus();
+  }, []);
+  // The next ask appears in the same place, where the rest of a double click would answer it unread.
+  const firstClickOnly = (event: MouseEvent) => event.detail > 1 && event.stopPropagation();
   useEffect(() => {
     const onKeyDown = ({ key, ctrlKey, metaKey, repeat, target }: KeyboardEvent) => {
       // With text in the field, the key is more likely meant to send it.
@@ -29,7 +39,7 @@ export function AskCard({ ask, waiting }: { ask: p.Ask; waiting: number }) {
   }, []);
 
   return (
-    <section class="ask" aria-label={permission ? "Permission request" : "Question"}>
+    <section class="ask" aria-label={permission ? "Permission request" : "Question"} onClickCapture={firstClickOnly}>
       <div class="row heading" role="alert">
         <Icon name={permission ? "shield" : "question"} />
         <strong class="grow">
@@ -42,14 +52,16 @@ export function AskCard({ ask, waiting }: { ask: p.Ask; waiting: number }) {
         {permission ? <Proposal {...ask} /> : <Markdown text={ask.title} />}
         {ask.options.map((option) => (
           <button class="flat option" onClick={() => answer(option)}>
+            <Icon name="arrow-right" />
             {option}
           </button>
         ))}
       </div>
       <input
+        ref={field}
         type="text"
         value={text}
-        placeholder={permission ? "Or say what to do instead" : "Type an answer"}
+        placeholder={permission ? "Or say what to do instead" : `${ask.options.length ? "Or type" : "Type"} an answer`}
         aria-label={permission ? "What to do instead" : "Your answer"}
         onInput={({ currentTarget }) => setText(currentTarget.value)}
         onKeyDown={({ key, isComposing }) => key === "Enter" && !isComposing && submit()}
@@ -81,10 +93,8 @@ function Proposal({ id, tool, command, cwd, reason, diffs, rules }: p.Ask) {
   const files = useMemo(() => diffs.map((file) => ({ ...file, lines: parseDiff(file.diff) })), [id]);
   return (
     <>
-      {reason && <div class="prose">{reason}</div>}
-      {command !== undefined && (
-        <Code code={unmasked(command)} language={languageOf(tool, rules)} wrap />
-      )}
+      {reason && <div class="prose">{sentence(reason)}</div>}
+      {command !== undefined && <Code code={unmasked(command)} language={languageOf(tool, rules)} wrap />}
       {cwd && cwd !== workspace && <div class="aside prose">in {relative(workspace, cwd)}</div>}
       {files.map(({ path, status, lines }) => (
         <div class="card">
@@ -94,7 +104,7 @@ function Proposal({ id, tool, command, cwd, reason, diffs, rules }: p.Ask) {
             {status !== "modified" && <span class="aside">{status}</span>}
             <Stat {...tally(lines)} />
           </button>
-          <Diff lines={lines} />
+          <Diff path={path} lines={lines} />
         </div>
       ))}
       {rules.length > 0 && (

@@ -4,6 +4,7 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import type { ViewState } from "../src/bridge";
 import { basename } from "../src/format";
 import type * as p from "../src/protocol";
+import { ALLOW_KEY } from "./ask";
 import { Icon, IconButton } from "./controls";
 import { attachmentsOf, BLANK, type Draft, labelOf, merged, type Picture, readPicture, useDraft } from "./draft";
 import { act, call, command, ignore, usePosted } from "./host";
@@ -137,7 +138,7 @@ export const Composer = memo(({ state, inputs, lastPrompt }: Props) => {
           ref={field}
           rows={2}
           value={draft.text}
-          placeholder={running ? "Enter steers, Alt+Enter queues" : "Prompt, @ for files, / for commands"}
+          placeholder={hint(running, state.asks[0])}
           aria-label="Prompt"
           aria-controls="suggestions"
           aria-activedescendant={chosen < 0 ? undefined : `suggestion-${chosen}`}
@@ -157,7 +158,7 @@ export const Composer = memo(({ state, inputs, lastPrompt }: Props) => {
           onPaste={(event) => addPictures(event, event.clipboardData)}
         />
         <div class="row">
-          {choices && <Picker label={choices.agent} hint="Agent" opens="pickAgent" />}
+          {choices && <Picker icon="robot" label={choices.agent} hint="Agent" opens="pickAgent" />}
           {choices && <Picker label={basename(choices.model ?? "No model")} hint="Model" opens="pickModel" />}
           <span class="grow" />
           {running && sendable && (
@@ -178,6 +179,11 @@ export const Composer = memo(({ state, inputs, lastPrompt }: Props) => {
     </>
   );
 });
+
+function hint(running: boolean, ask?: p.Ask): string {
+  if (ask?.kind === "permission") return `${ALLOW_KEY} allows, Escape stops`;
+  return running ? "Enter steers, Alt+Enter queues" : "Prompt, @ for files, / for commands";
+}
 
 function Chip({
   label,

@@ -5,7 +5,7 @@ import { IconButton } from "./controls";
 import { call, ignore } from "./host";
 import { EntryView, Remark } from "./messages";
 import { Outcome, Retry } from "./outcome";
-import { lastPrompt, type Transcript } from "./transcript";
+import { isBusy, lastPrompt, type Transcript } from "./transcript";
 
 /** Within this many pixels of the top, the page before is fetched. */
 const NEAR_TOP = 600;
@@ -62,8 +62,10 @@ function isSilent({ entries }: Transcript): boolean {
   const last = entries.findLast(({ type }) => type !== "notice" && type !== "artifact");
   if (last?.type === "compaction") return last.status !== "running";
   if (last?.type !== "assistant") return true;
+  if (last.parts.some((part) => part.type === "tool" && isBusy(part))) return false;
   if (last.finish) return last.finish !== "stop";
-  return last.parts.every((part) => part.type !== "tool" && !part.text);
+  const part = last.parts.at(-1);
+  return part?.type === "tool" || !part?.text;
 }
 
 /** Keeps the end in view as content grows, until the user scrolls up. */

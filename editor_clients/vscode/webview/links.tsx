@@ -33,6 +33,11 @@ export function FileLink({ place, children }: { place: string; children: Compone
   );
 }
 
+/** The daemon's sentences put commands and settings in backticks. */
+export function sentence(text: string): ComponentChildren {
+  return text.split(/`([^`\n]+)`/).map((piece, index) => (index % 2 ? <code>{piece}</code> : withFileLinks(piece)));
+}
+
 export function withFileLinks(text: string): ComponentChildren {
   if (text.length > 10_000 || !/[/:]/.test(text)) return text;
   return text.split(IN_PROSE).map((piece, index) => (index % 2 ? <FileLink place={piece}>{piece}</FileLink> : piece));

@@ -8,15 +8,14 @@ import { render } from "preact";
 import { useLayoutEffect, useState } from "preact/hooks";
 
 import type { ViewState } from "../src/bridge";
-import { titleOf } from "../src/format";
 import type * as p from "../src/protocol";
 import { AskCard } from "./ask";
 import { Composer } from "./composer";
 import { Asking, Children, Workspace } from "./context";
-import { Banner, Button, Icon } from "./controls";
+import { Banner, Button, Icon, IconButton } from "./controls";
 import { Conversation } from "./conversation";
 import { act, command, usePosted } from "./host";
-import { withFileLinks } from "./links";
+import { sentence } from "./links";
 import { Remedies } from "./outcome";
 import { Changes, Todos } from "./panels";
 import { advance, EMPTY, lastPrompt, type Transcript, withOlder } from "./transcript";
@@ -37,21 +36,11 @@ function App() {
     setTranscript((now) => (now.cursor === cursor ? withOlder(now, page) : now));
   const { loaded, entries, cursor, inputs } = transcript;
   const blank = !sessionId || (loaded && !entries.length && !inputs.length && !cursor);
-  const parentId = session?.parentId;
   return (
     <Workspace.Provider value={choices?.workspace ?? ""}>
       <Children.Provider value={state.children}>
         <Asking.Provider value={asks[0]?.partId}>
-          {parentId && (
-            <button
-              class="flat item crumb"
-              title="Back to the parent session"
-              onClick={() => act("openSession", parentId)}
-            >
-              <Icon name="arrow-left" />
-              <span class="clip">{titleOf(session)}</span>
-            </button>
-          )}
+          {session?.parentId && <ChildBar child={session} parentId={session.parentId} title={state.parentTitle} />}
           {blank ? (
             <Welcome {...state} />
           ) : (
@@ -64,6 +53,18 @@ function App() {
   );
 }
 
+function ChildBar({ child, parentId, title }: { child: p.Session; parentId: string; title?: string }) {
+  return (
+    <div class="row crumb">
+      <button class="flat item" title="Back to the parent session" onClick={() => act("openSession", parentId)}>
+        <Icon name="arrow-left" />
+        <span class="clip">{title ?? "Parent session"}</span>
+      </button>
+      {child.status !== "idle" && <IconButton icon="stop-circle" label="Stop this child" onClick={command("stop")} />}
+    </div>
+  );
+}
+
 function Dock({ state, transcript }: { state: ViewState; transcript: Transcript }) {
   const { connection, session, asks, problem } = state;
   const [ask] = connection.state === "ready" ? asks : [];
@@ -72,7 +73,7 @@ function Dock({ state, transcript }: { state: ViewState; transcript: Transcript 
       {connection.state === "reconnecting" && <Banner kind="warning">Reconnecting to the daemon…</Banner>}
       {problem && problem.message !== session?.error?.message && (
         <Banner kind="error" actions={<Remedies type={problem.type} />}>
-          {withFileLinks(problem.message)}
+          {sentence(problem.message)}
         </Banner>
       )}
       {state.untrustedSettings && !session && (

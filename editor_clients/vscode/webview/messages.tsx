@@ -6,7 +6,7 @@ import { Attachments } from "./attachments";
 import { Output } from "./code";
 import { CopyButton, Fold, Icon, IconButton } from "./controls";
 import { act } from "./host";
-import { withFileLinks } from "./links";
+import { sentence, withFileLinks } from "./links";
 import { Markdown } from "./markdown";
 import { ToolCard } from "./tool";
 import type { Entry } from "./transcript";
@@ -44,7 +44,7 @@ export function Remark({ icon, text }: { icon: string; text: string }) {
   return (
     <div class="remark">
       <Icon name={icon} />
-      <span class="prose">{withFileLinks(text)}</span>
+      <span class="prose">{sentence(text)}</span>
     </div>
   );
 }

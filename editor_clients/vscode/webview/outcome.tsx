@@ -4,9 +4,9 @@ import { useEffect, useState } from "preact/hooks";
 
 import type { ViewCommand } from "../src/bridge";
 import type * as p from "../src/protocol";
-import { Banner, Button } from "./controls";
+import { Banner, Button, Icon } from "./controls";
 import { command } from "./host";
-import { withFileLinks } from "./links";
+import { sentence } from "./links";
 import type { Transcript } from "./transcript";
 
 const REMEDIES: [types: RegExp, label: string, command: ViewCommand][] = [
@@ -18,7 +18,6 @@ const REMEDIES: [types: RegExp, label: string, command: ViewCommand][] = [
 ];
 
 const STOPS: Record<string, string> = {
-  interrupted: "Stopped.",
   "step-limit": "The agent reached its step limit.",
   "cost-limit": "This session reached its cost limit.",
   "no-progress": "The agent kept repeating the same call, so it was stopped. Tell it what to try instead.",
@@ -37,6 +36,19 @@ export function Remedies({ type }: { type: string }) {
 
 export function Outcome({ session: { outcome, error, parentId } }: { session: p.Session }) {
   if (!outcome) return null;
+  if (outcome === "interrupted") {
+    return (
+      <div class="remark" role="status">
+        <Icon name="circle-slash" />
+        Stopped.
+        {!parentId && (
+          <button class="link" onClick={command("resume")}>
+            Resume
+          </button>
+        )}
+      </div>
+    );
+  }
   const failed = outcome === "failed";
   const actions = !parentId && [
     <Button primary={failed} onClick={command("resume")}>
@@ -45,8 +57,8 @@ export function Outcome({ session: { outcome, error, parentId } }: { session: p.
     <Remedies type={failed ? (error?.type ?? "") : outcome} />,
   ];
   return (
-    <Banner kind={failed ? "error" : outcome === "interrupted" ? "info" : "warning"} actions={actions}>
-      {withFileLinks(STOPS[outcome] ?? error?.message ?? "The run stopped.")}
+    <Banner kind={failed ? "error" : "warning"} actions={actions}>
+      {sentence(STOPS[outcome] ?? error?.message ?? "The run stopped.")}
     </Banner>
   );
 }

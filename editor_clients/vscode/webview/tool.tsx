@@ -5,11 +5,13 @@ import { useContext, useEffect, useMemo } from "preact/hooks";
 import { basename, count, dollars, relative, standing, titleOf } from "../src/format";
 import type * as p from "../src/protocol";
 import { Attachments } from "./attachments";
-import { Code, Diff, type DiffLine, Output, parseDiff, tally } from "./code";
+import { Code, Output } from "./code";
 import { Asking, Children, Workspace } from "./context";
 import { Fold, Icon, IconButton, Stat } from "./controls";
+import { Diff, type DiffLine, parseDiff, tally } from "./diff";
 import { act } from "./host";
-import type { LiveTool } from "./transcript";
+import { Markdown } from "./markdown";
+import { isBusy, type LiveTool } from "./transcript";
 
 const KNOWN = new Map<string, [icon: string, label: string]>([
   ["read", ["file", "Read"]],
@@ -44,6 +46,8 @@ const TITLED = new Set([
   "skill",
   "delegate",
 ]);
+/** Their title is words, not code. */
+const WORDY = new Set(["question", "delegate", "web_search"]);
 const STOPPED: Record<string, string> = { aborted: "stopped", "permission.rejected": "rejected" };
 
 export function ToolCard({ part }: { part: LiveTool }) {
@@ -55,20 +59,19 @@ export function ToolCard({ part }: { part: LiveTool }) {
     () => (details?.diffs ?? []).map((file) => ({ ...file, lines: parseDiff(file.diff) })),
     [details],
   );
-  const busy = ["streaming", "pending", "running"].includes(status);
   const stopped = error && STOPPED[error.type];
   const path = ["read", "edit", "write"].includes(name) ? input.path : undefined;
-  const title = part.children ? count(part.children.length, "task") : relative(workspace, part.title ?? "");
+  const title = relative(workspace, subjectOf(part));
   const head = (
     <>
-      <Icon name={asking ? "bell-dot" : busy ? "loading" : stopped ? "circle-slash" : error ? "error" : icon} />
+      <Icon name={asking ? "bell-dot" : isBusy(part) ? "loading" : stopped ? "circle-slash" : error ? "error" : icon} />
       <span class="label">{label}</span>
-      <span class="subject clip" title={title}>
+      <span class={WORDY.has(name) ? "clip" : "subject clip"} title={title}>
         {title}
       </span>
       {diffs.length > 0 && <Stat {...tally(diffs.flatMap(({ lines }) => lines))} />}
       {Boolean(details?.exitCode) && <span class="minus">exit {details?.exitCode}</span>}
-      {error && <span class="aside">{stopped ?? "failed"}</span>}
+      {error && <span class="badge">{stopped ?? "failed"}</span>}
     </>
   );
   const line =
@@ -88,11 +91,32 @@ export function ToolCard({ part }: { part: LiveTool }) {
         actions={actions}
         open={diffs.length > 0 || ran || answered || (error && !stopped)}
       >
-        {() => <Details part={part} diffs={diffs} />}
+        {() => (answered ? <Answered {...part} /> : <Details part={part} diffs={diffs} />)}
       </Fold>
       {details?.images && <Attachments items={details.images} />}
       {part.children && <ChildList ids={part.children} />}
     </>
+  );
+}
+
+function subjectOf({ name, title, children, input }: p.ToolPart): string {
+  if (children) return count(children.length, "task");
+  if (name === "question") return title?.replace(/\*\*|`/g, "") ?? "";
+  if (title || KNOWN.has(name)) return title ?? "";
+  const scalars = Object.entries(input).filter(([, value]) => typeof value !== "object");
+  return scalars.map(([key, value]) => `${key}: ${String(value).slice(0, 100)}`).join(", ");
+}
+
+/** A question in full, with what the user said. */
+function Answered({ input, output = "" }: p.ToolPart) {
+  return (
+    <div class="card answered">
+      <Markdown text={String(input.question)} />
+      <div class="remark">
+        <Icon name="indent" />
+        <span class="prose">{output.replace(/^The user answered: /, "")}</span>
+      </div>
+    </div>
   );
 }
 
@@ -113,7 +137,7 @@ function Details({ part, diffs }: { part: LiveTool; diffs: (p.FileDiff & { lines
               {relative(workspace, path)} {status !== "modified" && `(${status})`}
             </button>
           )}
-          <Diff lines={lines} />
+          <Diff path={path} lines={lines} />
         </>
       ))}
       {shown && <Output text={shown} tail={["shell", "cell"].includes(part.name)} />}

@@ -48,6 +48,10 @@ export function lastPrompt({ entries }: Transcript): p.UserMessage | undefined {
   return entries.findLast((entry): entry is p.UserMessage => entry.type === "user" && !entry.synthetic);
 }
 
+export function isBusy({ status }: p.ToolPart): boolean {
+  return ["streaming", "pending", "running"].includes(status);
+}
+
 /** What history does not hold, and so is also taken from events that it already reflects. */
 function remark(now: Transcript, event: SessionEvent): Transcript {
   switch (event.type) {

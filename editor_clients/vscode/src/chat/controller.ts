@@ -31,6 +31,7 @@ function state({ daemon, sessions, chat, review, focus }: App): ViewState {
     untrustedSettings: !setup.trusted,
     sessionId,
     session,
+    parentTitle: sessions.get(session?.parentId)?.title,
     children: sessions.childrenOf(sessionId),
     recent: sessionId ? [] : sessions.here().slice(0, 5),
     asks: sessions.asksOf(sessionId),

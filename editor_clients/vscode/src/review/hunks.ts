@@ -61,12 +61,15 @@ export class Hunks extends Component implements vscode.CodeLensProvider {
 
   provideCodeLenses(document: vscode.TextDocument): vscode.CodeLens[] {
     return this.review.hunksIn(document.uri).flatMap((hunk) => {
-      const lens = (title: string, command: string) =>
-        new vscode.CodeLens(rangeOf(hunk, document), { title, command, arguments: [hunk.target] });
+      const lens = (icon: string, label: string, command: string) => {
+        const title = `$(${icon})\u2009${label}`; // VS Code drops a plain space after an icon
+        return new vscode.CodeLens(rangeOf(hunk, document), { title, command, arguments: [hunk.target] });
+      };
+      const sizes = [hunk.added.length && `+${hunk.added.length}`, hunk.removed.length && `−${hunk.removed.length}`];
       return [
-        lens("$(check) Keep", "agentls.keepHunk"),
-        hunk.conflict ? lens("$(warning) Edited since", "") : lens("$(discard) Revert", "agentls.revertHunk"),
-        lens(`$(diff) +${hunk.added.length} −${hunk.removed.length}`, "agentls.showDiff"),
+        lens("check", "Keep", "agentls.keepHunk"),
+        hunk.conflict ? lens("warning", "Edited since", "") : lens("discard", "Revert", "agentls.revertHunk"),
+        lens("diff", sizes.filter(Boolean).join(" "), "agentls.showDiff"),
       ];
     });
   }

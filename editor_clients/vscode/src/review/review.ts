@@ -134,7 +134,12 @@ export class Review extends Component {
     } else if (file) {
       await vscode.commands.executeCommand("vscode.diff", ...sides(file), `${basename(file.path)} (agent's changes)`);
     } else if (files.length) {
-      const rows = files.filter(({ binary }) => !binary).map((file) => [uriOf(file.path), ...sides(file)]);
+      const rows = files
+        .filter(({ binary }) => !binary)
+        .map((file) => {
+          const [before, after] = sides(file);
+          return [uriOf(file.path), file.status === "added" ? null : before, file.status === "deleted" ? null : after];
+        });
       await vscode.commands.executeCommand("vscode.changes", "Agent's changes", rows);
     } else {
       void vscode.window.showInformationMessage("This session has no changes to review.");

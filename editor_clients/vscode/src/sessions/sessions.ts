@@ -50,7 +50,11 @@ export class Sessions extends Component {
   }
 
   childrenOf(id: string | undefined): p.Session[] {
-    return id === undefined ? [] : [...this.known.values()].filter(({ parentId }) => parentId === id);
+    // A child's ask opens in its root, so its own status does not tell.
+    const asking = new Set(this.allAsks().map(({ childId }) => childId));
+    return [...this.known.values()]
+      .filter(({ parentId }) => id !== undefined && parentId === id)
+      .map((child) => (asking.has(child.id) ? { ...child, status: "waiting" } : child));
   }
 
   /** A root's asks include its children's. */

@@ -1,0 +1,49 @@
+import type { RootContent } from "hast";
+import { common, createLowlight } from "lowlight";
+import type { ComponentChildren, VNode } from "preact";
+import { useEffect, useState } from "preact/hooks";
+
+const lowlight = createLowlight(common);
+/** Beyond this many characters code stays plain, so that one block cannot stall typing. */
+const MOST_HIGHLIGHTED = 6000;
+
+// One block per task, the newest first: colour never delays text or a keystroke.
+const jobs = new Map<object, () => void>();
+
+function schedule(owner: object, job: () => void): void {
+  if (!jobs.size) setTimeout(work, 50);
+  jobs.set(owner, job);
+}
+
+function work(): void {
+  const [owner, job] = [...jobs].at(-1) ?? [];
+  if (owner) jobs.delete(owner);
+  if (jobs.size) setTimeout(work);
+  job?.();
+}
+
+/** The lines that have their colours so far, each with its ending, and how much of `code` they cover. */
+export function useColours(code: string, language: string): { lines: VNode[]; length: number } {
+  const [done, setDone] = useState<{ head: string; lines: VNode[] }>({ head: "", lines: [] });
+  const head = code.length > MOST_HIGHLIGHTED ? code.slice(0, code.lastIndexOf("\n", MOST_HIGHLIGHTED) + 1) : code;
+  useEffect(() => {
+    if (lowlight.registered(language)) schedule(setDone, () => setDone({ head, lines: colour(head, language) }));
+  }, [head, language]);
+  return code.startsWith(done.head) ? { lines: done.lines, length: done.head.length } : { lines: [], length: 0 };
+}
+
+function colour(code: string, language: string): VNode[] {
+  const lines: ComponentChildren[][] = [[]];
+  const add = (node: RootContent, classes?: string) => {
+    if (node.type === "element") {
+      for (const child of node.children) add(child, (node.properties.className as string[]).join(" "));
+    } else if (node.type === "text") {
+      for (const piece of node.value.split(/(?<=\n)/)) {
+        lines.at(-1)?.push(classes ? <span class={classes}>{piece}</span> : piece);
+        if (piece.endsWith("\n")) lines.push([]);
+      }
+    }
+  };
+  for (const node of lowlight.highlight(language, code).children) add(node);
+  return lines.filter((pieces) => pieces.length).map((pieces) => <>{pieces}</>);
+}
