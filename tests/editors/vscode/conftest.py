@@ -1,14 +1,22 @@
 """VS Code is slow to start, so these tests share one window, one daemon and one workspace."""
 
 import shutil
+from pathlib import Path
 
 import pytest
-from playwright.async_api import expect
 
 from agentls.testing import Rig
 from agentls.testing.model import ScriptedModel
-from tests.editors.vscode.server import RESET_KEY, CodeServer
+from tests.editors.vscode.server import CodeServer
 from tests.editors.vscode.window import Window
+
+
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.is_relative_to(Path(__file__).parent):
+            item.add_marker(pytest.mark.xdist_group("vscode"))
+            item.add_marker(pytest.mark.timeout(400))  # whichever is first also builds and starts it all
 
 
 @pytest.fixture(scope="package")
@@ -25,9 +33,12 @@ async def server(shared_rig, tmp_path_factory):
 
 @pytest.fixture(scope="package")
 async def shared_window(server, shared_rig):
-    window = await Window.open(server, f"folder={shared_rig.workspace}")
-    await window.trust()
+    window = await Window.open(server, shared_rig.workspace)
     await window.widen_chat(420)
+    await window.shows("This workspace is not trusted")
+    await window.snap("untrusted")
+    assert (await shared_rig.client.call("daemon.status"))["clients"] == 1  # the test's own
+    await window.trust()
     return window
 
 
@@ -39,7 +50,7 @@ async def rig(shared_rig):
         rig._settings = {}
         rig.configure("")
         yield rig
-        problems = rig.model.refused + (await rig.client.call("daemon.verify"))["items"]
+        problems = rig.model.refused + rig.refused_hosts() + (await rig.client.call("daemon.verify"))["items"]
         for session in (await rig.client.call("session.list"))["items"]:
             await rig.client.call("session.delete", sessionId=session["id"])
     for path in rig.workspace.iterdir():
@@ -49,15 +60,12 @@ async def rig(shared_rig):
 
 @pytest.fixture
 async def code(shared_window, rig, tmp_path):
-    """The window, on a new chat."""
+    """The window, on a new chat. How it looked at the end is kept in the test's folder."""
     window = shared_window
-    await window.keys(RESET_KEY)
-    await expect(window.composer).to_be_focused()
-    await window.composer.clear()
+    await window.reset()
     yield window
     await window.page.screenshot(path=tmp_path / "last.png")
-    if await window.dialog.count():
-        await window.keys("Escape")
-    await window.close_editors()
+    window.server.configure()
+    await window.reset()
     errors, window.errors[:] = window.errors[:], []
     assert not errors

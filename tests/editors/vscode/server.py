@@ -16,13 +16,18 @@ from tests.support import require
 
 EXTENSION = Path(__file__).parents[3] / "editor_clients" / "vscode"
 
+THEMES = {"light": "Light 2026", "contrast": "Default High Contrast", "dark": "Dark 2026"}
 SETTINGS = {
     "files.autoSave": "off",
     "workbench.startupEditor": "none",
     "workbench.tips.enabled": False,
     "workbench.reduceMotion": "on",
     "workbench.secondarySideBar.defaultVisibility": "hidden",
+    "workbench.colorTheme": THEMES["dark"],
     "editor.minimap.enabled": False,
+    "editor.cursorBlinking": "solid",
+    "editor.autoClosingBrackets": "never",
+    "remote.autoForwardPorts": False,
     "editor.quickSuggestions": {"other": "off"},
     "security.workspace.trust.startupPrompt": "never",
     "chat.disableAIFeatures": True,
@@ -38,12 +43,16 @@ SETTINGS = {
     "typescript.disableAutomaticTypeAcquisition": True,
     "npm.fetchOnlinePackageInfo": False,
 }
-RESET_KEY = "Control+Alt+F9"
-_RESET = ["workbench.action.closeQuickOpen", "notifications.clearAll", "agentls.newChat"]
+RESET_KEY, DISCARD_KEY = "Control+Alt+F9", "Control+Alt+F10"
+_KEYS = {
+    RESET_KEY: ["workbench.action.closeQuickOpen", "notifications.clearAll", "agentls.newChat"],
+    DISCARD_KEY: ["workbench.action.revertAndCloseActiveEditor"],
+}
 _SERVER_FLAGS = (
     "--auth none --bind-addr 127.0.0.1:0 --disable-telemetry --disable-update-check --disable-proxy"
     " --disable-getting-started-override"
 )
+_DISPLAY = {"viewport": {"width": 1280, "height": 800}, "reduced_motion": "reduce"}
 _BROWSER_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -59,23 +68,31 @@ class CodeServer:
 
     def configure(self, changes=None):
         """VS Code's user settings. Open windows take them up within a moment."""
-        (self.folder / "data/User/settings.json").write_text(json.dumps(SETTINGS | (changes or {})))
+        self.changes = changes or {}
+        for scope in ("User", "Machine"):
+            path = self.folder / "data" / scope / "settings.json"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.with_suffix(".new").write_text(json.dumps(SETTINGS | self.changes))
+            path.with_suffix(".new").replace(path)
 
     @classmethod
     @asynccontextmanager
-    async def start(cls, folder, env):
-        """The extension runs in `env`."""
+    async def start(cls, folder, env, **display):
+        """The extension runs in `env`. `display` has options for the browser's pages."""
         prefix = Path(require("code-server", os.environ.get("AGENTLS_TEST_CODE_SERVER")))
         chromium = require("Chromium", shutil.which("chromium"))
         require("The extension's node_modules", (EXTENSION / "node_modules").is_dir())
         self = cls(folder)
-        (folder / "data/User").mkdir(parents=True)
         self.configure()
-        reset = {"key": "ctrl+alt+f9", "command": "runCommands", "args": {"commands": _RESET}}
-        (folder / "data/User/keybindings.json").write_text(json.dumps([reset]))
+        keys = [
+            {"key": key.replace("Control", "ctrl"), "command": "runCommands", "args": {"commands": commands}}
+            for key, commands in _KEYS.items()
+        ]
+        (folder / "data/User/keybindings.json").write_text(json.dumps(keys))
         command = [prefix / "bin/node", prefix / "share/code-server/out/node/entry.js"]
         command += ["--user-data-dir", folder / "data", "--extensions-dir", folder / "extensions"]
-        env = env | {"EXTENSIONS_GALLERY": "{}"}
+        # Without VSCODE_CLI, a login shell's PATH would replace ours.
+        env = env | {"EXTENSIONS_GALLERY": "{}", "VSCODE_CLI": "1"}
         await anyio.run_process([*command, "--install-extension", await _package(folder)], env=env)
         log = folder / "server.log"
         with log.open("w") as output:
@@ -83,7 +100,7 @@ class CodeServer:
         try:
             async with async_playwright() as playwright:
                 browser = await playwright.chromium.launch(executable_path=chromium, args=_BROWSER_FLAGS)
-                self.browser = await browser.new_context(viewport={"width": 1280, "height": 800})
+                self.browser = await browser.new_context(**_DISPLAY | display)
                 with anyio.fail_after(60):
                     while not (listening := re.search(r"listening on (http://\S+)", log.read_text())):
                         assert server.poll() is None, log.read_text()

@@ -21,11 +21,12 @@ async def test_an_answer_streams_as_markdown_with_highlighted_code_and_file_link
     await expect(code.conversation).not_to_contain_text("In depth.")
     await code.chat.get_by_role("button", name="Thought").press("Enter")
     await code.shows("In depth.")
+    await code.snap("answer")
     await expect(code.chat.get_by_title("Context and cost")).to_contain_text("tokens")
 
     await expect(code.conversation.get_by_role("link")).to_have_text(["src/a.py:2"])
     await code.conversation.get_by_role("link").click()
-    await expect(code.page.locator("[id='status.editor.selection']")).to_contain_text("Ln 2")
+    await code.cursor_is_on(2)
 
 
 async def test_hostile_markdown_stays_text(code, rig):
@@ -45,6 +46,7 @@ async def test_hostile_markdown_stays_text(code, rig):
 
     for text in [*hostile, "</code><b>code</b>", "<b>tool</b>"]:
         await code.shows(text)
+    await code.snap("hostile")
     await expect(code.conversation.locator("script, img, iframe, style, b, [onerror]")).to_have_count(0)
     assert await code.conversation.locator("[href]").evaluate_all("all => all.map(a => a.href)") == [bait] * 3
     await code.conversation.get_by_text(re.compile("run app")).click()
@@ -71,6 +73,7 @@ async def test_a_running_turn_can_be_steered_queued_for_withdrawn_from_and_stopp
     await code.send("Use tabs")
     await code.send("Then docs", "Alt+Enter")
     await expect(waiting).to_contain_text(["next step", "after this turn"])
+    await code.snap("queued")
     first.open()
     await code.shows("Steered.")
     assert "Use tabs" in rig.model.requests[-1].text and "Then docs" not in rig.model.requests[-1].text
@@ -80,6 +83,7 @@ async def test_a_running_turn_can_be_steered_queued_for_withdrawn_from_and_stopp
     await expect(waiting).to_have_count(0)
     await code.composer.press("Escape")
     await code.shows("Stopped.")
+    await code.snap("stopped")
 
 
 async def test_mentions_the_selection_and_pasted_images_reach_the_model(code, rig):
@@ -104,6 +108,7 @@ async def test_mentions_the_selection_and_pasted_images_reach_the_model(code, ri
         base64.b64encode(png.getvalue()).decode(),
     )
     await code.shows("shot.png")
+    await code.snap("attachments")
     await code.keys("Enter")
 
     await code.shows("Seen.")
@@ -121,7 +126,7 @@ async def test_a_refused_prompt_returns_to_the_composer(code, rig):
     (rig.workspace / "doomed.txt").unlink()
     await code.composer.press("Enter")
 
-    await expect(code.notifications).to_contain_text("doomed.txt")
+    await code.notified("doomed.txt")
     await expect(code.composer).to_have_value("Read @doomed.txt ")
 
 
@@ -139,6 +144,7 @@ async def test_pickers_and_slash_commands_shape_the_session(code, rig):
 
     await code.composer.press_sequentially("/gre")
     await expect(code.chat.get_by_role("option")).to_contain_text(["/greet"])
+    await code.snap("commands")
     await code.keys("Tab", "A", "Enter")
 
     await code.shows("Hello.")
@@ -147,16 +153,23 @@ async def test_pickers_and_slash_commands_shape_the_session(code, rig):
     assert (session["mode"], session["agent"], session["model"]) == ("edits", "plan", "scripted/other")
     await expect(code.chat.get_by_title("Context and cost")).to_contain_text("/ 50K")
 
+    await code.send("/new")
+    await expect(code.chat.get_by_role("button", name="Mode: Ask")).to_be_visible()
+    await code.press("Model: other")
+    await code.pick("scripted/test")
+
 
 async def test_a_retry_counts_down_and_a_failure_says_what_to_do(code, rig):
     rig.model.fail(429, "Slow down", retry_after=50)
     await code.send("Go")
     await expect(code.chat.get_by_role("timer")).to_have_text(re.compile(r"Attempt 2 in [1-4]\d s"))
+    await code.snap("retry")
     await code.press("Stop (Escape)")
 
     rig.model.fail(401, "Bad key")
     await code.press("Resume")
     await expect(code.chat.get_by_role("alert")).to_contain_text(re.compile("Bad key.*Set API Key", re.S))
+    await code.snap("failed")
     await expect(code.chat.get_by_role("timer")).to_have_count(0)
 
     rig.model.reply("Better.")

@@ -1,26 +1,29 @@
 """One VS Code window, driven as a user would."""
 
+import os
 import re
+from pathlib import Path
 
-import anyio
 from playwright.async_api import expect
+
+from tests.editors.vscode.server import DISCARD_KEY, RESET_KEY, THEMES
 
 PATIENCE = 30
 STARTUP = 120_000
+# In a diff, the last are those of the new side.
+_HOLDS = r"""text => {
+    const all = document.querySelectorAll(".editor-group-container.active .view-lines:not(.line-delete)");
+    const lines = [...[...all].at(-1)?.children ?? []].sort((a, b) => a.offsetTop - b.offsetTop);
+    return text === lines.map(line => line.textContent.replaceAll("\u00a0", " ")).join("\n");
+}"""
 
 expect.set_options(timeout=PATIENCE * 1000)
 
 
-async def eventually(check):
-    """For what gives no signal, such as a file on disk. Returns what `check` found."""
-    with anyio.fail_after(PATIENCE):
-        while not (found := check()):
-            await anyio.sleep(0.02)
-    return found
-
-
 class Window:
-    def __init__(self, page):
+    def __init__(self, server, page, place):
+        self.server = server
+        self.place = place
         self.page = page
         self.errors = []
         """Uncaught exceptions in the chat."""
@@ -30,6 +33,7 @@ class Window:
         self.ask = self.chat.locator(".ask")
         self.editor = page.locator(".editor-group-container.active .editor-instance")
         self.tabs = page.locator(".tabs-container .tab")
+        self.unsaved = page.locator(".tabs-container .tab.dirty")
         self.notifications = page.locator(".notification-toast")
         self.dialog = page.locator(".monaco-dialog-box")
         self.quick_input = page.locator(".quick-input-widget")
@@ -38,10 +42,10 @@ class Window:
         page.on("pageerror", lambda error: "webview.js" in (error.stack or "") and self.errors.append(error.stack))
 
     @classmethod
-    async def open(cls, server, query):
-        """Opens `folder=PATH` or `workspace=FILE`, with the chat showing."""
-        self = cls(await server.browser.new_page())
-        await self.page.goto(f"{server.url}?{query}", timeout=STARTUP)
+    async def open(cls, server, place):
+        """Opens a folder or a workspace file, with the chat showing."""
+        self = cls(server, await server.browser.new_page(), place)
+        await self.page.goto(f"{server.url}?{'folder' if place.is_dir() else 'workspace'}={place}", timeout=STARTUP)
         await self.status.click(timeout=STARTUP)
         return self
 
@@ -51,11 +55,33 @@ class Window:
             self.page.locator(".workspace-trust-editor").get_by_role("button", name=re.compile(r"^Trust(,|$)")).click()
         )
         await expect(self.composer).to_be_attached(timeout=STARTUP)
-        await self.page.keyboard.press("Escape")
+        await self.page.locator(".monaco-modal-editor-block .codicon-close, .tab .codicon-close").first.click()
+        await expect(editor).to_be_hidden()
+
+    async def reset(self):
+        """To a new chat, with nothing else open."""
+        if await self.dialog.count():
+            await self.keys("Escape")
         await self.close_editors()
+        await self.keys(RESET_KEY)
+        await expect(self.composer).to_be_focused()
+        await expect(self.conversation).to_have_count(0)
+        await self.composer.clear()
+
+    async def snap(self, state):
+        """Saves a screenshot in each theme, if AGENTLS_TEST_SCREENSHOTS names a folder."""
+        if folder := os.environ.get("AGENTLS_TEST_SCREENSHOTS"):
+            for name, theme in THEMES.items():
+                self.server.configure(self.server.changes | {"workbench.colorTheme": theme})
+                await expect(self.chat.locator("body")).to_have_attribute("data-vscode-theme-id", theme)
+                await self.page.screenshot(path=Path(folder, f"{state}.{name}.png"))
 
     async def reload(self):
-        await self.page.reload(timeout=STARTUP)
+        """Returns once the old page is gone, and before the new one is `ready`."""
+        async with self.page.expect_event("domcontentloaded", timeout=STARTUP):
+            await self.run("Developer: Reload Window")
+
+    async def ready(self):
         await expect(self.composer).to_be_visible(timeout=STARTUP)
 
     async def widen_chat(self, width):
@@ -64,6 +90,10 @@ class Window:
         await self.page.mouse.down()
         await self.page.mouse.move(box["x"] + width, 400)
         await self.page.mouse.up()
+
+    async def hide_chat(self):
+        await self.run("View: Toggle Primary Side Bar Visibility")
+        await expect(self.page.locator(".part.sidebar")).to_be_hidden()
 
     async def send(self, text, key="Enter"):
         await self.composer.fill(text)
@@ -76,6 +106,9 @@ class Window:
     async def shows(self, text):
         await expect(self.chat.locator("body")).to_contain_text(text)
 
+    async def notified(self, text):
+        await expect(self.notifications.filter(has_text=text)).to_be_visible()
+
     async def idle(self):
         await expect(self.chat.get_by_role("button", name="Send (Enter)")).to_be_visible()
 
@@ -87,7 +120,7 @@ class Window:
     async def pick(self, label, typed=None):
         if typed:
             await self.quick_input.locator("input[type=text]").fill(typed)
-        await self.quick_input.locator(".monaco-list-row", has_text=label).first.click()
+        await self.quick_input.locator(".monaco-list-row .label-name", has_text=label).first.click()
 
     async def enter(self, text, about):
         """Answers the input box that mentions `about`."""
@@ -97,8 +130,8 @@ class Window:
 
     async def edit(self, name):
         """Opens a file, with the cursor at its start."""
-        await self.run("Go to File...")
-        await self.pick(name, typed=name)
+        await self.keys("F1")
+        await self.pick(name, typed=str(self.place / name))  # a bare name is looked up in a cache
         await expect(self.tabs.and_(self.page.locator(".active"))).to_contain_text(name)
         await expect(self.editor.locator(".monaco-editor.focused")).to_be_visible()
         await self.keys("Control+Home")
@@ -109,15 +142,29 @@ class Window:
 
     async def holds(self, text):
         """Waits until the active editor shows exactly this text."""
-        script = """([lines, text]) => text === [...lines.children]
-            .sort((a, b) => a.offsetTop - b.offsetTop).map(line => line.textContent.replaceAll("\\u00a0", " ")).join("\\n")"""
-        lines = await self.editor.locator(".view-lines").last.element_handle()
-        await self.page.wait_for_function(script, arg=[lines, text])
+        await self.page.wait_for_function(_HOLDS, arg=text)
+
+    async def cursor_is_on(self, line):
+        await expect(self.page.locator("[id='status.editor.selection']")).to_contain_text(f"Ln {line},")
+
+    async def type(self, text):
+        await self.page.keyboard.insert_text(text)
+
+    async def editor_action(self, name):
+        """A button beside the tabs."""
+        await self.page.locator(".editor-actions").get_by_role("button", name=re.compile(f"^{name}")).click()
+
+    async def confirm(self, button):
+        await self.dialog.get_by_role("button", name=button, exact=True).click()
+
+    def card(self, label):
+        """A tool call in the chat."""
+        return self.chat.locator(".tool", has=self.chat.locator(".head", has_text=label))
 
     def lenses(self, title):
         return self.editor.locator(".codelens-decoration a", has_text=title)
 
     async def close_editors(self):
         while count := await self.tabs.count():
-            await self.run("View: Revert and Close Editor")
-            await expect(self.tabs).to_have_count(count - 1)
+            await self.keys(DISCARD_KEY)
+            await expect(self.tabs).not_to_have_count(count)

@@ -1,0 +1,116 @@
+"""How quick the VS Code chat is, in the real VS Code. Run: source .ci/tools; python -m tests.bench.bench_vscode"""
+
+import re
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import anyio
+
+from agentls.testing import Rig
+from agentls.testing.model import Gate, Reply
+from tests.bench.measure import report
+from tests.editors.vscode.server import CodeServer
+from tests.editors.vscode.window import Window
+
+MESSAGES = 2000
+RATE, SECONDS = 2000, 8
+ANSWER = """\
+## What changed
+
+The **retry** loop in `net/retry.py` now gives up after five attempts, and says why it did.
+
+- It waits longer each time.
+- It keeps the *last* error.
+
+```python
+def delay(attempt: int) -> float:
+    return min(0.1 * 2**attempt, 5.0)  # seconds
+```
+
+"""
+
+# From the click on a session to the frame after the one that holds its last message.
+OPEN = """button => new Promise(resolve => {
+    const began = performance.now();
+    const look = () => document.querySelector(".content")?.lastElementChild?.textContent.includes("The end.")
+        ? setTimeout(() => resolve(performance.now() - began)) : requestAnimationFrame(look);
+    button.click();
+    requestAnimationFrame(look);
+})"""
+# The browser reports only tasks over 50 ms. Shorter ones show in how long a key takes to reach the screen.
+WATCH = """() => {
+    Object.assign(window, { tasks: [], keys: [] });
+    new PerformanceObserver(list => tasks.push(...list.getEntries().map(task => task.duration)))
+        .observe({ type: "longtask" });
+    addEventListener("keydown", ({ timeStamp }) =>
+        requestAnimationFrame(() => setTimeout(() => keys.push(performance.now() - timeStamp))));
+}"""
+
+
+class Pace(Gate):
+    """Holds each delta until its turn."""
+
+    began = None
+    sent = 0
+
+    def _hold(self, hung_up):
+        self.began = self.began or time.perf_counter()
+        self.sent += 1
+        time.sleep(max(0, self.began + self.sent / RATE - time.perf_counter()))
+        self.rate = self.sent / (time.perf_counter() - self.began)
+
+
+async def long_session(rig):
+    """Most are short, as each request carries all before it. Those on the last pages are whole answers."""
+    session = await rig.client.create_session(rig.workspace, title="Long one")
+    turns = MESSAGES // 2
+    rig.model.check = False
+    for turn in range(1, turns + 1):
+        rig.model.queue(Reply(ANSWER + "The end." * (turn == turns) if turn > turns - 50 else "Done."))
+        await session.run(f"Prompt {turn}")
+        rig.model.requests.clear()
+
+
+async def opening(code):
+    times = []
+    for _ in range(7):
+        await code.reset()
+        times.append(await code.chat.get_by_role("button", name="Long one").evaluate(OPEN))
+    report(f"VS Code: a {MESSAGES:,}-message session shows its end", statistics.median(times), "ms", target=300)
+    report("The same, the first time in a window", times[0], "ms", target=300)
+
+
+async def streaming(code, rig):
+    words, pace = re.findall(r"\S+\s*", ANSWER), Pace()
+    rig.model.reply(*(item for n in range(RATE * SECONDS) for item in (words[n % len(words)], pace)), "\n\nAll said.")
+    await code.composer.evaluate(WATCH)
+    await code.send("Talk")
+    typed = ""
+    while pace.sent < RATE * SECONDS:
+        await code.page.keyboard.type("typing ", delay=80)
+        typed += "typing "
+    await code.shows("All said.")
+    assert await code.composer.input_value() == typed
+    tasks, keys = await code.composer.evaluate("() => [tasks, keys]")
+    report("VS Code: deltas streamed a second, while typing in that session", pace.rate)
+    report("Tasks over 50 ms meanwhile", len(tasks), target=0)
+    if tasks:
+        report("The longest", max(tasks), "ms", target=50)
+    report("From a key to its frame, median", statistics.median(keys), "ms")
+    report("The same, the slowest", max(keys), "ms")
+
+
+async def main():
+    with tempfile.TemporaryDirectory() as folder:
+        async with Rig.open(folder) as rig, CodeServer.start(Path(folder, "code"), rig.env) as server:
+            await long_session(rig)
+            code = await Window.open(server, rig.workspace)
+            await code.trust()
+            await opening(code)
+            await streaming(code, rig)
+
+
+if __name__ == "__main__":
+    anyio.run(main)

@@ -1,0 +1,110 @@
+"""Takes docs/images/vscode.png: `source .ci/tools; python -m tests.editors.vscode.picture`.
+
+It is the real VS Code on the real daemon, with a scripted model. It uses the Inter and JetBrains Mono fonts if they
+are installed.
+"""
+
+import io
+import os
+import tempfile
+from pathlib import Path
+
+import anyio
+from PIL import Image
+from playwright.async_api import expect
+
+from agentls.testing import Rig
+from agentls.testing.model import Call, Reasoning
+from agentls_protocol.messages import Tokens
+from tests.editors.vscode.replies import edit, shell, steps
+from tests.editors.vscode.server import CodeServer
+from tests.editors.vscode.window import Window
+
+FONTS = """<fontconfig>
+  <include>/etc/fonts/fonts.conf</include>
+  <match><edit name="family" mode="append_last"><string>Inter</string></edit></match>
+  <alias binding="strong"><family>system-ui</family><prefer><family>Inter</family></prefer></alias>
+  <alias binding="strong"><family>sans</family><prefer><family>Inter</family></prefer></alias>
+</fontconfig>"""
+SOURCE = '''\
+import time
+from collections.abc import Callable
+
+
+def retry(work: Callable[[], str], attempts: int = 12) -> str | None:
+    """Calls `work` until it succeeds, waiting longer each time."""
+    delay = 0.1
+    for attempt in range(1, attempts + 1):
+        try:
+            return work()
+        except ConnectionError:
+            time.sleep(delay)
+            delay *= 2
+    return None
+'''
+TEST = """\
+import pytest
+
+from retry import retry
+
+
+def down():
+    raise ConnectionError
+
+
+def test_waits_are_capped_and_the_error_comes_out(monkeypatch):
+    waits = []
+    monkeypatch.setattr("time.sleep", waits.append)
+    with pytest.raises(ConnectionError):
+        retry(down)
+    assert max(waits) == 5
+"""
+SETTINGS = """
+mode = "edits"
+[providers.scripted.models.test]
+context = 200000
+price = { input = 3, output = 15 }
+"""
+
+
+def script(rig):
+    raising = "            if attempt == attempts:\n                raise\n            time.sleep(delay)\n"
+    old = "            time.sleep(delay)\n            delay *= 2\n"
+    steps(
+        rig,
+        [Reasoning("The delay doubles without a limit."), Call("grep", {"pattern": "retry"})],
+        [
+            "The delay doubles forever, and `retry.py:14` hides the last error. I'll **cap** one and raise the other.",
+            edit("retry.py", old, raising + "            delay = min(delay * 2, 5)\n"),
+        ],
+    )
+    rig.model.reply(shell("python -m pytest -q test_retry.py"), usage=Tokens(input=6100, output=90))
+
+
+async def main():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "fonts.conf").write_text(FONTS)
+        os.environ["FONTCONFIG_FILE"] = f"{folder}/fonts.conf"
+        display = {"viewport": {"width": 1200, "height": 740}, "device_scale_factor": 2}
+        async with Rig.open(folder) as rig, CodeServer.start(Path(folder, "code"), rig.env, **display) as server:
+            server.configure({"editor.fontFamily": "JetBrains Mono", "editor.fontSize": 13})
+            rig.seed({"retry.py": SOURCE, "test_retry.py": TEST})
+            rig.configure(SETTINGS)
+            script(rig)
+            code = await Window.open(server, rig.workspace)
+            await code.widen_chat(460)
+            await code.trust()
+            await code.edit("retry.py")
+            await code.send("Retries wait far too long, and failures vanish. Fix both.")
+            await expect(code.ask).to_be_visible()
+            await expect(code.lenses("Keep")).to_have_count(2)
+            await expect(code.conversation.get_by_role("link")).to_be_visible()
+            await expect(code.ask.locator("code").first).to_be_visible()
+            image = Image.open(io.BytesIO(await code.page.screenshot()))
+    path = Path(__file__).parents[3] / "docs/images/vscode.png"
+    path.parent.mkdir(exist_ok=True)
+    image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(path, optimize=True)
+
+
+if __name__ == "__main__":
+    anyio.run(main)

@@ -1,0 +1,129 @@
+import re
+
+from playwright.async_api import expect
+
+from agentls.testing.model import Call, Gate
+from tests.editors.nvim.driver import Neovim
+from tests.editors.vscode.replies import edit, shell, steps
+
+
+async def test_an_edit_approved_from_the_diff_changes_the_unsaved_buffer_and_leaves_it_unsaved(code, rig):
+    rig.seed({"a.txt": "on disk\n"})
+    steps(rig, Call("read", {"path": "a.txt"}), edit("a.txt", "on disk", "edited"), "Done.")
+    await code.edit("a.txt")
+    await code.type("unsaved\n")
+    await code.send("Edit it")
+
+    await expect(code.tabs).to_contain_text(["a.txt", "a.txt (proposed)"])
+    await code.holds("unsaved\nedited\n")
+    await code.snap("ask-edit")
+    assert "unsaved" in rig.model.requests[1].results[-1]
+    await code.editor.locator(".view-lines").last.click()
+    await code.keys("Control+s")  # is no consent
+    await code.editor_action("Allow")
+
+    await code.shows("Done.")
+    await expect(code.tabs).to_have_count(1)
+    await code.holds("unsaved\nedited\n")
+    await expect(code.unsaved).to_have_count(1)
+    assert rig.snapshot() == {"a.txt": "on disk\n"}
+    await code.editor.locator(".view-lines").click()
+    await code.keys("Control+z")
+    await code.holds("unsaved\non disk\n")
+
+
+async def test_a_command_is_rejected_with_feedback_allowed_by_key_and_allowed_for_good(code, rig):
+    steps(rig, shell("touch wrong\u202e"), shell("touch once"), shell("mkdir x"), shell("mkdir x"), "Done.")
+    await code.send("Go")
+    await expect(code.ask).to_contain_text("touch wrong\\u{202e}")
+    await code.ask.get_by_role("button", name="Allow", exact=True).dispatch_event("click", {"detail": 2})
+    await code.ask.get_by_role("textbox").fill("Another name")
+    await code.keys("Enter")
+
+    await expect(code.ask).to_contain_text("touch once")
+    assert "Another name" in rig.model.requests[1].results[-1]
+    await code.snap("ask-command")
+    await expect(code.composer).to_be_focused()
+    await code.keys("Control+Enter")
+    await expect(code.ask).to_contain_text("mkdir x")
+    await code.press("Always Allow")
+    await code.shows("Done.")
+    assert rig.snapshot() == {"once": ""}
+
+    await code.run("agentls: Forget Always-Allowed Rules")
+    await code.pick("mkdir")
+    await code.quick_input.get_by_role("button", name="OK").click()
+    await code.run("agentls: Forget Always-Allowed Rules")
+    await code.notified("Nothing is always allowed")
+
+
+async def test_questions_take_an_option_or_typed_text(code, rig):
+    question = Call("question", {"question": "Which **database**?", "options": ["SQLite", "Postgres"]})
+    steps(rig, question, Call("question", {"question": "Its name?"}), "Done.")
+    await code.send("Go")
+    await expect(code.ask.locator(".markdown strong")).to_have_text("database")
+    await code.snap("question")
+    await code.press("Postgres")
+    await expect(code.ask).to_contain_text("Its name?")
+    await expect(code.ask.get_by_role("textbox")).to_be_focused()
+    await code.type("shop")
+    await code.keys("Enter")
+
+    await code.shows("Done.")
+    assert rig.model.requests[-1].results == ["The user answered: Postgres", "The user answered: shop"]
+    await expect(code.conversation).to_contain_text(re.compile("Postgres.*shop", re.S))
+    await code.snap("answered")
+
+
+async def test_an_ask_is_a_notification_while_the_chat_is_hidden(code, rig):
+    link = "[here](command:workbench.action.files.newUntitledFile)"
+    steps(rig, [gate := Gate(), shell(f"echo '{link}' > made")], shell("touch " + "x" * 150), "Done.")
+    await code.send("Go")
+    await gate.reached()
+    await code.hide_chat()
+    gate.open()
+
+    await expect(code.status).to_have_text("agentls needs you")
+    await code.notified("echo")
+    await expect(code.notifications.locator(".notification-list-item-message a")).to_have_count(0)
+    await code.snap("notification")
+    await code.notifications.get_by_role("button", name="Allow").click()
+
+    # What a notification cannot show whole cannot be allowed from there.
+    await expect(code.notifications.locator(".monaco-text-button")).to_have_text(["Show"])
+    await code.notifications.get_by_role("button", name="Show", exact=True).click()
+    await expect(code.ask).to_contain_text("x" * 150)
+    await code.press("Reject")
+    await code.idle()
+    assert rig.snapshot() == {"made": link + "\n"}
+
+
+async def test_the_end_of_a_run_is_a_notification_while_the_chat_is_hidden(code, rig):
+    rig.model.reply(gate := Gate(), "The answer.")
+    await code.send("Think")
+    await gate.reached()
+    await code.hide_chat()
+    gate.open()
+
+    await code.notified("Done — Think")
+    await code.notifications.get_by_role("button", name="Show", exact=True).click()
+    await expect(code.chat.get_by_text("The answer.")).to_be_in_viewport()
+
+
+async def test_a_turn_started_in_neovim_is_answered_in_vs_code_after_neovim_has_quit(code, rig):
+    rig.seed({"a.txt": "old\n"})
+    steps(rig, ["From the terminal.", gate := Gate(), edit("a.txt", "old", "new")], "Done.")
+    async with Neovim.start(rig, "a.txt") as nvim:
+        await nvim.type(":Agent Renew it<CR>")
+        await nvim.until_chat("From the terminal.")
+        gate.open()
+        await nvim.until_state("waiting")
+
+    await code.notifications.get_by_role("button", name="Show Diff").click()
+    await code.shows("From the terminal.")
+    await code.holds("new\n")
+    await code.editor.locator(".view-lines").last.click()
+    await code.keys("Control+Enter")
+
+    await code.shows("Done.")
+    assert rig.snapshot() == {"a.txt": "new\n"}

@@ -1,0 +1,82 @@
+"""What the agent gets from the editor. VS Code's own CSS server is the language server: it is small and quick."""
+
+from playwright.async_api import expect
+
+from agentls.testing.model import Call
+from tests.editors.vscode.replies import edit, steps
+
+STYLES = "a {\n  --ink: red;\n  color: var(--ink);\n}\n"
+
+
+async def open_with_a_mistake(code, rig):
+    rig.seed({"a.css": STYLES.replace("color", "colour")})
+    await code.edit("a.css")
+    await expect(code.editor.locator(".squiggly-warning")).to_be_attached()
+
+
+async def test_fix_with_agentls_sends_the_diagnostic_and_the_model_sees_fresh_ones(code, rig):
+    rig.configure('mode = "edits"')
+    steps(rig, edit("a.css", "colour", "kolor"), Call("diagnostics", {"path": "a.css"}), "Tried.")
+    await open_with_a_mistake(code, rig)
+    await code.keys("F8", "Escape", "Control+.")
+    await expect(code.page.locator(".action-widget .monaco-list-row.focused")).to_have_text("Fix with agentls")
+    await code.keys("Enter")
+
+    await code.shows("Tried.")
+    await code.snap("fix")
+    first, *_, last = rig.model.requests
+    assert "a.css:3: Unknown property: 'colour'" in first.text and "--ink: red" in first.text
+    assert "Unknown property: 'kolor'" in last.results[-1] and "colour" not in last.results[-1]
+
+
+async def test_the_agent_navigates_and_renames_with_the_language_server_and_knows_the_focus(code, rig):
+    def navigate(action, symbol="--ink", line=3, **more):
+        return Call("navigate", {"action": action, "path": "a.css", "line": line, "symbol": symbol, **more})
+
+    rig.configure('mode = "edits"')
+    looks = [navigate("definition"), navigate("references"), navigate("symbols"), navigate("hover", "a", 1)]
+    steps(rig, looks, navigate("rename", new_name="--pen"), "Renamed.")
+    await open_with_a_mistake(code, rig)
+    await code.send("Rename it")
+
+    await code.shows("Renamed.")
+    definition, references, symbols, hover, _ = rig.model.requests[-1].results
+    assert "a.css:2" in definition and "a.css:3" not in definition
+    assert "a.css:2" in references and "a.css:3" in references
+    assert "class a" in symbols and "Selector Specificity" in hover
+    assert "looking at a.css" in rig.model.requests[0].messages[-1][1]
+    assert rig.snapshot()["a.css"] == "a {\n  --pen: red;\n  colour: var(--pen);\n}\n"
+
+
+async def test_an_inline_edit_needs_no_ask_and_ends_as_a_hunk(code, rig):
+    rig.seed({"a [1].txt": "stay\nchange\n"})
+    steps(rig, edit("a [1].txt", "change", "CHANGE"), "Done.", "I see nothing to do.")
+    await code.edit("a [1].txt")
+    await code.keys("ArrowDown", "Shift+End", "Control+Alt+e")
+    await code.enter("Shout", about="a [1].txt:2")
+
+    await code.holds("stay\nCHANGE\n")
+    await expect(code.notifications).to_have_count(0)
+    await expect(code.conversation).to_have_count(0)
+    assert "Shout" in rig.model.requests[0].text and "shell" not in rig.model.requests[0].tools
+    await code.lenses("Revert").click()
+    await code.holds("stay\nchange\n")
+
+    await code.run("agentls: Edit with agentls")
+    await code.enter("Again", about="a [1].txt")
+    await code.notified("changed nothing. I see nothing to do.")
+
+
+async def test_an_untitled_buffer_is_attached_and_edited(code, rig):
+    rig.configure('mode = "all"')
+    steps(rig, edit("untitled:Untitled-1", "draft", "final"), "Done.")
+    await code.run("File: New Untitled Text File")
+    await expect(code.editor.locator(".monaco-editor.focused")).to_be_visible()
+    await code.type("a draft")
+    await code.run("agentls: Add to agentls Chat")
+    await expect(code.chat.locator(".composer .chip")).to_have_text("Untitled-1")
+    await code.send("Finish it")
+
+    await code.holds("a final")
+    await expect(code.lenses("Keep")).to_have_count(1)
+    assert "a draft" in rig.model.requests[0].text

@@ -1,0 +1,100 @@
+"""How each kind of tool shows in the chat."""
+
+import os
+import re
+
+from playwright.async_api import expect
+
+from agentls.testing.model import Call, Gate, Reply
+from agentls_protocol.messages import Tokens
+from tests.editors.vscode.replies import shell, steps
+from tests.extensions.support import add_server, delegate, everything_server, script
+
+
+async def test_a_command_shows_live_output_beside_the_todos_and_the_cost(code, rig):
+    rig.configure(
+        'mode = "all"\n[providers.scripted.models.test]\ncontext = 100000\nprice = { input = 10, output = 0 }'
+    )
+    os.mkfifo(go := rig.workspace / "go")
+    todos = [{"text": "Read", "status": "done"}, {"text": "Run the tests", "status": "in-progress"}, {"text": "Tidy"}]
+    command = r"printf '\033[32m10%%\r90%%\033[0m\n'; cat go; seq 100000; exit 3"
+    rig.model.reply(Call("todo", {"todos": todos}), shell(command), usage=Tokens(input=25_000))
+    rig.model.reply("Failed.", usage=Tokens(input=25_000))
+    await code.send("Go")
+
+    await expect(code.card("Run").locator(".output")).to_have_text("90%")
+    await code.chat.get_by_role("button", name="Todos 1/3").click()
+    await expect(code.chat.locator(".todos .in-progress")).to_have_text("Run the tests")
+    await code.snap("running")
+    go.write_text("")
+    await code.shows("Failed.")
+    await expect(code.card("Run")).to_contain_text("exit 3")
+    await expect(code.chat.get_by_title("Context and cost")).to_have_text("25K / 100K · $0.50")
+    await code.snap("command-failed")
+    await code.press("Open the whole output")
+    await expect(code.tabs).to_contain_text("shell-output.txt")
+    await expect(code.editor).to_contain_text("90%")
+
+
+async def test_an_mcp_tool_asks_and_shows_its_image_and_a_broken_server_is_a_notice(code, rig):
+    add_server(rig, "demo", command=[everything_server()], wait=60)
+    add_server(rig, "broken", command=["no-such-server"])
+    rig.seed({".agentls/skills/release/SKILL.md": "---\ndescription: Cuts a release\n---\nBump the version."})
+    steps(rig, [Call("skill", {"name": "release"}), Call("demo_get-sum", {"a": 2, "b": 40})])
+    steps(rig, Call("demo_get-tiny-image"), "Done.")
+    await code.send("Go")
+
+    await expect(code.ask).to_contain_text(re.compile('get-sum.*"b": ?40', re.S))
+    await expect(code.conversation.locator(".remark")).to_contain_text("no-such-server")
+    await code.snap("ask-mcp")
+    await code.press("Allow")
+    await expect(code.ask).to_contain_text("get-tiny-image")
+    await code.press("Allow")
+    await code.shows("Done.")
+    for label, output in (("release", "Bump the version."), ("get-sum", "is 42")):
+        await code.card(label).get_by_role("button").first.click()
+        await expect(code.card(label)).to_contain_text(output)
+    await expect(code.conversation.locator("img")).to_have_js_property("naturalWidth", 20)
+    await code.snap("mcp")
+
+
+async def test_children_show_their_state_their_asks_and_their_own_chats(code, rig):
+    slow = Gate()
+    replies = {
+        "Split": [delegate("Survey the code", "Make a file"), "Both are done."],
+        "Survey": [Reply("Surveying…", slow, " All tidy.")],
+        "Make": [shell("touch made"), "Made."],
+    }
+    script(rig, replies)
+    await code.send("Split the work")
+    children = code.chat.locator(".children button")
+
+    await expect(code.ask).to_contain_text(re.compile("Make a file.*touch made", re.S))
+    await expect(children).to_contain_text(["Working", "Needs you"])
+    await code.snap("children")
+    await code.press("Allow")
+    await expect(children.last.get_by_role("img", name="Done")).to_be_visible()
+    await children.first.click()
+    await code.shows("Surveying…")
+    await code.snap("child")
+    slow.open()
+    await code.shows("All tidy.")
+    await code.chat.get_by_title("Back to the parent session").click()
+    await code.shows("Both are done.")
+    await expect(code.chat.locator(".changes")).to_contain_text("made")
+
+
+async def test_a_cell_shows_its_code_output_plot_and_artifact(code, rig):
+    source = "import matplotlib.pyplot as plt\nplt.plot([1, 4, 9])\nhost.save_artifact('t.csv', 'x,y')\nprint(6 * 7)"
+    steps(rig, Call("cell", {"code": source}), "Plotted.")
+    await code.send("Plot")
+    await expect(code.ask.locator(".hljs-keyword").first).to_have_text("import")
+    await code.snap("ask-cell")
+    await code.press("Allow")
+
+    await expect(code.conversation).to_contain_text("Plotted.", timeout=120_000)  # matplotlib first indexes the fonts
+    await expect(code.card("Run cell").locator(".output")).to_contain_text("42")
+    await expect(code.conversation.locator("img")).not_to_have_js_property("naturalWidth", 0)
+    await code.snap("cell")
+    await code.conversation.get_by_role("button", name="t.csv").click()
+    await code.holds("x,y")
