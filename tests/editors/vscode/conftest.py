@@ -65,7 +65,8 @@ async def code(shared_window, rig, tmp_path):
     await window.reset()
     yield window
     await window.page.screenshot(path=tmp_path / "last.png")
-    window.server.configure()
-    await window.reset()
+    if window.server.changes:
+        window.server.configure()
+    await window.close_editors()
     errors, window.errors[:] = window.errors[:], []
     assert not errors

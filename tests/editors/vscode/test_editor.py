@@ -18,7 +18,9 @@ async def test_fix_with_agentls_sends_the_diagnostic_and_the_model_sees_fresh_on
     rig.configure('mode = "edits"')
     steps(rig, edit("a.css", "colour", "kolor"), Call("diagnostics", {"path": "a.css"}), "Tried.")
     await open_with_a_mistake(code, rig)
-    await code.keys("F8", "Escape", "Control+.")
+    await code.keys("ArrowDown", "ArrowDown", "ArrowRight", "ArrowRight", "ArrowRight")
+    await expect(code.editor.locator("[class*=codicon-light], [class*=codicon-gutter-light]").first).to_be_visible()
+    await code.keys("Control+.")
     await expect(code.page.locator(".action-widget .monaco-list-row.focused")).to_have_text("Fix with agentls")
     await code.keys("Enter")
 

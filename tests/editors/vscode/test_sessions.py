@@ -25,6 +25,7 @@ async def test_a_scripts_sessions_are_listed_live_searched_renamed_and_deleted(c
     await expect(code.quick_input.locator(".monaco-list-row .label-name")).to_have_text(["Old"])
     await code.keys("Enter")
     await code.shows("About zebras.")
+    await expect(code.composer).to_be_focused()
     await code.run("agentls: Rename Session")
     await code.enter("Stripes", about="Title")
     await expect(rows.filter(has_text="Stripes")).to_be_visible()

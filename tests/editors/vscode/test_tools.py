@@ -12,9 +12,8 @@ from tests.extensions.support import add_server, delegate, everything_server, sc
 
 
 async def test_a_command_shows_live_output_beside_the_todos_and_the_cost(code, rig):
-    rig.configure(
-        'mode = "all"\n[providers.scripted.models.test]\ncontext = 100000\nprice = { input = 10, output = 0 }'
-    )
+    rig.configure("[providers.scripted.models.test]\ncontext = 100000\nprice = { input = 10, output = 0 }")
+    rig.configure('mode = "all"')
     os.mkfifo(go := rig.workspace / "go")
     todos = [{"text": "Read", "status": "done"}, {"text": "Run the tests", "status": "in-progress"}, {"text": "Tidy"}]
     command = r"printf '\033[32m10%%\r90%%\033[0m\n'; cat go; seq 100000; exit 3"

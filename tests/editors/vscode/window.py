@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from playwright.async_api import TimeoutError as BrowserTimeout
 from playwright.async_api import expect
 
 from tests.editors.vscode.server import DISCARD_KEY, RESET_KEY, THEMES
@@ -51,18 +52,16 @@ class Window:
 
     async def trust(self):
         await self.press("Manage Workspace Trust")
-        await (
-            self.page.locator(".workspace-trust-editor").get_by_role("button", name=re.compile(r"^Trust(,|$)")).click()
-        )
+        editor = self.page.locator(".workspace-trust-editor")
+        await editor.get_by_role("button", name=re.compile(r"^Trust(,|$)")).click()
         await expect(self.composer).to_be_attached(timeout=STARTUP)
         await self.page.locator(".monaco-modal-editor-block .codicon-close, .tab .codicon-close").first.click()
         await expect(editor).to_be_hidden()
 
     async def reset(self):
         """To a new chat, with nothing else open."""
-        if await self.dialog.count():
-            await self.keys("Escape")
         await self.close_editors()
+        await self.page.locator(".part.statusbar").focus()  # so that the focus in the composer tells when it is done
         await self.keys(RESET_KEY)
         await expect(self.composer).to_be_focused()
         await expect(self.conversation).to_have_count(0)
@@ -114,13 +113,22 @@ class Window:
 
     async def run(self, command):
         """Through the command palette."""
-        await self.page.keyboard.press("F1")
-        await self.pick(command, typed=f">{command}")
+        await self._quick_open(f">{command}", command)
 
-    async def pick(self, label, typed=None):
-        if typed:
-            await self.quick_input.locator("input[type=text]").fill(typed)
-        await self.quick_input.locator(".monaco-list-row .label-name", has_text=label).first.click()
+    async def _quick_open(self, typed, label):
+        # VS Code focuses a webview after a delay, and that closes a palette which has opened meanwhile.
+        for attempts_left in (2, 1, 0):
+            await self.keys("F1")
+            try:
+                await self.quick_input.locator("input[type=text]").fill(typed, timeout=10_000)
+                return await self.pick(label, timeout=10_000)
+            except BrowserTimeout:
+                if not attempts_left:
+                    raise
+        return None
+
+    async def pick(self, label, **options):
+        await self.quick_input.locator(".monaco-list-row .label-name", has_text=label).first.click(**options)
 
     async def enter(self, text, about):
         """Answers the input box that mentions `about`."""
@@ -130,8 +138,7 @@ class Window:
 
     async def edit(self, name):
         """Opens a file, with the cursor at its start."""
-        await self.keys("F1")
-        await self.pick(name, typed=str(self.place / name))  # a bare name is looked up in a cache
+        await self._quick_open(str(self.place / name), name)  # a bare name is looked up in a cache
         await expect(self.tabs.and_(self.page.locator(".active"))).to_contain_text(name)
         await expect(self.editor.locator(".monaco-editor.focused")).to_be_visible()
         await self.keys("Control+Home")
@@ -165,6 +172,8 @@ class Window:
         return self.editor.locator(".codelens-decoration a", has_text=title)
 
     async def close_editors(self):
+        if await self.dialog.count():
+            await self.keys("Escape")
         while count := await self.tabs.count():
             await self.keys(DISCARD_KEY)
             await expect(self.tabs).not_to_have_count(count)

@@ -58,7 +58,7 @@ export class ChatView extends Component implements vscode.WebviewViewProvider {
 
   show(state: ViewState, asks: number): void {
     if (!this.view || !this.listening) return;
-    this.view.badge = { value: asks, tooltip: `${count(asks, "request")} waiting` };
+    this.view.badge = { value: asks, tooltip: asks ? `${count(asks, "request")} waiting` : "" };
     this.view.description = state.session?.title;
     const text = JSON.stringify(state);
     if (text !== this.shown) this.post({ type: "state", state });
