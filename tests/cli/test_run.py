@@ -3,7 +3,9 @@
 import json
 import re
 import shlex
+import subprocess
 
+import anyio
 import pytest
 
 from agentls.testing.model import Call, Gate, Reasoning, Reply
@@ -198,6 +200,14 @@ async def test_a_closed_stdout_ends_the_command_and_not_the_turn(agentls):
     (session,) = await sessions(agentls)
     assert said == f"The output was closed. The session goes on: agentls attach {session.id}\n"
     assert (await agentls.client.session(session.id).wait()).text == "Start end."
+
+
+@pytest.mark.parametrize("closed", ["<&-", ">&-", "2>&-"])
+async def test_a_stream_that_is_closed_from_the_start_is_no_error(agentls, closed):
+    agentls.model.reply("Done.")
+    argv = ["sh", "-c", f'"$0" run Go {closed}', agentls.command]
+    await anyio.run_process(argv, stdin=subprocess.DEVNULL, env=agentls.env, cwd=agentls.workspace)
+    assert [session.outcome for session in await sessions(agentls)] == ["completed"]
 
 
 async def test_another_client_can_interrupt(agentls):

@@ -39,6 +39,9 @@ _COMMANDS = {
 
 
 def main() -> int:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed, as by `>&-`; the daemon's socket must not get its number
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     try:
         code = _dispatch(sys.argv[1:])
         sys.stdout.flush()

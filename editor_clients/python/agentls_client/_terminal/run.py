@@ -187,7 +187,7 @@ async def _interrupt(client: Client, screen: Screen, options: Options) -> int:
 
 
 def _piped() -> str:
-    if sys.stdin is None or sys.stdin.isatty():
+    if sys.stdin.isatty():
         return ""
     if not select.select([sys.stdin], [], [], 3)[0]:
         print("agentls: Waiting for piped input. If none is meant, add </dev/null.", file=sys.stderr)
