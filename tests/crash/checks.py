@@ -171,9 +171,18 @@ FOR_EACH_USER = (
 )
 
 
+def _store(home):
+    return closing(sqlite3.connect(f"file:{home}/agentls.db?mode=ro", uri=True))
+
+
+def has_open_work(home):
+    with _store(home) as db:
+        return bool(db.execute("SELECT 1 FROM writes UNION SELECT 1 FROM sessions WHERE running").fetchall())
+
+
 async def the_store_is_sound(client, home):
-    assert (await client.call("daemon.verify"))["items"] == []
-    with closing(sqlite3.connect(f"file:{home}/agentls.db?mode=ro", uri=True)) as db:
+    assert (await client.call("daemon.verify"))["items"] == [] and not has_open_work(home)
+    with _store(home) as db:
         assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
         owners = {row[0].removeprefix("changes:") for row in db.execute("SELECT owner FROM blob_owners")}
         assert owners <= {row[0] for row in db.execute("SELECT session_id FROM sessions")}, "a blob is never freed"

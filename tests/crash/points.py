@@ -85,6 +85,8 @@ def _sent(_, data, *flags):
         return "a model request"
     if b"bin/bash" in data and b"jsonrpc" not in data:
         return "a command"
+    if b'"result":{"id":"prompt-' in data:
+        return "an acknowledgement"
     found = re.search(rb'"method":"(workspace/applyEdit|editor\.save|tool\.call)"', data)
     return found and found[1].decode()
 

@@ -90,7 +90,8 @@ class Stage:
             self._launcher.make_room()
             if player.session_id:
                 await client.call("session.interrupt", sessionId=player.session_id)
-            await anyio.sleep(0.1)
+            while checks.has_open_work(self._place.home):  # the daemon settles it by itself, and tells nobody
+                await anyio.sleep(0.01)
             await self._check(client, [player], math.inf)
         self._count(point)
 

@@ -50,6 +50,23 @@ async def test_kills_in_the_middle_of_changing_files(launcher, act):
     assert not tally.failures and tally.faults > len(risky) > 3
 
 
+async def test_a_prompt_or_a_call_is_on_the_disk_itself_before_it_is_acknowledged_or_has_effects(launcher):
+    """A kill cannot show this, since the kernel's cache outlives it. A power cut would."""
+    unsynced, syncing, guarded = set(), set(), []
+    needs = {"send an acknowledgement": "input.admitted", "send a command": "tool.started", "replace": "tool.writing"}
+
+    for point in await points_of(launcher, Tally(), ["edit", "run"]):
+        if point.startswith("after commit"):
+            unsynced.update(point.split())
+        elif point.startswith("before fdatasync"):
+            syncing = set(unsynced)
+        elif point.startswith("after fdatasync"):
+            unsynced -= syncing
+        guarded += [(what, event in unsynced) for what, event in needs.items() if point.startswith(f"before {what}")]
+
+    assert set(guarded) == {(what, False) for what in needs}
+
+
 async def test_kills_at_random_moments_under_load(launcher):
     tally = Tally()
 

@@ -57,9 +57,9 @@ class Journal:
         try:
             applied = await self._files.apply(edits, save=save, prefer=prefer, intend=begin, author=author)
         except BaseException:
-            with suppress(AgentlsError):  # recovery will find that nothing was written
-                for write in begun:
-                    self._writes.end(write.path)
+            self._unrecorded += (write._replace(after=write.before) for write in begun)  # they came to nothing
+            with suppress(AgentlsError):
+                self.catch_up()
             raise
         self._unrecorded += begun
         try:
