@@ -333,6 +333,13 @@ async def test_state_of_the_wrong_shape_is_left_out_of_later_requests(model):
     assert model.requests[-1].body["messages"][1]["content"] == blocks[1:]
 
 
+async def test_a_hosted_result_is_always_text(model):
+    heard = await hear(
+        model, "gemini", gemini({"executableCode": {"code": "7"}}, {"codeExecutionResult": {"output": 7}})
+    )
+    assert [part.output for part in heard.entry().parts] == ["7"]
+
+
 async def test_a_gemini_signature_in_a_part_of_its_own_is_kept(model):
     heard = await hear(model, "gemini", gemini({"text": "Yes."}, {"thoughtSignature": "s"}))
     assert [part.state["thoughtSignature"] for part in heard.entry().parts] == ["s"]

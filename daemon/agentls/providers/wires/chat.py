@@ -126,7 +126,7 @@ class ChatParser(Parser):
             self.end_call(started)
         if tool.get("output") is not None and (call := self._hosted[index]):
             self._hosted[index] = None
-            self.hosted_result(call, str(tool["output"]))
+            self.hosted_result(call, tool["output"])
 
 
 def report_usage(parser: Parser, usage: Json, prompt_name: str, completion_name: str) -> None:

@@ -192,9 +192,9 @@ class Parser(ABC):
         for call in list(self._calls.values()):
             self.end_call(call)
 
-    def hosted_result(self, call: OpenCall, output: str, *, failed: bool = False, state: State | None = None) -> None:
+    def hosted_result(self, call: OpenCall, output: Any, *, failed: bool = False, state: State | None = None) -> None:
         self.end_call(call)
-        self._events.append(HostedResult(call.key, output, failed, state))
+        self._events.append(HostedResult(call.key, str(output), failed, state))
 
     def report(self, *, input: int, cache_read: int, cache_write: int, generated: int, reasoning: int) -> None:
         """`generated` includes `reasoning`; `input` does not include the cache."""
