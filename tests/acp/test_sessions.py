@@ -132,6 +132,7 @@ async def test_the_editors_mcp_servers_serve_its_session_alone(agentls, launch):
     await (await agentls.chat()).send("Hi")
     assert "own_word" not in agentls.model.requests[-1].tools
 
-    assert (server := programs(agentls, "blue"))
+    server = programs(agentls, "blue")
+    assert server
     await editor.call("session/close", sessionId=editor.session)
     await ended(server)
