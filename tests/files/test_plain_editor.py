@@ -6,6 +6,7 @@ import pytest
 from lsprotocol import types
 from pygls.exceptions import JsonRpcException, JsonRpcMethodNotFound
 from pygls.uris import to_fs_path
+from pytest_lsp import client_capabilities
 
 from agentls.testing.model import Call, Gate, Reply
 from tests.files.helpers import change
@@ -131,6 +132,14 @@ async def test_helix_opens_a_document_only_when_asked_to_as_it_moves_the_cursor_
         assert len(editor.shown_documents) == 1
         await editor.act(path, 0, "Show the last answer")
         assert await shown(editor, 2) == "First line.\nSecond line.\n"
+
+
+async def test_eglot_gets_no_word_on_the_focus_as_it_reads_false_as_true(agentls):
+    agentls.model.reply("Done.")
+    async with lsp_editor(agentls, "Eglot", capabilities=client_capabilities("neovim")) as editor:
+        await editor.command("agentls.prompt", "Go")
+        await shown(editor)
+        assert editor.shown_documents[0].take_focus is None
 
 
 async def test_a_question_takes_a_choice_or_any_text(agentls, editor):

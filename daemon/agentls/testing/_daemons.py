@@ -118,7 +118,7 @@ class DaemonTask(Place):
         self._scope.cancel()
         await self._stopped.wait()
 
-    async def _serve(self, task_status: TaskStatus[None]) -> None:
+    async def _serve(self, task_status: TaskStatus[object]) -> None:
         from agentls.app import serve
 
         self.guard.stand()
