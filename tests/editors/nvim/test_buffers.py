@@ -110,7 +110,7 @@ async def test_the_daemon_follows_any_run_of_keys(agentls, start):
 
 
 async def seen_by_daemon(agentls, chat):
-    agentls.model.reply(Call("read", {"path": "a.txt", "limit": 1}))
+    agentls.model.reply(Call("read", {"path": "a.txt"}))
     agentls.model.reply(Call("write", {"path": "a.txt", "content": "probe"}))
     ask = (await chat.send("Look")).ask
     [preview] = (await agentls.client.call("ask.preview", askId=ask.id))["items"]
