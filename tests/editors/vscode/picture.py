@@ -4,31 +4,35 @@ It is the real VS Code on the real daemon, with a scripted model. It uses the In
 are installed.
 """
 
-import io
 import os
 import tempfile
 from pathlib import Path
 
 import anyio
-from PIL import Image
 from playwright.async_api import expect
 
 from agentls.testing import Rig
 from agentls.testing.model import Call, Reasoning
-from agentls_protocol.messages import Tokens
 from tests.editors.vscode.replies import edit, shell, steps
 from tests.editors.vscode.server import CodeServer
 from tests.editors.vscode.window import Window
 
 FONTS = """<fontconfig>
   <include>/etc/fonts/fonts.conf</include>
-  <match><edit name="family" mode="append_last"><string>Inter</string></edit></match>
-  <alias binding="strong"><family>system-ui</family><prefer><family>Inter</family></prefer></alias>
-  <alias binding="strong"><family>sans</family><prefer><family>Inter</family></prefer></alias>
+  <match>
+    <test name="family" compare="contains"><string>DejaVu Sans</string></test>
+    <test name="family" qual="all" compare="not_contains"><string>Mono</string></test>
+    <edit name="family" mode="prepend_first" binding="strong"><string>Inter</string></edit>
+  </match>
 </fontconfig>"""
 SOURCE = '''\
+"""Fetches pages over a flaky network."""
+
 import time
 from collections.abc import Callable
+from http.client import HTTPSConnection
+
+TIMEOUT = 10
 
 
 def retry(work: Callable[[], str], attempts: int = 12) -> str | None:
@@ -41,6 +45,18 @@ def retry(work: Callable[[], str], attempts: int = 12) -> str | None:
             time.sleep(delay)
             delay *= 2
     return None
+
+
+def fetch(host: str, path: str = "/") -> str | None:
+    def once() -> str:
+        connection = HTTPSConnection(host, timeout=TIMEOUT)
+        try:
+            connection.request("GET", path)
+            return connection.getresponse().read().decode()
+        finally:
+            connection.close()
+
+    return retry(once)
 '''
 TEST = """\
 import pytest
@@ -74,18 +90,18 @@ def script(rig):
         rig,
         [Reasoning("The delay doubles without a limit."), Call("grep", {"pattern": "retry"})],
         [
-            "The delay doubles forever, and `retry.py:14` hides the last error. I'll **cap** one and raise the other.",
+            "In `retry.py` the delay doubles **forever**, and the last error is lost. Fixing both.",
             edit("retry.py", old, raising + "            delay = min(delay * 2, 5)\n"),
         ],
     )
-    rig.model.reply(shell("python -m pytest -q test_retry.py"), usage=Tokens(input=6100, output=90))
+    rig.model.reply(shell("python -m pytest -q test_retry.py"))
 
 
 async def main():
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "fonts.conf").write_text(FONTS)
         os.environ["FONTCONFIG_FILE"] = f"{folder}/fonts.conf"
-        display = {"viewport": {"width": 1200, "height": 740}, "device_scale_factor": 2}
+        display = {"viewport": {"width": 1240, "height": 830}, "device_scale_factor": 2}
         async with Rig.open(folder) as rig, CodeServer.start(Path(folder, "code"), rig.env, **display) as server:
             server.configure({"editor.fontFamily": "JetBrains Mono", "editor.fontSize": 13})
             rig.seed({"retry.py": SOURCE, "test_retry.py": TEST})
@@ -99,11 +115,9 @@ async def main():
             await expect(code.ask).to_be_visible()
             await expect(code.lenses("Keep")).to_have_count(2)
             await expect(code.conversation.get_by_role("link")).to_be_visible()
-            await expect(code.ask.locator("code").first).to_be_visible()
-            image = Image.open(io.BytesIO(await code.page.screenshot()))
-    path = Path(__file__).parents[3] / "docs/images/vscode.png"
-    path.parent.mkdir(exist_ok=True)
-    image.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE).save(path, optimize=True)
+            await expect(code.conversation.locator(".diff .hljs-keyword").first).to_be_visible()
+            await expect(code.chat.get_by_title("Context and cost")).to_be_visible()
+            await code.page.screenshot(path=Path(__file__).parents[3] / "docs/images/vscode.png")
 
 
 if __name__ == "__main__":
