@@ -113,3 +113,8 @@ def test_a_png_with_a_damaged_optional_chunk_is_mended():
 def test_an_image_of_too_many_pixels_is_refused_unread():
     with pytest.raises(AgentlsError, match="too large"):
         fit_image(picture(Image.new("1", (9000, 9000)), "PNG"))
+
+
+def test_an_image_too_large_for_pillow_to_open_is_not_called_damaged():
+    with pytest.raises(AgentlsError, match="too large"):
+        fit_image(b"GIF89a\xff\xff\xff\xff\0\0\0,\0\0\0\0\xff\xff\xff\xff\0\x08")

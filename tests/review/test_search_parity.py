@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from agentls.workspace.processes import Processes
+from agentls.workspace.search.ignore import Ignores
 from agentls.workspace.search.searcher import Searcher
 from tests.support import require
 
@@ -71,3 +72,8 @@ async def test_the_same_lines_match(both):
 
     for pattern in ("^alpha", "one$", "(?i)BETA", r"\b\w+ile", "[[:digit:]]", r"\x{e9}", r"one\s+B|last", "-?-x|2"):
         assert await found(fallback, pattern) == await found(rg, pattern) != {}, pattern
+
+
+def test_a_line_longer_than_any_path_is_no_rule():
+    ignores = Ignores(((0, "/", f"{'a' * 5000}\nb\n"),))
+    assert [ignores.ignored(f"/{name}", False) for name in ("a" * 5000, "b")] == [False, True]

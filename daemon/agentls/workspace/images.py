@@ -40,7 +40,9 @@ def fit_image(data: bytes) -> Image:
         if kind in _AS_THEY_ARE and plain and max(size) <= LONGEST_SIDE and len(data) <= MOST_BYTES:
             return Image(_AS_THEY_ARE[kind], data)
         image = ImageOps.exif_transpose(image).convert("RGBA" if image.has_transparency_data else "RGB")
-    except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError):
+    except pillow.DecompressionBombError:
+        raise AgentlsError("image.invalid", f"The image is too large: far over {_MOST_PIXELS:,} pixels.") from None
+    except (OSError, ValueError, SyntaxError):
         raise AgentlsError(
             "image.invalid", "The image is damaged, or is not a PNG, JPEG, GIF, WebP, BMP or TIFF."
         ) from None

@@ -14,6 +14,8 @@ IGNORE_FILES = frozenset(_SOURCES)
 _RANKS = {name: rank for rank, name in enumerate(_SOURCES)}
 _GLOBAL = len(_RANKS)
 _LARGEST = 1 << 20
+_LONGEST_PATTERN = 4096
+"""No path is longer, and compiling a far longer pattern would stall the daemon."""
 
 
 class _Patterns:
@@ -24,7 +26,7 @@ class _Patterns:
         for line in reversed(text.splitlines()):
             line = line if line.endswith("\\ ") else line.rstrip()
             pattern = line.removeprefix("!").removesuffix("/")
-            if pattern and not line.startswith("#"):
+            if 0 < len(pattern) <= _LONGEST_PATTERN and not line.startswith("#"):
                 try:
                     regex = re.compile(translate(pattern.removeprefix("/")), re.DOTALL)
                 except re.error:
