@@ -3,10 +3,10 @@
 It shares no code with `agentls.providers`, so that it can judge it.
 """
 
-from agentls.testing.model.recording import RecordingProxy
-from agentls.testing.model.request import Request
-from agentls.testing.model.script import Call, Drop, Failure, Gate, Hosted, Raw, Reasoning, Reply, Response
-from agentls.testing.model.server import WIRES, ScriptedModel
+from agentls.testing.model._recording import RecordingProxy
+from agentls.testing.model._request import Request
+from agentls.testing.model._script import Call, Drop, Failure, Gate, Hosted, Raw, Reasoning, Reply, Response
+from agentls.testing.model._server import WIRES, ScriptedModel
 from agentls_protocol.messages import Tokens
 
 __all__ = [

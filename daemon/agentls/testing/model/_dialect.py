@@ -8,8 +8,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Literal
 
-from agentls.testing.model.request import Reading, Request
-from agentls.testing.model.script import Call, Drop, Failure, Finish, Gate, Hosted, Raw, Reasoning, Reply
+from agentls.testing.model._request import Reading, Request
+from agentls.testing.model._script import Call, Drop, Failure, Finish, Gate, Hosted, Raw, Reasoning, Reply
 from agentls_protocol.messages import Tokens
 
 Kind = Literal["text", "reasoning"]

@@ -5,8 +5,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from agentls.testing.model.chat import TOOL_NAME, Chat
-from agentls.testing.model.dialect import (
+from agentls.testing.model._chat import TOOL_NAME, Chat
+from agentls.testing.model._dialect import (
     Dialect,
     Kind,
     read_data_url,
@@ -16,8 +16,8 @@ from agentls.testing.model.dialect import (
     require_plain_object,
     sse,
 )
-from agentls.testing.model.request import Reading, Request
-from agentls.testing.model.script import Failure, Finish, Hosted
+from agentls.testing.model._request import Reading, Request
+from agentls.testing.model._script import Failure, Finish, Hosted
 from agentls_protocol.messages import Tokens
 
 Item = dict[str, Any]

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Self
 from urllib.parse import parse_qsl, urlsplit
 
-from agentls.testing.model.http import Exchange, HttpServer
-from agentls.testing.model.script import Response
+from agentls.testing.model._http import Exchange, HttpServer
+from agentls.testing.model._script import Response
 
 _KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
 _HOP_HEADERS = ("host", "connection", "content-length", "accept-encoding")

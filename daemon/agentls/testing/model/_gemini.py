@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from agentls.testing.model.dialect import Dialect, Kind, read_image, require, require_known, require_match, sse
-from agentls.testing.model.request import Reading, Request
-from agentls.testing.model.script import Failure, Finish, Hosted
+from agentls.testing.model._dialect import Dialect, Kind, read_image, require, require_known, require_match, sse
+from agentls.testing.model._request import Reading, Request
+from agentls.testing.model._script import Failure, Finish, Hosted
 from agentls_protocol.messages import Tokens
 
 Part = dict[str, Any]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from agentls.testing.model.dialect import (
+from agentls.testing.model._dialect import (
     Dialect,
     Kind,
     read_data_url,
@@ -14,8 +14,8 @@ from agentls.testing.model.dialect import (
     require_plain_object,
     sse,
 )
-from agentls.testing.model.request import Reading, Request
-from agentls.testing.model.script import Failure, Finish, Hosted
+from agentls.testing.model._request import Reading, Request
+from agentls.testing.model._script import Failure, Finish, Hosted
 from agentls_protocol.messages import Tokens
 
 TOOL_NAME = r"[a-zA-Z0-9_-]{1,64}"

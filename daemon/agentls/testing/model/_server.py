@@ -8,15 +8,15 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Self
 
-from agentls.testing.model.anthropic import Anthropic
-from agentls.testing.model.chat import Chat
-from agentls.testing.model.dialect import Dialect, Piece, Refusal, require
-from agentls.testing.model.gemini import Gemini
-from agentls.testing.model.http import Exchange, HttpServer
-from agentls.testing.model.recording import load_recording
-from agentls.testing.model.request import Request
-from agentls.testing.model.responses import Responses
-from agentls.testing.model.script import Answer, Drop, Failure, Finish, Item, Reply, Response
+from agentls.testing.model._anthropic import Anthropic
+from agentls.testing.model._chat import Chat
+from agentls.testing.model._dialect import Dialect, Piece, Refusal, require
+from agentls.testing.model._gemini import Gemini
+from agentls.testing.model._http import Exchange, HttpServer
+from agentls.testing.model._recording import load_recording
+from agentls.testing.model._request import Request
+from agentls.testing.model._responses import Responses
+from agentls.testing.model._script import Answer, Drop, Failure, Finish, Item, Reply, Response
 from agentls_protocol.messages import Tokens
 
 _DIALECTS: tuple[type[Dialect], ...] = (Chat, Responses, Anthropic, Gemini)
