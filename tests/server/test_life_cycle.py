@@ -29,8 +29,7 @@ async def lock_released(agentls):
         await anyio.to_thread.run_sync(fcntl.flock, lock, fcntl.LOCK_EX, abandon_on_cancel=True)
 
 
-async def greet_as(agentls, monkeypatch, version):
-    monkeypatch.setattr(_transport, "__version__", version)
+async def greet_as(agentls, version):
     link = await anyio.to_thread.run_sync(lambda: _transport._greet(Locations(agentls.env).socket, greeting(version)))
     if link:
         link.socket.close()
@@ -102,17 +101,17 @@ async def test_a_deleted_socket_is_made_anew_by_the_same_daemon(agentls):
     assert (await agentls.client.call("daemon.status"))["pid"] == agentls.pid
 
 
-async def test_a_newer_client_replaces_the_daemon_only_when_it_has_no_work(agentls, monkeypatch):
+async def test_a_newer_client_replaces_the_daemon_only_when_it_has_no_work(agentls):
     agentls.model.reply(gate := Gate(), "Done.")
     chat = await agentls.chat()
     await chat.start("Go")
 
-    assert "older daemon" in (await greet_as(agentls, monkeypatch, "99.0.0")).warning
+    assert "older daemon" in (await greet_as(agentls, "99.0.0")).warning
     gate.open()
     assert (await chat.wait()).outcome == "completed"
-    assert (await greet_as(agentls, monkeypatch, "0.0.1")).warning is None
+    assert (await greet_as(agentls, "0.0.1")).warning is None
 
-    assert await greet_as(agentls, monkeypatch, "99.0.0") is None
+    assert await greet_as(agentls, "99.0.0") is None
     await lock_released(agentls)
     await agentls.restart()
     assert len(await chat.history()) == 2
