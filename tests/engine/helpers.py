@@ -149,3 +149,23 @@ def assert_well_formed(events):
                 assert compaction == data["messageId"], event
                 compaction = None
     assert running or (step, compaction) == (None, None)
+    _assert_input_is_seen_through(events)
+
+
+def _assert_input_is_seen_through(events):
+    """Input is taken once, a run ends the turn of all that it took, and a completed one leaves none waiting."""
+    waiting, taken = set(), set()
+    for event in events:
+        data = event.data
+        match event.type:
+            case "input.admitted":
+                waiting.add(data["input"]["id"])
+            case "input.withdrawn":
+                waiting.remove(data["inputId"])
+            case "input.promoted" | "compaction.started" if data["message"].get("reason", "manual") == "manual":
+                waiting.remove(data["message"]["id"])
+                taken.add(data["message"]["id"])
+            case "turn.ended":
+                taken -= set(data["inputIds"])
+            case "run.ended":
+                assert not taken and not (waiting and data["outcome"] == "completed"), event

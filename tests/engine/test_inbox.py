@@ -88,6 +88,25 @@ async def test_a_finished_job_steers_as_input_that_is_not_the_users(agentls):
     assert "not from the user" in said(agentls.model.requests[-1])
 
 
+async def test_a_finished_job_does_not_hand_the_run_back_to_the_client_that_started_it(agentls, probe):
+    agentls.model.reply(Call("shell", {"command": "until [ -e go ]; do sleep 0.01; done", "background": True}))
+    earlier = await agentls.chat(mode="all", client=await agentls.connect())
+    await earlier.send("Build")
+    chat, gate = await agentls.chat(session_id=earlier.id), Gate()
+    agentls.model.reply("Working", gate)
+    await chat.start("Meanwhile")
+    await gate.reached()
+
+    agentls.seed({"go": ""})
+    for _ in ("Build", "Meanwhile", "the job"):
+        await chat.events.until("input.admitted")
+    gate.open()
+    await chat.call("session.wait")
+
+    assert "not from the user" in said(agentls.model.requests[-1])
+    assert "look" in agentls.model.requests[-1].tools
+
+
 async def test_a_second_resume_joins_the_run(agentls):
     agentls.model.fail(401, "bad key")
     agentls.model.reply(gate := Gate(), "Done.")

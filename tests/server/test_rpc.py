@@ -34,6 +34,7 @@ def nested(depth):
         (b'{"id":1,"method":7}', 1, -32600, "rpc.invalid-request"),
         (b'{"id":{},"method":"daemon.status"}', None, -32600, "rpc.invalid-request"),
         (request("session.craete"), 1, -32601, "rpc.method-not-found"),
+        (request(""), 1, -32601, "rpc.method-not-found"),
         (request("session.event"), 1, -32601, "rpc.method-not-found"),
         (request("textDocument/nonsense"), 1, -32601, "rpc.method-not-found"),
         (request("session.get"), 1, -32602, "rpc.invalid-params"),

@@ -10,7 +10,6 @@ from agentls.engine.setup import Setup, prepare
 from agentls.engine.summary import Summariser
 from agentls.providers.types import Entry
 from agentls.store.log import now
-from agentls.store.messages import Record
 from agentls_protocol.base import Error
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import CompactionEnded, CompactionFailed, CompactionStarted, NoteAdded, TurnEnded, Usage
@@ -32,19 +31,18 @@ Reason = Literal["manual", "auto", "overflow"]
 
 
 async def make_room(setup: Setup) -> None:
-    """Compacts if the context nears the window. A failure stops the run."""
+    """Brings the history up to date, compacted if it nears the window. A failure stops the run."""
     history, window = setup.history, setup.model.context
-    history.catch_up()
+    await history.catch_up()
     size = history.counted() or history.usage(setup.preamble()).total
-    if window and size > window - min(window // 5, MAX_RESERVE) and _split(setup, "auto")[0]:
-        await _compact(setup.run, setup, new_id("msg"), "auto")
+    if window and size > window - min(window // 5, MAX_RESERVE):
+        await _compact_if_possible(setup, "auto")
+        await history.catch_up()
 
 
 async def after_overflow(setup: Setup) -> bool:
     with suppress(AgentlsError):  # the step then fails with the overflow itself
-        if _split(setup, "overflow")[0]:
-            await _compact(setup.run, setup, new_id("msg"), "overflow")
-            return True
+        return await _compact_if_possible(setup, "overflow")
     return False
 
 
@@ -57,6 +55,13 @@ async def on_request(run: "Run", input_id: str) -> RunResult:
     return result
 
 
+async def _compact_if_possible(setup: Setup, reason: Reason) -> bool:
+    older, _ = await _split(setup, reason)
+    if older:
+        await _compact(setup.run, setup, new_id("msg"), reason)
+    return bool(older)
+
+
 async def _compact(run: "Run", setup: Setup | None, message_id: str, reason: Reason) -> str:
     feed, summariser = run.engine.feed, None
     feed.log(run.session_id, CompactionStarted(message=CompactionMessage(id=message_id, time=now(), reason=reason)))
@@ -65,8 +70,8 @@ async def _compact(run: "Run", setup: Setup | None, message_id: str, reason: Rea
             raise _nothing_to_compact()
         setup = setup or await prepare(run)
         history = setup.history
-        history.catch_up()
-        older, keep_from = _split(setup, reason)
+        await history.catch_up()
+        older, keep_from = await _split(setup, reason)
         if not older:
             raise _nothing_to_compact()
         previous = history.compaction.summary if history.compaction else ""
@@ -99,9 +104,9 @@ async def _compact(run: "Run", setup: Setup | None, message_id: str, reason: Rea
     return summary
 
 
-def _split(setup: Setup, reason: Reason) -> tuple[list[Entry], str | None]:
+async def _split(setup: Setup, reason: Reason) -> tuple[list[Entry], str | None]:
     """What is to be summarised, and the first message that is not. A message holds its calls and their results."""
-    conversation = list(setup.history.conversation())
+    conversation = await setup.history.conversation()
     sizes = [estimate(entry).total() for _, entry in conversation]
     window = setup.model.context or 2**31
     budget = min(MAX_RECENT, window // 5, sum(sizes) // 2)
@@ -113,11 +118,9 @@ def _split(setup: Setup, reason: Reason) -> tuple[list[Entry], str | None]:
         if (kept := kept + sizes[cut - 1]) > (budget if answered else roomy):
             break
         cut -= 1
-    messages: list[Record] = [record for record, _ in conversation[cut:] if not isinstance(record, NoteAdded)]
-    cut = next(
-        (i for i, (record, _) in enumerate(conversation) if messages and record is messages[0]), len(conversation)
-    )
-    return [entry for _, entry in conversation[:cut]], messages[0].id if messages else None
+    while cut < len(conversation) and isinstance(conversation[cut][0], NoteAdded):
+        cut += 1
+    return [entry for _, entry in conversation[:cut]], conversation[cut][0].id if cut < len(conversation) else None
 
 
 def _nothing_to_compact() -> AgentlsError:

@@ -74,46 +74,55 @@ class Engine:
             run.wanted.add(input_id)
         return run
 
-    def resume(self, session_id: str, caller: Caller) -> Run | None:
+    def caller_of(self, session_id: str) -> Caller | None:
+        return run.caller if (run := self._runs.get(session_id)) else None
+
+    async def resume(self, session_id: str, caller: Caller) -> RunResult:
         """Joins the run, or starts one if input waits or the last turn is unfinished."""
+        while held := self._held.get(session_id):  # a rewind may be taking that turn away
+            await held.wait()
         self.store.session(session_id)
         self._settle_late(session_id)
         if session_id in self._runs or self.store.inbox(session_id):
-            return self.wake(session_id, caller)
+            return await self.result_of(self.wake(session_id, caller))
         if not (turn := self._unfinished_turn(session_id)):
-            return None
+            return self.store.last_run(session_id)
         self.tell_model(session_id, "Your work was cut short. Go on with it, checking first what has taken effect.")
-        return self.wake(session_id, caller, turn=turn)
+        return await self.result_of(self.wake(session_id, caller, turn=turn))
 
-    def interrupt_tree(self, session_id: str) -> list[Run]:
-        runs = [run for key in (session_id, *self.store.descendants(session_id)) if (run := self._runs.get(key))]
-        for run in runs:
+    def family(self, session_id: str) -> list[str]:
+        """The session and all below it."""
+        return [session_id, *self.store.descendants(session_id)]
+
+    def interrupt_tree(self, session_id: str) -> None:
+        for run in self._runs_below(session_id):
             run.interrupt()
-        return runs
 
     async def interrupt(self, session_id: str) -> None:
         self.store.session(session_id)
-        for run in self.interrupt_tree(session_id):
-            await run.over.wait()
+        await _stop(self._runs_below(session_id))
 
     @asynccontextmanager
     async def stopped(self, session_id: str) -> AsyncIterator[None]:
-        """Interrupts a session and its children, and holds new runs back, so that its history can be changed."""
-        while held := self._held.get(session_id):
-            await held.wait()
+        """Interrupts a session and its children, and holds new runs back, so that its history can be changed.
+
+        One block at a time has a session, and it is not left half done if its client goes away.
+        """
+        while holds := [self._held[key] for key in self.family(session_id) if key in self._held]:
+            await holds[0].wait()
         self.store.session(session_id)
-        family = [session_id, *self.store.descendants(session_id)]
-        while runs := self.interrupt_tree(session_id):
-            await runs[0].over.wait()
-        released = anyio.Event()
+        family, released = self.family(session_id), anyio.Event()
         self._held.update(dict.fromkeys(family, released))
         try:
-            for key in family:
-                self._settle_late(key)
-            yield
+            with anyio.CancelScope(shield=True):
+                while runs := [run for run in self._runs_below(session_id) if run.held is not released]:
+                    await _stop(runs)
+                for key in family:
+                    self._settle_late(key)
+                yield
         finally:
             for key in family:
-                self._held.pop(key, None)
+                del self._held[key]
                 self._forget(key)
             released.set()
 
@@ -123,25 +132,22 @@ class Engine:
         return run.result
 
     async def wait(self, session_id: str, input_id: str | None = None) -> RunResult:
-        self.store.session(session_id)
         while run := self._runs.get(session_id):
             if input_id is None:
                 await run.over.wait()
-            elif (state := self.input(session_id, input_id)).turn or state.status == "withdrawn":
-                break
-            else:
+            elif self._has_a_turn_to_come(run, input_id):
                 await TurnWatch(self.feed, session_id).wait(run.over)
+            else:
+                break
         if input_id is not None:
             state = self.input(session_id, input_id)
             if state.status == "withdrawn":
                 raise AgentlsError("input.withdrawn", "That input was withdrawn, so it has no turn.")
             if state.turn:
                 return RunResult.model_validate(dict(state.turn))
-        return (
-            await self.result_of(self._unsettled[session_id])
-            if session_id in self._unsettled
-            else self.store.last_run(session_id)
-        )
+        self.store.session(session_id)  # it may have been deleted meanwhile
+        run = self._unsettled.get(session_id)
+        return await self.result_of(run) if run else self.store.last_run(session_id)
 
     def input(self, session_id: str, input_id: str) -> InputState:
         self.store.session(session_id)
@@ -165,9 +171,11 @@ class Engine:
         """The session, its parent, and so on up to the root."""
         return [session, *self.lineage(self.store.session(session.parent_id))] if session.parent_id else [session]
 
-    def policy(self, session: Session, *, agent: AgentSettings | None = None) -> Policy:
+    def policy(
+        self, session: Session, *, settings: Settings | None = None, agent: AgentSettings | None = None
+    ) -> Policy:
         workspace, lineage = Path(session.workspace), self.lineage(session)
-        settings = self.services.config.load(workspace)
+        settings = settings or self.services.config.load(workspace)
         agent = agent or find_agent(settings, session.agent)
         granted = self.store.saved_rules(session.workspace)
         granted += [rule for each in lineage if (run := self._runs.get(each.id)) for rule in run.turn.allow]
@@ -177,7 +185,7 @@ class Engine:
             mode=lineage[-1].mode,
             rules=[settings.permissions, agent.permissions, Rules.model_construct(allow=granted)],
             read_only=bool(agent.read_only),
-            parent=self.policy(lineage[1]) if session.parent_id else None,
+            parent=self.policy(lineage[1], settings=settings) if session.parent_id else None,
         )
 
     def history(self, session_id: str, model: Model) -> History:
@@ -214,9 +222,10 @@ class Engine:
     async def close(self) -> None:
         self._closing = True
         while runs := list(self._runs.values()):
-            for run in runs:
-                run.interrupt()
-            await runs[0].over.wait()
+            await _stop(runs)
+
+    def _runs_below(self, session_id: str) -> list[Run]:
+        return [self._runs[key] for key in self.family(session_id) if key in self._runs]
 
     def _start(self, session_id: str, caller: Caller, turn: Turn) -> Run:
         if self._closing:
@@ -253,14 +262,20 @@ class Engine:
                 settle_run(self.feed, self.store, session_id, run.result, resumed)
             del self._unsettled[session_id]
 
+    def _has_a_turn_to_come(self, run: Run, input_id: str) -> bool:
+        """A resumed turn counts, though it has ended once before."""
+        state = self.input(run.session_id, input_id)
+        return any(item.id == input_id for item in run.turn.inputs) or not (state.turn or state.status == "withdrawn")
+
     def _unfinished_turn(self, session_id: str) -> Turn | None:
-        last = self.store.messages.last_spoken(session_id)
         prompt_id = self.store.messages.last_prompt_id(session_id, synthetic=True)
         state = self.store.input(session_id, prompt_id) if prompt_id else None
         if state and state.turn:
-            inputs = [self.input(session_id, input_id).input for input_id in state.turn.input_ids]
+            states = [self.input(session_id, input_id) for input_id in state.turn.input_ids]
+            inputs = [each.input for each in states if each.status == "promoted" and each.input.kind == "prompt"]
             return None if state.turn.outcome == "completed" else Turn(inputs, resumed=True)
         # A fork has the messages but not the inputs.
+        last = self.store.messages.last_spoken(session_id)
         return Turn(resumed=True) if last and (isinstance(last, UserMessage) or last.finish != "stop") else None
 
     def _forget(self, session_id: str) -> None:
@@ -269,3 +284,10 @@ class Engine:
 
     def _announce_changes(self, root_id: str, paths: Sequence[Any]) -> None:
         self.feed.log(root_id, ChangesUpdated(paths=[str(path) for path in paths]))
+
+
+async def _stop(runs: list[Run]) -> None:
+    for run in runs:
+        run.interrupt()
+    for run in runs:
+        await run.over.wait()

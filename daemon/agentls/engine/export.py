@@ -4,25 +4,30 @@ import json
 import re
 from collections.abc import Iterator
 
+import anyio.to_thread
+
+from agentls.engine.records import read_records
 from agentls.store.store import Store
 from agentls_protocol.events import NoteAdded
 from agentls_protocol.messages import AssistantMessage, CompactionMessage, TextPart, ToolPart, UserMessage
-from agentls_protocol.sessions import Session
+from agentls_protocol.sessions import ExportParams, Session
 
 Listed = UserMessage | AssistantMessage | CompactionMessage
 
 
-def load(store: Store, session_id: str) -> tuple[Session, list[Listed]]:
-    session = store.session(session_id)
-    return session, [record for _, record in store.messages.between(session_id) if not isinstance(record, NoteAdded)]
+async def export(store: Store, params: ExportParams) -> str:
+    records = await read_records(store, params.session_id)
+    messages = [record for _, record in records if not isinstance(record, NoteAdded)]
+    render = _as_json if params.format == "json" else _as_markdown
+    return await anyio.to_thread.run_sync(render, store.session(params.session_id), messages)
 
 
-def as_json(session: Session, messages: list[Listed]) -> str:
+def _as_json(session: Session, messages: list[Listed]) -> str:
     document = {"session": session.model_dump(), "messages": [message.model_dump() for message in messages]}
     return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
 
-def as_markdown(session: Session, messages: list[Listed]) -> str:
+def _as_markdown(session: Session, messages: list[Listed]) -> str:
     facts = [session.id, session.workspace, session.model, session.cost is not None and f"${session.cost:.4f}"]
     blocks = [f"# {session.title or 'Untitled session'}", " · ".join(fact for fact in facts if fact)]
     speaker = ""

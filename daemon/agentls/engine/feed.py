@@ -124,13 +124,17 @@ class Feed:
         part = self._open.get(session_id, {}).get(part_id)
         return part.text if part else self._store.checkpointed(part_id)
 
-    async def subscribe(self, session_id: str, subscriber: Subscriber, after: int | None) -> int:
-        """Catches the subscriber up and makes it live. Returns the last event that it has."""
+    def starting_point(self, session_id: str, after: int | None) -> int:
+        """The event after which a subscription starts: the one asked for, or else the last."""
         self._store.session(session_id)
         last = self._store.log.last_seq(session_id)
         if after is not None and after > last:
             raise AgentlsError("cursor.invalid", f"The session's last event is {last}. Load its messages afresh.")
-        seq = last if after is None else after
+        return last if after is None else after
+
+    async def subscribe(self, session_id: str, subscriber: Subscriber, after: int | None) -> int:
+        """Catches the subscriber up and makes it live. Returns the last event that it has."""
+        seq = self.starting_point(session_id, after)
         while page := self._store.log.read(session_id, seq, _PAGE):
             for event in page:
                 subscriber.event(event)

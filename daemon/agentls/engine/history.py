@@ -5,10 +5,12 @@ It is only ever built from the store, so a request after a restart starts with t
 
 import os
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 
+from anyio.lowlevel import checkpoint
+
 from agentls.engine import entries, instructions
+from agentls.engine.records import BATCH, read_records
 from agentls.providers.catalogue import Model
 from agentls.providers.transcript import Transcript
 from agentls.providers.types import AssistantEntry, Entry, Preamble, UserEntry
@@ -28,20 +30,25 @@ class History:
         self._session_id = session_id
         self.model = model
         self._stale_through = 0
-        self._load()
+        self._cursor: int | None = None
+        """The place of the last record taken in. None while all has to be loaded afresh."""
 
-    def catch_up(self) -> None:
-        new = list(self._store.messages.between(self._session_id, self._cursor))
-        if any(isinstance(record, NoteAdded) and record.epoch for _, record in new):
-            self._load()
-        else:
-            for seq, record in new:
+    async def catch_up(self) -> None:
+        """Until the caller next awaits, the history lacks nothing that the store has."""
+        while True:
+            new = None if self._cursor is None else await read_records(self._store, self._session_id, self._cursor)
+            if new is None or any(_starts_epoch(record) for _, record in new):
+                new = await self._start_over()
+            for count, (seq, record) in enumerate(new, 1):
                 self._add(seq, record)
+                if count % BATCH == 0:
+                    await checkpoint()
+            if len(new) < BATCH:
+                return
 
     def drop_provider_state(self) -> None:
         """The provider no longer accepts what it signed so far."""
-        self._stale_through = self._cursor
-        self._load()
+        self._stale_through, self._cursor = self._cursor or 0, None
 
     def usage(self, preamble: Preamble) -> ContextUsage:
         schemas = _json.dumps([(tool.name, tool.description, tool.schema) for tool in preamble.tools]).decode()
@@ -62,18 +69,23 @@ class History:
         """Without images and provider state, which providers count in ways of their own."""
         return self.size - self._size["images"] - self._size["provider_state"]
 
-    def conversation(self) -> Iterator[tuple[Record, Entry]]:
+    async def conversation(self) -> list[tuple[Record, Entry]]:
         """What has been said since the last summary, without the changes of instructions."""
-        for _, record in self._records():
-            if not (isinstance(record, NoteAdded) and record.instructions) and (entry := self._entry(record)):
-                yield record, entry
+        return [
+            (record, entry)
+            for _, record in await self._records()
+            if not (isinstance(record, NoteAdded) and record.instructions) and (entry := self._entry(record))
+        ]
 
     def fetch(self, blob: str) -> bytes:
         return self._store.blobs.get(self._session_id, blob) or b""
 
-    def _load(self) -> None:
-        self.transcript = Transcript(self.model)
+    async def _start_over(self) -> list[tuple[int, Record]]:
+        """Forgets all but the last summary, and returns the records that follow it."""
+        self._cursor = None
         self.compaction = self._store.messages.last_compaction(self._session_id, "completed")
+        records = await self._records()
+        self.transcript = Transcript(self.model)
         self.block = ""
         """The instructions as the epoch began with them."""
         self.instructions: dict[str, str] = {}
@@ -85,17 +97,15 @@ class History:
         self._reported: int | None = None
         self._size_when_reported = 0
         self._cursor = 0
-        records = list(self._records())
-        self._epoch = max((seq for seq, record in records if isinstance(record, NoteAdded) and record.epoch), default=0)
+        self._epoch = max((seq for seq, record in records if _starts_epoch(record)), default=0)
         if self.compaction:
             self._open_with_summary(self.compaction, [record.id for _, record in records])
-        for seq, record in records:
-            self._add(seq, record)
+        return records
 
-    def _records(self) -> Iterator[tuple[int, Record]]:
+    async def _records(self) -> list[tuple[int, Record]]:
         start = self.compaction and (self.compaction.keep_from or self.compaction.id)
         after = self._store.messages.find(self._session_id, start)[0] - 1 if start else 0
-        return self._store.messages.between(self._session_id, after)
+        return await read_records(self._store, self._session_id, after)
 
     def _open_with_summary(self, compaction: CompactionMessage, kept: list[str]) -> None:
         first = self._store.messages.first_prompt(self._session_id)
@@ -115,9 +125,10 @@ class History:
             return
         if isinstance(entry, AssistantEntry) and seq <= self._stale_through:
             entry = replace(entry, model="")  # state goes back only to the model that made it
+        results_before = self._size["tool_results"]
         self._append(entry)
         if isinstance(record, AssistantMessage):
-            self._learn(record, counts=seq > self._epoch, results=entries.estimate(entry)["tool_results"])
+            self._learn(record, counts=seq > self._epoch, results=self._size["tool_results"] - results_before)
 
     def _entry(self, record: Record) -> Entry | None:
         if isinstance(record, UserMessage):
@@ -145,3 +156,7 @@ class History:
     def _append(self, entry: Entry) -> None:
         self.transcript.append(entry)
         self._size.update(entries.estimate(entry))
+
+
+def _starts_epoch(record: Record) -> bool:
+    return isinstance(record, NoteAdded) and record.epoch

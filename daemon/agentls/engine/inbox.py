@@ -43,20 +43,19 @@ async def prompt(engine: "Engine", params: PromptParams, caller: Caller) -> str:
 
 
 def notify(engine: "Engine", session_id: str, text: str, caller: Caller, *, wake: bool = True) -> None:
-    """Admits synthetic input, unless the session has been deleted."""
+    """Admits synthetic input, unless the session has been deleted. A run in progress keeps its own caller."""
     if engine.store.exists(session_id):
         item = Input(id=new_id("msg"), text=text, synthetic=True)
         engine.feed.log(session_id, InputAdmitted(input=item))
         if wake:
-            engine.wake(session_id, caller, item.id)
+            engine.wake(session_id, engine.caller_of(session_id) or caller, item.id)
 
 
 def request_compaction(engine: "Engine", session_id: str, caller: Caller) -> str:
     engine.store.session(session_id)
-    if running := next((item for item in engine.store.unanswered(session_id) if item.kind == "compaction"), None):
+    if running := _compaction_in(engine.store.unanswered(session_id)):
         return running.id
-    item = next((item for item in engine.store.inbox(session_id) if item.kind == "compaction"), None)
-    if not item:
+    if not (item := _compaction_in(engine.store.inbox(session_id))):
         item = Input(id=new_id("msg"), kind="compaction")
         engine.feed.log(session_id, InputAdmitted(input=item))
     engine.wake(session_id, caller, item.id)
@@ -73,8 +72,8 @@ def withdraw(engine: "Engine", session_id: str, input_id: str) -> None:
         )
 
 
-def promote(feed: Feed, store: Store, session_id: str, *, starting: bool) -> list[Input]:
-    due = _due(store.inbox(session_id), starting=starting)
+def promote(feed: Feed, session_id: str, waiting: list[Input], *, starting: bool) -> list[Input]:
+    due = _due(waiting, starting=starting)
     if due:
         fields = {"id", "text", "expanded", "focus", "attachments", "synthetic"}
         messages = [UserMessage(time=now(), **item.model_dump(include=fields)) for item in due]
@@ -82,9 +81,8 @@ def promote(feed: Feed, store: Store, session_id: str, *, starting: bool) -> lis
     return due
 
 
-def due_compaction(store: Store, session_id: str, *, starting: bool) -> Input | None:
-    waiting = store.inbox(session_id)
-    return None if _due(waiting, starting=starting) else next((i for i in waiting if i.kind == "compaction"), None)
+def due_compaction(waiting: list[Input], *, starting: bool) -> Input | None:
+    return None if _due(waiting, starting=starting) else _compaction_in(waiting)
 
 
 def title_of(text: str) -> str:
@@ -96,6 +94,10 @@ def _due(waiting: list[Input], *, starting: bool) -> list[Input]:
     """All steers; failing those, one queued prompt if a turn is starting. Nothing passes a compaction."""
     eligible = list(takewhile(lambda item: item.kind == "prompt", waiting))
     return [item for item in eligible if item.delivery == "steer"] or (eligible[:1] if starting else [])
+
+
+def _compaction_in(inputs: list[Input]) -> Input | None:
+    return next((item for item in inputs if item.kind == "compaction"), None)
 
 
 def _is_admitted(store: Store, session_id: str, input_id: str, content: str) -> bool:

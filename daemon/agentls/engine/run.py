@@ -3,7 +3,9 @@
 from typing import TYPE_CHECKING
 
 import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
 
+from agentls.config.settings import Settings
 from agentls.engine import compaction, inbox
 from agentls.engine.caller import Caller
 from agentls.engine.errors import INTERRUPTED, describe
@@ -13,7 +15,7 @@ from agentls.engine.turn import GoOn, Turn
 from agentls.tools import hooks
 from agentls.tools.schemas import Schema
 from agentls_protocol.events import TurnEnded
-from agentls_protocol.sessions import RunResult
+from agentls_protocol.sessions import Input, RunResult
 
 if TYPE_CHECKING:
     from agentls.engine.engine import Engine
@@ -35,9 +37,12 @@ class Run:
         """Inputs that woke the session. If this run stops short of them, they get another."""
         self.advanced = False
         """It took input, or was woken again: another run would not just fail on the same thing."""
+        self.settings: Settings | None = None
+        """Those of the last step, whose notices the user has had."""
         self.result: RunResult | None = None
         self.over = anyio.Event()
-        self._held = held
+        self.held = held
+        """It starts work once this is set."""
         self._scope = anyio.CancelScope()
 
     def interrupt(self) -> None:
@@ -48,10 +53,10 @@ class Run:
         result = self.turn.result("completed")
         try:
             with self._scope:
-                if self._held:
-                    await self._held.wait()
-                while self.turn.begun or self.engine.store.inbox(self.session_id):
-                    if compacted := await self._compact_on_request():
+                if self.held:
+                    await self.held.wait()
+                while (waiting := self.engine.store.inbox(self.session_id)) or self.turn.begun:
+                    if compacted := await self._compact_on_request(waiting):
                         result = compacted
                     elif ended := await self._take_turn():
                         result = ended
@@ -67,12 +72,14 @@ class Run:
         turn = self.turn
         while True:
             setup = await prepare(self)  # if this fails, waiting input stays in the inbox
+            waiting = self.engine.store.inbox(self.session_id)
+            if await self._compact_on_request(waiting):
+                continue
             if setup.over_budget():
                 return turn.result("cost-limit")
-            await self._promote()
+            await self._promote(waiting)
             if not turn.begun:
                 return None
-            await compaction.make_room(setup)
             verdict = turn.after(await take_step(setup))
             if isinstance(verdict, RunResult) and verdict.outcome == "completed":
                 verdict = await self._objection(setup) or verdict
@@ -80,24 +87,26 @@ class Run:
                 break
             if verdict.note:
                 self.engine.tell_model(self.session_id, verdict.note)
-            await self._compact_on_request()
         if verdict.outcome == "completed":  # any other ends the run, whose settlement ends the turn
             input_ids = [item.id for item in turn.inputs]
             self.engine.feed.log(self.session_id, TurnEnded(input_ids=input_ids, **dict(verdict)))
             self.turn = Turn()
         return verdict
 
-    async def _promote(self) -> None:
-        promoted = inbox.promote(self.engine.feed, self.engine.store, self.session_id, starting=not self.turn.begun)
+    async def _promote(self, waiting: list[Input]) -> None:
+        await checkpoint_if_cancelled()  # an interrupted run takes no more input
+        promoted = inbox.promote(self.engine.feed, self.session_id, waiting, starting=not self.turn.begun)
         self.advanced |= bool(promoted)
         self.turn.take(promoted)
         schemas = [item.output_schema for item in self.turn.inputs if item.output_schema is not None]
         if schemas and not (self.turn.schema and self.turn.schema.schema is schemas[-1]):
             self.turn.schema = await Schema.of(schemas[-1])
 
-    async def _compact_on_request(self) -> RunResult | None:
-        request = inbox.due_compaction(self.engine.store, self.session_id, starting=not self.turn.begun)
-        return await compaction.on_request(self, request.id) if request else None
+    async def _compact_on_request(self, waiting: list[Input]) -> RunResult | None:
+        if not (request := inbox.due_compaction(waiting, starting=not self.turn.begun)):
+            return None
+        await checkpoint_if_cancelled()
+        return await compaction.on_request(self, request.id)
 
     async def _objection(self, setup: Setup) -> GoOn | None:
         if not (reason := await hooks.turn_end(setup.call_scope(), self.turn.text)):

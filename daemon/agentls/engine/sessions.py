@@ -9,6 +9,7 @@ from agentls.engine.caller import Caller
 from agentls.engine.engine import Engine
 from agentls.engine.ids import new_id
 from agentls.engine.instructions import CONTEXT
+from agentls.engine.records import is_open, read_records
 from agentls.engine.run import Run
 from agentls.engine.setup import model_by_default, sample
 from agentls.engine.turn import Turn
@@ -18,7 +19,7 @@ from agentls_protocol import _json, events
 from agentls_protocol.changes import Reverted
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import EventData, NoteAdded
-from agentls_protocol.messages import AssistantMessage, CompactionMessage, Todo, UserMessage
+from agentls_protocol.messages import Todo, UserMessage
 from agentls_protocol.sessions import (
     ContextUsage,
     CreateParams,
@@ -42,8 +43,12 @@ def workspace_path(given: str, *, must_exist: bool = True) -> str:
     return os.path.realpath(given)
 
 
-def defaults(engine: Engine, workspace: str | None, caller: Caller, agent: str | None = None) -> Defaults:
-    settings = engine.services.config.load(Path(workspace) if workspace else None)
+def optional_workspace(given: str | None) -> Path | None:
+    return None if given is None else Path(workspace_path(given))
+
+
+def defaults(engine: Engine, workspace: Path | None, caller: Caller, agent: str | None = None) -> Defaults:
+    settings = engine.services.config.load(workspace)
     agent = settings.agent if agent is None else agent
     return Defaults(
         agent=agent,
@@ -54,7 +59,7 @@ def defaults(engine: Engine, workspace: str | None, caller: Caller, agent: str |
 
 async def create(engine: Engine, params: CreateParams, caller: Caller) -> Session:
     workspace = workspace_path(params.workspace)
-    usual = defaults(engine, workspace, caller, params.agent)
+    usual = defaults(engine, Path(workspace), caller, params.agent)
     await _check_model(engine, workspace, params.model)
     created = events.SessionCreated(
         workspace=workspace,
@@ -82,7 +87,7 @@ async def update(engine: Engine, params: UpdateParams, caller: Caller) -> Sessio
     if following != session.defaults:
         change.defaults = following
     if params.agent is not None:
-        usual = defaults(engine, workspace, caller, params.agent)
+        usual = defaults(engine, Path(workspace), caller, params.agent)
         change.model = usual.model if "model" in following else params.model
     if workspace != session.workspace:
         await _move(engine, session, workspace, change)
@@ -94,7 +99,7 @@ async def update(engine: Engine, params: UpdateParams, caller: Caller) -> Sessio
 
 async def delete(engine: Engine, session_id: str) -> None:
     async with engine.stopped(session_id):
-        doomed = [engine.store.session(key) for key in (session_id, *engine.store.descendants(session_id))]
+        doomed = [engine.store.session(key) for key in engine.family(session_id)]
         with engine.store.db.atomic():
             for session in doomed:
                 engine.store.delete(session.id)
@@ -105,17 +110,20 @@ async def delete(engine: Engine, session_id: str) -> None:
             await engine.services.release(session.id)
 
 
-def fork(engine: Engine, session_id: str, message_id: str | None) -> Session:
+async def fork(engine: Engine, session_id: str, message_id: str | None) -> Session:
     """The fork's own log holds all that it takes over, so it never depends on its parent again."""
-    store, parent = engine.store, engine.store.session(session_id)
+    store = engine.store
+    store.session(session_id)
     before = END if message_id is None else store.messages.find(session_id, message_id)[0]
+    records = await read_records(store, session_id, before=before)
+    parent = store.session(session_id)
     copied: list[EventData] = []
     instructions: dict[str, str | None] = {}
-    for _, record in store.messages.between(session_id, before=before):
+    for _, record in records:
         if isinstance(record, NoteAdded):
             instructions = ({} if record.epoch else instructions) | (record.instructions or {})
             copied.append(record)
-        elif not _is_open(record):
+        elif not is_open(record):
             copied.append(events.MessageCopied(message=record))
     context = store.context(session_id) if message_id is None else _context_in(engine, session_id, instructions)
     copied += (events.ContextPut(key=key, value=value) for key, value in context.items())
@@ -138,7 +146,8 @@ async def rewind(engine: Engine, params: RewindParams, caller: Caller) -> Revert
         seq, _ = store.messages.find(session.id, params.message_id)
         reverted = Reverted(paths=[])
         if params.revert:
-            turn_ids = [r.id for _, r in store.messages.between(session.id, seq - 1) if isinstance(r, UserMessage)]
+            removed = await read_records(store, session.id, seq - 1)
+            turn_ids = [record.id for _, record in removed if isinstance(record, UserMessage)]
             save = engine.services.config.load(Path(session.workspace)).save
             reverted = await engine.services.changes.revert(
                 session.id, turn_ids=turn_ids, kept_too=True, save=save, prefer=caller.id
@@ -173,7 +182,7 @@ async def _move(engine: Engine, session: Session, workspace: str, change: events
         raise AgentlsError("session.is-child", "A child works in its parent's workspace. Move the parent instead.")
     async with engine.stopped(session.id):
         text = f"The session has moved from {session.workspace} to {workspace}."
-        for key in (session.id, *engine.store.descendants(session.id)):
+        for key in engine.family(session.id):
             moved = change if key == session.id else events.SessionUpdated()
             moved.workspace = workspace
             # An epoch with no instructions makes the next step read them all afresh.
@@ -192,12 +201,6 @@ def _title(title: str) -> str:
     if len(title) > MAX_TITLE:
         raise AgentlsError("session.title-too-long", f"A title may have {MAX_TITLE} characters at most.")
     return title
-
-
-def _is_open(message: UserMessage | AssistantMessage | CompactionMessage) -> bool:
-    if isinstance(message, AssistantMessage):
-        return message.finish is None
-    return isinstance(message, CompactionMessage) and message.status == "running"
 
 
 def _context_in(engine: Engine, session_id: str, instructions: dict[str, str | None]) -> dict[str, Any]:

@@ -82,10 +82,13 @@ async def prepare(run: "Run") -> Setup:
         now = engine.store.session(run.session_id)
         if (now.agent, now.model) == (setup.session.agent, setup.session.model):
             break  # else it was switched while a slow source got ready
-    for message in (*engine.services.config.notices(setup.scope.workspace), *(n for o in offers for n in o.notices)):
+    notices = [notice for offer in offers for notice in offer.notices]
+    if setup.scope.settings is not run.settings:
+        run.settings = setup.scope.settings
+        notices[:0] = engine.services.config.notices(setup.scope.workspace)
+    for message in notices:
         engine.notice(run.session_id, message)
     history = setup.history
-    history.catch_up()
     _note_changes(
         setup, read_instructions(setup.scope, _guidance(setup, offers), history.instructions, history.visited)
     )
@@ -122,7 +125,7 @@ async def sample(run: "Run", *, for_a_step: bool) -> tuple[Setup, list[Offer]]:
         agent=session.agent,
         model=model.id,
         family=model.family,
-        policy=engine.policy(session),
+        policy=engine.policy(session, settings=settings, agent=agent),
         client_id=run.caller.id,
         env=services.command_env(settings, run.caller.env),
         services=services,
@@ -130,10 +133,10 @@ async def sample(run: "Run", *, for_a_step: bool) -> tuple[Setup, list[Offer]]:
     )
     offers = [await source.offer(scope) for source in services.sources if for_a_step]
     history = engine.history(session.id, model) if for_a_step else History(engine.store, session.id, model)
-    history.catch_up()
+    await history.catch_up()
     tools = [tool for tool in BUILT_IN if tool.spec.name in history.tools or tool.available(scope)]
     tools += [tool for offer in offers for tool in offer.tools]
-    offered = _permitted(tools, [find_agent(settings, each.agent) for each in lineage], lineage)
+    offered = _permitted(tools, [agent, *(find_agent(settings, each.agent) for each in lineage[1:])], lineage)
     return Setup(run, session, lineage[-1], agent, model, scope, history, offered), offers
 
 

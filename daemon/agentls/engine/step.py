@@ -34,6 +34,7 @@ class _EmptyReply(ProviderError):
 
 
 async def take_step(setup: Setup) -> StepResult:
+    await compaction.make_room(setup)
     return await _Step(setup).take()
 
 
@@ -55,6 +56,7 @@ class _Step:
         self._begin()
         try:
             while (error := await self._request()) and await self._may_retry(error):
+                await self._setup.history.catch_up()
                 self._begin()
         except BaseException as raised:
             self._setup.run.turn.text = self._reply.text or self._setup.run.turn.text
@@ -70,7 +72,6 @@ class _Step:
 
     def _begin(self) -> None:
         setup, turn = self._setup, self._setup.run.turn
-        setup.history.catch_up()
         self._attempt += 1
         turn.steps += 1
         self._last = setup.agent.steps is not None and turn.steps >= setup.agent.steps

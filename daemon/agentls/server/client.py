@@ -3,6 +3,9 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
+from weakref import WeakValueDictionary
+
+import anyio
 
 from agentls.engine.caller import Caller
 from agentls.engine.engine import Engine
@@ -37,6 +40,7 @@ class Client:
     access: Access = "full"
     feeds: dict[str, Callable[[], None]] = field(default_factory=dict)
     """What ends each of its subscriptions and watches."""
+    _lines: WeakValueDictionary[str | None, anyio.Lock] = field(default_factory=WeakValueDictionary)
 
     @property
     def engine(self) -> Engine:
@@ -53,6 +57,10 @@ class Client:
     def require(self, access: str, action: str) -> None:
         if _LEVELS.index(self.access) < _LEVELS.index(access):
             raise AgentlsError("access.denied", f"{action} needs `{access}` access; this client has `{self.access}`.")
+
+    def line(self, session_id: str | None) -> anyio.Lock:
+        """Where its requests about one session, or about none, queue in the order in which it sent them."""
+        return self._lines.setdefault(session_id, anyio.Lock(fast_acquire=True))
 
     def end_feed(self, key: str) -> bool:
         if end := self.feeds.pop(key, None):

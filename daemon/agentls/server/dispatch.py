@@ -12,7 +12,7 @@ from agentls.server import methods
 from agentls.server.client import Client
 from agentls.tools.base import explain
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.methods import METHODS, Method
+from agentls_protocol.methods import METHODS, SESSION_FORK, SESSION_PROMPT, SESSION_UPDATE, TOOL_REGISTER, Method
 
 P = TypeVar("P")
 R = TypeVar("R")
@@ -20,6 +20,8 @@ R = TypeVar("R")
 Handler = Callable[[Client, P], Awaitable[R]]
 
 _HANDLERS: dict[str, Handler[Any, Any]] = {}
+_HOLD_THE_LINE = {method.name for method in (SESSION_PROMPT, SESSION_UPDATE, SESSION_FORK, TOOL_REGISTER)}
+"""These may wait for something before they take effect, and the client's next requests must not overtake them."""
 
 
 def handles(method: Method[P, R]) -> Callable[[Handler[P, R]], Handler[P, R]]:
@@ -48,4 +50,10 @@ async def dispatch(client: Client, name: str, params: Any) -> Any:
         parsed = method.params.model_validate({} if params in (None, []) else params, strict=True, by_name=False)
     except ValidationError as error:
         raise AgentlsError("rpc.invalid-params", f"Bad params for {name}: {explain(error)}.") from None
+    if (session_id := getattr(parsed, "session_id", None)) is not None:
+        async with client.line(None):
+            pass  # tools that it registered for all its sessions are in place
+    async with client.line(session_id):
+        if name in _HOLD_THE_LINE:
+            return await _HANDLERS[name](client, parsed)
     return await _HANDLERS[name](client, parsed)

@@ -8,6 +8,8 @@ from agentls.server.client import Client
 from agentls.server.connection import Door, Message
 from agentls.server.dispatch import dispatch
 
+_LSP_LIFE_CYCLE = ("initialize", "initialized", "shutdown", "exit")
+
 
 class MainDoor:
     def __init__(self, client: Client) -> None:
@@ -15,10 +17,13 @@ class MainDoor:
         self._lsp: Door | None = None
 
     async def receive(self, message: Message) -> None:
-        method, params = message.get("method", ""), message.get("params")
+        method, params = message.get("method"), message.get("params")
         if method == "$/cancelRequest":
-            self._client.connection.cancel(params.get("id") if isinstance(params, dict) else None)
-        elif method and "/" not in method and method not in ("initialize", "initialized", "shutdown", "exit"):
+            if isinstance(params, dict) and params.get("id") is not None:
+                self._client.connection.cancel(params["id"])
+            if "id" in message:
+                self._client.connection.send({"id": message["id"], "result": None})
+        elif method is not None and "/" not in method and method not in _LSP_LIFE_CYCLE:
             self._client.connection.answer(message, lambda: dispatch(self._client, method, params))
         elif method or self._lsp:
             self._lsp = self._lsp or await self._open_lsp()

@@ -1,8 +1,6 @@
 """The slash commands."""
 
-from pathlib import Path
-
-from agentls.engine.sessions import workspace_path
+from agentls.engine.sessions import optional_workspace
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.tools.commands import list_commands
@@ -14,7 +12,7 @@ from agentls_protocol.status import CommandInfo
 @handles(methods.COMMAND_LIST)
 async def command_list(client: Client, params: WorkspaceParams) -> Items[CommandInfo]:
     services = client.services
-    workspace = Path(workspace_path(params.workspace)) if params.workspace else None
+    workspace = optional_workspace(params.workspace)
     env = services.command_env(services.config.load(workspace), client.env)
     # A server runs in the environment of the client that starts it, which is too much power for an observer.
     found = await list_commands(services, workspace, env, start_servers=client.access != "observe")

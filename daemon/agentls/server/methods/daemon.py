@@ -2,13 +2,12 @@
 
 import os
 from importlib.resources import files
-from pathlib import Path
 from typing import Any
 
 from pydantic import RootModel
 
 from agentls.engine.agents import agents
-from agentls.engine.sessions import workspace_path
+from agentls.engine.sessions import optional_workspace
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.store.verify import verify
@@ -48,7 +47,7 @@ async def verify_store(client: Client, params: Params) -> Items[str]:
 
 @handles(methods.AGENT_LIST)
 async def list_agents(client: Client, params: WorkspaceParams) -> Items[AgentInfo]:
-    settings = client.services.config.load(Path(workspace_path(params.workspace)) if params.workspace else None)
+    settings = client.services.config.load(optional_workspace(params.workspace))
     known = agents(settings).items()
     return Items[AgentInfo](items=[AgentInfo(name=name, description=agent.description or "") for name, agent in known])
 

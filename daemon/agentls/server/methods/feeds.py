@@ -31,6 +31,7 @@ class _Notifier:
 @handles(methods.SESSION_SUBSCRIBE)
 async def subscribe(client: Client, params: SubscribeParams) -> Subscribed:
     feed, notifier = client.engine.feed, _Notifier(client.connection)
+    after = feed.starting_point(params.session_id, params.after_seq)  # a refusal leaves an earlier subscription alone
     with anyio.CancelScope() as catching_up:
 
         def end() -> None:
@@ -39,7 +40,7 @@ async def subscribe(client: Client, params: SubscribeParams) -> Subscribed:
 
         client.end_feed(params.session_id)
         client.feeds[params.session_id] = end
-        return Subscribed(seq=await feed.subscribe(params.session_id, notifier, params.after_seq))
+        return Subscribed(seq=await feed.subscribe(params.session_id, notifier, after))
     raise AgentlsError("rpc.cancelled", "The subscription was ended or replaced while it was catching up.")
 
 

@@ -1,9 +1,8 @@
 """What is set up: the usable models, and the doctor's checks."""
 
 from contextlib import suppress
-from pathlib import Path
 
-from agentls.engine.sessions import workspace_path
+from agentls.engine.sessions import optional_workspace
 from agentls.providers.catalogue import default_model, resolve_model, usable_models, warm_catalogue
 from agentls.server import doctor
 from agentls.server.client import Client
@@ -16,7 +15,7 @@ from agentls_protocol.status import Check, ModelInfo
 
 @handles(methods.MODEL_LIST)
 async def list_models(client: Client, params: WorkspaceParams) -> Items[ModelInfo]:
-    settings = client.services.config.load(_workspace(params))
+    settings = client.services.config.load(optional_workspace(params.workspace))
     env = {**client.services.models.keys.remembered, **client.env}
     default = default_model(settings, env)
     names = [default, *(agent.model for agent in settings.agents.values()), *usable_models(settings, env)]
@@ -34,8 +33,4 @@ async def list_models(client: Client, params: WorkspaceParams) -> Items[ModelInf
 
 @handles(methods.DAEMON_DOCTOR)
 async def examine(client: Client, params: WorkspaceParams) -> Items[Check]:
-    return Items(items=await doctor.examine(client, _workspace(params)))
-
-
-def _workspace(params: WorkspaceParams) -> Path | None:
-    return None if params.workspace is None else Path(workspace_path(params.workspace))
+    return Items(items=await doctor.examine(client, optional_workspace(params.workspace)))

@@ -34,8 +34,7 @@ async def wait(client: Client, params: WaitParams) -> RunResult:
 
 @handles(methods.SESSION_RESUME)
 async def resume(client: Client, params: SessionParams) -> RunResult:
-    run = client.engine.resume(params.session_id, client.caller)
-    return await (client.engine.result_of(run) if run else client.engine.wait(params.session_id))
+    return await client.engine.resume(params.session_id, client.caller)
 
 
 @handles(methods.SESSION_INTERRUPT)

@@ -2,10 +2,9 @@
 
 import base64
 
-import anyio.to_thread
-
-from agentls.engine import export, sessions
-from agentls.engine.sessions import workspace_path
+from agentls.engine import sessions
+from agentls.engine.export import export
+from agentls.engine.sessions import optional_workspace, workspace_path
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls_protocol import methods
@@ -36,7 +35,7 @@ async def create(client: Client, params: CreateParams) -> Session:
 
 @handles(methods.SESSION_DEFAULTS)
 async def defaults(client: Client, params: WorkspaceParams) -> Defaults:
-    return sessions.defaults(client.engine, params.workspace and workspace_path(params.workspace), client.caller)
+    return sessions.defaults(client.engine, optional_workspace(params.workspace), client.caller)
 
 
 @handles(methods.SESSION_GET)
@@ -75,20 +74,17 @@ async def messages(client: Client, params: MessagesParams) -> MessagePage:
 
 @handles(methods.SESSION_FORK)
 async def fork(client: Client, params: ForkParams) -> Session:
-    return sessions.fork(client.engine, params.session_id, params.message_id)
+    return await sessions.fork(client.engine, params.session_id, params.message_id)
 
 
 @handles(methods.SESSION_REWIND)
 async def rewind(client: Client, params: RewindParams) -> Reverted:
-    with anyio.CancelScope(shield=True):  # files and conversation go back together, even if the client leaves
-        reverted = await sessions.rewind(client.engine, params, client.caller)
-    return reverted  # noqa: RET504 (mypy cannot know that the scope swallows nothing)
+    return await sessions.rewind(client.engine, params, client.caller)
 
 
 @handles(methods.SESSION_EXPORT)
 async def export_session(client: Client, params: ExportParams) -> Exported:
-    render = export.as_json if params.format == "json" else export.as_markdown
-    return Exported(text=await anyio.to_thread.run_sync(render, *export.load(client.engine.store, params.session_id)))
+    return Exported(text=await export(client.engine.store, params))
 
 
 @handles(methods.SESSION_USAGE)
