@@ -1,6 +1,7 @@
 """Whatever the user, the model and the network do, in whatever order, a session stays sound and takes the next prompt.
 
-`AGENTLS_STATE_EXAMPLES=300 tests/run tests/e2e/test_state_machine.py` searches further than CI does.
+`AGENTLS_STATE_EXAMPLES=300 tests/run tests/e2e/test_state_machine.py` searches further than CI does, and
+`--hypothesis-show-statistics` lists the states that it reached.
 """
 
 import functools
@@ -13,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 import anyio
 import pytest
 from anyio.from_thread import start_blocking_portal
-from hypothesis import Phase, settings
+from hypothesis import Phase, event, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
@@ -73,6 +74,14 @@ def overtaken(*error_types):
         assert error.type in error_types
 
 
+def state_shown_by(logged):
+    data = logged.data
+    error = data.get("error", {})
+    crash = "crash" if "unexpectedly" in error.get("message", "") else None
+    detail = crash or error.get("type") or data.get("outcome") or data.get("answer")
+    return f"{logged.type} {detail or (data['message']['reason'] if logged.type == 'compaction.started' else '')}"
+
+
 class Sessions(RuleBasedStateMachine):
     """Timing decides what each action meets, so no rule may depend on the daemon's state."""
 
@@ -89,7 +98,7 @@ class Sessions(RuleBasedStateMachine):
         self.marks = (f"mark{number}" for number in itertools.count())
         self.gates = deque()
         self.acknowledged = []
-        self.withdrawn = set()
+        self.taken_back = set()
 
     def chat(self, number):
         return self.chats[number % len(self.chats)]
@@ -134,7 +143,7 @@ class Sessions(RuleBasedStateMachine):
         for item in (await self.chat(number).call("input.list"))["items"][-1:]:
             with overtaken("input.taken"):
                 await self.chat(number).call("input.withdraw", input_id=item["id"])
-                self.withdrawn.add(item["id"])
+                self.taken_back.add((self.chat(number).id, item["id"]))
 
     @rule()
     def let_the_model_go_on(self):
@@ -174,6 +183,16 @@ class Sessions(RuleBasedStateMachine):
         fork = await self.chat(number).call("session.fork", message_id=at[place % len(at)])
         self.chats.append(await self.rig.chat(session_id=fork["id"]))
 
+    @rule(number=some_chat, place=st.integers(0, 20), revert=st.booleans())
+    @in_the_loop
+    async def rewind(self, number, place, revert):
+        chat = self.chat(number)
+        await chat.call("session.interrupt")  # else more prompts could join, and go too
+        prompts = [message.id for message in await chat.history() if message.type == "user"]
+        if doomed := prompts[place % (len(prompts) or 1) :]:
+            await chat.call("session.rewind", message_id=doomed[0], revert=revert)
+            self.taken_back.update((chat.id, prompt) for prompt in doomed)
+
     @rule(number=some_chat, wire=st.sampled_from(WIRES), mode=st.sampled_from(["ask", "all"]))
     @in_the_loop
     async def switch(self, number, wire, mode):
@@ -207,6 +226,8 @@ class Sessions(RuleBasedStateMachine):
             self.portal.call(self.finish)
             self.all_is_sound()
             assert "Traceback" not in self.rig.log
+            for state in {state_shown_by(logged) for chat in self.chats for logged in chat.events.all}:
+                event(state)
 
     async def finish(self):
         """With a model that behaves again, every session answers, and each prompt has joined it exactly once."""
@@ -220,7 +241,7 @@ class Sessions(RuleBasedStateMachine):
             history = await chat.history()
             prompts = Counter(message.id for message in history if message.type == "user")
             for params in (params for owner, params in self.acknowledged if owner is chat):
-                assert prompts[params["id"]] == (params["id"] not in self.withdrawn), params
+                assert prompts[params["id"]] == ((chat.id, params["id"]) not in self.taken_back), params
             parts = [part for message in history if message.type == "assistant" for part in message.parts]
             assert {part.status for part in parts if part.type == "tool"} <= {"completed", "failed"}
 
