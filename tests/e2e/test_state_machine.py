@@ -1,7 +1,7 @@
 """Whatever the user, the model and the network do, in whatever order, a session stays sound and takes the next prompt.
 
 `AGENTLS_STATE_EXAMPLES=300 tests/run tests/e2e/test_state_machine.py` searches further than CI does, and
-`--hypothesis-show-statistics` lists the states that it reached.
+`-rP` lists the states that it reached.
 """
 
 import functools
@@ -14,7 +14,7 @@ from contextlib import ExitStack, contextmanager
 import anyio
 import pytest
 from anyio.from_thread import start_blocking_portal
-from hypothesis import Phase, event, settings
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
@@ -55,6 +55,7 @@ REPLIES = {
 
 some_chat = st.integers(0, 3)
 some_replies = st.lists(st.sampled_from(list(REPLIES)), max_size=3)
+some_answer = st.sampled_from([("reject", None), ("reject", "Not so"), ("once", None), ("always", None)])
 
 
 def in_the_loop(action):
@@ -74,19 +75,20 @@ def overtaken(*error_types):
         assert error.type in error_types
 
 
-def state_shown_by(logged):
-    data = logged.data
+def state_shown_by(event):
+    data = event.data
     error = data.get("error", {})
     crash = "crash" if "unexpectedly" in error.get("message", "") else None
     detail = crash or error.get("type") or data.get("outcome") or data.get("answer")
-    return f"{logged.type} {detail or (data['message']['reason'] if logged.type == 'compaction.started' else '')}"
+    return f"{event.type} {detail or (data['message']['reason'] if event.type == 'compaction.started' else '')}"
 
 
 class Sessions(RuleBasedStateMachine):
     """Timing decides what each action meets, so no rule may depend on the daemon's state."""
 
-    def __init__(self):
+    def __init__(self, reached):
         super().__init__()
+        self.reached = reached
         self.stack = ExitStack()
         folder = self.stack.enter_context(tempfile.TemporaryDirectory())
         self.portal = self.stack.enter_context(start_blocking_portal())
@@ -131,6 +133,17 @@ class Sessions(RuleBasedStateMachine):
         self.admit(number=number, replies=replies, delivery="steer", run=True)
         self.portal.call(self.steady, self.chat(number))
 
+    @rule(number=some_chat, first=st.sampled_from(["full context", "overflow"]), replies=some_replies)
+    def run_out_of_room(self, number, first, replies):
+        self.rig.model.clear()
+        self.prompt_and_watch(number=number, replies=[first, *replies])
+
+    @rule(number=some_chat, first=st.sampled_from(["command", "write and read", "question"]), answer=some_answer)
+    def be_asked(self, number, first, answer):
+        self.rig.model.clear()
+        self.prompt_and_watch(number=number, replies=[first])
+        self.answer(answer=answer)
+
     @rule(which=st.integers(0, 50))
     @in_the_loop
     async def send_again(self, which):
@@ -150,7 +163,7 @@ class Sessions(RuleBasedStateMachine):
         while self.gates:
             self.gates.popleft().open()
 
-    @rule(answer=st.sampled_from([("once", None), ("always", None), ("reject", None), ("reject", "Not so")]))
+    @rule(answer=some_answer)
     @in_the_loop
     async def answer(self, answer):
         for ask in (await self.rig.client.call("ask.list"))["items"][:1]:
@@ -226,8 +239,7 @@ class Sessions(RuleBasedStateMachine):
             self.portal.call(self.finish)
             self.all_is_sound()
             assert "Traceback" not in self.rig.log
-            for state in {state_shown_by(logged) for chat in self.chats for logged in chat.events.all}:
-                event(state)
+            self.reached.update(state_shown_by(event) for chat in self.chats for event in chat.events.all)
 
     async def finish(self):
         """With a model that behaves again, every session answers, and each prompt has joined it exactly once."""
@@ -249,6 +261,6 @@ class Sessions(RuleBasedStateMachine):
 @pytest.mark.timeout(40 * EXAMPLES)
 def test_no_order_of_events_wedges_a_session_or_loses_input():
     # Shrinking would need runs that repeat exactly, and real processes give none.
-    run_state_machine_as_test(
-        Sessions, settings=settings(max_examples=EXAMPLES, stateful_step_count=40, phases=[Phase.generate])
-    )
+    search, reached = settings(max_examples=EXAMPLES, stateful_step_count=40, phases=[Phase.generate]), Counter()
+    run_state_machine_as_test(lambda: Sessions(reached), settings=search)
+    print(*(f"{count:5} {state}" for state, count in sorted(reached.items())), sep="\n")

@@ -23,7 +23,8 @@ class Raw:
         self._reader = BufferedByteReceiveStream(stream)
 
     async def receive(self):
-        header = await self._reader.receive_until(b"\r\n\r\n", 100)
+        with anyio.fail_after(60):
+            header = await self._reader.receive_until(b"\r\n\r\n", 100)
         return json.loads(await self._reader.receive_exactly(int(header.split()[-1])))
 
     async def exchange(self, body):

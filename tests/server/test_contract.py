@@ -25,7 +25,8 @@ class Script:
 
     async def until(self, wanted):
         while not (found := [message for message in self.heard if wanted(message)]):
-            self.heard.append(json.loads(await self._lines.receive_until(b"\n", 2**24)))
+            with anyio.fail_after(60):
+                self.heard.append(json.loads(await self._lines.receive_until(b"\n", 2**24)))
         return found[0]
 
     async def reply(self, method, /, **params):
