@@ -1,10 +1,12 @@
 import json
+import ssl
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import anyio
 import pytest
+import trustme
 
 from agentls.config.extensions import parse_mcp_json
 from agentls.testing.model import Call
@@ -231,9 +233,9 @@ async def test_a_slow_server_joins_when_it_is_ready(agentls):
     assert "Echo with care." in agentls.model.requests[-1].text
 
 
-@pytest.mark.parametrize("proxied", [False, True])
-async def test_headers_are_sent_and_a_refusal_names_no_secret(agentls, proxied):
-    seen = []
+@pytest.mark.parametrize("route", ["direct", "proxy", "tls"])
+async def test_headers_are_sent_and_a_refusal_names_no_secret(agentls, route, tmp_path):
+    seen, env = [], {"TOKEN": "secret-token"}
 
     class Refuser(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -242,12 +244,18 @@ async def test_headers_are_sent_and_a_refusal_names_no_secret(agentls, proxied):
             self.send_error(401)
 
     with HTTPServer(("127.0.0.1", 0), Refuser) as server:
+        if route == "tls":  # by an authority that only the client's environment names
+            authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            authority.issue_cert("127.0.0.1").configure_cert(context)
+            authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+            env["SSL_CERT_FILE"] = str(tmp_path / "ca.pem")
+            server.socket = context.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.handle_request, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}"
-        behind_proxy = "http://mcp.invalid" if proxied else ""
+        address = f"{'https' if route == 'tls' else 'http'}://127.0.0.1:{server.server_port}"
+        behind_proxy = "http://mcp.invalid" if route == "proxy" else ""
         url = f"{behind_proxy or address}/mcp?key=${{TOKEN}}"
         add_server(agentls, "paid", url=url, headers={"Authorization": "Bearer ${TOKEN}"}, wait=60)
-        chat = await agentls.chat(client=await agentls.connect(env={"TOKEN": "secret-token", "http_proxy": address}))
+        chat = await agentls.chat(client=await agentls.connect(env={**env, "http_proxy": address}))
         await say(agentls, chat)
 
     assert seen == [(f"{behind_proxy}/mcp?key=secret-token", "Bearer secret-token")]

@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import ssl
-import sys
 import zlib
 from base64 import b64encode
 from collections.abc import Callable, Mapping
@@ -16,6 +15,7 @@ import anyio
 import anyio.to_thread
 
 from agentls.providers.catalogue import Provider
+from agentls.providers.certificates import Authorities, authorities_in, tls_context
 from agentls.providers.http import Connection
 from agentls.providers.proxies import proxy_in
 from agentls.providers.types import ProviderError
@@ -38,7 +38,7 @@ class _Route(NamedTuple):
 
     server: _Address
     proxy: _Address | None
-    certificates: tuple[str | None, str | None]
+    authorities: Authorities
 
 
 class Response:
@@ -161,7 +161,7 @@ def _route(provider: Provider, env: Mapping[str, str]) -> _Route:
         through = _address(proxy) if proxy else None
     except ValueError:
         raise ProviderError("no-route", "The proxy's address must start with http:// or https://.") from None
-    return _Route(_address(provider.base_url), through, (env.get("SSL_CERT_FILE"), env.get("SSL_CERT_DIR")))
+    return _Route(_address(provider.base_url), through, authorities_in(env))
 
 
 @lru_cache(maxsize=64)
@@ -195,7 +195,7 @@ def _fields(route: _Route, headers: Mapping[str, str], length: int) -> dict[str,
 
 async def _connect(provider: Provider, route: _Route) -> Connection:
     first, connection = route.proxy or route.server, Connection()
-    tls = await anyio.to_thread.run_sync(_tls, *route.certificates) if first.secure or route.server.secure else None
+    tls = await _tls(route.authorities) if first.secure or route.server.secure else None
     try:
         with anyio.fail_after(min(CONNECT_TIMEOUT, provider.settings.timeout)):
             await asyncio.get_running_loop().create_connection(
@@ -226,17 +226,11 @@ async def _tunnel(connection: Connection, proxy: _Address, server: _Address, tls
         raise
 
 
-@lru_cache(maxsize=8)
-def _tls(cafile: str | None, capath: str | None) -> ssl.SSLContext:
+async def _tls(authorities: Authorities) -> ssl.SSLContext:
     try:
-        context = ssl.create_default_context(cafile=cafile or None, capath=capath or None)
-    except OSError as error:
-        raise ProviderError("no-route", f"SSL_CERT_FILE ({cafile}) cannot be used: {error}") from None
-    if cafile or capath or (sys.platform != "darwin" and context.get_ca_certs()):
-        return context
-    import truststore  # it knows where a system keeps what OpenSSL does not find, but looks again for each connection
-
-    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        return await anyio.to_thread.run_sync(tls_context, authorities)
+    except ValueError as error:
+        raise ProviderError("no-route", str(error)) from None
 
 
 def _who(provider: Provider) -> str:

@@ -6,13 +6,13 @@ import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import TYPE_CHECKING
 from urllib.parse import urljoin
 
 import anyio
 
 from agentls.permissions.needs import Need
+from agentls.providers.certificates import authorities_in, tls_context
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.workspace.images import fit_image, is_image
 from agentls_protocol import __version__
@@ -46,7 +46,7 @@ class _Reply:
 async def fetch(context: ToolContext, arguments: FetchArguments) -> ToolResult:
     """Gets an http(s) URL. HTML comes back as Markdown."""
     env = context.scope.env
-    tls = await anyio.to_thread.run_sync(_tls, env.get("SSL_CERT_FILE") or None, env.get("SSL_CERT_DIR") or None)
+    tls = await anyio.to_thread.run_sync(_load_tls, env)
     url = first = _parse(arguments.url.strip())
     permitted: set[str] = set()
     for _ in range(_MOST_REDIRECTS + 1):
@@ -72,17 +72,14 @@ async def fetch(context: ToolContext, arguments: FetchArguments) -> ToolResult:
     return ToolResult((f"[Redirected to {url}]\n" if url != first else "") + (text or "(empty)"))
 
 
-@lru_cache(maxsize=4)
-def _tls(cafile: str | None, capath: str | None) -> ssl.SSLContext:
-    """Slow the first time, as is the import."""
-    import httpx2
+def _load_tls(env: Mapping[str, str]) -> ssl.SSLContext:
+    """Slow the first time, so it runs in a thread, and takes the slow import there too."""
+    import httpx2  # noqa: F401
 
-    if not (cafile or capath):
-        return httpx2.create_ssl_context(trust_env=False)
     try:
-        return ssl.create_default_context(cafile=cafile, capath=capath)
-    except OSError as error:
-        raise ToolError(f"SSL_CERT_FILE ({cafile}) cannot be used: {error}") from None
+        return tls_context(authorities_in(env))
+    except ValueError as error:
+        raise ToolError(str(error)) from None
 
 
 def _parse(text: str, base: "URL | None" = None) -> "URL":

@@ -15,6 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
+from agentls.providers.certificates import authorities_in, tls_context
 from agentls.providers.proxies import proxy_in
 from agentls.tools.mcp.connection import Connection, connect
 from agentls.tools.mcp.server import SessionLost
@@ -82,7 +83,7 @@ async def over_http(
     # Making a client loads the system's certificates. Calls have a timeout of their own.
     http = await to_thread.run_sync(
         lambda: httpx2.AsyncClient(
-            transport=httpx2.AsyncHTTPTransport(proxy=proxy_in(env, url)),
+            transport=httpx2.AsyncHTTPTransport(verify=tls_context(authorities_in(env)), proxy=proxy_in(env, url)),
             headers=headers,
             timeout=httpx2.Timeout(30, read=None),
             event_hooks={"response": [partial(_check_status, sse)]},
