@@ -112,7 +112,9 @@ async def test_trust_is_shown_asked_for_given_and_withdrawn(agentls):
         await terminal.expect("[y/N] ")
         terminal.type("n\n")
         assert await terminal.finish() == 1
-    states = [(await as_json(agentls, "trust", *flags))["trusted"] for flags in (["--show"], [], ["--revoke"])]
+    unasked = await agentls.run("trust")
+    assert unasked.returncode == 1 and "--yes" in unasked.stderr
+    states = [(await as_json(agentls, "trust", flag))["trusted"] for flag in ("--show", "--yes", "--revoke")]
     assert states == [False, True, False]
 
 

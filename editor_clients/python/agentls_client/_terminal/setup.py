@@ -16,7 +16,8 @@ from agentls_protocol.status import Check, ModelInfo, TrustParams, TrustQuery
 
 _TRUST = """\
 A project's own settings cannot start programs, widen permissions or redirect a provider until you
-trust them. This shows what they would do and, on a terminal, asks. A change needs trust again."""
+trust them. This shows what they would do, and asks. With no terminal it needs --yes. A change
+needs trust again."""
 
 _RULES = """\
 Lists the rules that answering `always` saved for this folder. Rules in config.toml are not listed."""
@@ -116,8 +117,8 @@ async def _trust(client: Client, screen: Screen, options: Options) -> int:
     if options.revoke:
         state = await client.request(methods.TRUST_SET, TrustParams(workspace=workspace, digest=None))
     elif not (state.trusted or options.show):
-        keyboard = None if options.yes else Keyboard.find(screen)
-        if not (declined := keyboard is not None and not await keyboard.confirm("Trust them?")):
+        declined = not (options.yes or await _agrees(screen))
+        if not declined:
             state = await client.request(methods.TRUST_SET, TrustParams(workspace=workspace, digest=state.digest))
     if options.json:
         screen.json(state)
@@ -126,6 +127,13 @@ async def _trust(client: Client, screen: Screen, options: Options) -> int:
     else:
         screen.out("Trusted, until they change." if state.trusted else "Not trusted, so they are ignored.")
     return 1 if declined else 0
+
+
+async def _agrees(screen: Screen) -> bool:
+    if (keyboard := Keyboard.find(screen)) is None:
+        screen.note("There is no terminal to ask on. To trust them, add --yes.")
+        return False
+    return await keyboard.confirm("Trust them?")
 
 
 async def _rules(client: Client, screen: Screen, options: Options) -> int:
