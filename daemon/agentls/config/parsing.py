@@ -159,7 +159,8 @@ def _suggest(name: str, section: type[BaseModel]) -> str:
 def _sections(section: type[BaseModel] = Settings, place: str = "") -> Iterator[tuple[str, type[BaseModel]]]:
     for name, field in section.model_fields.items():
         if inner := _section_in(field.annotation):
-            inner_place = f"{place}{name}{'.NAME' if get_origin(field.annotation) is dict else ''}"
+            placeholder = ".MODEL" if name == "models" else ".NAME"
+            inner_place = f"{place}{name}{placeholder if get_origin(field.annotation) is dict else ''}"
             yield inner_place, inner
             yield from _sections(inner, f"{inner_place}.")
 
