@@ -1,6 +1,9 @@
+import base64
+
 import pytest
 
 from agentls.testing.model import Call, Gate
+from agentls.tools.base import OUTPUT_CAP
 from tests.engine.helpers import change, failing_inserts, in_process, look, outcomes, read, refused, shell
 
 
@@ -216,6 +219,21 @@ async def test_long_output_is_stored_whole_and_the_model_can_search_the_rest(age
     agentls.model.reply("Found.")
     found, line = (await chat.send("Look closer")).calls
     assert "54321" in found.output and "777" in line.output
+
+
+async def test_stored_output_has_a_cap(agentls):
+    def flood() -> str:
+        """Says too much."""
+        return "head" + "x" * OUTPUT_CAP + "tail"
+
+    await agentls.client.register_tool(flood, read_only=True)
+    agentls.model.reply(Call("flood", {}))
+    chat = await agentls.chat()
+
+    turn = await chat.send("Go")
+
+    stored = base64.b64decode((await chat.call("blob.get", blob=turn.calls[0].details.full_output))["data"])
+    assert (stored[:4], stored[-4:], stored.count(b"x")) == (b"head", b"tail", OUTPUT_CAP - 8)
 
 
 async def test_output_that_cannot_be_stored_fails_the_tool_and_the_step(agentls):

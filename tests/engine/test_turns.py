@@ -246,6 +246,18 @@ async def test_getting_a_valid_submission_cannot_loop(agentls, reply, error):
     assert (turn.outcome, turn.error.type, turn.output) == ("failed", error, None)
 
 
+async def test_a_resumed_turn_drops_the_schema_of_a_steer_that_was_rewound(agentls):
+    agentls.model.fail(401, "Bad key")
+    agentls.model.reply("Plain.")
+    chat = await agentls.chat()
+    await chat.start("Go", run=False)
+    await chat.send("As JSON", id="steer", output_schema={"type": "object"})
+
+    await chat.call("session.rewind", message_id="steer")
+
+    assert await chat.call("session.resume") == {"outcome": "completed", "text": "Plain."}
+
+
 async def test_a_resumed_turn_keeps_its_output_schema(agentls):
     agentls.model.fail(401, "bad key")
     agentls.model.reply(Call("submit", {"n": 4}))
