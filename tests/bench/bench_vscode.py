@@ -15,8 +15,12 @@ from tests.editors.vscode.server import CodeServer
 from tests.editors.vscode.window import Window
 
 MESSAGES = 2000
-RATE, SECONDS = 2000, 8
-ANSWER = """\
+RATE, SECONDS = 2000, 6
+CODE = """\
+def delay(attempt: int) -> float:
+    return min(0.1 * 2**attempt, 5.0)  # seconds
+"""
+ANSWER = f"""\
 ## What changed
 
 The **retry** loop in `net/retry.py` now gives up after five attempts, and says why it did.
@@ -25,9 +29,7 @@ The **retry** loop in `net/retry.py` now gives up after five attempts, and says 
 - It keeps the *last* error.
 
 ```python
-def delay(attempt: int) -> float:
-    return min(0.1 * 2**attempt, 5.0)  # seconds
-```
+{CODE}```
 
 """
 
@@ -41,11 +43,19 @@ OPEN = """button => new Promise(resolve => {
 })"""
 # The browser reports only tasks over 50 ms. Shorter ones show in how long a key takes to reach the screen.
 WATCH = """() => {
+    const watching = "tasks" in window;
     Object.assign(window, { tasks: [], keys: [] });
+    if (watching) return;
     new PerformanceObserver(list => tasks.push(...list.getEntries().map(task => task.duration)))
         .observe({ type: "longtask" });
     addEventListener("keydown", ({ timeStamp }) =>
         requestAnimationFrame(() => setTimeout(() => keys.push(performance.now() - timeStamp))));
+}"""
+# Playwright's own searches of so long a page would count as tasks.
+FINISH = """async () => {
+    while (document.querySelector(".step:last-of-type > .markdown")?.lastElementChild?.textContent !== "All said.")
+        await new Promise(resolve => setTimeout(resolve, 50));
+    return [[...tasks], keys];
 }"""
 
 
@@ -82,19 +92,20 @@ async def opening(code):
     report("The same, the first time in a window", times[0], "ms", target=300)
 
 
-async def streaming(code, rig):
-    words, pace = re.findall(r"\S+\s*", ANSWER), Pace()
-    rig.model.reply(*(item for n in range(RATE * SECONDS) for item in (words[n % len(words)], pace)), "\n\nAll said.")
-    await code.composer.evaluate(WATCH)
+async def streaming(code, rig, name, text, fence=""):
+    words, pace = re.findall(r"\S+\s*", text), Pace()
+    words *= RATE * SECONDS // len(words)
+    rig.model.reply(f"{fence}\n", *(item for word in words for item in (word, pace)), f"{fence[:3]}\nAll said.")
+    frame = await (await code.composer.element_handle()).owner_frame()
     await code.send("Talk")
+    await frame.evaluate(WATCH)
     typed = ""
-    while pace.sent < RATE * SECONDS:
+    while pace.sent < len(words):
         await code.page.keyboard.type("typing ", delay=80)
         typed += "typing "
-    await code.shows("All said.")
+    tasks, keys = await frame.evaluate(FINISH)
     assert await code.composer.input_value() == typed
-    tasks, keys = await code.composer.evaluate("() => [tasks, keys]")
-    report("VS Code: deltas streamed a second, while typing in that session", pace.rate)
+    report(f"VS Code: typing in that session while {name} streams, deltas a second", pace.rate)
     report("Tasks over 50 ms meanwhile", len(tasks), target=0)
     if tasks:
         report("The longest", max(tasks), "ms", target=50)
@@ -109,7 +120,8 @@ async def main():
             code = await Window.open(server, rig.workspace)
             await code.trust()
             await opening(code)
-            await streaming(code, rig)
+            await streaming(code, rig, "Markdown", ANSWER)
+            await streaming(code, rig, "one long code block", CODE, "```python")
 
 
 if __name__ == "__main__":

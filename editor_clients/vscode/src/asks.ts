@@ -3,8 +3,9 @@ import * as vscode from "vscode";
 import type { Chat } from "./chat/chat";
 import type { ChatView } from "./chat/view";
 import type { Daemon } from "./daemon/daemon";
-import { VirtualDocuments } from "./editor/documents";
+import { openDocument, VirtualDocuments } from "./editor/documents";
 import { basename, titleOf } from "./format";
+import { synced, uriOf } from "./paths";
 import type * as p from "./protocol";
 import type { Sessions } from "./sessions/sessions";
 import { commands, Component, plain, report, setContext, setting } from "./ui";
@@ -18,6 +19,8 @@ export class Asks extends Component {
   private readonly documents = new VirtualDocuments(SCHEME, (path, query) => this.read(path, query));
   private readonly previewed = new Set<string>();
   private readonly notified = new Set<string>();
+  /** The user has typed in an editor since the last prompt or answer. A diff that opened now would take their keys. */
+  private typing = false;
 
   constructor(
     private readonly daemon: Daemon,
@@ -30,11 +33,28 @@ export class Asks extends Component {
     this.own(
       this.documents,
       ...[sessions, chat, view].map((source) => source.onChange(() => this.update())),
+      vscode.window.onDidChangeTextEditorSelection(({ kind, textEditor }) => {
+        this.typing ||= kind === vscode.TextEditorSelectionChangeKind.Keyboard && synced(textEditor.document);
+      }),
+      chat.onSend(() => (this.typing = false)),
       commands({ allow: answering("once"), allowAlways: answering("always"), reject: answering("reject") }),
+      // The diff's buttons. VS Code would squeeze the keys of the commands above into their labels.
+      commands({ allowDiff: answering("once"), rejectDiff: answering("reject") }),
     );
   }
 
   async answer(params: p.AnswerParams): Promise<void> {
+    this.typing = false;
+    // The file takes its diff's place. Only the active tab can be saved without being formatted.
+    const tab = vscode.window.tabGroups.activeTabGroup.activeTab?.input;
+    if (
+      params.answer !== "reject" &&
+      tab instanceof vscode.TabInputTextDiff &&
+      askIdOf(tab.modified) === params.askId
+    ) {
+      const document = openDocument(uriOf(tab.modified.path));
+      if (document) await vscode.window.showTextDocument(document, { preserveFocus: true });
+    }
     await this.daemon.request("ask.answer", params);
   }
 
@@ -75,7 +95,7 @@ export class Asks extends Component {
     this.closeStalePreviews();
     if (first && this.view.visible && setting("openDiffs", true) && !this.previewed.has(first.id)) {
       this.previewed.add(first.id);
-      this.preview(first.id, { preserveFocus: true }).catch(report);
+      if (!this.typing) this.preview(first.id, { preserveFocus: true }).catch(report);
     }
     const { session: open } = this.chat;
     for (const session of new Set([...this.sessions.here(), ...(open ? [open] : [])])) {
@@ -91,7 +111,7 @@ export class Asks extends Component {
     const fits = subject.length <= LONGEST_NOTIFIED && !/\p{C}/u.test(subject);
     const show = ask.kind !== "permission" ? "Answer" : ask.diffs.length ? "Show Diff" : "Show";
     const buttons = ask.kind === "permission" && fits && !ask.reason ? ["Allow", "Reject", show] : [show];
-    const text = `${fits ? subject : `${subject.slice(0, LONGEST_NOTIFIED)}…`} — ${titleOf(session)}`;
+    const text = `${titleOf(session)} — ${fits ? subject : `${subject.slice(0, LONGEST_NOTIFIED)}…`}`;
     const choice = await vscode.window.showWarningMessage(plain(text), ...buttons);
     if (choice === show) {
       this.previewed.add(ask.id);

@@ -99,6 +99,8 @@ export type ViewCommand = (typeof VIEW_COMMANDS)[number];
 /** All that the webview can have the extension do. */
 export interface Actions {
   ready(): unknown;
+  /** The last batch of the feed is on screen. */
+  drawn(): unknown;
   command(name: ViewCommand): unknown;
   send(prompt: Prompt): Promise<void>;
   withdraw(inputId: string): Promise<unknown>;

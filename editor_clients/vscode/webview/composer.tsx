@@ -182,7 +182,7 @@ export const Composer = memo(({ state, inputs, lastPrompt }: Props) => {
 
 function hint(running: boolean, ask?: p.Ask): string {
   if (ask?.kind === "permission") return `${ALLOW_KEY} allows, Escape stops`;
-  return running ? "Enter steers, Alt+Enter queues" : "Prompt, @ for files, / for commands";
+  return running ? "Enter steers, Alt+Enter queues" : "Prompt, @file or /command";
 }
 
 function Chip({

@@ -25,7 +25,11 @@ function App() {
   const [state, setState] = useState<ViewState>();
   const [transcript, setTranscript] = useState(EMPTY);
   usePosted("state", ({ state }) => setState(state));
-  usePosted("feed", ({ items }) => setTranscript((now) => items.reduce(advance, now)));
+  usePosted("feed", ({ items }) => {
+    setTranscript((now) => items.reduce(advance, now));
+    // Not an animation frame: a hidden page gets none.
+    setTimeout(() => act("drawn"));
+  });
   useLayoutEffect(() => act("ready"), []);
   if (!state) return null;
   const { connection, session, sessionId, asks, choices } = state;

@@ -16,14 +16,17 @@ parser.linkify.set({ fuzzyLink: false, fuzzyEmail: false }); // `main.py` is no 
 
 /** Blocks at the end that more text may still change, as when a paragraph turns out to continue the list before it. */
 const UNSETTLED = 2;
+/** Settled blocks are bundled, so that each frame of a long answer does not visit them all. */
+const BUNDLE = 32;
 
 /** Parses a growing text, only from its unsettled blocks on. */
 class Blocks {
   private source = "";
+  private bundles: ComponentChildren[] = [];
   private settled: ComponentChildren[] = [];
 
   render(text: string): ComponentChildren[] {
-    if (!text.startsWith(this.source)) [this.source, this.settled] = ["", []];
+    if (!text.startsWith(this.source)) [this.source, this.bundles, this.settled] = ["", [], []];
     const rest = text.slice(this.source.length);
     const env: { references?: Record<string, never> } = {};
     const tokens = parser.parse(rest, env);
@@ -36,7 +39,9 @@ class Blocks {
       this.source += rest.split(/(?<=\n|\r(?!\n))/, firstOpen).join("");
       this.settled = all.slice(0, -UNSETTLED);
     }
-    return all;
+    const open = all.slice(this.settled.length);
+    while (this.settled.length >= BUNDLE) this.bundles.push(<div class="bundle">{this.settled.splice(0, BUNDLE)}</div>);
+    return [<>{[...this.bundles]}</>, ...this.settled, ...open];
   }
 }
 
@@ -54,9 +59,19 @@ function elements(tokens: Token[]): ComponentChildren[] {
     }
     const closed = token.nesting < 0 ? open.pop() : undefined;
     const inLink = open.some((parent) => parent.token?.tag === "a");
+    if (open.at(-2)?.token?.tag === "li") open.at(-1)?.children.push(checkbox(token));
     open.at(-1)?.children.push(closed?.token ? container(closed.token, closed.children) : leaf(token, inLink));
   }
   return open[0]?.children ?? [];
+}
+
+/** Takes the `[x]` off the start of a list item. */
+function checkbox({ children }: Token): ComponentChildren {
+  const [first] = children ?? [];
+  const mark = first?.type === "text" && /^\[([ xX])\](?= )/.exec(first.content)?.[1];
+  if (!mark) return null;
+  first.content = first.content.slice(3);
+  return mark === " " ? <Icon name="circle-large" label="Not done" /> : <Icon name="pass" label="Done" />;
 }
 
 function container(token: Token, children: ComponentChildren[]): ComponentChildren {

@@ -2,7 +2,7 @@
 
 import { useContext, useEffect, useMemo } from "preact/hooks";
 
-import { basename, count, dollars, relative, standing, titleOf } from "../src/format";
+import { basename, count, dollars, relative, standing, titleOf, tokens } from "../src/format";
 import type * as p from "../src/protocol";
 import { Attachments } from "./attachments";
 import { Code, Output } from "./code";
@@ -46,12 +46,13 @@ const TITLED = new Set([
   "skill",
   "delegate",
 ]);
-/** Their title is words, not code. */
-const WORDY = new Set(["question", "delegate", "web_search"]);
+const FILE_TOOLS = ["read", "edit", "write"];
+/** An input of this many characters takes long enough to arrive to be worth counting. */
+const LONG_INPUT = 1000;
 const STOPPED: Record<string, string> = { aborted: "stopped", "permission.rejected": "rejected" };
 
 export function ToolCard({ part }: { part: LiveTool }) {
-  const { name, status, input, details, error } = part;
+  const { name, status, input, details, error, liveSize = 0 } = part;
   const workspace = useContext(Workspace);
   const asking = useContext(Asking) === part.id;
   const [icon, label] = KNOWN.get(name) ?? ["plug", name];
@@ -60,15 +61,14 @@ export function ToolCard({ part }: { part: LiveTool }) {
     [details],
   );
   const stopped = error && STOPPED[error.type];
-  const path = ["read", "edit", "write"].includes(name) ? input.path : undefined;
+  const path = FILE_TOOLS.includes(name) ? input.path : undefined;
   const title = relative(workspace, subjectOf(part));
   const head = (
     <>
       <Icon name={asking ? "bell-dot" : isBusy(part) ? "loading" : stopped ? "circle-slash" : error ? "error" : icon} />
       <span class="label">{label}</span>
-      <span class={WORDY.has(name) ? "clip" : "subject clip"} title={title}>
-        {title}
-      </span>
+      <Subject name={name} text={title} />
+      {status === "streaming" && liveSize > LONG_INPUT && <span class="aside">{tokens(liveSize)} characters</span>}
       {diffs.length > 0 && <Stat {...tally(diffs.flatMap(({ lines }) => lines))} />}
       {Boolean(details?.exitCode) && <span class="minus">exit {details?.exitCode}</span>}
       {error && <span class="badge">{stopped ?? "failed"}</span>}
@@ -96,6 +96,22 @@ export function ToolCard({ part }: { part: LiveTool }) {
       {details?.images && <Attachments items={details.images} />}
       {part.children && <ChildList ids={part.children} />}
     </>
+  );
+}
+
+function Subject({ name, text }: { name: string; text: string }) {
+  const kind = name === "question" ? "gist" : ["delegate", "web_search"].includes(name) ? "" : "subject";
+  const file = FILE_TOOLS.includes(name) && basename(text);
+  // Where there is no room, a path loses its folders first.
+  return file ? (
+    <span class="subject path" title={text}>
+      <span class="clip">{text.slice(0, -file.length)}</span>
+      <span class="clip">{file}</span>
+    </span>
+  ) : (
+    <span class={`${kind} clip`} title={text}>
+      {text}
+    </span>
   );
 }
 

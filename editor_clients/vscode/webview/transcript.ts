@@ -6,7 +6,7 @@ import type * as p from "../src/protocol";
 /** A running tool shows only the end of what it has printed. */
 const LIVE_TAIL = 8000;
 
-export type LiveTool = p.ToolPart & { liveInput?: string; liveOutput?: string };
+export type LiveTool = p.ToolPart & { liveInput?: string; liveSize?: number; liveOutput?: string };
 type Aside = { type: "notice"; text: string } | ({ type: "artifact" } & p.Artifact);
 export type Entry = Message | (Aside & { id: string; time: number });
 
@@ -135,8 +135,15 @@ const TOOL_STATUS = {
 function extend(part: Part, { kind, text, reset }: p.Delta): Part {
   const grown = (held = "") => (reset ? text : held + text);
   if (part.type !== "tool") return kind === part.type ? { ...part, text: grown(part.text) } : part;
-  const field = kind === "toolInput" ? "liveInput" : kind === "toolOutput" ? "liveOutput" : undefined;
-  return field ? { ...part, [field]: grown((part as LiveTool)[field]).slice(-LIVE_TAIL) } : part;
+  const tool: LiveTool = { ...part };
+  if (kind === "toolOutput") tool.liveOutput = grown(tool.liveOutput).slice(-LIVE_TAIL);
+  if (kind === "toolInput") {
+    const input = grown(tool.liveInput);
+    tool.title ??= /^\{\s*"path":\s*"([^"\\]+)"/.exec(input)?.[1]; // a long write names its file long before it is whole
+    tool.liveInput = input.slice(-LIVE_TAIL);
+    tool.liveSize = (reset ? 0 : (tool.liveSize ?? 0)) + text.length;
+  }
+  return tool;
 }
 
 function without<T extends { id: string }>(items: T[], id: string): T[] {

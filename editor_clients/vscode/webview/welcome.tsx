@@ -8,6 +8,8 @@ import { Code, Output } from "./code";
 import { Button, Icon } from "./controls";
 import { act, command } from "./host";
 
+const INSTALL = "uv tool install --compile-bytecode '.[cells]'";
+
 function Page({ icon, title, children }: { icon: string; title: string; children?: ComponentChildren }) {
   return (
     <div class="welcome">
@@ -41,7 +43,7 @@ export function Obstacle({ connection }: { connection: Connection }) {
           <p>
             <code>{connection.detail}</code> was not found. In a clone of the agentls repository, run:
           </p>
-          <Code code="uv tool install ." />
+          <Code code={INSTALL} wrap />
           <div class="buttons">
             {retry}
             <Button onClick={command("setPath")}>Set Its Path</Button>
@@ -52,7 +54,7 @@ export function Obstacle({ connection }: { connection: Connection }) {
       return (
         <Page icon="versions" title="Update agentls">
           <p>{connection.detail} In an up-to-date clone of the agentls repository, run:</p>
-          <Code code={"uv tool install --force .\nagentls daemon stop"} />
+          <Code code={`${INSTALL} --reinstall\nagentls daemon stop`} wrap />
           {retry}
         </Page>
       );

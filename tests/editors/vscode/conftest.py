@@ -1,7 +1,6 @@
 """VS Code is slow to start, so these tests share one window, one daemon and one workspace."""
 
 import shutil
-from pathlib import Path
 
 import pytest
 
@@ -11,12 +10,9 @@ from tests.editors.vscode.server import CodeServer
 from tests.editors.vscode.window import Window
 
 
-@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
-def pytest_collection_modifyitems(items):
-    for item in items:
-        if item.path.is_relative_to(Path(__file__).parent):
-            item.add_marker(pytest.mark.xdist_group("vscode"))
-            item.add_marker(pytest.mark.timeout(400))  # whichever is first also builds and starts it all
+def pytest_itemcollected(item):
+    item.add_marker(pytest.mark.xdist_group("vscode"))
+    item.add_marker(pytest.mark.timeout(400))  # whichever is first also builds and starts it all
 
 
 @pytest.fixture(scope="package")

@@ -32,6 +32,26 @@ async def test_an_edit_approved_from_the_diff_changes_the_unsaved_buffer_and_lea
     await code.holds("unsaved\non disk\n")
 
 
+async def test_a_diff_does_not_open_over_typing_and_the_edit_is_merged_with_it(code, rig):
+    rig.seed({"a.txt": "\n-\nold\n"})
+    steps(rig, [gate := Gate(), edit("a.txt", "old", "new")], "Done.")
+    await code.send("Go")
+    await gate.reached()
+    await code.edit("a.txt")
+    await code.page.keyboard.type("still ")
+    await expect(code.unsaved).to_have_count(1)
+    gate.open()
+    await expect(code.ask).to_be_visible()
+    await code.page.keyboard.type("typing", delay=50)
+    await code.holds("still typing\n-\nold\n")
+
+    await code.ask.get_by_title("Open in the diff editor").click()
+    await code.editor_action("Allow")
+    await code.shows("Done.")
+    await expect(code.tabs).to_have_count(1)
+    await code.holds("still typing\n-\nnew\n")
+
+
 async def test_a_command_is_rejected_with_feedback_allowed_by_key_and_allowed_for_good(code, rig):
     steps(rig, shell("touch wrong\u202e"), shell("touch once"), shell("mkdir x"), shell("mkdir x"), "Done.")
     await code.send("Go")
@@ -105,7 +125,7 @@ async def test_the_end_of_a_run_is_a_notification_while_the_chat_is_hidden(code,
     await code.hide_chat()
     gate.open()
 
-    await code.notified("Done — Think")
+    await code.notified("Think — Done")
     await code.notifications.get_by_role("button", name="Show", exact=True).click()
     await expect(code.chat.get_by_text("The answer.")).to_be_in_viewport()
 

@@ -29,6 +29,34 @@ async def test_an_answer_streams_as_markdown_with_highlighted_code_and_file_link
     await code.cursor_is_on(2)
 
 
+async def test_a_long_answer_drawn_in_pieces_ends_as_it_would_drawn_whole(code, rig):
+    source = "".join(f"x{number} = {number}\n\n" for number in range(800))
+    section = "## Title\n\nSome *text*\n===\n\n- a\n\n- b\n  > c\n\n| x | y |\n| - | -: |\n| 1 | 2 |\n\n"
+    text = section * 30 + f"```python\n{source}```\nThe end."
+    pieces = [(text[start : start + 331], Gate()) for start in range(0, len(text), 331)]
+    rig.model.reply(*(item for piece in pieces for item in piece))
+    await code.send("Long")
+    answer = code.conversation.locator(".markdown")
+    for _, gate in pieces[:10]:
+        await expect(answer).to_be_visible()
+        drawn = await answer.inner_html()
+        gate.open()
+        await expect(answer).not_to_have_js_property("innerHTML", drawn)
+    for _, gate in pieces:
+        gate.open()
+    await expect(code.chat.get_by_text("The end.")).to_be_in_viewport()
+    await expect(answer.locator("pre")).to_have_js_property("textContent", source[:-1])
+    outline = "all => all.map(each => each.tagName + each.textContent)"
+    blocks = answer.locator("h1, h2, p, ul, blockquote, table")
+    streamed = await blocks.evaluate_all(outline)
+
+    await code.reset()
+    await code.chat.get_by_role("button", name="Long").click()
+    await code.shows("The end.")
+    assert await blocks.evaluate_all(outline) == streamed
+    await expect(answer.locator("ul")).to_have_count(30)
+
+
 async def test_hostile_markdown_stays_text(code, rig):
     bait = rig.model.base_url("openai-chat") + "/bait"  # the test's own server
     hostile = [

@@ -69,6 +69,22 @@ async def test_an_inline_edit_needs_no_ask_and_ends_as_a_hunk(code, rig):
     await code.notified("changed nothing. I see nothing to do.")
 
 
+async def test_clean_files_are_saved_and_an_approved_edit_is_not_formatted(code, rig, server):
+    server.configure({"[css]": {"editor.formatOnSave": True}})
+    rig.seed({"other.txt": "old\n"})
+    rig.configure('permissions.allow = ["edit:other.txt"]')
+    steps(rig, edit("a.css", "red", "   blue"), edit("other.txt", "old", "new"), "Done.")
+    await open_with_a_mistake(code, rig)
+    await code.edit("other.txt")
+    await code.send("Go")
+    await code.editor_action("Allow")
+
+    await code.shows("Done.")
+    await expect(code.tabs).to_have_count(2)
+    await expect(code.unsaved).to_have_count(0)
+    assert rig.snapshot() == {"other.txt": "new\n", "a.css": "a {\n  --ink:    blue;\n  colour: var(--ink);\n}\n"}
+
+
 async def test_an_untitled_buffer_is_attached_and_edited(code, rig):
     rig.configure('mode = "all"')
     steps(rig, edit("untitled:Untitled-1", "draft", "final"), "Done.")

@@ -34,6 +34,24 @@ async def test_hunks_are_reverted_and_kept_in_the_editor_and_the_users_typing_st
     assert rig.snapshot() == {"a.txt": "one\n-\nTWO\n-\n-\n"}
 
 
+async def test_a_hunk_that_the_user_has_edited_cannot_be_reverted(code, rig):
+    rig.seed({"a.txt": "old\r\nrest\r\n"})
+    rig.configure('mode = "all"')
+    steps(rig, edit("a.txt", "old", "new 🙂"), "Done.")
+    await code.send("Go")
+    await code.shows("Done.")
+    await code.edit("a.txt")
+    await expect(code.lenses("Revert")).to_have_count(1)
+    await code.type("my ")
+
+    await expect(code.editor.locator(".codelens-decoration")).to_contain_text("Edited since")
+    await code.press("Revert a.txt")
+    await code.notified("Some changes were left")
+    await code.snap("conflict")
+    await code.holds("my new 🙂\nrest\n")
+    assert rig.snapshot() == {"a.txt": "new 🙂\r\nrest\r\n"}
+
+
 async def test_the_changed_files_are_listed_compared_reverted_and_restored(code, rig):
     before = {"src/a.txt": "old\n", "gone.txt": "bye\n"}
     rig.seed(before)

@@ -35,6 +35,19 @@ async def test_a_command_shows_live_output_beside_the_todos_and_the_cost(code, r
     await expect(code.editor).to_contain_text("90%")
 
 
+async def test_a_long_write_names_its_file_while_it_streams_and_ends_as_a_coloured_diff(code, rig):
+    rig.configure('mode = "all"')
+    steps(rig, Call("write", {"path": "src/a.py", "content": "pass\n" * 4000}, pause=(gate := Gate())), "- [x] Written")
+    await code.send("Go")
+
+    await expect(code.card("Write")).to_contain_text(re.compile(r"src/a\.py[\d.]+K characters"))
+    await code.snap("writing")
+    gate.open()
+    await expect(code.card("Write").locator(".line.added .hljs-keyword")).to_have_count(60)
+    await expect(code.card("Write")).to_contain_text("3940 more lines")
+    await expect(code.conversation.get_by_role("listitem").get_by_role("img", name="Done")).to_be_visible()
+
+
 async def test_an_mcp_tool_asks_and_shows_its_image_and_a_broken_server_is_a_notice(code, rig):
     add_server(rig, "demo", command=[everything_server()], wait=60)
     add_server(rig, "broken", command=["no-such-server"])
@@ -58,10 +71,9 @@ async def test_an_mcp_tool_asks_and_shows_its_image_and_a_broken_server_is_a_not
 
 
 async def test_children_show_their_state_their_asks_and_their_own_chats(code, rig):
-    slow = Gate()
     replies = {
-        "Split": [delegate("Survey the code", "Make a file"), "Both are done."],
-        "Survey": [Reply("Surveying…", slow, " All tidy.")],
+        "Split": [delegate("Survey the code", "Make a file"), "That is all."],
+        "Survey": [Reply("Surveying…", Gate())],
         "Make": [shell("touch made"), "Made."],
     }
     script(rig, replies)
@@ -76,10 +88,11 @@ async def test_children_show_their_state_their_asks_and_their_own_chats(code, ri
     await children.first.click()
     await code.shows("Surveying…")
     await code.snap("child")
-    slow.open()
-    await code.shows("All tidy.")
+    await code.press("Stop this child")
+    await code.shows("Stopped.")
     await code.chat.get_by_title("Back to the parent session").click()
-    await code.shows("Both are done.")
+    await code.shows("That is all.")
+    await expect(children.first).to_contain_text("Stopped")
     await expect(code.chat.locator(".changes")).to_contain_text("made")
 
 

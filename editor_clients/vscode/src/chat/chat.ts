@@ -24,6 +24,8 @@ export class Chat extends Component {
   sessionId: string | undefined;
   setup: Setup = { trusted: true };
   readonly follower: Follower;
+  private readonly sending = new vscode.EventEmitter<void>();
+  readonly onSend = this.sending.event;
   private folder?: string;
   private picked: Picked = {};
   private creating?: Promise<string>;
@@ -39,6 +41,7 @@ export class Chat extends Component {
     const reload = () => daemon.ready && daemon.background(this.loadSetup());
     this.own(
       this.follower,
+      this.sending,
       daemon.onReady(() => this.restore()),
       sessions.onDelete((id) => id === this.sessionId && daemon.background(this.startOver())),
       sessions.onChange(() => this.publish()),
@@ -95,6 +98,7 @@ export class Chat extends Component {
   }
 
   async send(prompt: Prompt): Promise<void> {
+    this.sending.fire();
     const sessionId =
       this.sessionId ?? (await (this.creating ??= this.create().finally(() => (this.creating = undefined))));
     await this.daemon.request("session.prompt", { sessionId, ...prompt });

@@ -49,7 +49,7 @@ function state({ daemon, sessions, chat, review, focus }: App): ViewState {
 }
 
 function actions(app: App, show: () => void): Actions {
-  const { daemon, sessions, chat, review, asks, blobs } = app;
+  const { daemon, sessions, chat, review, asks, blobs, view } = app;
   const workspace = () => chat.workspace ?? "/";
   return {
     ready() {
@@ -57,6 +57,7 @@ function actions(app: App, show: () => void): Actions {
       // A fresh page has no history yet. Without a connection, the next one brings it.
       daemon.background(chat.follower.follow(chat.sessionId));
     },
+    drawn: () => view.drawn(),
     async command(name) {
       if (VIEW_COMMANDS.includes(name)) await vscode.commands.executeCommand(`agentls.${name}`);
     },

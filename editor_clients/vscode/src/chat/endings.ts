@@ -17,7 +17,7 @@ export function announceEndings({ chat, view }: App): vscode.Disposable {
       outcome === "completed"
         ? [vscode.window.showInformationMessage, "Done"]
         : [vscode.window.showWarningMessage, error?.message ?? "Stopped early"];
-    void show(plain(`${text} — ${titleOf(session)}`), "Show").then((chosen) => {
+    void show(plain(`${titleOf(session)} — ${text}`), "Show").then((chosen) => {
       if (chosen) void vscode.commands.executeCommand("agentls.openSession", session.id);
     });
   });

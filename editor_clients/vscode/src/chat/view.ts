@@ -6,8 +6,8 @@ import { count } from "../format";
 import { coalesced, Component, report } from "../ui";
 
 const VIEW = "agentls.chat";
-/** Deltas reach the webview in batches, about one a frame. */
-const BATCH_MS = 16;
+/** The least time from one batch of the feed being drawn to the next being sent. */
+const PAUSE_MS = 20;
 
 /** The chat webview: its page and the messages to and from it. What it shows and does is in `controller.ts`. */
 export class ChatView extends Component implements vscode.WebviewViewProvider {
@@ -17,7 +17,12 @@ export class ChatView extends Component implements vscode.WebviewViewProvider {
   private batch: FeedItem[] = [];
   private shown = "";
   private actions?: Actions;
-  private readonly flushSoon = coalesced(BATCH_MS, () => this.flush());
+  /** A batch is on its way to the screen. The next waits for it, so a busy window never builds up a backlog. */
+  private drawing = false;
+  private readonly resumeSoon = coalesced(PAUSE_MS, () => {
+    this.drawing = false;
+    this.flush();
+  });
 
   constructor(private readonly root: vscode.Uri) {
     super();
@@ -70,12 +75,17 @@ export class ChatView extends Component implements vscode.WebviewViewProvider {
     const last = this.batch.at(-1);
     if (item.kind === "delta" && last?.kind === "delta" && continues(last, item)) last.delta.text += item.delta.text;
     else this.batch.push(item);
-    if (item.kind === "history" || item.kind === "cleared") this.flush();
-    else this.flushSoon();
+    if (!this.drawing || item.kind === "history" || item.kind === "cleared") this.flush();
+  }
+
+  drawn(): void {
+    this.resumeSoon();
   }
 
   private flush(): void {
-    if (this.batch.length) this.post({ type: "feed", items: this.batch.splice(0) });
+    if (!this.batch.length) return;
+    this.drawing = true;
+    this.post({ type: "feed", items: this.batch.splice(0) });
   }
 
   private post(message: Posted): void {
@@ -84,7 +94,7 @@ export class ChatView extends Component implements vscode.WebviewViewProvider {
 
   private async answer({ id, action, args }: Call): Promise<void> {
     if (action === "ready") {
-      [this.listening, this.shown, this.batch] = [true, "", []];
+      [this.listening, this.drawing, this.shown, this.batch] = [true, false, "", []];
       for (const message of this.waiting.splice(0)) this.post(message);
     }
     try {
