@@ -135,7 +135,8 @@ async def test_the_daemon_is_stopped_inspected_and_started_by_hand(agentls):
     await chat.start("Go")
     await chat.events.until_delta()
     first = agentls.pid
-    assert (await agentls.run("daemon", "stop", "--if-idle")).returncode == 1
+    refused = await agentls.run("daemon", "stop", "--if-idle")
+    assert refused.returncode == 1 and "leave out --if-idle" in refused.stderr
     assert "running already" in (await agentls.run("daemon", "serve")).stderr
 
     stopped = await agentls.run("daemon", "stop")

@@ -12,6 +12,7 @@ from typing import Any
 from agentls_protocol._control import daemon_status, exchange, stop_daemon
 from agentls_protocol._locations import Locations
 from agentls_protocol._transport import connect
+from agentls_protocol.errors import AgentlsError
 
 _EXAMPLES = """\
 examples:
@@ -56,7 +57,13 @@ def _status(options: argparse.Namespace) -> int:
 
 def _stop(options: argparse.Namespace) -> int:
     """Stop the daemon. Running sessions are interrupted, and can be resumed."""
-    status = stop_daemon(force=not options.if_idle)
+    try:
+        status = stop_daemon(force=not options.if_idle)
+    except AgentlsError as error:
+        if error.type != "daemon.busy":
+            raise
+        advice = "Sessions or their jobs are at work. Wait for them, or leave out --if-idle."
+        raise AgentlsError(error.type, advice) from None
     if status and not options.json:
         interrupted = f" Sessions interrupted: {status['running']}." if status["running"] else ""
         print(f"Stopped the daemon (pid {status['pid']}).{interrupted}")
