@@ -8,6 +8,7 @@ import pytest
 
 from agentls.testing.model import Call, Reasoning, Reply
 from tests.cli.terminal import on_terminal
+from tests.support import edit
 
 pytestmark = pytest.mark.agentls(shared=True)
 
@@ -16,10 +17,6 @@ async def turn(agentls, chat, *calls, prompt="Go"):
     agentls.model.reply(*calls)
     agentls.model.reply("Done.")
     assert (await chat.send(prompt)).outcome == "completed"
-
-
-def edit(path, old, new):
-    return Call("edit", {"path": path, "old_string": old, "new_string": new})
 
 
 async def as_json(agentls, *arguments):
@@ -72,6 +69,14 @@ async def test_diff_is_a_patch_that_git_applies(agentls):
     patch = (await agentls.run("diff")).stdout
     subprocess.run(["git", "apply", "--reverse"], input=patch.encode(), cwd=agentls.workspace, check=True)
     assert agentls.snapshot() == before
+
+
+async def test_diff_names_the_files_that_have_no_lines_to_show(agentls):
+    await turn(agentls, await agentls.chat(mode="all"), Call("shell", {"command": r"touch empty; printf '\0' > blob"}))
+
+    shown = await agentls.run("diff")
+
+    assert (shown.stdout, shown.stderr) == ("", "blob: added (binary).\nempty: added (no lines to show).\n")
 
 
 async def test_undo_goes_back_a_turn_at_a_time_keeps_the_users_work_and_is_redone(agentls):

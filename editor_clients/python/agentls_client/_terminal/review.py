@@ -20,7 +20,7 @@ from agentls_protocol.sessions import RewindParams
 
 _DIFF = """\
 Shows what a session changed in files, by its edits and by its commands, and is still under review.
-Your own changes are left out. In a pipe it is a patch."""
+Your own changes are left out. In a pipe it is a patch for `git apply`."""
 
 _UNDO = """\
 Takes back the file changes of a session's last turn; again, those of the turn before. What you or
@@ -62,7 +62,13 @@ async def _diff(client: Client, screen: Screen, options: Options) -> int:
         rows = [[each.status, render.diff_stat([each.diff]), render.near(each.path)] for each in changes.items]
         screen.table(["CHANGE", "LINES", "FILE"], rows)
     for each in () if options.stat else changes.items:
-        screen.out(*render.diff_lines(each.diff)) if sys.stdout.isatty() else screen.document(each.diff)
+        if not each.diff:
+            kind = "binary" if each.binary else "no lines to show"
+            screen.note(Text(f"{render.near(each.path)}: {one_line(each.status)} ({kind}).", "yellow"))
+        elif sys.stdout.isatty():
+            screen.out(*render.diff_lines(each.diff))
+        else:
+            screen.document(each.diff)
         if any(hunk.conflict for hunk in each.hunks):
             screen.note(Text(f"{render.near(each.path)}: some of these lines have been changed since.", "yellow"))
     if not changes.items:
