@@ -3,8 +3,8 @@
 import pytest
 
 from agentls.testing.model import Call
-from agentls_client import AgentlsError
 from agentls_protocol.methods import METHODS
+from tests.support import refusal
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -12,18 +12,12 @@ LEVELS = ["observe", "prompt", "full"]
 TOUCH = Call("shell", {"command": "touch a"})
 
 
-async def refusal(request):
-    with pytest.raises(AgentlsError) as raised:
-        await request
-    return raised.value.type
-
-
 @pytest.mark.parametrize("access", LEVELS)
 async def test_every_method_is_refused_exactly_below_its_level(agentls, access):
     client = await agentls.connect(access)
     requests = [method for method in METHODS.values() if method.result and method.access != "daemon"]
     # An unknown param makes each call fail before it does anything.
-    denied = {each.name for each in requests if await refusal(client.call(each.name, typo=1)) == "access.denied"}
+    denied = {each.name for each in requests if (await refusal(client.call(each.name, typo=1))).type == "access.denied"}
     assert denied == {each.name for each in requests if LEVELS.index(each.access) > LEVELS.index(access)}
 
 
@@ -36,7 +30,7 @@ async def test_an_observer_follows_a_turn_and_cannot_touch_it(agentls):
 
     assert await observed.asks() == [ask]
     for request in (observed.answer(ask, "reject"), observed.interrupt(), observed.prompt("Stop")):
-        assert await refusal(request) == "access.denied"
+        assert (await refusal(request)).type == "access.denied"
     await chat.answer("once")
     assert (await observed.wait()).text == "Done."
 
@@ -54,7 +48,7 @@ async def test_a_prompter_runs_turns_and_has_no_way_to_grant_a_permission(agentl
         chat.call("session.update", mode="all"),
         client.create_session(agentls.workspace, mode="all"),
     ]
-    assert [await refusal(way) for way in ways] == ["access.denied"] * len(ways)
+    assert [(await refusal(way)).type for way in ways] == ["access.denied"] * len(ways)
     assert ((await chat.answer("reject")).outcome, agentls.snapshot()) == ("interrupted", {})
 
 
@@ -70,4 +64,4 @@ async def test_a_tool_outside_the_sessions_list_is_neither_offered_nor_run(agent
 async def test_lowered_access_stays_lowered_after_a_reconnect(agentls):
     observer = await agentls.connect("observe")
     await agentls.restart()
-    assert await refusal(observer.create_session(agentls.workspace)) == "access.denied"
+    assert (await refusal(observer.create_session(agentls.workspace))).type == "access.denied"

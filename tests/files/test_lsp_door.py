@@ -6,14 +6,9 @@ from lsprotocol import types
 from agentls_protocol.errors import AgentlsError
 from tests.files.helpers import change, fail, propose, use
 from tests.files.lsp_client import lsp_editor
+from tests.support import refusal
 
 pytestmark = pytest.mark.agentls(in_process=True)
-
-
-async def refusal(call):
-    with pytest.raises(AgentlsError) as caught:
-        await call
-    return caught.value
 
 
 async def test_two_editors_at_once_each_count_positions_their_own_way(agentls):

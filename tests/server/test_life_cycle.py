@@ -1,6 +1,5 @@
 """Daemons that clients start by themselves."""
 
-import fcntl
 import json
 import os
 import sqlite3
@@ -16,17 +15,13 @@ from agentls import app
 from agentls.testing.model import Gate
 from agentls_protocol import _transport
 from agentls_protocol._locations import Locations
+from tests.support import lock_released
 
 
 async def status(agentls, **options):
     done = await agentls.run("call", "daemon.status", **options)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
-
-
-async def lock_released(agentls):
-    with open(Locations(agentls.env).lock) as lock:
-        await anyio.to_thread.run_sync(fcntl.flock, lock, fcntl.LOCK_EX, abandon_on_cancel=True)
 
 
 async def greet_as(agentls, version):

@@ -18,14 +18,11 @@ from agentls.testing import Rig
 from agentls.testing.model import Call, Gate, Hosted, Reasoning
 from agentls_protocol import __version__
 from agentls_protocol.events import EVENTS
+from tests.support import edit
 
 RELEASED = Path(__file__).parent / "released"
 _NEUTRAL = Path("/tmp/agentls-example")
 _PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-
-
-def _edit(path, old, new):
-    return Call("edit", {"path": path, "old_string": old, "new_string": new})
 
 
 async def _work(agentls):
@@ -36,7 +33,7 @@ async def _work(agentls):
     await chat.call("context.remove", key="passing")
     todo = Call("todo", {"todos": [{"text": "Rename", "status": "done"}]})
     model.reply(Reasoning("Hm."), "Looking.", Hosted("web_search", {"query": "names"}, result="Found."), todo)
-    model.reply(_edit("a.py", "one", "uno"), _edit("a.py", "nine", "nueve"), _edit("a.py", "absent", "x"))
+    model.reply(edit("a.py", "one", "uno"), edit("a.py", "nine", "nueve"), edit("a.py", "absent", "x"))
     model.reply("Renamed the numbers.")
     attachments = [{"type": "file", "path": "a.py"}, {"type": "image", "data": _PIXEL, "mediaType": "image/png"}]
     await chat.send("Translate", id="first", attachments=attachments)
@@ -47,7 +44,7 @@ async def _work(agentls):
         Call("cell", {"code": "host.save_artifact('table.csv', 'a,b'); host.save_artifact('table.csv', 'c,d');"}),
         Call("delegate", {"tasks": ["Change b.py"]}),
     )
-    model.reply(_edit("b.py", "b", "c"))
+    model.reply(edit("b.py", "b", "c"))
     model.reply("Changed.")
     model.reply(Call("submit", {"count": 2}))
     schema = {"type": "object", "properties": {"count": {"type": "integer"}}}

@@ -5,12 +5,9 @@ import random
 import pytest
 
 from agentls.testing.model import Call
+from tests.support import edit
 
 pytestmark = pytest.mark.agentls(in_process=True)
-
-
-def edit(old, new, path="a.txt"):
-    return Call("edit", {"path": path, "old_string": old, "new_string": new})
 
 
 async def turn(agentls, *calls):
@@ -27,7 +24,7 @@ async def test_an_edit_to_an_unsaved_buffer_stays_unsaved_and_one_undo_takes_it_
     nvim = await start("a.txt")
     await nvim.type("Gomine<Esc>gg0jmalj")
     patch = "one\ntwo\nthree\nmine\n", "zero\nONE\ntwo\nthree!\nmine\nlast\n"
-    agentls.model.reply(edit(*patch))
+    agentls.model.reply(edit("a.txt", *patch))
     agentls.model.reply("Done.")
     await nvim.type(":Agent Go<CR>")
     await nvim.until_chat("Done.")
@@ -44,7 +41,7 @@ async def test_an_edit_in_the_middle_of_typing_is_an_undo_step_of_its_own(agentl
     nvim = await start("a.txt", connect=True)
     await nvim.type("Gobefore")
     await nvim.until_text("one\ntwo\nbefore")
-    await turn(agentls, edit("one", "ONE\nmore"))
+    await turn(agentls, edit("a.txt", "one", "ONE\nmore"))
     await nvim.type(" after<Esc>")
     await nvim.until_text("ONE\nmore\ntwo\nbefore after")
     await nvim.type("u")
@@ -73,7 +70,7 @@ async def test_a_clean_buffer_is_saved_with_only_the_edit_changed_and_no_formatt
     nvim = await start(*FILES, init=formatter, connect=True)
     await nvim.command("argdo echo")
     for name, (_, old, new, expected) in FILES.items():
-        call = await turn(agentls, edit(old, new, name))
+        call = await turn(agentls, edit(name, old, new))
         assert (call.status, (agentls.workspace / name).read_bytes()) == ("completed", expected), name
         assert (
             await nvim.lua("return vim.fn.undotree(vim.fn.bufnr(...)).seq_cur", f"/{name}$") == 1 or "newline" in name
@@ -145,7 +142,7 @@ async def test_a_read_only_buffer_is_left_alone_and_the_model_is_told(agentls, s
     agentls.seed({"a.txt": "one\n"})
     nvim = await start("a.txt", connect=True)
     await nvim.command(f"setlocal {option}")
-    call = await turn(agentls, edit("one", "two"))
+    call = await turn(agentls, edit("a.txt", "one", "two"))
     assert "read-only" in call.error.message
     assert (await nvim.text(), agentls.snapshot()) == ("one", {"a.txt": "one\n"})
 
@@ -153,7 +150,7 @@ async def test_a_read_only_buffer_is_left_alone_and_the_model_is_told(agentls, s
 async def test_a_buffer_wiped_during_an_ask_is_edited_on_disk(agentls, start):
     agentls.seed({"a.txt": "one\n"})
     nvim = await start("a.txt")
-    agentls.model.reply(edit("one", "two"))
+    agentls.model.reply(edit("a.txt", "one", "two"))
     agentls.model.reply("Done.")
     await nvim.type(":Agent Go<CR>")
     await nvim.until_state("waiting")
@@ -179,7 +176,7 @@ async def test_a_range_of_an_unnamed_buffer_is_attached_and_can_be_edited(agentl
     agentls.configure('mode = "all"')
     nvim = await start()
     await nvim.type("ifirst<CR>second<CR>third<Esc>")
-    agentls.model.reply(edit("second", "2nd", "untitled:1"))
+    agentls.model.reply(edit("untitled:1", "second", "2nd"))
     agentls.model.reply("Done.")
     await nvim.type("2GV:Agent Shorten this<CR>")
     await nvim.until_text("first\n2nd\nthird")

@@ -1,15 +1,12 @@
 import pytest
 
 from agentls.testing.model import Call
+from tests.support import edit
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
 LINES = [f"line {number}" for number in range(1, 21)]
 BEFORE = "\n".join(LINES) + "\n"
-
-
-def edit(old, new, path="a.txt"):
-    return Call("edit", {"path": path, "old_string": old, "new_string": new})
 
 
 async def run(agentls, nvim, prompt, *calls):
@@ -26,7 +23,14 @@ async def nvim(agentls, start):
     agentls.seed({"a.txt": BEFORE, "b.txt": "old\n"})
     agentls.configure('mode = "all"')
     nvim = await start("a.txt")
-    await run(agentls, nvim, "First", edit("line 3\n", "three\n"), edit("line 15\n", ""), edit("old", "new", "b.txt"))
+    await run(
+        agentls,
+        nvim,
+        "First",
+        edit("a.txt", "line 3\n", "three\n"),
+        edit("a.txt", "line 15\n", ""),
+        edit("b.txt", "old", "new"),
+    )
     await nvim.until_chat("2 files to review")
     return nvim
 
@@ -66,7 +70,7 @@ async def test_keeping_ends_the_review_and_gives_the_keys_back(agentls, nvim):
 
 
 async def test_reverting_a_turn_or_a_file_leaves_the_rest(agentls, nvim):
-    await run(agentls, nvim, "Second", edit("line 9\n", "nine\n"))
+    await run(agentls, nvim, "Second", edit("a.txt", "line 9\n", "nine\n"))
     await nvim.type(":AgentRevert turn<CR>")
     await nvim.until_text(BEFORE.replace("line 3", "three").replace("line 15\n", "").strip())
     await nvim.type(":AgentRevert file<CR>")
@@ -116,6 +120,6 @@ async def test_the_users_own_mappings_are_never_replaced(agentls, start):
     agentls.seed({"a.txt": BEFORE})
     agentls.configure('mode = "all"')
     nvim = await start("a.txt", init="vim.keymap.set('n', ']g', 'G')")
-    await run(agentls, nvim, "First", edit("line 3\n", "three\n"))
+    await run(agentls, nvim, "First", edit("a.txt", "line 3\n", "three\n"))
     await nvim.type("]g")
     await nvim.until("vim.fn.line('.') == 20")
