@@ -1,6 +1,5 @@
 """The engine: which sessions are running, and how runs start, stop and are waited for."""
 
-import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -14,7 +13,7 @@ from agentls.config.settings import AgentSettings, Rules, Settings
 from agentls.engine.agents import find_agent
 from agentls.engine.asks import Asks
 from agentls.engine.caller import Caller
-from agentls.engine.errors import INTERRUPTED
+from agentls.engine.errors import INTERRUPTED, logging_failure
 from agentls.engine.feed import Feed
 from agentls.engine.history import History
 from agentls.engine.ids import new_id
@@ -30,8 +29,6 @@ from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import ChangesUpdated, NoteAdded, Notice, RunStarted
 from agentls_protocol.messages import UserMessage
 from agentls_protocol.sessions import RunResult, Session
-
-logger = logging.getLogger(__name__)
 
 WARM_HISTORIES = 4
 WARM_SECONDS = 300
@@ -199,14 +196,7 @@ class Engine:
 
     def start_soon(self, function: Callable[..., Awaitable[None]], *args: Any) -> None:
         """Starts work that belongs to the daemon. Its failure is logged, and harms nothing else."""
-
-        async def guarded() -> None:
-            try:
-                await function(*args)
-            except Exception:
-                logger.exception("Background work failed")
-
-        self.services.tasks.start_soon(guarded)
+        self.services.tasks.start_soon(logging_failure, function, *args)
 
     def tidy(self) -> None:
         """Called now and then."""

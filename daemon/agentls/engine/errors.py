@@ -1,6 +1,8 @@
 """Whatever was raised, as an error that can be logged and shown."""
 
 import logging
+from collections.abc import Awaitable, Callable
+from typing import Any
 
 import anyio
 
@@ -22,3 +24,11 @@ def describe(error: BaseException) -> Error:
         return INTERRUPTED
     logger.error("Unexpected failure", exc_info=error)
     return Error(type="unknown", message=f"A bug in agentls ({type(error).__name__}). Its log has the details.")
+
+
+async def logging_failure(function: Callable[..., Awaitable[Any]], *args: Any) -> None:
+    """Runs background work so that its failure does not take its task group along."""
+    try:
+        await function(*args)
+    except Exception:
+        logger.exception("Background work failed")

@@ -12,6 +12,7 @@ import anyio
 from anyio.abc import ByteStream, TaskGroup
 from anyio.lowlevel import checkpoint
 
+from agentls.engine.errors import logging_failure
 from agentls.server.framing import MAX_FRAME, BrokenFraming, Framing, Oversized
 from agentls.server.outbox import Outbox
 from agentls_protocol import _json
@@ -117,14 +118,7 @@ class Connection:
 
     def start_soon(self, function: Callable[..., Awaitable[Any]], *args: Any) -> None:
         """Starts a task that ends with the connection. Its failure is logged, and harms nothing else."""
-
-        async def guarded() -> None:
-            try:
-                await function(*args)
-            except Exception:
-                logger.exception("A connection's task failed")
-
-        self._tasks.start_soon(guarded)
+        self._tasks.start_soon(logging_failure, function, *args)
 
     def on_close(self, callback: Callable[[], object]) -> None:
         """Calls back once the client can send nothing more."""
