@@ -1,7 +1,11 @@
+import gc
 import sys
+from collections import Counter
 
 import psutil
 import pytest
+
+from agentls.testing.model import Call
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="psutil lists mapped files on Linux only")
@@ -13,3 +17,23 @@ async def test_the_daemon_loads_no_numpy_although_it_is_installed(agentls):
     mapped = [each.path for each in psutil.Process(agentls.pid).memory_maps()]
 
     assert any("pydantic_core" in path for path in mapped) and not any("numpy" in path for path in mapped)
+
+
+@pytest.mark.agentls(in_process=True)
+async def test_sessions_that_have_gone_idle_leave_nothing_in_memory(agentls):
+    async def objects_after_more_sessions(names):
+        for name in names:
+            agentls.model.reply(Call("write", {"path": f"{name}.txt", "content": "new\n"}))
+            agentls.model.reply("Done.")
+            session = await agentls.client.create_session(agentls.workspace, mode="edits")
+            await session.run("Write it.")
+            await agentls.client.call("changes.revert", sessionId=session.id)
+        agentls.model.requests.clear()
+        gc.collect()
+        kinds = Counter(type(each) for each in gc.get_objects())
+        return Counter({kind: n for kind, n in kinds.items() if str(kind.__module__).startswith(("agentls", "anyio"))})
+
+    before = await objects_after_more_sessions(range(12))
+    after = await objects_after_more_sessions(range(12, 32))
+
+    assert {kind: gained for kind, gained in (after - before).items() if gained >= 10} == {}

@@ -19,6 +19,7 @@ from agentls_protocol.errors import AgentlsError
 JOINER = "+"
 """A hunk's id is those of its edits, so it means what was shown, whatever has happened since."""
 _MEMORY = 12 << 20
+_SESSIONS = 8
 _AT_ONCE = 8
 
 
@@ -171,6 +172,7 @@ class Histories:
         self._revisions = revisions
         self._known: dict[tuple[str, str], tuple[list[int], History]] = {}
         self._weight = 0
+        self._recent_roots: list[str] = []
 
     async def of(self, root_id: str, path: str) -> History:
         revisions = self._revisions.of_file(root_id, path)
@@ -190,6 +192,9 @@ class Histories:
         self._weight += history.weight
         while self._weight > _MEMORY:
             self._drop(next(iter(self._known)))
+        self._recent_roots = [*(other for other in self._recent_roots if other != root_id), root_id]
+        if len(self._recent_roots) > _SESSIONS:
+            self.forget(self._recent_roots.pop(0))
         return history
 
     def forget(self, root_id: str) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple
+from weakref import WeakValueDictionary
 
 import anyio
 import anyio.to_thread
@@ -46,7 +47,7 @@ class Changes:
         self._histories = Histories(self._revisions)
         self._commands = CommandWatch(self._revisions, locations.data_dir, self._announce)
         self._callbacks: list[Callable[[str, Paths], None]] = []
-        self._deciding: dict[str, anyio.Lock] = {}
+        self._deciding: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         files.on_write(self._commands.written)
 
     def on_change(self, callback: Callable[[str, Paths], None]) -> None:
@@ -176,7 +177,6 @@ class Changes:
         self._journal.forget(root_id)
         self._histories.forget(root_id)
         self._commands.forget(root_id)
-        self._deciding.pop(root_id, None)
 
     def close(self) -> None:
         self._commands.close()
