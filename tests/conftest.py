@@ -1,6 +1,8 @@
 import pytest
 from hypothesis import HealthCheck, settings
 
+from agentls.testing.model import Reply
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -10,3 +12,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture
+def obliging_model(agentls):
+    """Answers every request for which no reply is queued."""
+    agentls.model.respond(lambda request: Reply("Fine."))

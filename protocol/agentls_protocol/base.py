@@ -8,13 +8,13 @@ from pydantic_core import core_schema
 
 from agentls_protocol.errors import AgentlsError
 
-T = TypeVar("T")
+_T = TypeVar("_T")
 
-Opt = Annotated[T | None, Field(exclude_if=lambda value: value is None)]
+Opt = Annotated[_T | None, Field(exclude_if=lambda value: value is None)]
 """A field that is left out when it has no value. A plain `X | None` is sent as null."""
 
 Open = Annotated[
-    T,
+    _T,
     GetPydanticSchema(lambda literal, handler: core_schema.union_schema([handler(literal), core_schema.str_schema()])),
 ]
 """An enum to which later releases may add values."""
@@ -50,12 +50,12 @@ class Empty(Model):
     pass
 
 
-class Items(Model, Generic[T]):
-    items: list[T]
+class Items(Model, Generic[_T]):
+    items: list[_T]
 
 
-class Page(Model, Generic[T]):
-    items: list[T]
+class Page(Model, Generic[_T]):
+    items: list[_T]
     next_cursor: str | None
     """Pass it as `cursor` for the next page; null on the last one."""
 
@@ -76,7 +76,7 @@ class Unknown(Model):
     type: str
 
 
-def by_type(*known: str) -> Discriminator:
+def _by_type(*known: str) -> Discriminator:
     """Picks a union's member by its `type`, and the one tagged `unknown` for any other."""
 
     def tag(value: Any) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, Tag
 
-from agentls_protocol.base import Error, Model, Open, Opt, Page, Params, SessionParams, Unknown, by_type
+from agentls_protocol.base import Error, Model, Open, Opt, Page, Params, SessionParams, Unknown, _by_type
 
 Finish = Open[Literal["stop", "tool-calls", "length", "content-filter", "pause", "error", "aborted"]]
 ToolStatus = Open[Literal["streaming", "pending", "running", "completed", "failed"]]
@@ -103,7 +103,7 @@ Part = Annotated[
     | Annotated[TextPart, Tag("reasoning")]
     | Annotated[ToolPart, Tag("tool")]
     | Annotated[Unknown, Tag("unknown")],
-    by_type("text", "reasoning", "tool"),
+    _by_type("text", "reasoning", "tool"),
 ]
 
 
@@ -157,7 +157,7 @@ Message = Annotated[
     | Annotated[AssistantMessage, Tag("assistant")]
     | Annotated[CompactionMessage, Tag("compaction")]
     | Annotated[Unknown, Tag("unknown")],
-    by_type("user", "assistant", "compaction"),
+    _by_type("user", "assistant", "compaction"),
 ]
 
 

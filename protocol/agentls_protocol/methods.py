@@ -9,17 +9,17 @@ from agentls_protocol import asks, changes, editor, events, messages, sessions, 
 from agentls_protocol.base import Empty, Items, Page, Params, SessionParams, WorkspaceParams
 from agentls_protocol.sessions import Session
 
-P = TypeVar("P")
-R = TypeVar("R")
+_P = TypeVar("_P")
+_R = TypeVar("_R")
 
 METHODS: dict[str, "Method[Any, Any]"] = {}
 
 
 @dataclass(frozen=True)
-class Method(Generic[P, R]):
+class Method(Generic[_P, _R]):
     name: str
-    params: type[P]
-    result: type[R] | None
+    params: type[_P]
+    result: type[_R] | None
     """None for a notification."""
     access: editor.Access | Literal["daemon"]
     """The least access that a client needs to send it, or `daemon` for what the daemon sends."""

@@ -2,13 +2,10 @@ from itertools import pairwise
 
 import pytest
 
-from agentls.testing.model import Call, Gate, Reasoning, Reply
+from agentls.testing.model import Call, Gate, Reasoning
 from tests.engine.helpers import in_process, inbox, prompts, read, refused, said
 
-
-@pytest.fixture(autouse=True)
-def _obliging_model(agentls):
-    agentls.model.respond(lambda request: Reply("Fine."))
+pytestmark = pytest.mark.usefixtures("obliging_model")
 
 
 def block(request):

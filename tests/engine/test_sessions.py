@@ -4,15 +4,10 @@ import shutil
 
 import pytest
 
-from agentls.testing.model import Call, Gate, Reply
+from agentls.testing.model import Call, Gate
 from tests.engine.helpers import in_process, prompts, refused, shell
 
-pytestmark = in_process
-
-
-@pytest.fixture(autouse=True)
-def _obliging_model(agentls):
-    agentls.model.respond(lambda request: Reply("Fine."))
+pytestmark = [in_process, pytest.mark.usefixtures("obliging_model")]
 
 
 async def titles(agentls, **params):

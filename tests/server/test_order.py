@@ -4,18 +4,13 @@ import json
 
 import pytest
 
-from agentls.testing.model import Call, Gate, Reply
+from agentls.testing.model import Call, Gate
 from tests.engine.helpers import in_process, inbox, prompts, said
 from tests.server.raw import framed, raw, request
 
-pytestmark = in_process
+pytestmark = [in_process, pytest.mark.usefixtures("obliging_model")]
 
 SCHEMA = {"type": "object"}
-
-
-@pytest.fixture(autouse=True)
-def _a_model_that_answers(agentls):
-    agentls.model.respond(lambda request: Reply("Fine."))
 
 
 async def burst(agentls, chat, *calls):
