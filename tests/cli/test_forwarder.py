@@ -181,5 +181,5 @@ def test_every_command_has_help(monkeypatch, capsys):
     assert {"run", "attach", "undo", "doctor", "stdio"} < set(names)
     for name in names:
         assert say("help", name).startswith(f"usage: agentls {name}")
-        assert name == "acp" or "examples:" in say(name, "--help")
+        assert "examples:" in say(name, "--help")
     assert say("--version") == f"agentls {__version__}\n"

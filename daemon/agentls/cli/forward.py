@@ -29,7 +29,11 @@ _ACP_HELP = """\
 usage: agentls acp
 
 Speaks the Agent Client Protocol on stdio. Give this command to Zed, a JetBrains IDE or any other
-ACP editor as a custom agent. Its sessions are the daemon's, so they outlive the editor."""
+ACP editor as a custom agent. Its sessions are the daemon's, so they outlive the editor.
+
+examples:
+  npx acpx --agent 'agentls acp' exec 'Explain this project'
+  {"agent_servers": {"agentls": {"type": "custom", "command": "agentls", "args": ["acp"]}}}    (Zed)"""
 
 
 def stdio(arguments: list[str]) -> int:
