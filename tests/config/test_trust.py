@@ -94,4 +94,4 @@ async def test_broken_settings_fail_the_prompt_and_a_mend_needs_no_restart(agent
 async def test_trust_needs_a_real_folder(agentls, workspace):
     with pytest.raises(AgentlsError) as caught:
         await agentls.client.call("trust.get", workspace=workspace)
-    assert caught.value.type == "workspace.invalid"
+    assert caught.value.type == ("workspace.missing" if workspace == "/no/such/folder" else "workspace.invalid")

@@ -64,11 +64,11 @@ def _body(message: Listed) -> Iterator[str]:
 
 def _tool(part: ToolPart) -> Iterator[str]:
     yield f"**{part.name}** ({part.status})"
-    yield _fenced(part.raw_input or json.dumps(part.input, ensure_ascii=False), "json")
-    yield from (_fenced(diff.diff, "diff") for diff in (part.details and part.details.diffs) or ())
-    yield from (_fenced(text, "text") for text in (part.error and part.error.message, part.output) if text)
+    yield code_block(part.raw_input or json.dumps(part.input, ensure_ascii=False), "json")
+    yield from (code_block(diff.diff, "diff") for diff in (part.details and part.details.diffs) or ())
+    yield from (code_block(text, "text") for text in (part.error and part.error.message, part.output) if text)
 
 
-def _fenced(text: str, language: str) -> str:
+def code_block(text: str, language: str = "") -> str:
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"

@@ -12,8 +12,8 @@ from agentls.store.blobs import digest
 from agentls.store.log import now
 from agentls.store.store import Store
 from agentls.tools.attachments import resolve_attachments
-from agentls.tools.commands import expand_command
 from agentls.tools.schemas import Schema
+from agentls.tools.slash_commands import expand_command
 from agentls_protocol import _json
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import EventData, InputAdmitted, InputPromoted, InputWithdrawn, SessionUpdated

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from agentls.engine.export import code_block
 from agentls_protocol.messages import FileDiff, Todo, ToolDetails
 from agentls_protocol.sessions import Session
 
@@ -28,7 +29,6 @@ _KINDS = {
 _PROSE = ("delegate", "question", "skill", "fetch")
 """Tools whose output is Markdown already. That of the others is fenced, as editors render all text as Markdown."""
 _HUNK = re.compile(r"^@@ -[\d,]+ \+(\d+).*\n", re.MULTILINE)
-_BACKTICKS = re.compile("```+")
 
 
 def kind_of(tool: str) -> str:
@@ -40,8 +40,7 @@ def text(value: str) -> Json:
 
 
 def fenced(value: str) -> Json:
-    fence = "`" + max(_BACKTICKS.findall(value), key=len, default="``")
-    return {"type": "content", "content": text(f"{fence}\n{value.rstrip()}\n{fence}")}
+    return prose(code_block(value))
 
 
 def prose(value: str) -> Json:

@@ -3,7 +3,7 @@
 from agentls.engine.sessions import optional_workspace
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
-from agentls.tools.commands import list_commands
+from agentls.tools.slash_commands import list_commands
 from agentls_protocol import methods
 from agentls_protocol.base import Items, WorkspaceParams
 from agentls_protocol.status import CommandInfo
