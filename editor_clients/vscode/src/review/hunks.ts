@@ -48,8 +48,8 @@ export class Hunks extends Component implements vscode.CodeLensProvider {
       vscode.window.onDidChangeActiveTextEditor(update),
       vscode.languages.registerCodeLensProvider([{ scheme: "file" }, { scheme: "untitled" }], this),
       commands({
-        keepHunk: (target?: p.ChangesParams) => review.keep(target ?? this.atCursor()),
-        revertHunk: (target?: p.ChangesParams) => review.revert(target ?? this.atCursor()),
+        keepHunk: async (target?: p.ChangesParams) => review.keep(target ?? (await this.atCursor())),
+        revertHunk: async (target?: p.ChangesParams) => review.revert(target ?? (await this.atCursor())),
         showDiff: (target: p.ChangesParams) => review.open(target),
         keepFile: (uri?: vscode.Uri) => this.wholeFile("keep", uri),
         revertFile: (uri?: vscode.Uri) => this.wholeFile("revert", uri),
@@ -90,7 +90,8 @@ export class Hunks extends Component implements vscode.CodeLensProvider {
     this.changed.fire();
   }
 
-  private atCursor(): p.ChangesParams {
+  private async atCursor(): Promise<p.ChangesParams> {
+    await this.review.refresh(); // typing may just have moved them
     const editor = vscode.window.activeTextEditor;
     const hunk =
       editor &&
@@ -110,6 +111,7 @@ export class Hunks extends Component implements vscode.CodeLensProvider {
 
   /** Goes to the neighbouring hunk, in another file if this one has no more. */
   private async jump(direction: 1 | -1): Promise<void> {
+    await this.review.refresh();
     const editor = vscode.window.activeTextEditor;
     const here = { path: editor ? pathOf(editor.document.uri) : "", line: editor?.selection.active.line ?? 0 };
     const places = this.review

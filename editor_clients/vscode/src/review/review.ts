@@ -19,6 +19,7 @@ export class Review extends Component {
   private lists = new Map<string, p.ChangeList>();
   private inline: string[];
   private refreshes = 0;
+  private applied = 0;
   private lastReverted?: string;
   private readonly originals = new VirtualDocuments("agentls-before", (path, query) => this.original(path, query));
 
@@ -85,8 +86,8 @@ export class Review extends Component {
         this.remember(this.inline.filter((id) => id !== sessionId));
       }
     }
-    if (turn !== this.refreshes) return;
-    this.lists = lists;
+    if (turn < this.applied) return;
+    [this.applied, this.lists] = [turn, lists];
     this.originals.refresh();
     this.changed.fire();
   }
