@@ -8,7 +8,7 @@ import pytest
 from agentls.testing import Rig
 from agentls.testing.model import Call, Gate, Reply
 from tests.engine.helpers import assert_logs_well_formed, outcomes, prompts, refused
-from tests.server.test_life_cycle import lock_released
+from tests.support import lock_released
 
 
 def mount(*arguments):

@@ -9,7 +9,7 @@ import pytest
 from agentls.testing.model import Call, Reply
 from agentls_protocol.errors import AgentlsError
 from tests.engine.helpers import prompts, refused
-from tests.server.test_life_cycle import lock_released
+from tests.support import lock_released
 
 READS = ("session.get", "session.messages", "session.export", "session.usage", "input.list", "changes.list")
 

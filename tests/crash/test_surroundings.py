@@ -15,7 +15,7 @@ from agentls.testing.model import Call, Gate, Reply
 from agentls_protocol._locations import Locations
 from tests.engine.helpers import assert_logs_well_formed, inbox, outcomes, prompts, read, shell
 from tests.server.raw import raw, request
-from tests.server.test_life_cycle import lock_released
+from tests.support import lock_released
 
 EDITOR = """
 import asyncio, os, sys
