@@ -7,7 +7,7 @@ import { coalesced, Component, report } from "../ui";
 
 const VIEW = "agentls.chat";
 /** The least time from one batch of the feed being drawn to the next being sent. */
-const PAUSE_MS = 20;
+const PAUSE_MS = 40;
 
 /** The chat webview: its page and the messages to and from it. What it shows and does is in `controller.ts`. */
 export class ChatView extends Component implements vscode.WebviewViewProvider {
