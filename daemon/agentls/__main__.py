@@ -52,6 +52,7 @@ def _serve(locations: Locations, on_ready: Callable[[], None]) -> None:
     from agentls.app import run
 
     gc.freeze()
+    gc.set_threshold(10_000)  # at the default, every step would pause for a collection
     gc.enable()
     run(locations, on_ready)
 

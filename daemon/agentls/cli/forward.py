@@ -10,7 +10,7 @@ import sys
 from agentls_protocol._transport import GOODBYE, connect
 from agentls_protocol.errors import AgentlsError
 
-_CHUNK = 1 << 18
+_CHUNK = 1 << 16  # for a larger buffer, malloc would map fresh pages at every read
 
 _STDIO_HELP = """\
 usage: agentls stdio [--lines]

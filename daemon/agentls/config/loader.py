@@ -70,7 +70,8 @@ class Config:
         return self._current(workspace).settings
 
     def notices(self, workspace: Path | None) -> Sequence[str]:
-        return self._current(workspace).notices
+        """Those of the settings as they were last loaded."""
+        return (self._loaded.get(workspace) or self._current(workspace)).notices
 
     def trusted(self, workspace: Path | None) -> bool:
         return self.trust(workspace).trusted

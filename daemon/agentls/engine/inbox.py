@@ -10,7 +10,7 @@ from agentls.engine.feed import Feed
 from agentls.engine.ids import new_id
 from agentls.store.blobs import digest
 from agentls.store.log import now
-from agentls.store.store import Store
+from agentls.store.store import InputState, Store
 from agentls.tools.attachments import resolve_attachments
 from agentls.tools.schemas import Schema
 from agentls.tools.slash_commands import expand_command
@@ -32,11 +32,11 @@ _TITLE_LENGTH = 60
 async def prompt(engine: "Engine", params: PromptParams, caller: Caller) -> str:
     store, session_id, input_id = engine.store, params.session_id, params.id or new_id("msg")
     content = digest(_json.dumps(params.model_dump(exclude={"id", "run"}, exclude_defaults=True)))
-    if not _is_admitted(store, session_id, input_id, content):
+    if not (earlier := _admitted_before(store, params, content)):
         item, attachments = await _read(engine, params, input_id, caller)
-        if not _is_admitted(store, session_id, input_id, content):  # a retry may have overtaken us meanwhile
+        if not (earlier := _admitted_before(store, params, content)):  # a retry may have overtaken us meanwhile
             _admit(engine, session_id, item, content, attachments)
-    if params.run and (state := store.input(session_id, input_id)) and state.status == "waiting":
+    if params.run and (not earlier or earlier.status == "waiting"):
         engine.wake(session_id, caller, input_id)
     await store.db.sync()  # the run need not wait for the disk, but the acknowledgement must
     return input_id
@@ -100,11 +100,13 @@ def _compaction_in(inputs: list[Input]) -> Input | None:
     return next((item for item in inputs if item.kind == "compaction"), None)
 
 
-def _is_admitted(store: Store, session_id: str, input_id: str, content: str) -> bool:
-    state = store.input(session_id, input_id)
-    if state.digest != content if state else store.messages.exists(session_id, input_id):
-        raise AgentlsError("input.conflict", f"The id {input_id!r} was used for something else. Choose a new one.")
-    return state is not None
+def _admitted_before(store: Store, params: PromptParams, content: str) -> InputState | None:
+    if params.id is None:
+        return None
+    state = store.input(params.session_id, params.id)
+    if state.digest != content if state else store.messages.exists(params.session_id, params.id):
+        raise AgentlsError("input.conflict", f"The id {params.id!r} was used for something else. Choose a new one.")
+    return state
 
 
 async def _read(

@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING
 import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 
-from agentls.config.settings import Settings
 from agentls.engine import compaction, inbox
 from agentls.engine.caller import Caller
 from agentls.engine.errors import INTERRUPTED, describe
@@ -37,8 +36,6 @@ class Run:
         """Inputs that woke the session. If this run stops short of them, they get another."""
         self.advanced = False
         """It took input, or was woken again: another run would not just fail on the same thing."""
-        self.settings: Settings | None = None
-        """Those of the last step, whose notices the user has had."""
         self.result: RunResult | None = None
         self.over = anyio.Event()
         self.held = held
@@ -91,6 +88,7 @@ class Run:
             input_ids = [item.id for item in turn.inputs]
             self.engine.feed.log(self.session_id, TurnEnded(input_ids=input_ids, **dict(verdict)))
             self.turn = Turn()
+            await setup.history.catch_up()  # now, so that the next prompt need not wait for it
         return verdict
 
     async def _promote(self, waiting: list[Input]) -> None:

@@ -82,11 +82,7 @@ async def prepare(run: "Run") -> Setup:
         now = engine.store.session(run.session_id)
         if (now.agent, now.model) == (setup.session.agent, setup.session.model):
             break  # else it was switched while a slow source got ready
-    notices = [notice for offer in offers for notice in offer.notices]
-    if setup.scope.settings is not run.settings:
-        run.settings = setup.scope.settings
-        notices[:0] = engine.services.config.notices(setup.scope.workspace)
-    for message in notices:
+    for message in (*engine.services.config.notices(setup.scope.workspace), *(n for o in offers for n in o.notices)):
         engine.notice(run.session_id, message)
     history = setup.history
     _note_changes(

@@ -5,27 +5,57 @@ with a delta. Here a read returns whatever has arrived, and only a read that fin
 """
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import cast
 
 import httptools
 
 MAX_HEAD = 256 * 1024
 MAX_UNREAD = 1 << 20
+WAKE_INTERVAL = 0.005
 
 
 class NotHttp(ConnectionError):
     pass
 
 
-class Connection(asyncio.Protocol):
-    transport: asyncio.Transport
+class Pacer:
+    """Wakes the readers of streams at most once an interval, all together. After a lull, it wakes one at once.
+
+    Deltas that are handled back to back, and leave in one write, cost a fraction of those that each wake the daemon
+    and its clients.
+    """
 
     def __init__(self) -> None:
+        self._due: dict[Callable[[], None], None] = {}
+        self._next = 0.0
+
+    def soon(self, wake: Callable[[], None]) -> None:
+        scheduled, self._due[wake] = bool(self._due), None
+        if scheduled:
+            return
+        loop = asyncio.get_running_loop()
+        if loop.time() < self._next:
+            loop.call_at(self._next, self._wake_all, loop)
+        else:
+            self._wake_all(loop)
+
+    def _wake_all(self, loop: asyncio.AbstractEventLoop) -> None:
+        due, self._due, self._next = self._due, {}, loop.time() + WAKE_INTERVAL
+        for wake in due:
+            wake()
+
+
+class Connection(asyncio.BufferedProtocol):
+    transport: asyncio.Transport
+
+    def __init__(self, pacer: Pacer) -> None:
         self.closed = False
         self.status = 0
         """0 until the response's head is whole."""
         self.headers: dict[str, str] = {}
+        self._pacer = pacer
+        self._received = memoryview(bytearray(1 << 14))
         self._parser: httptools.HttpResponseParser | None = None
         self._body = bytearray()
         self._head_size = 0
@@ -101,19 +131,22 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self.close(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._received
+
+    def buffer_updated(self, nbytes: int) -> None:
         if self._whole or not self._parser:  # nothing was asked
             return self.close()
         try:
-            self._parser.feed_data(data)
+            self._parser.feed_data(self._received[:nbytes])
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             return self.close(NotHttp(f"its reply is not HTTP ({error})"))
-        self._head_size += 0 if self.status else len(data)
+        self._head_size += 0 if self.status else nbytes
         if self._head_size > MAX_HEAD:
             return self.close(NotHttp(f"its reply has over {MAX_HEAD // 1024} KiB of headers"))
         if len(self._body) > MAX_UNREAD:
             self.transport.pause_reading()
-        return self._wake()
+        return self._wake() if self._whole else self._pacer.soon(self._wake)
 
     # The parser calls these.
 

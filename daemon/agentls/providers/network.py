@@ -16,7 +16,7 @@ import anyio.to_thread
 
 from agentls.providers.catalogue import Provider
 from agentls.providers.certificates import Authorities, authorities_in, tls_context
-from agentls.providers.http import Connection
+from agentls.providers.http import Connection, Pacer
 from agentls.providers.proxies import proxy_in
 from agentls.providers.types import ProviderError
 
@@ -98,6 +98,7 @@ class Network:
 
     def __init__(self) -> None:
         self._idle: dict[_Route, dict[Connection, asyncio.TimerHandle]] = {}
+        self._pacer = Pacer()
 
     def close(self) -> None:
         for connections in self._idle.values():
@@ -127,7 +128,7 @@ class Network:
     ) -> Response:
         while True:
             kept = self._take(route)
-            connection = kept or await _connect(provider, route)
+            connection = kept or await _connect(Connection(self._pacer), provider, route)
             try:
                 await connection.request(line, headers, body, provider.settings.timeout)
                 return Response(provider, connection, partial(self._keep, route, connection))
@@ -193,8 +194,8 @@ def _fields(route: _Route, headers: Mapping[str, str], length: int) -> dict[str,
     return {**fields, **headers, "accept-encoding": "identity", "content-length": str(length)}
 
 
-async def _connect(provider: Provider, route: _Route) -> Connection:
-    first, connection = route.proxy or route.server, Connection()
+async def _connect(connection: Connection, provider: Provider, route: _Route) -> Connection:
+    first = route.proxy or route.server
     tls = await _tls(route.authorities) if first.secure or route.server.secure else None
     try:
         with anyio.fail_after(min(CONNECT_TIMEOUT, provider.settings.timeout)):

@@ -162,7 +162,7 @@ class Connection:
             with suppress(*DISCONNECTS):
                 while True:
                     await self._take(door, data)
-                    data = await self._stream.receive(2**18)
+                    data = await self._stream.receive()
             await self._take(door, b"\n")  # the last line may lack its end
         except BrokenFraming as error:
             self._fail(None, AgentlsError("rpc.framing", str(error)))

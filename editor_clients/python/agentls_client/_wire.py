@@ -67,7 +67,7 @@ class Wire:
             searched = len(self._received)
             try:
                 await anyio.wait_readable(self._socket)
-                data = self._socket.recv(1 << 18)
+                data = self._socket.recv(1 << 16)
             except BlockingIOError:
                 continue
             except (OSError, ValueError, anyio.ClosedResourceError):  # ValueError: closed before the wait began
