@@ -8,7 +8,7 @@ from pathlib import Path
 
 from agentls.config import trust
 from agentls.config.extensions import parse_mcp_json
-from agentls.config.markdown import markdown_agents
+from agentls.config.markdown import markdown_agents, visible_entries
 from agentls.config.parsing import Table, decode, parse_toml, read_file, validate
 from agentls.config.settings import Settings
 from agentls_protocol._locations import Locations
@@ -166,9 +166,8 @@ def _adds_up(keys: tuple[str, ...]) -> bool:
 
 def _stamps(folder: str) -> frozenset[tuple[str, int, int]]:
     stamps = set()
-    with suppress(OSError):
-        for entry in os.scandir(folder):
-            with suppress(OSError):
-                status = entry.stat()
-                stamps.add((entry.name, status.st_ctime_ns, status.st_size))
+    for entry in visible_entries(folder):
+        with suppress(OSError):
+            status = entry.stat()
+            stamps.add((entry.name, status.st_ctime_ns, status.st_size))
     return frozenset(stamps)

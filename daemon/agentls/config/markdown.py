@@ -82,6 +82,8 @@ def library_folders(kind: str, workspace: Path | None, config_dir: str, env: Map
 
 def visible_entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
     """In order of name. A folder that cannot be listed has none."""
+    if not os.access(folder, os.R_OK):  # most are missing, at every step, and this costs less than the exception
+        return iter(())
     try:
         with os.scandir(folder) as entries:
             return iter(sorted((entry for entry in entries if entry.name[0] != "."), key=lambda entry: entry.name))

@@ -58,3 +58,7 @@ class Settings(Section):
     limits: Limits = Field(default_factory=Limits)
     mcp: dict[str, McpServer] = {}
     hooks: Hooks = Field(default_factory=Hooks)
+
+    def __hash__(self) -> int:
+        """By identity, so that what follows from them can be cached: they are one object until a file changes."""
+        return id(self)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -25,6 +24,7 @@ from agentls.permissions.policy import Policy
 from agentls.providers.catalogue import Model
 from agentls.store.store import InputState
 from agentls.tools.services import Services
+from agentls.workspace.paths import as_path
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import ChangesUpdated, NoteAdded, Notice, RunStarted
 from agentls_protocol.messages import UserMessage
@@ -171,7 +171,7 @@ class Engine:
     def policy(
         self, session: Session, *, settings: Settings | None = None, agent: AgentSettings | None = None
     ) -> Policy:
-        workspace, lineage = Path(session.workspace), self.lineage(session)
+        workspace, lineage = as_path(session.workspace), self.lineage(session)
         settings = settings or self.services.config.load(workspace)
         agent = agent or find_agent(settings, session.agent)
         granted = self.store.saved_rules(session.workspace)

@@ -1,7 +1,6 @@
 """The durable inbox: admitting input, and the order in which it joins the conversation."""
 
 from itertools import takewhile
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentls.config.rules import check_rule
@@ -14,6 +13,7 @@ from agentls.store.store import InputState, Store
 from agentls.tools.attachments import resolve_attachments
 from agentls.tools.schemas import Schema
 from agentls.tools.slash_commands import expand_command
+from agentls.workspace.paths import as_path
 from agentls_protocol import _json
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import EventData, InputAdmitted, InputPromoted, InputWithdrawn, SessionUpdated
@@ -113,7 +113,7 @@ async def _read(
     engine: "Engine", params: PromptParams, input_id: str, caller: Caller
 ) -> tuple[Input, list[tuple[str, str, bytes]]]:
     session, services = engine.store.session(params.session_id), engine.services
-    workspace = Path(session.workspace)
+    workspace = as_path(session.workspace)
     if len(params.text.encode()) > MAX_PROMPT or len(params.attachments) > MAX_ATTACHMENTS:
         limits = f"{MAX_PROMPT // 2**20} MiB of text and {MAX_ATTACHMENTS} attachments"
         raise AgentlsError("input.too-large", f"A prompt may have {limits} at most. Name a file to read instead.")

@@ -4,7 +4,6 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agentls.config.settings import AgentSettings, Settings
@@ -18,6 +17,7 @@ from agentls.store.blobs import digest
 from agentls.tools.base import Offer, Scope, Tool
 from agentls.tools.registry import BUILT_IN
 from agentls.tools.submit import submit_tool
+from agentls.workspace.paths import as_path
 from agentls_protocol import _json
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import NoteAdded, SessionUpdated, Usage, UsageCharged
@@ -96,7 +96,7 @@ async def sample(run: "Run", *, for_a_step: bool) -> tuple[Setup, list[Offer]]:
     """Unless it is for a step, nothing is logged and no server is started."""
     engine, services = run.engine, run.engine.services
     session = engine.store.session(run.session_id)
-    workspace = Path(session.workspace)
+    workspace = as_path(session.workspace)
     if not os.path.isdir(workspace):
         raise AgentlsError("workspace.missing", f"{workspace} is gone. Restore it, or move the session elsewhere.")
     settings = services.config.load(workspace)

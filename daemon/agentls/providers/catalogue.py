@@ -5,7 +5,7 @@ import ipaddress
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -104,6 +104,7 @@ def resolve_provider(settings: Settings, name: str) -> Provider:
     )
 
 
+@lru_cache(maxsize=32)
 def resolve_model(settings: Settings, name: str) -> Model:
     """Cheap, once `warm_catalogue` has run."""
     provider, model, own = _split(settings, name)
@@ -138,12 +139,14 @@ def default_model(settings: Settings, env: Mapping[str, str]) -> str | None:
     return settings.model or next(iter(usable_models(settings, env)), None)
 
 
-def key_variables(settings: Settings) -> set[str]:
+@lru_cache(maxsize=32)
+def key_variables(settings: Settings) -> frozenset[str]:
     """The environment variables that hold provider keys."""
     named = {own.api_key_env for own in settings.providers.values() if own.api_key_env}
-    return named.union(*(preset.key_variables for preset in PRESETS.values()))
+    return frozenset(named).union(*(preset.key_variables for preset in PRESETS.values()))
 
 
+@lru_cache(maxsize=32)
 def _split(settings: Settings, name: str) -> tuple[Provider, str, ModelSettings]:
     provider_name, _, model = name.partition("/")
     if not model.strip() or not name.isprintable():

@@ -62,6 +62,12 @@ class Client:
         """Where its requests about one session, or about none, queue in the order in which it sent them."""
         return self._lines.setdefault(session_id, anyio.Lock(fast_acquire=True))
 
+    async def its_turn(self, session_id: str | None) -> None:
+        """Waits for those before it in the line, if there is one."""
+        if line := self._lines.get(session_id):
+            async with line:
+                pass
+
     def end_feed(self, key: str) -> bool:
         if end := self.feeds.pop(key, None):
             end()

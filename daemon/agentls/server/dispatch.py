@@ -51,9 +51,9 @@ async def dispatch(client: Client, name: str, params: Any) -> Any:
     except ValidationError as error:
         raise AgentlsError("rpc.invalid-params", f"Bad params for {name}: {explain(error)}.") from None
     if (session_id := getattr(parsed, "session_id", None)) is not None:
-        async with client.line(None):
-            pass  # tools that it registered for all its sessions are in place
-    async with client.line(session_id):
-        if name in _HOLD_THE_LINE:
+        await client.its_turn(None)  # tools that it registered for all its sessions are in place
+    if name in _HOLD_THE_LINE:
+        async with client.line(session_id):
             return await _HANDLERS[name](client, parsed)
+    await client.its_turn(session_id)
     return await _HANDLERS[name](client, parsed)

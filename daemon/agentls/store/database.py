@@ -68,8 +68,12 @@ class Database:
 
     @contextmanager
     def atomic(self) -> Iterator[None]:
-        with self._explained(), self._db.atomic():
-            yield
+        try:
+            with self._db.atomic():
+                yield
+        except (sqlite3.Error, OSError):
+            with self._explained():
+                raise
 
     async def sync(self) -> None:
         """Returns once all that is committed is on the disk itself. The wait happens off the event loop."""

@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import lru_cache
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -41,3 +42,9 @@ def is_untitled(path: Path) -> bool:
 def display(path: Path, workspace: Path) -> str:
     """Relative to the workspace, if it is inside."""
     return str(path).removeprefix(f"{workspace}/")
+
+
+@lru_cache(maxsize=64)
+def as_path(folder: str) -> Path:
+    """For a folder that every step needs: parsing and hashing a `Path` afresh is slow."""
+    return Path(folder)
