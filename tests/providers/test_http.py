@@ -5,6 +5,7 @@ import gzip
 import re
 import ssl
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 import anyio
 import pytest
@@ -13,7 +14,7 @@ from anyio.abc import SocketAttribute
 from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.tls import TLSListener
 
-from agentls.providers.http import MAX_UNREAD, Connection
+from agentls.providers.http import MAX_UNREAD, Connection, Pacer
 from tests.providers.support import ask, events
 
 BODY = events({"choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}]}).encode()
@@ -130,7 +131,8 @@ async def test_a_connection_is_used_again_after_a_long_body_that_was_left_unread
 
     async with serving(respond) as (origin, _):
         port = int(origin.rpartition(":")[2])
-        _, connection = await asyncio.get_running_loop().create_connection(Connection, "127.0.0.1", port)
+        connection = Connection(Pacer())
+        await asyncio.get_running_loop().create_connection(lambda: connection, "127.0.0.1", port)
         await connection.request("GET /", {}, b"", 30)
         while not connection.reusable:
             await anyio.lowlevel.checkpoint()
@@ -174,3 +176,17 @@ async def test_a_proxy_that_refuses_is_named(authority, trusting):
     ):
         error = (await ask(settings(origin, f'proxy = "{proxy}"'), env=trusting)).error
     assert f"through the proxy {proxy[7:]}: the proxy answered HTTP 407" in error.message
+
+
+async def test_the_pacer_wakes_one_reader_at_once_and_those_that_follow_together(monkeypatch):
+    monkeypatch.setattr("agentls.providers.http.WAKE_INTERVAL", 0.5)
+    pacer, woken, all_woken = Pacer(), [], anyio.Event()
+    pacer.soon(lambda: woken.append("first"))
+    assert woken == ["first"]
+
+    second = partial(woken.append, "second")
+    for wake in (second, second, all_woken.set):
+        pacer.soon(wake)
+    await all_woken.wait()
+
+    assert woken == ["first", "second"]

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NoReturn
 
+from agentls.config.settings import Settings
 from agentls.engine import children, inbox
 from agentls.engine.entries import OUTPUT_ADDRESS
 from agentls.engine.ids import new_id
@@ -51,12 +52,12 @@ class CallContext:
         diffs: Sequence[FileDiff] = (),
         previews: Sequence[FilePreview] = (),
     ) -> None:
-        def judge() -> Decision:
+        def judge(settings: Settings | None = None) -> Decision:
             """By the mode and the rules as they are now: an earlier call of this step may have saved one."""
             session = self._engine.store.session(self.scope.session_id)
-            return self._engine.policy(session, agent=self._setup.agent).judge(*needs)
+            return self._engine.policy(session, settings=settings, agent=self._setup.agent).judge(*needs)
 
-        decision = judge() if needs else Decision("allow")
+        decision = judge(self.scope.settings) if needs else Decision("allow")
         if decision.verdict == "ask":
             ask = self._ask(
                 "permission",

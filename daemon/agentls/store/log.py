@@ -23,9 +23,11 @@ class Logged:
     time: int
     json: str
     """The event's data as it is stored, and as it goes on the wire."""
+    data: EventData | None = None
+    """At hand when it has only just been logged."""
 
     def parsed(self) -> EventData:
-        return EVENTS[self.type].model_validate_json(self.json)
+        return self.data or EVENTS[self.type].model_validate_json(self.json)
 
     def encode(self) -> bytes:
         head = f'"sessionId":"{self.session_id}","seq":{self.seq},"type":"{self.type}","time":{self.time}'
@@ -48,7 +50,7 @@ class Log:
                 self._db.execute("DELETE FROM checkpoints WHERE part_id = ?", (part_id,))
             for seq, event in enumerate(events, self.last_seq(session_id) + 1):
                 data, encoded = _serialise(event)
-                logged = Logged(session_id, seq, event.event_type, now(), encoded)
+                logged = Logged(session_id, seq, event.event_type, now(), encoded, event)
                 self._db.execute(
                     "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)",
                     (session_id, seq, logged.type, EVENT_VERSION, logged.time, encoded),

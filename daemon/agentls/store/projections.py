@@ -120,9 +120,11 @@ class Projector:
             return
         message = {"id": data["messageId"], "type": "assistant", "time": self._time, **_pick(data, "agent", "model")}
         self._add_message(message | {"finish": None, "tokens": _NO_TOKENS})
-        with self._session() as session:
-            session.pop("contextWindow", None)
-            session |= _pick(data, "contextWindow")
+        window = self._run("SELECT json_extract(data, '$.contextWindow') FROM sessions WHERE session_id = ?")
+        if window.fetchone()[0] != data.get("contextWindow"):
+            with self._session() as session:
+                session.pop("contextWindow", None)
+                session |= _pick(data, "contextWindow")
 
     def on_retry_scheduled(self, data: Data) -> None:
         self._settle_message(data, {})
