@@ -1,6 +1,7 @@
 """What the daemon adds to a step, and how its costs grow with the work. Run: python -m tests.bench.bench_engine"""
 
 import itertools
+import json
 import statistics
 import tempfile
 import time
@@ -38,8 +39,19 @@ async def turn(agentls, session_id, text="Go on."):
     assert result["outcome"] == "completed", result
 
 
+@asynccontextmanager
+async def followed(agentls, session_id):
+    """By another process: a client in this one would hold up the model's thread."""
+    request = {"jsonrpc": "2.0", "id": 1, "method": "session.subscribe", "params": {"sessionId": session_id}}
+    command = f"{agentls.command} stdio --lines | (read -r reply; echo; cat >/dev/null)"
+    async with await anyio.open_process(command, env=agentls.env) as follower:
+        await follower.stdin.send(json.dumps(request).encode() + b"\n")
+        await follower.stdout.receive()
+        yield
+
+
 async def steps(agentls, session_id, count):
-    """Milliseconds from each request's arrival to the next, in one turn of small reads. A client is subscribed."""
+    """Milliseconds from each request's arrival to the next, in one turn of small reads. A client follows it."""
     arrivals = []
 
     def respond(request):
@@ -49,9 +61,8 @@ async def steps(agentls, session_id, count):
         return Reply(read if len(arrivals) <= count else "Done.", usage=USAGE)
 
     agentls.model.respond(respond)
-    await agentls.client.call("session.subscribe", sessionId=session_id)
-    await turn(agentls, session_id)
-    await agentls.client.call("session.unsubscribe", sessionId=session_id)
+    async with followed(agentls, session_id):
+        await turn(agentls, session_id)
     return gaps_ms(arrivals)
 
 
