@@ -1,5 +1,6 @@
 """Review of files that are open in an editor."""
 
+import anyio
 import pytest
 
 pytestmark = pytest.mark.agentls(in_process=True)
@@ -68,3 +69,26 @@ async def test_an_untitled_buffer_is_reviewed_by_its_uri(review, editor):
 
     assert (await review.call("revert", path="untitled:1"))["paths"] == ["untitled:1"]
     assert editor.text("untitled:1") == "draft\n"
+
+
+async def test_a_listing_waits_for_a_revert_whose_file_the_editor_is_still_saving(agentls, review, editor):
+    await review.edit("a.txt", "one", "ONE")
+    await review.edit("a.txt", "four", "FOUR")
+    first, second = await review.hunks()
+    save, half_saved, listed = editor._save, anyio.Event(), anyio.Event()
+
+    async def slow_save(buffer):
+        agentls.seed({"a.txt": "on"})
+        half_saved.set()
+        with anyio.move_on_after(0.3):  # only a listing that does not wait comes in that time
+            await listed.wait()
+        await save(buffer)
+
+    editor._save = slow_save
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(lambda: review.call("revert", hunkId=first["id"]))
+        await half_saved.wait()
+        listing = await review.call("list")
+        listed.set()
+
+    assert ([file["hunks"] for file in listing["items"]], listing["skipped"]) == ([[second]], [])

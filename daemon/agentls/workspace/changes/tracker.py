@@ -106,14 +106,16 @@ class Changes:
         turns: set[str] = set()
         reasons = set() if hunk_id else {(skip.path, skip.reason) for skip in self._skipped(root_id, turn_ids, path)}
         skipped = [Skipped(path=name, reason=reason) for name, reason in sorted(reasons)]
-        for name in paths:
-            try:
-                if found := await self._now(root_id, name, selection, prefer):
-                    item, its_turns = await anyio.to_thread.run_sync(found[1].review, Path(name), workspace, selection)
-                    items += [item] if item else []
-                    turns |= its_turns
-            except AgentlsError as error:
-                skipped.append(Skipped(path=name, reason=error.message))
+        async with self._lock(root_id):  # a file that a revert is saving would look like a conflict
+            for name in paths:
+                try:
+                    if found := await self._now(root_id, name, selection, prefer):
+                        review = found[1].review
+                        item, its_turns = await anyio.to_thread.run_sync(review, Path(name), workspace, selection)
+                        items += [item] if item else []
+                        turns |= its_turns
+                except AgentlsError as error:
+                    skipped.append(Skipped(path=name, reason=error.message))
         return ChangeList(
             items=items, turns=[id for id in self._revisions.turns(root_id) if id in turns], skipped=skipped
         )
