@@ -18,6 +18,7 @@ from agentls.server.client import Client, Daemon
 from agentls.server.connection import DISCONNECTS, Connection, Door
 from agentls.server.door import MainDoor
 from agentls.server.framing import MAX_FRAME, Headers, Lines
+from agentls.server.stream import ClientStream
 from agentls_protocol import __version__
 from agentls_protocol._transport import GOODBYE, GREETING, check_private
 
@@ -46,13 +47,13 @@ async def _serve(stream: SocketStream, daemon: Daemon) -> None:
     async with stream:
         try:
             with suppress(*DISCONNECTS, anyio.IncompleteRead):
-                if _is_owner(stream.extra(SocketAttribute.raw_socket)):
-                    await _welcome(stream, daemon)
+                if _is_owner(raw := stream.extra(SocketAttribute.raw_socket)):
+                    await _welcome(ClientStream(raw), daemon)
         except Exception:
             logger.exception("A connection failed")
 
 
-async def _welcome(stream: SocketStream, daemon: Daemon) -> None:
+async def _welcome(stream: ClientStream, daemon: Daemon) -> None:
     reader = BufferedByteReceiveStream(stream)
     first = await reader.receive_exactly(1)
     if first != GREETING[:1]:  # a program that came straight to the socket
@@ -71,7 +72,7 @@ async def _welcome(stream: SocketStream, daemon: Daemon) -> None:
 
 
 async def _attend(
-    stream: SocketStream, daemon: Daemon, door: str, env: Mapping[str, str], already_read: bytes, goodbye: bytes
+    stream: ClientStream, daemon: Daemon, door: str, env: Mapping[str, str], already_read: bytes, goodbye: bytes
 ) -> None:
     connection = Connection(stream, Headers() if door == "lsp" else Lines(), goodbye=goodbye)
     client = Client(new_id("cli"), env, connection, daemon)
