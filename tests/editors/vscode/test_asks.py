@@ -39,7 +39,9 @@ async def test_a_diff_does_not_open_over_typing_and_the_edit_is_merged_with_it(c
     await gate.reached()
     await code.edit("a.txt")
     await code.page.keyboard.type("still ")
-    await expect(code.unsaved).to_have_count(1)
+    await code.keys("Shift+Home")  # the extension hears of keys later than the page, and shows that it has
+    await expect(code.chat.locator(".composer .chip")).to_have_text("a.txt:1")
+    await code.keys("End")
     gate.open()
     await expect(code.ask).to_be_visible()
     await code.page.keyboard.type("typing", delay=50)
