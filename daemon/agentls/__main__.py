@@ -49,7 +49,7 @@ def _serve(locations: Locations, on_ready: Callable[[], None]) -> None:
     # Where these happen to be installed, sqlite-utils would load them, which can double our start-up time and memory.
     sys.modules.update(numpy=None, pandas=None)  # type: ignore[call-overload]
     gc.disable()  # what the imports make lives for ever: scanning it is time lost, now and later
-    from agentls.app import run
+    from agentls.app.daemon import run
 
     gc.freeze()
     gc.set_threshold(10_000)  # at the default, every step would pause for a collection

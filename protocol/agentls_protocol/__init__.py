@@ -3,4 +3,4 @@
 Nothing is imported here, so that the forwarder can use `_transport` without paying for pydantic.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -6,7 +6,7 @@ Every client works this out on every start, so it uses `os` alone: platformdirs 
 import os
 import sys
 
-_LONGEST_SOCKET_PATH = 100  # sun_path holds 104 bytes on macOS
+_MAX_SOCKET_PATH = 100  # sun_path holds 104 bytes on macOS
 
 
 class Locations:
@@ -32,7 +32,7 @@ class Locations:
 def _socket_path(data_dir: str) -> str:
     # Never under TMPDIR or XDG_RUNTIME_DIR: they differ between a desktop session and ssh, and both must meet here.
     path = f"{data_dir}/run/daemon.sock"
-    if len(os.fsencode(path)) <= _LONGEST_SOCKET_PATH:
+    if len(os.fsencode(path)) <= _MAX_SOCKET_PATH:
         return path
     import hashlib
 

@@ -1,6 +1,6 @@
 """Finding or starting the daemon, and the greeting that hands it a client's environment.
 
-The greeting is `GREETING`, a decimal length and a newline, then that many bytes: the door, the client's version and
+The greeting is `GREETING`, a decimal length and a newline, then that many bytes: the endpoint, the client's version and
 each `NAME=value`, parted by NULs. The daemon answers with one line: `ok`, `busy VERSION` if it is older than the
 client but has work in hand, or `retiring` if it is about to exit.
 
@@ -29,11 +29,11 @@ class Link:
         self.warning = warning
 
 
-def connect(door: str, *, env: "dict[str, str] | None" = None, start: bool = True) -> Link:
-    """Connects through the door `lsp`, `lines` or `acp`. Without `start`, no daemon is started or replaced."""
+def connect(endpoint: str, *, env: "dict[str, str] | None" = None, start: bool = True) -> Link:
+    """Connects through the endpoint `lsp`, `lines` or `acp`. Without `start`, no daemon is started or replaced."""
     env = dict(os.environ) if env is None else env
     locations = Locations(env)
-    fields = [door, __version__ if start else "", *(f"{name}={value}" for name, value in env.items())]
+    fields = [endpoint, __version__ if start else "", *(f"{name}={value}" for name, value in env.items())]
     payload = b"\0".join(map(os.fsencode, fields))
     greeting = b"%s%d\n%s" % (GREETING, len(payload), payload)
     deadline, next_start, complaint = time.monotonic() + _PATIENCE, 0.0, ""

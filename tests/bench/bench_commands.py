@@ -12,10 +12,10 @@ import psutil
 from agentls.config.settings import Rules
 from agentls.permissions.needs import Need
 from agentls.permissions.policy import Policy
+from agentls.process.processes import Processes
+from agentls.process.sandbox import sandbox_for
 from agentls.testing import Rig
 from agentls.testing.model import Call
-from agentls.workspace.processes import Processes
-from agentls.workspace.sandbox import sandbox_for
 from agentls_protocol._locations import Locations
 from tests.bench.measure import cpu_seconds, median_ms, median_ms_async, report, rss_mb
 
@@ -83,7 +83,7 @@ async def through_the_daemon(agentls):
     report(
         "CPU time in 2 idle seconds after commands", (sum(map(cpu_seconds, family)) - before) * 1000, "ms", target=10
     )
-    report("Memory of the process keeper", sum(map(rss_mb, family[1:])), "MB")
+    report("Memory of the process supervisor", sum(map(rss_mb, family[1:])), "MB")
 
     resting = rss_mb(agentls.pid)
     # More than one: the first peaks lower than any later command, as the allocator then keeps what it has used.

@@ -18,7 +18,7 @@ import anyio
 
 from agentls.testing import Rig
 from agentls.testing.model import Call, Reply
-from agentls.workspace.changes.mirror import MOST_FILES
+from agentls.workspace.review.mirror import MAX_FILES
 from tests.bench.measure import median_ms, median_ms_async, report, rss_mb
 
 IGNORED = "".join(f"*.ext{n}\nbuild{n}/\n/top{n}\n" for n in range(30))
@@ -61,7 +61,7 @@ async def tracking(agentls, count):
     first, *later = await step_times(agentls, chat, commands)
     memory = rss_mb(agentls.pid) - before
     tracked = bool((await chat.call("changes.list"))["items"])
-    assert tracked == (count < MOST_FILES)
+    assert tracked == (count < MAX_FILES)
     size = f"{count:,} files" + ("" if tracked else " (too many to track)")
     report("A whole command step, empty workspace", floor, "ms")
     added = max(statistics.median(later) - floor, 0)

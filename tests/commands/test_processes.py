@@ -8,8 +8,8 @@ import anyio
 import psutil
 import pytest
 
+from agentls.process.processes import Processes
 from agentls.testing.model import Call
-from agentls.workspace.processes import Processes
 from tests.commands.helpers import TREE, TREE_SIZE, Lifeline, shell
 from tests.commands.test_sandbox import need_sandbox
 
@@ -57,11 +57,11 @@ async def test_a_tree_whose_warden_is_killed_is_ended_all_the_same(processes, tm
         await lifeline.gone()
 
 
-async def test_a_killed_keeper_is_replaced_and_running_commands_go_on(processes, tmp_path):
+async def test_a_killed_supervisor_is_replaced_and_running_commands_go_on(processes, tmp_path):
     async with processes.spawn(["cat"], cwd=tmp_path, env=os.environ, stdin=subprocess.PIPE) as cat:
-        keeper = psutil.Process(cat.pid).parent().parent()
-        keeper.kill()
-        await anyio.to_thread.run_sync(keeper.wait)
+        supervisor = psutil.Process(cat.pid).parent().parent()
+        supervisor.kill()
+        await anyio.to_thread.run_sync(supervisor.wait)
         async with processes.spawn(["true"], cwd=tmp_path, env=os.environ) as process:
             assert await process.wait() == 0
         await cat.stdin.send(b"still here")

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from agentls.workspace.processes import Processes
-from agentls.workspace.sandbox import sandbox_for
+from agentls.process.processes import Processes
+from agentls.process.sandbox import sandbox_for
 from agentls_protocol._locations import Locations
 from tests.commands.helpers import PYTHON, call, shell
 from tests.support import require

@@ -100,16 +100,16 @@ def _preload():
 
 
 def _be_the_daemon(order, announce):
-    from agentls import app
     from agentls.__main__ import main
-    from agentls.engine import feed
+    from agentls.app import daemon as app
+    from agentls.sessions import publisher
     from tests.crash.points import Points
 
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(announce, 1)
     os.environ.clear()
     os.environ.update(order["env"])
-    feed.CHECKPOINT_SECONDS = 0  # so that a reply need not stall for a checkpoint to be among the points
+    publisher.CHECKPOINT_SECONDS = 0  # so that a reply need not stall for a checkpoint to be among the points
     app.TICK_SECONDS = 0.05
     logging.raiseExceptions = False  # the log's disk may be full too
     at, survive = order["at"], order["survive"]

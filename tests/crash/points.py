@@ -58,7 +58,7 @@ class Points:
         for name in ("fsync", "fdatasync"):
             self._wrap(os, name, _name)
         self._wrap(subprocess.Popen, "_execute_child", lambda *_, **__: "of a helper")
-        self._wrap(socket, "send_fds", lambda *_: "to the keeper")
+        self._wrap(socket, "send_fds", lambda *_: "to the supervisor")
         self._wrap(socket.socket, "send", _sent)
 
     def _wrap(self, owner, name, subject):

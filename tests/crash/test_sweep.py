@@ -86,11 +86,11 @@ async def test_a_disk_that_fills_up_anywhere_in_the_scenario(launcher):
     assert not tally.failures and tally.faults > 8
 
 
-NO_RECOVERY = "from agentls import app; app.recover = lambda *_: None"
-NO_JOURNAL = "from agentls.workspace.changes import Changes; Changes.recover = lambda _: None"
+NO_RECOVERY = "from agentls.app import daemon as app; app.recover = lambda *_: None"
+NO_JOURNAL = "from agentls.workspace.review import Changes; Changes.recover = lambda _: None"
 ON_START = """
 import os, pathlib
-from agentls import app
+from agentls.app import daemon as app
 home, recover = pathlib.Path(os.environ["AGENTLS_HOME"]), app.recover
 def worse(feed, store):
     recover(feed, store)
@@ -100,7 +100,7 @@ app.recover = worse
 FORGETFUL = ON_START.format("store.db.execute('DELETE FROM saved_rules')")
 EAGER = ON_START.format("for path in home.parent.glob('*/ledger'): path.write_text(path.read_text() * 2)")
 SLOPPY = ON_START.format("store.db.execute('UPDATE inputs SET seq = 0')")
-LIAR = "from agentls.engine import settlement as s; s._file_state = lambda i: f'{i.path} still holds the old text'"
+LIAR = "from agentls.sessions import settlement as s; s._file_state = lambda i: f'{i.path} still holds the old text'"
 STUCK = ON_START.format("if store.db.value('SELECT 1 FROM events'): (home / 'config.toml').write_text('')")
 STRAY = "import os; os.path.exists(os.environ['AGENTLS_HOME'] + '/logs') or os.system('sleep 60 >&- &')"
 

@@ -65,7 +65,7 @@ def programs(agentls, word=""):
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             command = " ".join(process.cmdline())
-            if process.cwd() == str(agentls.workspace) and word in command and "keeper.py" not in command:
+            if process.cwd() == str(agentls.workspace) and word in command and "supervisor.py" not in command:
                 found.append(process)
     return found
 

@@ -64,7 +64,7 @@ async def main():
         agentls.model.reply("Done.")
         turn = await (await agentls.chat()).send("Hello.")
         loaded = {"mcp", "mcp_types", "jupyter_client", "zmq", "yaml", "jsonschema"} & sys.modules.keys()
-        loaded |= {"agentls.tools.mcp.server", "agentls.tools.cells.pool"} & sys.modules.keys()
+        loaded |= {"agentls.extensions.mcp.server", "agentls.extensions.cells.pool"} & sys.modules.keys()
         started = [child for child in psutil.Process().children(recursive=True) if "ipykernel" in str(child.cmdline())]
         print(turn.text, "cell" in agentls.model.requests[0].tools, sorted(loaded), started)
 

@@ -7,7 +7,7 @@ import os
 import pytest
 from PIL import Image
 
-from agentls.workspace.images import MOST_BYTES, fit_image
+from agentls.workspace.files.images import MAX_BYTES, fit_image
 from agentls_protocol.errors import AgentlsError
 
 in_daemon = pytest.mark.agentls(in_process=True)
@@ -93,7 +93,7 @@ async def test_attaching_a_secret_takes_a_client_that_could_allow_reading_it(age
 
 def test_an_image_that_does_not_compress_becomes_a_small_jpeg():
     fitted = fit_image(picture(Image.frombytes("RGB", (900, 900), os.urandom(3 * 900 * 900)), "BMP"))
-    assert fitted.media_type == "image/jpeg" and len(fitted.data) <= MOST_BYTES
+    assert fitted.media_type == "image/jpeg" and len(fitted.data) <= MAX_BYTES
 
 
 def test_a_photo_is_turned_the_way_it_was_taken():

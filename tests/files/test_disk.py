@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from agentls.workspace import disk
-from agentls.workspace.disk import Stale, Write, commit
+from agentls.workspace.files import disk
+from agentls.workspace.files.disk import Stale, Write, commit
 from agentls_protocol.errors import AgentlsError
 
 
@@ -64,7 +64,7 @@ def test_a_crash_in_the_middle_of_a_write_leaves_the_old_bytes(tmp_path, writes,
     # Past the limit on file size, the kernel kills the process inside write().
     crash = f"""
 import pathlib, resource, signal
-from agentls.workspace.disk import Write, commit
+from agentls.workspace.files.disk import Write, commit
 signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))

@@ -2,9 +2,9 @@
 
 import pytest
 
-from agentls.workspace.encoding import decode
-from agentls.workspace.match import replace
-from agentls.workspace.patch import apply_hunks, parse
+from agentls.text.encoding import decode
+from agentls.text.match import replace
+from agentls.text.patch import apply_hunks, parse
 from agentls_protocol.errors import AgentlsError
 from tests.files.helpers import patch
 

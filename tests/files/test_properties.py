@@ -8,11 +8,11 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from agentls.workspace.documents import Change, Document
-from agentls.workspace.encoding import decode, restyle, with_lf
-from agentls.workspace.match import replace
-from agentls.workspace.merge import line_opcodes, merge3, split_lines, unified
-from agentls.workspace.patch import Hunk, apply_hunks
+from agentls.text.encoding import decode, restyle, with_lf
+from agentls.text.match import replace
+from agentls.text.merge import line_opcodes, merge3, split_lines, unified
+from agentls.text.patch import Hunk, apply_hunks
+from agentls.workspace.files.documents import Change, Document
 
 ENDINGS = st.sampled_from(["\n", "\r\n", "\r"])
 AWKWARD = st.text("ab \t\n\ré€😀\f\u2028\x85", max_size=30)

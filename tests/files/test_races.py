@@ -3,9 +3,9 @@
 import anyio
 import pytest
 
-from agentls.server.lsp import editor as lsp_editor
+from agentls.server.lsp import synced_editor as lsp_editor
 from agentls.testing.model import Call, Reply
-from agentls.workspace import disk, files
+from agentls.workspace.files import disk, files
 from tests.files.helpers import as_gpt, change, fail, patch, propose, use
 
 pytestmark = pytest.mark.agentls(in_process=True)

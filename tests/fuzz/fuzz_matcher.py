@@ -9,8 +9,8 @@
 
 from unicodedata import is_normalized
 
-from agentls.workspace.encoding import decode, printable, with_lf
-from agentls.workspace.match import replace
+from agentls.text.encoding import decode, printable, with_lf
+from agentls.text.match import replace
 from agentls_protocol.errors import AgentlsError
 
 SEEDS = [

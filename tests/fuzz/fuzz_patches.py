@@ -8,10 +8,10 @@
 
 from collections import Counter
 
-from agentls.workspace.encoding import decode, printable, with_lf
-from agentls.workspace.match import squeezed
-from agentls.workspace.merge import line_opcodes, split_lines
-from agentls.workspace.patch import apply_hunks, parse
+from agentls.text.encoding import decode, printable, with_lf
+from agentls.text.match import squeezed
+from agentls.text.merge import line_opcodes, split_lines
+from agentls.text.patch import apply_hunks, parse
 from agentls_protocol.errors import AgentlsError
 
 SEEDS = [

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from pydantic_core import to_json
 
-from agentls.providers.caller import _labelled
+from agentls.providers.models import _labelled
 from agentls.providers.text_tools import FencedCalls
 from agentls.providers.transcript import Transcript
 from agentls.providers.types import ProviderError, UserEntry

@@ -10,8 +10,8 @@ from PIL import Image
 
 from agentls.config.settings import Settings
 from agentls.providers import types
-from agentls.providers.caller import Models
 from agentls.providers.catalogue import resolve_model
+from agentls.providers.models import Models
 from agentls.providers.transcript import Transcript
 from agentls_protocol._json import loads
 

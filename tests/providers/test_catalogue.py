@@ -52,7 +52,7 @@ def test_each_presets_models_have_a_window_and_a_price(name):
 def test_slow_libraries_stay_unloaded_for_a_local_model_or_one_that_the_settings_describe():
     program = """
 import anyio, sys
-import agentls.providers.caller
+import agentls.providers.models
 from agentls.config.settings import Settings
 from agentls.providers.catalogue import resolve_model, warm_catalogue
 settings = Settings(providers={"openai": {"models": {"m": {"context": 9, "price": {"input": 1, "output": 1}}}}})

@@ -11,7 +11,7 @@ import pytest
 
 from agentls.store.changes import Revisions
 from agentls.testing.model import Call, Reply
-from agentls.workspace.changes import commands, mirror
+from agentls.workspace.review import command_watch, mirror
 from agentls_protocol.errors import AgentlsError
 from tests.commands.helpers import call
 from tests.support import require
@@ -141,9 +141,9 @@ async def test_a_command_is_not_given_what_changed_before_it_began(agentls, revi
 
 
 async def test_the_listing_says_what_was_skipped(agentls, review):
-    agentls.seed({".gitignore": "build/\n*.log\n", "big.bin": b"x" * (mirror.LARGEST_FILE + 1), "run.sh": "true\n"})
+    agentls.seed({".gitignore": "build/\n*.log\n", "big.bin": b"x" * (mirror.MAX_FILE_BYTES + 1), "run.sh": "true\n"})
     await review.shell("mkdir build; touch build/out x.log; echo >> big.bin; ln -s run.sh link; chmod +x run.sh")
-    await review.do(Call("write", {"path": "huge.txt", "content": "x" * (mirror.LARGEST_FILE + 1)}))
+    await review.do(Call("write", {"path": "huge.txt", "content": "x" * (mirror.MAX_FILE_BYTES + 1)}))
 
     assert await review.files() == {}
     assert await review.skipped() == {
@@ -173,7 +173,7 @@ async def test_a_revert_never_deletes_what_the_command_only_brought_into_view(ag
 
 
 async def test_a_flood_of_new_files_is_summed_up(agentls, review, monkeypatch):
-    monkeypatch.setattr(commands, "MOST_NEW_FILES", 5)
+    monkeypatch.setattr(command_watch, "MAX_NEW_FILES", 5)
     agentls.seed({"z.txt": "z\n"})
     await review.shell("touch $(seq 100 200); rm z.txt")
 
@@ -182,7 +182,7 @@ async def test_a_flood_of_new_files_is_summed_up(agentls, review, monkeypatch):
 
 
 async def test_a_workspace_that_is_too_large_says_so_and_commands_still_run(agentls, review, monkeypatch):
-    monkeypatch.setattr(mirror, "MOST_FILES", 2)
+    monkeypatch.setattr(mirror, "MAX_FILES", 2)
     agentls.seed(dict.fromkeys("abc", ""))
     await review.shell("echo made > made.txt")
 
@@ -191,7 +191,7 @@ async def test_a_workspace_that_is_too_large_says_so_and_commands_still_run(agen
 
 
 async def test_a_workspace_that_was_too_large_is_tracked_once_enough_of_it_is_ignored(agentls, review, monkeypatch):
-    monkeypatch.setattr(mirror, "MOST_FILES", 3)
+    monkeypatch.setattr(mirror, "MAX_FILES", 3)
     agentls.seed({f"build/{name}": "" for name in "abcd"})
     await review.shell("echo one > made.txt")
     agentls.seed({".gitignore": "build/\n"})

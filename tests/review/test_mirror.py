@@ -7,8 +7,8 @@ import shutil
 
 import pytest
 
-from agentls.workspace.changes import inotify
-from agentls.workspace.changes.mirror import Mirror
+from agentls.platform import inotify
+from agentls.workspace.review.mirror import Mirror
 
 
 def read_tree(root):
@@ -32,7 +32,7 @@ def stir(root, chance):
 
 @pytest.mark.parametrize("watches", [20_000, 3, 0])
 def test_a_scan_reports_exactly_what_changed(tmp_path, monkeypatch, watches):
-    monkeypatch.setattr(inotify, "_MOST_WATCHES", watches)
+    monkeypatch.setattr(inotify, "_MAX_WATCHES", watches)
     root = tmp_path / "root"
     root.mkdir()
     chance = random.Random(watches)

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from agentls.workspace.processes import Processes
+from agentls.process.processes import Processes
 from agentls.workspace.search.ignore import Ignores
 from agentls.workspace.search.searcher import Searcher
 from tests.support import require

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agentls.store.changes import Revision
-from agentls.workspace.changes.history import History, Selection
-from agentls.workspace.changes.lines import to_bytes, to_lines
+from agentls.text.lines import to_bytes, to_lines
+from agentls.workspace.review.file_history import History, Selection
 
 
 class File:

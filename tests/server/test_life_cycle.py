@@ -11,7 +11,7 @@ import anyio
 import psutil
 import pytest
 
-from agentls import app
+from agentls.app import daemon as app
 from agentls.testing.model import Gate
 from agentls_protocol import _transport
 from agentls_protocol._locations import Locations

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from agentls.engine.feed import Feed
+from agentls.sessions.publisher import Publisher
 from agentls.store import migrations
 from agentls.store.store import Store
 from agentls.testing.model import Gate, Reply
@@ -59,7 +59,7 @@ async def test_verifying_finds_a_projection_that_differs_from_the_log(agentls):
 
 
 async def test_subscribers_hear_after_the_commit_and_one_that_throws_disturbs_nothing(tmp_path):
-    feed = Feed(Store(tmp_path / "store.db"))
+    feed = Publisher(Store(tmp_path / "store.db"))
     committed = []
 
     class Broken:

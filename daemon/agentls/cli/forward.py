@@ -54,8 +54,8 @@ def explain(help: str, arguments: list[str]) -> int:
     return 0 if asked else 2
 
 
-def _forward(door: str) -> int:
-    link = connect(door)
+def _forward(endpoint: str) -> int:
+    link = connect(endpoint)
     if link.warning:
         print(f"agentls: {link.warning}", file=sys.stderr)
     # Each direction blocks on its own, so a peer that writes before it reads cannot deadlock us.

@@ -12,7 +12,7 @@ from agentls.config.extensions import first_problem
 from agentls.config.parsing import decode
 from agentls.config.settings import AgentSettings
 
-_LARGEST_FILE = 256_000
+_MAX_FILE_BYTES = 256_000
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _UNQUOTED_COLON = re.compile(r"^([\w-]+): +([^'\"|>\[{\s].*: .*)$", re.MULTILINE)
 
@@ -38,11 +38,11 @@ def read_document(path: str | Path) -> Document:
         if not os.path.realpath(path).lower().endswith(".md") or not stat.S_ISREG(os.stat(path).st_mode):
             raise ValueError("it is not a Markdown file")
         with open(path, "rb") as file:
-            data = file.read(_LARGEST_FILE + 1)
+            data = file.read(_MAX_FILE_BYTES + 1)
     except OSError as error:
         raise ValueError(error.strerror) from None
-    if len(data) > _LARGEST_FILE:
-        raise ValueError(f"it is larger than {_LARGEST_FILE // 1000} kB")
+    if len(data) > _MAX_FILE_BYTES:
+        raise ValueError(f"it is larger than {_MAX_FILE_BYTES // 1000} kB")
     text = decode(data).lstrip()
     if found := _FRONT_MATTER.match(text):
         return Document(_parse_fields(found[1]), text[found.end() :].strip())

@@ -22,7 +22,7 @@ from agentls_protocol.errors import AgentlsError
 
 Table = dict[str, Any]
 
-_LARGEST_FILE = 1_000_000
+_MAX_FILE_BYTES = 1_000_000
 _EXPECTED = {
     "list_type": 'should be a list, as in ["a", "b"]',
     "string_type": "should be text in quotes",
@@ -54,7 +54,7 @@ def read_file(path: str) -> bytes | None:
     """None if there is no such file."""
     try:
         status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode) or status.st_size > _LARGEST_FILE:
+        if not stat.S_ISREG(status.st_mode) or status.st_size > _MAX_FILE_BYTES:
             raise invalid(path, "This should be a text file of at most 1 MB.")
         with open(path, "rb", buffering=0) as file:
             return file.read()

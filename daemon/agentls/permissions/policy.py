@@ -8,13 +8,13 @@ from itertools import islice
 from pathlib import Path
 from typing import get_args
 
+from agentls.config.secrets import is_secret
 from agentls.config.settings import Rules
 from agentls.permissions import patterns
-from agentls.permissions.commands import Command, Word
 from agentls.permissions.needs import Decision, Need
 from agentls.permissions.patterns import escape, is_inside
 from agentls.permissions.shell import Script, analyse
-from agentls.workspace.secrets import is_secret
+from agentls.permissions.simple_command import Command, Word
 from agentls_protocol._locations import Locations
 from agentls_protocol.sessions import Mode
 
@@ -23,7 +23,7 @@ _CONTROLLING = {".git", ".agentls", ".mcp.json"}
 """Whoever writes here can have a program started later, with no ask."""
 _HARMLESS_TARGETS = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", "/dev/zero"}
 _NEVER_READING = {"echo", "printf", "ls", "test", "[", "[[", "stat", "cd"}
-_MOST_MATCHES = 300
+_MAX_MATCHES = 300
 """How many of the paths that a command's wildcards match are judged."""
 
 
@@ -184,12 +184,12 @@ class Policy:
         for word in dict.fromkeys(word for command in readers for word in command.words[1:]):
             for place in (place for text in _path_like(word) for place in _places(script, text)):
                 if word.value is None and glob.has_magic(place):
-                    matched += _matches(self._workspace, place, _MOST_MATCHES + 1 - len(matched))
+                    matched += _matches(self._workspace, place, _MAX_MATCHES + 1 - len(matched))
                 else:
                     named[os.path.join(self._workspace, place)] = None
         for path in filter(os.path.exists, (*named, *matched)):
             yield self._file("read", path, only_guards=True)
-        if len(matched) > _MOST_MATCHES and self._restricts("read"):
+        if len(matched) > _MAX_MATCHES and self._restricts("read"):
             yield Decision("ask", "Its wildcards match too many files to check against the rules.")
 
     def _restriction(self, actions: Sequence[str], covers: Callable[[str], bool]) -> Decision | None:

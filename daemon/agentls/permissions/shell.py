@@ -12,15 +12,15 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from agentls.permissions.commands import Command, UnclearError, Word, look_inside
+from agentls.permissions.simple_command import Command, UnclearError, Word, look_inside
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
 
-_LONGEST_SCRIPT = 200_000
-_MOST_COMMANDS = 500
-_MOST_FOLDERS = 16
-_MOST_WRAPPERS = 8
+_MAX_SCRIPT = 200_000
+_MAX_COMMANDS = 500
+_MAX_FOLDERS = 16
+_MAX_WRAPPERS = 8
 _DEEPEST = 60
 
 _SIMPLE = {"command", "declaration_command", "unset_command"}
@@ -91,7 +91,7 @@ class _Reader:
         self._depth = 0
 
     def read(self, depth: int) -> None:
-        if len(self._source) > _LONGEST_SCRIPT:
+        if len(self._source) > _MAX_SCRIPT:
             raise UnclearError("a script this long")
         self._depth = depth
         # The grammar loses the dash of `python - <<END`. Texts are read from the source, so a stand-in does no harm.
@@ -105,7 +105,7 @@ class _Reader:
         self._visit(root)
 
     def _visit(self, node: "Node") -> None:
-        if self._depth > _DEEPEST or len(self._script.commands) > _MOST_COMMANDS:
+        if self._depth > _DEEPEST or len(self._script.commands) > _MAX_COMMANDS:
             raise UnclearError("a script this involved")
         was_repeating = self._repeating
         self._repeating |= node.type in _REPEATING
@@ -245,7 +245,7 @@ class _Reader:
     def _add(self, command: Command, depth: int = 0) -> None:
         script = self._script
         try:
-            if depth > _MOST_WRAPPERS:
+            if depth > _MAX_WRAPPERS:
                 raise UnclearError("a script this involved")
             inside = look_inside(command)
         except UnclearError as error:
@@ -265,7 +265,7 @@ class _Reader:
     def _change_folder(self, command: Command) -> None:
         script = self._script
         target = command.words[1].value if len(command.words) == 2 else None
-        if not target or target[0] in "-+" or self._repeating or len(script.folders) > _MOST_FOLDERS:
+        if not target or target[0] in "-+" or self._repeating or len(script.folders) > _MAX_FOLDERS:
             script.lost = True
         else:  # it may fail, or sit in a branch, so the folders so far stay possible
             script.folders += [os.path.normpath(os.path.join(folder, target)) for folder in script.folders]

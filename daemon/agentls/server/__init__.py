@@ -1,1 +1,1 @@
-"""The doors: framing, outboxes and thin handlers."""
+"""The endpoints: framing, outboxes and thin handlers."""

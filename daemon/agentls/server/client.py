@@ -7,10 +7,10 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from agentls.engine.caller import Caller
-from agentls.engine.engine import Engine
 from agentls.server.client_tools import ClientTools
 from agentls.server.connection import Connection
+from agentls.sessions.manager import Engine
+from agentls.sessions.sender import Sender
 from agentls.tools.services import Services
 from agentls_protocol.editor import Access
 from agentls_protocol.errors import AgentlsError
@@ -19,7 +19,7 @@ _LEVELS = ("observe", "prompt", "full")
 
 
 class Daemon(Protocol):
-    """What the doors see of the process around them."""
+    """What the endpoints see of the process around them."""
 
     engine: Engine
     client_tools: ClientTools
@@ -38,7 +38,7 @@ class Client:
     connection: Connection
     daemon: Daemon
     access: Access = "full"
-    feeds: dict[str, Callable[[], None]] = field(default_factory=dict)
+    subscriptions: dict[str, Callable[[], None]] = field(default_factory=dict)
     """What ends each of its subscriptions and watches."""
     _lines: WeakValueDictionary[str | None, anyio.Lock] = field(default_factory=WeakValueDictionary)
 
@@ -51,8 +51,8 @@ class Client:
         return self.engine.services
 
     @property
-    def caller(self) -> Caller:
-        return Caller(self.id, self.env, may_consent=self.access == "full")
+    def sender(self) -> Sender:
+        return Sender(self.id, self.env, may_consent=self.access == "full")
 
     def require(self, access: str, action: str) -> None:
         if _LEVELS.index(self.access) < _LEVELS.index(access):
@@ -68,7 +68,7 @@ class Client:
             async with line:
                 pass
 
-    def end_feed(self, key: str) -> bool:
-        if end := self.feeds.pop(key, None):
+    def end_subscription(self, key: str) -> bool:
+        if end := self.subscriptions.pop(key, None):
             end()
         return end is not None

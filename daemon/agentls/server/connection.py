@@ -12,7 +12,7 @@ import anyio
 from anyio.abc import ByteStream, TaskGroup
 from anyio.lowlevel import checkpoint
 
-from agentls.engine.errors import logging_failure
+from agentls.errors import logging_failure
 from agentls.server.framing import MAX_FRAME, BrokenFraming, Framing, Oversized
 from agentls.server.outbox import Outbox
 from agentls_protocol import _json
@@ -38,7 +38,7 @@ _CODES = {
 _LEADING_ID = re.compile(rb'\s*\{[^{\[]*?"id"\s*:\s*(-?[1-9]\d{0,17}|0|"[\w.-]*")\s*,')
 
 
-class Door(Protocol):
+class Endpoint(Protocol):
     async def receive(self, message: Message) -> None:
         """Gets each request and notification in order, and any response that `Connection.request` did not ask for.
 
@@ -56,7 +56,7 @@ class Connection:
     _tasks: TaskGroup
     codes: Mapping[str, int] = _CODES
     default_code = -32000
-    """JSON-RPC's codes for error types. A door whose protocol gives them other meanings replaces them."""
+    """JSON-RPC's codes for error types. A endpoint whose protocol gives them other meanings replaces them."""
 
     def __init__(self, stream: ByteStream, framing: Framing, *, goodbye: bytes = b"") -> None:
         self._stream = stream
@@ -140,12 +140,12 @@ class Connection:
             await self._answered.wait()
         await self.drained()
 
-    async def serve(self, door: Door, already_read: bytes) -> None:
+    async def serve(self, endpoint: Endpoint, already_read: bytes) -> None:
         async with anyio.create_task_group() as self._tasks:
             self._tasks.start_soon(self._write)
             try:
                 with self._reading:
-                    await self._read(door, already_read)
+                    await self._read(endpoint, already_read)
             finally:
                 self._close()
             if self._reading.cancel_called:
@@ -157,19 +157,19 @@ class Connection:
             await self.drained()
             self._tasks.cancel_scope.cancel()
 
-    async def _read(self, door: Door, data: bytes) -> None:
+    async def _read(self, endpoint: Endpoint, data: bytes) -> None:
         try:
             with suppress(*DISCONNECTS):
                 while True:
-                    await self._take(door, data)
+                    await self._take(endpoint, data)
                     data = await self._stream.receive()
-            await self._take(door, b"\n")  # the last line may lack its end
+            await self._take(endpoint, b"\n")  # the last line may lack its end
         except BrokenFraming as error:
             self._fail(None, AgentlsError("rpc.framing", str(error)))
             self._goodbye = b""
             self.finish()
 
-    async def _take(self, door: Door, data: bytes) -> None:
+    async def _take(self, endpoint: Endpoint, data: bytes) -> None:
         for frame in self._framing.feed(data):
             try:
                 message = _parse(frame)
@@ -182,7 +182,7 @@ class Connection:
                 awaited.arrived.set()
                 continue
             try:
-                await door.receive(message)
+                await endpoint.receive(message)
             except Exception as error:
                 self._report(message, error)
             if "id" in message:

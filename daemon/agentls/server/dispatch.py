@@ -38,7 +38,7 @@ def load_handlers() -> None:
 
 
 async def dispatch(client: Client, name: str, params: Any) -> Any:
-    """Calls a method as this client. Other doors use it too, and get the same checks."""
+    """Calls a method as this client. Other endpoints use it too, and get the same checks."""
     if name not in _HANDLERS:
         close = difflib.get_close_matches(name[:100], _HANDLERS, 1)
         hint = f"Did you mean {close[0]}?" if close else "`rpc.discover` lists them."

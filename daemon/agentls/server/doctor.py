@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 import anyio
 
 from agentls.config.settings import Settings
+from agentls.process.programs import find_program
+from agentls.process.sandbox import sandbox_for
 from agentls.providers.catalogue import Provider, default_model, resolve_model, resolve_provider, warm_catalogue
 from agentls.providers.presets import PRESETS
 from agentls.server.client import Client
-from agentls.workspace.programs import find_program
-from agentls.workspace.sandbox import sandbox_for
 from agentls_protocol import __version__
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError

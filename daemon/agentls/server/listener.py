@@ -1,4 +1,4 @@
-"""The unix socket: who may connect, the greeting, and which door a connection goes through."""
+"""The unix socket: who may connect, the greeting, and which endpoint a connection goes through."""
 
 import logging
 import os
@@ -13,12 +13,12 @@ import anyio
 from anyio.abc import SocketAttribute, SocketListener, SocketStream, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from agentls.engine.ids import new_id
 from agentls.server.client import Client, Daemon
-from agentls.server.connection import DISCONNECTS, Connection, Door
-from agentls.server.door import MainDoor
+from agentls.server.connection import DISCONNECTS, Connection, Endpoint
 from agentls.server.framing import MAX_FRAME, Headers, Lines
+from agentls.server.router import Router
 from agentls.server.stream import ClientStream
+from agentls.store.ids import new_id
 from agentls_protocol import __version__
 from agentls_protocol._transport import GOODBYE, GREETING, check_private
 
@@ -60,7 +60,7 @@ async def _welcome(stream: ClientStream, daemon: Daemon) -> None:
         await _attend(stream, daemon, "lines" if first == b"{" else "lsp", os.environ, first + reader.buffer, b"")
         return
     length = int((await reader.receive_until(b"\n", 32)).removeprefix(GREETING[1:]))
-    door, version, *variables = os.fsdecode(await reader.receive_exactly(min(length, MAX_FRAME))).split("\0")
+    endpoint, version, *variables = os.fsdecode(await reader.receive_exactly(min(length, MAX_FRAME))).split("\0")
     outdated = _numbers(version) > _numbers(__version__)
     if daemon.stopping or (outdated and not daemon.engine.busy()):
         daemon.stop()
@@ -68,29 +68,29 @@ async def _welcome(stream: ClientStream, daemon: Daemon) -> None:
         return
     await stream.send(f"busy {__version__}\n".encode() if outdated else b"ok\n")
     env = {name: value for name, _, value in (variable.partition("=") for variable in variables)}
-    await _attend(stream, daemon, door, env, reader.buffer, GOODBYE)
+    await _attend(stream, daemon, endpoint, env, reader.buffer, GOODBYE)
 
 
 async def _attend(
-    stream: ClientStream, daemon: Daemon, door: str, env: Mapping[str, str], already_read: bytes, goodbye: bytes
+    stream: ClientStream, daemon: Daemon, endpoint: str, env: Mapping[str, str], already_read: bytes, goodbye: bytes
 ) -> None:
-    connection = Connection(stream, Headers() if door == "lsp" else Lines(), goodbye=goodbye)
+    connection = Connection(stream, Headers() if endpoint == "lsp" else Lines(), goodbye=goodbye)
     client = Client(new_id("cli"), env, connection, daemon)
     daemon.clients.add(client)
     try:
-        await connection.serve(_door(door, client), already_read)
+        await connection.serve(_endpoint(endpoint, client), already_read)
     finally:
         daemon.clients.remove(client)
-        for end in client.feeds.values():
+        for end in client.subscriptions.values():
             end()
 
 
-def _door(name: str, client: Client) -> Door:
+def _endpoint(name: str, client: Client) -> Endpoint:
     if name != "acp":
-        return MainDoor(client)
-    from agentls.server.acp import AcpDoor
+        return Router(client)
+    from agentls.server.acp import AcpServer
 
-    return AcpDoor(client)
+    return AcpServer(client)
 
 
 def _numbers(version: str) -> list[int]:

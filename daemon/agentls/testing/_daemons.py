@@ -119,7 +119,7 @@ class DaemonTask(Place):
         await self._stopped.wait()
 
     async def _serve(self, task_status: TaskStatus[object]) -> None:
-        from agentls.app import serve
+        from agentls.app.daemon import serve
 
         self.guard.stand()
         self.pid = os.getpid()

@@ -1,13 +1,13 @@
 import os
 import stat
 
+from agentls.text.patch import FilePatch, apply_hunks, parse
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.editing import Draft, drafting
 from agentls.tools.file_access import as_tool_errors
-from agentls.workspace.changes.mirror import LARGEST_FILE
-from agentls.workspace.files import sized
-from agentls.workspace.patch import FilePatch, apply_hunks, parse
-from agentls.workspace.paths import absolute, is_untitled
+from agentls.workspace.files.files import sized
+from agentls.workspace.files.paths import absolute, is_untitled
+from agentls.workspace.review.mirror import MAX_FILE_BYTES
 from agentls_protocol.errors import AgentlsError
 
 
@@ -40,7 +40,7 @@ async def _draft(draft: Draft, patch: FilePatch) -> str:
         file = await draft.open(patch.path, quoting=False)
         if file.data is None:
             raise ToolError(f"{patch.path} does not exist.")
-        if len(file.data) > LARGEST_FILE:
+        if len(file.data) > MAX_FILE_BYTES:
             raise ToolError(f"{patch.path} is too large for an undo to bring back. Delete it with a command.")
         draft.put(file, None)
         return f"Deleted {patch.path}."

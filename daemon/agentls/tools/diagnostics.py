@@ -8,9 +8,9 @@ import anyio
 from agentls.permissions.needs import Need
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.file_access import as_tool_errors, locate
-from agentls.workspace.editor import Editor
-from agentls.workspace.files import Applied, patiently
-from agentls.workspace.paths import display, from_uri, to_uri
+from agentls.workspace.files.editor import Editor
+from agentls.workspace.files.files import Applied, patiently
+from agentls.workspace.files.paths import display, from_uri, to_uri
 from agentls_protocol.editor import Diagnostic, Diagnostics, DiagnosticsParams
 from agentls_protocol.errors import AgentlsError
 

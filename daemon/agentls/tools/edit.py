@@ -1,9 +1,9 @@
+from agentls.text.match import replace
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.editing import drafting
 from agentls.tools.file_access import as_tool_errors
-from agentls.workspace.files import sized
-from agentls.workspace.match import replace
-from agentls.workspace.paths import display
+from agentls.workspace.files.files import sized
+from agentls.workspace.files.paths import display
 
 
 class EditArguments(Arguments):

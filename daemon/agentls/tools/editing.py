@@ -6,20 +6,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from agentls.permissions.needs import Need
+from agentls.text.encoding import decode, restyle
+from agentls.text.merge import unified
 from agentls.tools.base import ToolContext, ToolError, ToolResult
 from agentls.tools.diagnostics import after_edit
 from agentls.tools.file_access import locate
 from agentls.tools.read import lines_read
-from agentls.workspace.encoding import decode, restyle
-from agentls.workspace.files import Applied, FileEdit, Snapshot, sized
-from agentls.workspace.merge import unified
-from agentls.workspace.paths import display
-from agentls.workspace.snapshot import fingerprint
+from agentls.workspace.files.files import Applied, FileEdit, Snapshot, sized
+from agentls.workspace.files.paths import display
+from agentls.workspace.files.snapshot import fingerprint
 from agentls_protocol.asks import FilePreview
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import FileDiff
 
-_LONGEST_DIFF = 200_000
+_MAX_DIFF = 200_000
 
 
 @dataclass(slots=True)
@@ -154,8 +154,8 @@ def _shown(
 ) -> tuple[FileDiff, FilePreview]:
     old, new = (None if data is None else _text(base, data) for data in (before, after))
     diff = unified(old, new, display(base.path, context.scope.workspace))
-    if len(diff) > _LONGEST_DIFF:
-        diff = diff[: diff.rfind("\n", 0, _LONGEST_DIFF) + 1] + "\\ The rest of this diff is too long to show\n"
+    if len(diff) > _MAX_DIFF:
+        diff = diff[: diff.rfind("\n", 0, _MAX_DIFF) + 1] + "\\ The rest of this diff is too long to show\n"
     path = str(base.path)
     return (
         FileDiff(path=path, diff=diff, status="added" if old is None else "deleted" if new is None else "modified"),

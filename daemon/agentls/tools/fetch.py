@@ -14,16 +14,16 @@ import anyio
 from agentls.permissions.needs import Need
 from agentls.providers.certificates import authorities_in, tls_context
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
-from agentls.workspace.images import fit_image, is_image
+from agentls.workspace.files.images import fit_image, is_image
 from agentls_protocol import __version__
 
 if TYPE_CHECKING:
     from httpx2 import URL
 
-_MOST_BYTES = 5_000_000
-_MOST_HTML = 2_000_000
+_MAX_BYTES = 5_000_000
+_MAX_HTML = 2_000_000
 """Characters. A parsed page takes some fifty times its size in memory."""
-_MOST_REDIRECTS = 10
+_MAX_REDIRECTS = 10
 _TIMEOUT = 30
 _HEADERS = {"user-agent": f"agentls/{__version__}", "accept": "text/markdown, text/html;q=0.9, */*;q=0.8"}
 
@@ -49,7 +49,7 @@ async def fetch(context: ToolContext, arguments: FetchArguments) -> ToolResult:
     tls = await anyio.to_thread.run_sync(_load_tls, env)
     url = first = _parse(arguments.url.strip())
     permitted: set[str] = set()
-    for _ in range(_MOST_REDIRECTS + 1):
+    for _ in range(_MAX_REDIRECTS + 1):
         host = _host(url)
         if host not in permitted:
             redirected = f" (redirected from {_host(first)})" if permitted else ""
@@ -60,9 +60,9 @@ async def fetch(context: ToolContext, arguments: FetchArguments) -> ToolResult:
             break
         url = _parse(reply.location, base=url)
     else:
-        raise ToolError(f"Gave up after {_MOST_REDIRECTS} redirects.")
+        raise ToolError(f"Gave up after {_MAX_REDIRECTS} redirects.")
 
-    if reply.status < 300 and is_image(reply.body) and len(reply.body) <= _MOST_BYTES:
+    if reply.status < 300 and is_image(reply.body) and len(reply.body) <= _MAX_BYTES:
         return ToolResult(f"The image at {url}", images=[await anyio.to_thread.run_sync(fit_image, reply.body)])
     text = await anyio.to_thread.run_sync(_as_text, reply, url, abandon_on_cancel=True)
     if reply.status >= 300:
@@ -120,7 +120,7 @@ async def _get(url: "URL", tls: ssl.SSLContext, env: Mapping[str, str]) -> _Repl
                 if location is None:
                     async for chunk in response.aiter_bytes():
                         body += chunk
-                        if len(body) > _MOST_BYTES:
+                        if len(body) > _MAX_BYTES:
                             break
     except TimeoutError:
         raise ToolError(f"{_host(url)} did not finish answering within {_TIMEOUT} s.") from None
@@ -145,18 +145,18 @@ def _as_text(reply: _Reply, url: "URL") -> str | None:
     """None for binary data."""
     declared = re.search(rb"""<meta[^>]{1,200}charset=["']?([\w-]+)""", reply.body[:2048], re.IGNORECASE)
     try:
-        text = reply.body[:_MOST_BYTES].decode(
+        text = reply.body[:_MAX_BYTES].decode(
             reply.charset or (declared[1].decode() if declared else "utf-8"), "replace"
         )
     except (LookupError, ValueError):
-        text = reply.body[:_MOST_BYTES].decode(errors="replace")
+        text = reply.body[:_MAX_BYTES].decode(errors="replace")
     text = text.removeprefix("\ufeff")
     if "\0" in text[:8000] or text.startswith("%PDF-"):
         return None
-    cut = len(reply.body) > _MOST_BYTES
+    cut = len(reply.body) > _MAX_BYTES
     if "html" in reply.media_type or (not reply.media_type and re.match(r"\s*<(!doctype )?html", text, re.IGNORECASE)):
-        cut |= len(text) > _MOST_HTML
-        text = _markdown(text[:_MOST_HTML], str(url))
+        cut |= len(text) > _MAX_HTML
+        text = _markdown(text[:_MAX_HTML], str(url))
     return text + ("\n[The rest is left out: the page is too large]" if cut else "")
 
 

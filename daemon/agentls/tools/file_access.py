@@ -7,7 +7,7 @@ from typing import Literal, TypeVar
 
 from agentls.permissions.needs import Need
 from agentls.tools.base import ToolContext, ToolError, ToolResult
-from agentls.workspace.paths import absolute, resolve
+from agentls.workspace.files.paths import absolute, resolve
 from agentls_protocol.errors import AgentlsError
 
 A = TypeVar("A")

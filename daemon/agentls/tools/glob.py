@@ -11,9 +11,9 @@ from agentls.permissions.needs import Need
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.file_access import as_tool_errors
 from agentls.tools.searching import not_found, permitted_root, report, searcher
-from agentls.workspace.paths import display, is_untitled, resolve
+from agentls.workspace.files.paths import display, is_untitled, resolve
 
-MOST_FILES = 500
+MAX_FILES = 500
 _LEADING_FOLDERS = re.compile(r"([^*?[{\\!]*/)(.*)", re.DOTALL)
 
 
@@ -38,5 +38,5 @@ async def glob(context: ToolContext, arguments: GlobArguments) -> ToolResult:
         raise ToolError(f"{name} is a file, and `path` must be a directory.")
     found = await searcher(scope).files(root, pattern, scope.services.files.unsaved(root, prefer=scope.client_id))
     allowed = (path for path in sorted(found.files) if scope.policy.judge(Need("read", path)).verdict != "deny")
-    names = [display(Path(path), scope.workspace) for path in islice(allowed, MOST_FILES + 1)]
-    return ToolResult(report(names[:MOST_FILES], found, more=len(names) > MOST_FILES, nothing="No files match."))
+    names = [display(Path(path), scope.workspace) for path in islice(allowed, MAX_FILES + 1)]
+    return ToolResult(report(names[:MAX_FILES], found, more=len(names) > MAX_FILES, nothing="No files match."))

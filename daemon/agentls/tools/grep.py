@@ -8,15 +8,15 @@ from pathlib import Path
 from pydantic import Field
 
 from agentls.permissions.needs import Need
+from agentls.text.encoding import decode
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.file_access import as_tool_errors
 from agentls.tools.searching import not_found, permitted_root, report, searcher
-from agentls.workspace import disk
-from agentls.workspace.encoding import decode
-from agentls.workspace.paths import display, is_untitled
+from agentls.workspace.files import disk
+from agentls.workspace.files.paths import display, is_untitled
 from agentls.workspace.search.searcher import Found
 
-MOST_LINES = 200
+MAX_LINES = 200
 _WIDTH = 300
 
 
@@ -54,7 +54,7 @@ def _shows(scope: Scope, root: Path, path: str) -> bool:
 
 
 async def _in_file(scope: Scope, path: Path, name: str, pattern: str) -> Found:
-    if path.is_file() and path.stat().st_size > disk.LARGEST:
+    if path.is_file() and path.stat().st_size > disk.MAX_FILE_BYTES:
         return await searcher(scope).lines(path, pattern, "*", {})
     snapshot = await scope.services.files.read(path, prefer=scope.client_id)
     if snapshot.data is None:
@@ -72,5 +72,5 @@ def _result(scope: Scope, found: Found, shows: Callable[[str], bool]) -> ToolRes
                 text = decode(line).text.rstrip("\r")
                 yield f"{name}:{number}:{text[:_WIDTH]}{'…' * (len(text) > _WIDTH)}"
 
-    shown = list(islice(rows(), MOST_LINES + 1))
-    return ToolResult(report(shown[:MOST_LINES], found, more=len(shown) > MOST_LINES, nothing="No matches."))
+    shown = list(islice(rows(), MAX_LINES + 1))
+    return ToolResult(report(shown[:MAX_LINES], found, more=len(shown) > MAX_LINES, nothing="No matches."))

@@ -11,18 +11,18 @@ import anyio
 from anyio.abc import TaskStatus
 from pydantic import Field
 
+from agentls.process.output import Output, excerpt
+from agentls.process.processes import Process
+from agentls.process.sandbox import Sandbox
 from agentls.tools.base import Arguments, Scope, Source, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.output import Output, excerpt
 from agentls.tools.running import ending, follow, started, with_notes
-from agentls.workspace.processes import Process
-from agentls.workspace.sandbox import Sandbox
 
-_MOST_RUNNING = 16
+_MAX_RUNNING = 16
 """For one session and its children."""
-_MOST_ENDED = 16
+_MAX_ENDED = 16
 """For the whole daemon: each holds its unread output."""
 _NOTICE_LENGTH = 4_000
-_LONGEST_WAIT = 600
+_MAX_WAIT = 600
 
 _log = logging.getLogger(__name__)
 
@@ -63,8 +63,8 @@ class Jobs(Source):
         self._jobs: dict[str, Job] = {}
 
     async def start(self, context: ToolContext, command: str, sandbox: Sandbox | None, timeout: float | None) -> str:
-        if sum(not job.ended.is_set() for job in self.of(context.scope.root_id)) >= _MOST_RUNNING:
-            raise ToolError(f"{_MOST_RUNNING} jobs are running already. Stop one first.")
+        if sum(not job.ended.is_set() for job in self.of(context.scope.root_id)) >= _MAX_RUNNING:
+            raise ToolError(f"{_MAX_RUNNING} jobs are running already. Stop one first.")
         job: Job = await context.scope.services.tasks.start(self._run, context, command, sandbox, timeout)
         return job.id
 
@@ -119,7 +119,7 @@ class Jobs(Source):
 
     def _forget_old(self, but: Job) -> None:
         ended = [job for job in self._jobs.values() if job.ended.is_set() and job is not but]
-        for job in ended[:-_MOST_ENDED]:
+        for job in ended[:-_MAX_ENDED]:
             del self._jobs[job.id]
 
 
@@ -160,5 +160,5 @@ async def job(context: ToolContext, arguments: JobArguments) -> ToolResult:
             raise ToolError("This agent is read-only: it cannot stop a job.")
         await found.stop()
     elif arguments.wait:
-        await found.wait(min(arguments.wait, _LONGEST_WAIT))
+        await found.wait(min(arguments.wait, _MAX_WAIT))
     return ToolResult(with_notes(await found.unread.read() or "(no new output)", str(found)), waited=was_running)

@@ -7,21 +7,21 @@ from typing import Literal
 
 from pydantic import Field
 
+from agentls.text.encoding import restyle
+from agentls.text.merge import split_lines
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.diagnostics import may_read, serving
 from agentls.tools.editing import drafting
 from agentls.tools.file_access import as_tool_errors, locate
-from agentls.workspace.buffers import same_text
-from agentls.workspace.documents import Change, Document, to_units
-from agentls.workspace.editor import Editor
-from agentls.workspace.encoding import restyle
-from agentls.workspace.files import patiently
-from agentls.workspace.merge import split_lines
-from agentls.workspace.paths import display, from_uri, to_uri
+from agentls.workspace.files.buffers import same_text
+from agentls.workspace.files.documents import Change, Document, to_units
+from agentls.workspace.files.editor import Editor
+from agentls.workspace.files.files import patiently
+from agentls.workspace.files.paths import display, from_uri, to_uri
 from agentls_protocol.editor import Location, NavigateParams, Position, TextEdit
 from agentls_protocol.errors import AgentlsError
 
-_MOST = 200
+_MAX_RESULTS = 200
 _WAIT = 15.0  # a language server may be indexing
 
 
@@ -96,13 +96,13 @@ async def _listed(scope: Scope, locations: list[Location]) -> str:
     """A line's text is shown only if the model may read its file."""
     texts: dict[Path, list[str]] = {}
     rows = []
-    for location in locations[:_MOST]:
+    for location in locations[:_MAX_RESULTS]:
         path, line = from_uri(location.uri), location.range.start.line
         if path not in texts:
             texts[path] = await _readable_lines(scope, path)
         text = (location.name or "".join(texts[path][line : line + 1]).strip()[:200]) if texts[path] else ""
         rows.append(f"{display(path, scope.workspace)}:{line + 1}{text and f': {text}'}")
-    return "\n".join(rows + ([f"({len(locations) - _MOST} more)"] if len(locations) > _MOST else []))
+    return "\n".join(rows + ([f"({len(locations) - _MAX_RESULTS} more)"] if len(locations) > _MAX_RESULTS else []))
 
 
 async def _readable_lines(scope: Scope, path: Path) -> list[str]:

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import anyio
 from pydantic import Field
 
+from agentls.text.encoding import with_lf
 from agentls.tools.base import OUTPUT_BOUND, Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.file_access import as_tool_errors, locate
-from agentls.workspace.encoding import with_lf
-from agentls.workspace.files import sized
-from agentls.workspace.images import fit_image, is_image
-from agentls.workspace.paths import is_untitled
-from agentls.workspace.snapshot import fingerprint
+from agentls.workspace.files.files import sized
+from agentls.workspace.files.images import fit_image, is_image
+from agentls.workspace.files.paths import is_untitled
+from agentls.workspace.files.snapshot import fingerprint
 
 _LINES = 2000
 _WIDTH = 2000

@@ -7,10 +7,10 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import anyio
 
+from agentls.process.processes import Process
+from agentls.process.programs import find_program
+from agentls.process.sandbox import Sandbox
 from agentls.tools.base import Scope, ToolError
-from agentls.workspace.processes import Process
-from agentls.workspace.programs import find_program
-from agentls.workspace.sandbox import Sandbox
 
 _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER", "SYSTEMD_PAGER"), "cat"),

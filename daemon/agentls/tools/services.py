@@ -6,17 +6,17 @@ from anyio.abc import TaskGroup
 
 from agentls.config.loader import Config
 from agentls.config.settings import Settings
-from agentls.providers.caller import Models
+from agentls.extensions.cells import Kernels
+from agentls.extensions.mcp import Mcp
+from agentls.extensions.skills import Skills
+from agentls.process.processes import Processes
 from agentls.providers.catalogue import key_variables
+from agentls.providers.models import Models
 from agentls.store.store import Store
 from agentls.tools.base import Source
-from agentls.tools.cells import Kernels
 from agentls.tools.job import Jobs
-from agentls.tools.mcp import Mcp
-from agentls.tools.skills import Skills
-from agentls.workspace.changes import Changes
-from agentls.workspace.files import Files
-from agentls.workspace.processes import Processes
+from agentls.workspace.files.files import Files
+from agentls.workspace.review import Changes
 from agentls_protocol._locations import Locations
 
 

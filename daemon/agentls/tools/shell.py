@@ -7,13 +7,13 @@ from pydantic import Field
 
 from agentls.permissions.needs import Need
 from agentls.permissions.shell import analyse
+from agentls.process.output import LiveOutput, Output, excerpt
+from agentls.process.sandbox import Sandbox, sandbox_for
 from agentls.tools.base import OUTPUT_BOUND, Arguments, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.output import LiveOutput, Output, excerpt
 from agentls.tools.running import ending, follow, started, unsaved_note, with_notes
-from agentls.workspace.sandbox import Sandbox, sandbox_for
 
 _DEFAULT_TIMEOUT = 120
-_LONGEST_TIMEOUT = 3_600
+_MAX_TIMEOUT = 3_600
 """Models that are used to milliseconds would otherwise let a stuck command run for days."""
 _LONG_COMMAND = 4_000
 _SLEEPS = re.compile(r"""(^|[\s;&|('"`])sleep\s""")
@@ -44,8 +44,8 @@ async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
     if "\0" in command:
         raise ToolError("A command cannot hold a NUL character. Write it as \\0 for printf.")
     timeout = arguments.timeout or _DEFAULT_TIMEOUT
-    if timeout > _LONGEST_TIMEOUT and not arguments.background:
-        raise ToolError(f"timeout is in seconds, and at most {_LONGEST_TIMEOUT}. For longer, use background: true.")
+    if timeout > _MAX_TIMEOUT and not arguments.background:
+        raise ToolError(f"timeout is in seconds, and at most {_MAX_TIMEOUT}. For longer, use background: true.")
     if len(command) > _LONG_COMMAND:
         await anyio.to_thread.run_sync(analyse, command)  # the policy then finds it cached
     scope.services.tasks.start_soon(scope.services.changes.prepare, scope.workspace)  # while the user reads the ask

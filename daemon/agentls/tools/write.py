@@ -1,7 +1,7 @@
 from agentls.tools.base import Arguments, ToolContext, ToolResult, tool
 from agentls.tools.editing import drafting
 from agentls.tools.file_access import as_tool_errors
-from agentls.workspace.paths import display
+from agentls.workspace.files.paths import display
 
 
 class WriteArguments(Arguments):

@@ -12,7 +12,7 @@ import { commands, Component, plain, report, setContext, setting } from "./ui";
 
 const SCHEME = "agentls-ask";
 /** A notification shows little, on one line. What does not fit cannot be allowed from there. */
-const LONGEST_NOTIFIED = 120;
+const MAX_NOTIFIED = 120;
 
 /** Brings asks to the user outside the chat: as a diff, and as a notification when the chat does not show them. */
 export class Asks extends Component {
@@ -108,10 +108,10 @@ export class Asks extends Component {
 
   private async notify(ask: p.Ask, session: p.Session): Promise<void> {
     const subject = [ask.tool === "shell" ? "Run" : ask.title, ask.command].filter(Boolean).join(": ");
-    const fits = subject.length <= LONGEST_NOTIFIED && !/\p{C}/u.test(subject);
+    const fits = subject.length <= MAX_NOTIFIED && !/\p{C}/u.test(subject);
     const show = ask.kind !== "permission" ? "Answer" : ask.diffs.length ? "Show Diff" : "Show";
     const buttons = ask.kind === "permission" && fits && !ask.reason ? ["Allow", "Reject", show] : [show];
-    const text = `${titleOf(session)} — ${fits ? subject : `${subject.slice(0, LONGEST_NOTIFIED)}…`}`;
+    const text = `${titleOf(session)} — ${fits ? subject : `${subject.slice(0, MAX_NOTIFIED)}…`}`;
     const choice = await vscode.window.showWarningMessage(plain(text), ...buttons);
     if (choice === show) {
       this.previewed.add(ask.id);

@@ -4,7 +4,7 @@ import { basename, count } from "../src/format";
 import { unmasked } from "./code";
 import { useColours } from "./highlight";
 
-const MOST_LINES = 60;
+const MAX_LINES = 60;
 
 export interface DiffLine {
   kind: "added" | "removed" | "same" | "gap";
@@ -45,7 +45,7 @@ function dedented(lines: DiffLine[]): string[] {
 }
 
 export function Diff({ path, lines }: { path: string; lines: DiffLine[] }) {
-  const [most, setMost] = useState(MOST_LINES);
+  const [most, setMost] = useState(MAX_LINES);
   const texts = useMemo(() => dedented(lines.slice(0, most)), [lines, most]);
   const coloured = useColours(texts.join("\n"), basename(path).split(".").at(-1) ?? "").lines;
   return (

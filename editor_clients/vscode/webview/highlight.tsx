@@ -5,7 +5,7 @@ import { useEffect, useState } from "preact/hooks";
 
 const lowlight = createLowlight(common);
 /** Beyond this many characters code stays plain, so that one block cannot stall typing. */
-const MOST_HIGHLIGHTED = 6000;
+const MAX_HIGHLIGHTED = 6000;
 
 // One block per task, the newest first: colour never delays text or a keystroke.
 const jobs = new Map<object, () => void>();
@@ -25,7 +25,7 @@ function work(): void {
 /** The lines that have their colours so far, each with its ending, and how much of `code` they cover. */
 export function useColours(code: string, language: string): { lines: VNode[]; length: number } {
   const [done, setDone] = useState<{ head: string; lines: VNode[] }>({ head: "", lines: [] });
-  const head = code.length > MOST_HIGHLIGHTED ? code.slice(0, code.lastIndexOf("\n", MOST_HIGHLIGHTED) + 1) : code;
+  const head = code.length > MAX_HIGHLIGHTED ? code.slice(0, code.lastIndexOf("\n", MAX_HIGHLIGHTED) + 1) : code;
   useEffect(() => {
     if (lowlight.registered(language)) schedule(setDone, () => setDone({ head, lines: colour(head, language) }));
   }, [head, language]);

@@ -11,7 +11,7 @@ import { Markdown } from "./markdown";
 import { ToolCard } from "./tool";
 import type { Entry } from "./transcript";
 
-const LONGEST_PROMPT_SHOWN = 10_000;
+const MAX_PROMPT_SHOWN = 10_000;
 
 interface EntryProps {
   entry: Entry;
@@ -69,8 +69,8 @@ function Prompt({ message: { id, text, attachments }, fixed }: { message: p.User
     <article class="prompt" aria-label="Prompt">
       <div class="bubble">
         <div class="prose">
-          {withFileLinks(text.slice(0, LONGEST_PROMPT_SHOWN))}
-          {text.length > LONGEST_PROMPT_SHOWN && "…"}
+          {withFileLinks(text.slice(0, MAX_PROMPT_SHOWN))}
+          {text.length > MAX_PROMPT_SHOWN && "…"}
         </div>
         <Attachments items={attachments} />
       </div>

@@ -9,7 +9,7 @@ import { Workspace } from "./context";
 import { Button, Fold, Icon, IconButton, Stat } from "./controls";
 import { act, command } from "./host";
 
-const MOST_FILES = 200;
+const MAX_FILES = 200;
 const TODO_ICONS: Record<string, string> = { done: "pass-filled", "in-progress": "record" };
 const FILE_ICONS: Record<string, string> = { added: "diff-added", deleted: "diff-removed" };
 
@@ -63,10 +63,10 @@ export function Changes({ files, skipped }: { files: ChangedFile[]; skipped: p.S
     <Fold class="panel changes" head={head} actions={actions} open={files.length <= 3}>
       {() => (
         <>
-          {files.slice(0, MOST_FILES).map((file) => (
+          {files.slice(0, MAX_FILES).map((file) => (
             <FileRow key={file.path} {...file} />
           ))}
-          {files.length > MOST_FILES && <div class="remark">and {files.length - MOST_FILES} more</div>}
+          {files.length > MAX_FILES && <div class="remark">and {files.length - MAX_FILES} more</div>}
           {skipped.map(({ path, reason }) => (
             <div class="remark prose">{`Not tracked: ${relative(workspace, path)} (${reason})`}</div>
           ))}

@@ -1,5 +1,5 @@
-"""The Agent Client Protocol, version 1, as a second door onto the same sessions."""
+"""The Agent Client Protocol, version 1, as a second endpoint onto the same sessions."""
 
-from agentls.server.acp.door import AcpDoor
+from agentls.server.acp.server import AcpServer
 
-__all__ = ["AcpDoor"]
+__all__ = ["AcpServer"]

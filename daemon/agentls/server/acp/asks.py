@@ -5,7 +5,7 @@ from collections.abc import Callable
 import anyio
 
 from agentls.server.acp import updates
-from agentls.server.acp.peer import Peer
+from agentls.server.acp.remote import RemoteEditor
 from agentls.server.acp.updates import Json
 from agentls.server.client import Client
 from agentls_protocol.asks import Ask
@@ -13,9 +13,9 @@ from agentls_protocol.errors import AgentlsError
 
 
 class Asker:
-    def __init__(self, client: Client, peer: Peer, notice: Callable[[str], None]) -> None:
+    def __init__(self, client: Client, remote: RemoteEditor, notice: Callable[[str], None]) -> None:
         self._asks = client.engine.asks
-        self._peer = peer
+        self._remote = remote
         self._notice = notice
         self._open: dict[str, tuple[Ask, anyio.CancelScope]] = {}
 
@@ -24,9 +24,9 @@ class Asker:
             return
         if ask.child_id:  # the client has not heard of a child's calls
             call = {"toolCallId": ask.part_id, "title": ask.title, "kind": updates.kind_of(ask.tool)}
-            self._peer.update(ask.session_id, "tool_call", call)
+            self._remote.update(ask.session_id, "tool_call", call)
         self._open[ask.id] = ask, anyio.CancelScope()
-        self._peer.connection.start_soon(self._pursue, *self._open[ask.id])
+        self._remote.connection.start_soon(self._pursue, *self._open[ask.id])
 
     def closed(self, ask_id: str, answer: str | None) -> None:
         if ask_id in self._open:
@@ -34,7 +34,7 @@ class Asker:
             scope.cancel()
             if ask.child_id:
                 status = "failed" if answer in (None, "reject") else "completed"
-                self._peer.update(ask.session_id, "tool_call_update", {"toolCallId": ask.part_id, "status": status})
+                self._remote.update(ask.session_id, "tool_call_update", {"toolCallId": ask.part_id, "status": status})
 
     def withdraw_all(self) -> None:
         while self._open:
@@ -61,7 +61,7 @@ class Asker:
             _option("reject", "Reject", "reject_once"),
         ]
         call = {"toolCallId": ask.part_id, "title": ask.title, "kind": updates.kind_of(ask.tool), "content": content}
-        result = await self._peer.request(
+        result = await self._remote.request(
             "session/request_permission", {"sessionId": ask.session_id, "toolCall": call, "options": options}
         )
         match result.get("outcome"):
@@ -74,7 +74,7 @@ class Asker:
         fields: Json = {"choice": {"type": "string", "title": "Answer", "enum": ask.options}} if ask.options else {}
         fields["text"] = {"type": "string", "title": "Another answer" if ask.options else "Answer"}
         form = {"mode": "form", "message": ask.title, "requestedSchema": {"type": "object", "properties": fields}}
-        result = await self._peer.request(
+        result = await self._remote.request(
             "elicitation/create", {"sessionId": ask.session_id, "toolCallId": ask.part_id, **form}
         )
         match result:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from agentls.server.acp.params import Block
-from agentls.workspace.paths import absolute, display
+from agentls.workspace.files.paths import absolute, display
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Attachment
 from agentls_protocol.sessions import RunResult

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from agentls.engine.export import code_block
+from agentls.sessions.export import code_block
 from agentls_protocol.messages import FileDiff, Todo, ToolDetails
 from agentls_protocol.sessions import Session
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from agentls.engine.agents import agents
+from agentls.config.agents import agents
 from agentls.providers.catalogue import usable_models
 from agentls.server.acp import updates
 from agentls.server.acp.asks import Asker
-from agentls.server.acp.peer import Peer
+from agentls.server.acp.remote import RemoteEditor
 from agentls.server.acp.updates import Json
 from agentls.server.client import Client
 from agentls.store.log import Logged
@@ -29,7 +29,7 @@ _UNSHOWN = {"step.started", "input.admitted", "note.added", "tool.writing", "cha
 
 
 class View:
-    def __init__(self, client: Client, peer: Peer, session: Session) -> None:
+    def __init__(self, client: Client, remote: RemoteEditor, session: Session) -> None:
         self.id = session.id
         self.workspace = Path(session.workspace)
         self.own_inputs: set[str] = set()
@@ -40,8 +40,8 @@ class View:
         self.on_question: Callable[[], None] = lambda: None
         self._client = client
         self._engine = client.engine
-        self._peer = peer
-        self._asker = Asker(client, peer, self.notice)
+        self._remote = remote
+        self._asker = Asker(client, remote, self.notice)
         self._sent: dict[str, int] = {}
         """How much the client has of each open text."""
         self._outputs: dict[str, str] = {}
@@ -57,21 +57,21 @@ class View:
             if session.todos:
                 self.send("plan", updates.plan(session.todos))
             self._send_usage()
-        await self._engine.feed.subscribe(self.id, self, after)
+        await self._engine.publisher.subscribe(self.id, self, after)
 
     def put_open_asks(self) -> None:
         for ask in self._engine.store.open_asks(self.id):
             self._ask(ask)
 
     def close(self) -> None:
-        self._engine.feed.unsubscribe(self.id, self)
+        self._engine.publisher.unsubscribe(self.id, self)
         self._asker.withdraw_all()
 
     def send(self, kind: str, fields: Json) -> None:
-        self._peer.update(self.id, kind, fields)
+        self._remote.update(self.id, kind, fields)
 
     def notice(self, message: str, severity: str = "warning") -> None:
-        if self._peer.abilities.notices:
+        if self._remote.abilities.notices:
             self.send("notice", {"severity": severity, "title": message})
         else:
             self._say("text", f"notice-{self._engine.store.log.last_seq(self.id)}", f"_{message}_\n\n")
@@ -125,7 +125,7 @@ class View:
                 self._session_event(event)
 
     async def drained(self) -> None:
-        await self._peer.connection.drained()
+        await self._remote.connection.drained()
 
     def _session_event(self, event: events.EventData) -> None:
         match event:
@@ -203,7 +203,7 @@ class View:
         return {"type": "image", "mimeType": image.media_type, "data": base64.b64encode(data).decode()}
 
     def _ask(self, ask: Ask) -> None:
-        if ask.kind == "permission" or self._peer.abilities.forms:
+        if ask.kind == "permission" or self._remote.abilities.forms:
             self._asker.put(ask)
         elif not self.question:
             self.question = ask

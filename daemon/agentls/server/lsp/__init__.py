@@ -1,5 +1,5 @@
-"""The LSP door. It is the only part of the daemon that knows pygls, and is imported only when an editor connects."""
+"""The LSP server: the only part of the daemon that knows pygls, and is imported only when an editor connects."""
 
-from agentls.server.lsp.door import LspDoor
+from agentls.server.lsp.server import LspServer
 
-__all__ = ["LspDoor"]
+__all__ = ["LspServer"]

@@ -62,8 +62,8 @@ class Follower:
 
     async def start(self) -> None:
         engine = self._client.engine
-        await engine.feed.subscribe(self.session_id, self, None)
-        self._client.feeds[self._key] = self._end
+        await engine.publisher.subscribe(self.session_id, self, None)
+        self._client.subscriptions[self._key] = self._end
         if engine.store.session(self.session_id).status != "idle":
             self._send.send_nowait(events.RunStarted())
         for ask in engine.store.open_asks(self.session_id):
@@ -71,14 +71,14 @@ class Follower:
         self._client.connection.start_soon(self._follow)
 
     def stop(self) -> None:
-        self._client.end_feed(self._key)
+        self._client.end_subscription(self._key)
 
     @property
     def _key(self) -> str:
         return f"follow {self.session_id}"
 
     def _end(self) -> None:
-        self._client.engine.feed.unsubscribe(self.session_id, self)
+        self._client.engine.publisher.unsubscribe(self.session_id, self)
         self._send.close()
 
     def event(self, event: Logged) -> None:

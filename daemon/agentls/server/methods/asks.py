@@ -1,8 +1,8 @@
 """Asks, and the rules that answering them saves."""
 
-from agentls.engine.sessions import workspace_path
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
+from agentls.sessions.operations import workspace_path
 from agentls_protocol import methods
 from agentls_protocol.asks import AnswerParams, Ask, AskListParams, AskParams, FilePreview, RuleListParams, RuleParams
 from agentls_protocol.base import Empty, Items

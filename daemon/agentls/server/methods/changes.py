@@ -6,12 +6,12 @@ from pathlib import Path
 from agentls.config.settings import SavePolicy
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
-from agentls.workspace.paths import display, resolve
+from agentls.workspace.files.paths import display, resolve
 from agentls_protocol import methods
 from agentls_protocol.base import Empty, SessionParams
 from agentls_protocol.changes import ChangeList, ChangesParams, Reverted
 
-_MOST_NAMED = 20
+_MAX_NAMED = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,8 +36,8 @@ class _Review:
 
     def tell_model(self, sentence: str, paths: list[str]) -> None:
         if paths:
-            names = ", ".join(display(Path(path), self.workspace) for path in paths[:_MOST_NAMED])
-            more = f" and {len(paths) - _MOST_NAMED} more files" if len(paths) > _MOST_NAMED else ""
+            names = ", ".join(display(Path(path), self.workspace) for path in paths[:_MAX_NAMED])
+            more = f" and {len(paths) - _MAX_NAMED} more files" if len(paths) > _MAX_NAMED else ""
             self.client.engine.tell_model(self.id, sentence.format(names + more))
 
 

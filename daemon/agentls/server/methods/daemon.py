@@ -6,10 +6,10 @@ from typing import Any
 
 from pydantic import RootModel
 
-from agentls.engine.agents import agents
-from agentls.engine.sessions import optional_workspace
+from agentls.config.agents import agents
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
+from agentls.sessions.operations import optional_workspace
 from agentls.store.verify import verify
 from agentls_protocol import __version__, methods
 from agentls_protocol.base import Empty, Items, Params, WorkspaceParams

@@ -1,8 +1,8 @@
 """Giving a session work, and stopping it."""
 
-from agentls.engine import inbox, sessions
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
+from agentls.sessions import inbox, operations
 from agentls_protocol import methods
 from agentls_protocol.base import Empty, Items, SessionParams
 from agentls_protocol.editor import RegisterParams
@@ -24,7 +24,7 @@ from agentls_protocol.sessions import (
 async def prompt(client: Client, params: PromptParams) -> Admitted:
     if params.allow:
         client.require("full", "Granting permissions with `allow`")
-    return Admitted(id=await inbox.prompt(client.engine, params, client.caller))
+    return Admitted(id=await inbox.prompt(client.engine, params, client.sender))
 
 
 @handles(methods.SESSION_WAIT)
@@ -34,7 +34,7 @@ async def wait(client: Client, params: WaitParams) -> RunResult:
 
 @handles(methods.SESSION_RESUME)
 async def resume(client: Client, params: SessionParams) -> RunResult:
-    return await client.engine.resume(params.session_id, client.caller)
+    return await client.engine.resume(params.session_id, client.sender)
 
 
 @handles(methods.SESSION_INTERRUPT)
@@ -45,7 +45,7 @@ async def interrupt(client: Client, params: SessionParams) -> Empty:
 
 @handles(methods.SESSION_COMPACT)
 async def compact(client: Client, params: SessionParams) -> Admitted:
-    return Admitted(id=inbox.request_compaction(client.engine, params.session_id, client.caller))
+    return Admitted(id=inbox.request_compaction(client.engine, params.session_id, client.sender))
 
 
 @handles(methods.INPUT_LIST)
@@ -62,7 +62,7 @@ async def withdraw(client: Client, params: InputParams) -> Empty:
 
 @handles(methods.CONTEXT_PUT)
 async def put_context(client: Client, params: ContextPutParams) -> Empty:
-    sessions.put_context(client.engine, params.session_id, params.key, params.value)
+    operations.put_context(client.engine, params.session_id, params.key, params.value)
     return Empty()
 
 
@@ -77,7 +77,7 @@ async def list_context(client: Client, params: SessionParams) -> Items[ContextEn
 async def remove_context(client: Client, params: ContextKeyParams) -> Empty:
     client.engine.store.session(params.session_id)
     if params.key in client.engine.store.context(params.session_id):
-        client.engine.feed.log(params.session_id, ContextRemoved(key=params.key))
+        client.engine.publisher.log(params.session_id, ContextRemoved(key=params.key))
     return Empty()
 
 

@@ -2,11 +2,11 @@
 
 import base64
 
-from agentls.engine import sessions
-from agentls.engine.export import export
-from agentls.engine.sessions import optional_workspace, workspace_path
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
+from agentls.sessions import operations
+from agentls.sessions.export import export
+from agentls.sessions.operations import optional_workspace, workspace_path
 from agentls_protocol import methods
 from agentls_protocol.base import Empty, Items, Page, SessionParams, WorkspaceParams
 from agentls_protocol.changes import Reverted
@@ -30,12 +30,12 @@ from agentls_protocol.sessions import (
 async def create(client: Client, params: CreateParams) -> Session:
     if params.mode not in (None, "ask"):
         client.require("full", "Choosing a mode other than `ask`")
-    return await sessions.create(client.engine, params, client.caller)
+    return await operations.create(client.engine, params, client.sender)
 
 
 @handles(methods.SESSION_DEFAULTS)
 async def defaults(client: Client, params: WorkspaceParams) -> Defaults:
-    return sessions.defaults(client.engine, optional_workspace(params.workspace), client.caller)
+    return operations.defaults(client.engine, optional_workspace(params.workspace), client.sender)
 
 
 @handles(methods.SESSION_GET)
@@ -47,12 +47,12 @@ async def get(client: Client, params: SessionParams) -> Session:
 async def update(client: Client, params: UpdateParams) -> Session:
     if params.mode not in (None, "ask") or params.workspace is not None:
         client.require("full", "Changing a session's mode or workspace")
-    return await sessions.update(client.engine, params, client.caller)
+    return await operations.update(client.engine, params, client.sender)
 
 
 @handles(methods.SESSION_DELETE)
 async def delete(client: Client, params: SessionParams) -> Empty:
-    await sessions.delete(client.engine, params.session_id)
+    await operations.delete(client.engine, params.session_id)
     return Empty()
 
 
@@ -74,12 +74,12 @@ async def messages(client: Client, params: MessagesParams) -> MessagePage:
 
 @handles(methods.SESSION_FORK)
 async def fork(client: Client, params: ForkParams) -> Session:
-    return await sessions.fork(client.engine, params.session_id, params.message_id)
+    return await operations.fork(client.engine, params.session_id, params.message_id)
 
 
 @handles(methods.SESSION_REWIND)
 async def rewind(client: Client, params: RewindParams) -> Reverted:
-    return await sessions.rewind(client.engine, params, client.caller)
+    return await operations.rewind(client.engine, params, client.sender)
 
 
 @handles(methods.SESSION_EXPORT)
@@ -89,7 +89,7 @@ async def export_session(client: Client, params: ExportParams) -> Exported:
 
 @handles(methods.SESSION_USAGE)
 async def usage(client: Client, params: SessionParams) -> ContextUsage:
-    return await sessions.usage(client.engine, params.session_id, client.caller)
+    return await operations.usage(client.engine, params.session_id, client.sender)
 
 
 @handles(methods.ARTIFACT_LIST)

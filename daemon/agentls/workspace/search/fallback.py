@@ -15,7 +15,7 @@ from typing import BinaryIO
 from agentls.workspace.search.globs import compile_glob
 from agentls.workspace.search.ignore import IGNORE_FILES, Ignores
 
-LONGEST_LINE = 2000
+MAX_LINE = 2000
 """In bytes."""
 _BLOCK = 1 << 22
 _POSIX_CLASSES = {
@@ -103,7 +103,7 @@ def main(workspace: str, root: str, names: str, pattern: str | None = None) -> i
         try:
             with sys.stdin.buffer if path == "-" else open(path, "rb") as file:
                 for number, line in matching_lines(file, regex):
-                    write(b"%s%d:%s\n" % (name, number, line.encode(errors="surrogateescape")[:LONGEST_LINE]))
+                    write(b"%s%d:%s\n" % (name, number, line.encode(errors="surrogateescape")[:MAX_LINE]))
         except OSError:
             continue
     return 0

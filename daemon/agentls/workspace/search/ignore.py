@@ -13,8 +13,8 @@ _SOURCES = {".rgignore": ".rgignore", ".ignore": ".ignore", ".gitignore": ".giti
 IGNORE_FILES = frozenset(_SOURCES)
 _RANKS = {name: rank for rank, name in enumerate(_SOURCES)}
 _GLOBAL = len(_RANKS)
-_LARGEST = 1 << 20
-_LONGEST_PATTERN = 4096
+_MAX_FILE_BYTES = 1 << 20
+_MAX_PATTERN = 4096
 """No path is longer, and compiling a far longer pattern would stall the daemon."""
 
 
@@ -26,7 +26,7 @@ class _Patterns:
         for line in reversed(text.splitlines()):
             line = line if line.endswith("\\ ") else line.rstrip()
             pattern = line.removeprefix("!").removesuffix("/")
-            if 0 < len(pattern) <= _LONGEST_PATTERN and not line.startswith("#"):
+            if 0 < len(pattern) <= _MAX_PATTERN and not line.startswith("#"):
                 try:
                     regex = re.compile(translate(pattern.removeprefix("/")), re.DOTALL)
                 except re.error:
@@ -103,6 +103,6 @@ def _read(path: str) -> str:
         if not os.path.isfile(path):  # opening a FIFO would wait for ever
             return ""
         with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-            return file.read(_LARGEST)
+            return file.read(_MAX_FILE_BYTES)
     except OSError:
         return ""

@@ -13,9 +13,9 @@ from typing import IO
 
 import anyio
 
-from agentls.workspace.encoding import with_lf
-from agentls.workspace.processes import Processes
-from agentls.workspace.programs import find_program
+from agentls.process.processes import Processes
+from agentls.process.programs import find_program
+from agentls.text.encoding import with_lf
 from agentls.workspace.search import fallback
 from agentls.workspace.search.globs import compile_glob
 from agentls.workspace.search.ignore import IGNORE_FILES, Ignores, in_repository
@@ -124,7 +124,7 @@ class Searcher:
         if pattern is None:
             return [*argv, "--files", "--", root]
         argv += ["--with-filename", "--no-heading", "--line-number", "--crlf", "--engine=auto"]
-        return [*argv, f"--max-columns={fallback.LONGEST_LINE}", "--max-columns-preview", "-e", pattern, "--", root]
+        return [*argv, f"--max-columns={fallback.MAX_LINE}", "--max-columns-preview", "-e", pattern, "--", root]
 
     async def _run(
         self,

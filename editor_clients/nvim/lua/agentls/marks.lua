@@ -4,7 +4,7 @@ local ui = require("agentls.ui")
 local api = vim.api
 local M = {}
 
-local MOST_REMOVED = 40
+local MAX_REMOVED = 40
 local namespace = api.nvim_create_namespace("agentls.review")
 local hint_namespace = api.nvim_create_namespace("agentls.review.hint")
 local hunks = {} ---@type table<integer, table<integer, table>> by buffer, then by extmark
@@ -12,8 +12,8 @@ local hunks = {} ---@type table<integer, table<integer, table>> by buffer, then 
 local function removed_lines(hunk, buffer)
   local lines, tab = {}, (" "):rep(vim.bo[buffer].tabstop)
   for index, line in ipairs(hunk.removed) do
-    if index > MOST_REMOVED then
-      table.insert(lines, { { ("… %d more removed"):format(#hunk.removed - MOST_REMOVED), "AgentlsMuted" } })
+    if index > MAX_REMOVED then
+      table.insert(lines, { { ("… %d more removed"):format(#hunk.removed - MAX_REMOVED), "AgentlsMuted" } })
       break
     end
     local padded = line:sub(1, 1000):gsub("\t", tab) .. (" "):rep(vim.o.columns)

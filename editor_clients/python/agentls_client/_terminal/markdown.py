@@ -6,7 +6,7 @@ from rich.text import Text
 
 from agentls_client._terminal.screen import Screen
 
-_LONGEST_PROSE = 10_000
+_MAX_PROSE = 10_000
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})([^`]*)")
 _HEADING = re.compile(r"#{1,6} +(.*)")
 _MARKER = re.compile(r"\s*(?:(?:[-*+]|\d+[.)]|>) +)?")
@@ -32,7 +32,7 @@ class Markdown:
         """How a line looks that may not be complete yet."""
         if self._fence:
             return [Text(line, "cyan")]
-        if line.lstrip().startswith("|") or len(line) > _LONGEST_PROSE:
+        if line.lstrip().startswith("|") or len(line) > _MAX_PROSE:
             return [Text(line)]
         if heading := _HEADING.fullmatch(line):
             return self._screen.wrapped(_inline(heading[1], "bold underline"))

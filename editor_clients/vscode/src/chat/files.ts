@@ -11,7 +11,7 @@ import { basename, relative } from "../format";
 import { expandHome, folders, pathOf, uriOf } from "../paths";
 
 const SHOWN = 30;
-const MOST_FILES = 50_000;
+const MAX_FILES = 50_000;
 
 let listing: { workspace: string; names: Promise<string[]> } | undefined;
 
@@ -67,13 +67,13 @@ async function list(folder: string): Promise<string[]> {
     // VS Code's own search API does not heed .gitignore.
     const args = ["-c", "core.fsmonitor=", "ls-files", "-z", "--cached", "--others", "--exclude-standard"];
     const { stdout } = await promisify(execFile)("git", args, { cwd: folder, maxBuffer: 1 << 26 });
-    const names = stdout.split("\0", MOST_FILES).filter(Boolean);
+    const names = stdout.split("\0", MAX_FILES).filter(Boolean);
     if (names.length) return names.map((name) => `${folder}/${name}`);
   } catch {
     // Not a repository, or no git.
   }
   const root = uriOf(folder);
   const noise = "**/{.git,node_modules,.venv,__pycache__}/**";
-  const found = await vscode.workspace.findFiles(new vscode.RelativePattern(root, "**"), noise, MOST_FILES);
+  const found = await vscode.workspace.findFiles(new vscode.RelativePattern(root, "**"), noise, MAX_FILES);
   return found.map(({ path }) => `${folder}/${relative(root.path, path)}`);
 }

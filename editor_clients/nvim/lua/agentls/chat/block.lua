@@ -16,8 +16,8 @@ local Block = {}
 Block.__index = Block
 
 local INDENT = "  "
-local MOST_LINES = 300
-local LONGEST_LINE = 2000
+local MAX_LINES = 300
+local MAX_LINE = 2000
 
 function Block.new(key, fields)
   local block = { key = key, lines = {}, spans = {}, fills = {}, targets = {}, sources = {} }
@@ -48,12 +48,12 @@ end
 ---@param options? { group?: string, language?: string, more?: table }
 function Block:body(lines, options)
   options = options or {}
-  local first, shown = #self.lines + 1, options.more and math.min(#lines, MOST_LINES) or #lines
+  local first, shown = #self.lines + 1, options.more and math.min(#lines, MAX_LINES) or #lines
   for index = 1, shown do
     local line = lines[index]
-    if options.more and #line > LONGEST_LINE then
+    if options.more and #line > MAX_LINE then
       self:add(
-        { { INDENT .. vim.fn.strcharpart(line, 0, LONGEST_LINE / 4), options.group }, { " …", "AgentlsMuted" } },
+        { { INDENT .. vim.fn.strcharpart(line, 0, MAX_LINE / 4), options.group }, { " …", "AgentlsMuted" } },
         options.more
       )
     else
@@ -107,7 +107,7 @@ end
 --- Adds the rows of a file's diff, each leading to its line in the file.
 function Block:diff(path, rows, more)
   local first = #self.lines + 1
-  for _, row in ipairs(vim.list_slice(rows, 1, MOST_LINES)) do
+  for _, row in ipairs(vim.list_slice(rows, 1, MAX_LINES)) do
     local groups, target = DIFF_GROUPS[row[1]] or {}, { path = path, line = row[3] }
     if row[1] == "@" then
       self:add({ { INDENT .. "⋮", "AgentlsMuted" } }, target)
@@ -116,8 +116,8 @@ function Block:diff(path, rows, more)
     end
   end
   self:colour(first, 2, { path = path })
-  if #rows > MOST_LINES then
-    self:add({ { INDENT .. "… " .. text.count(#rows - MOST_LINES, "more line") .. " (<CR>)", "AgentlsMuted" } }, more)
+  if #rows > MAX_LINES then
+    self:add({ { INDENT .. "… " .. text.count(#rows - MAX_LINES, "more line") .. " (<CR>)", "AgentlsMuted" } }, more)
   end
   return self
 end

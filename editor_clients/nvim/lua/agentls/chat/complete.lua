@@ -8,8 +8,8 @@ local text = require("agentls.text")
 local api = vim.api
 local M = {}
 
-local MOST_FILES = 50000
-local MOST_MATCHES = 40
+local MAX_FILES = 50000
+local MAX_MATCHES = 40
 local FRESH_MS = 5000
 local LISTERS = {
   { "rg", "--files", "--null", "--hidden", "--no-require-git", "--glob", "!.git" },
@@ -25,7 +25,7 @@ local function list_files(workspace)
         vim.system(lister, { cwd = workspace, timeout = 5000 }, vim.schedule_wrap(done))
       end)
       if result.stdout ~= "" then
-        return vim.iter(result.stdout:gmatch("[^%z]+")):take(MOST_FILES):totable()
+        return vim.iter(result.stdout:gmatch("[^%z]+")):take(MAX_FILES):totable()
       end
     end
   end
@@ -61,10 +61,10 @@ local function file_items(typed)
       table.insert(names, text.relative(vim.fn.resolve(info.name), sessions.workspace()))
     end
   end
-  vim.list_extend(names, files, 1, typed == "" and MOST_MATCHES or #files)
+  vim.list_extend(names, files, 1, typed == "" and MAX_MATCHES or #files)
   local items = {}
   for _, name in ipairs(typed == "" and names or vim.fn.matchfuzzy(names, typed)) do
-    if not seen[name] and #items < MOST_MATCHES then
+    if not seen[name] and #items < MAX_MATCHES then
       seen[name] = true
       table.insert(items, { word = mentions.format(name), abbr = name, equal = 1 })
     end

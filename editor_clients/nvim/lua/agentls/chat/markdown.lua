@@ -5,8 +5,8 @@ local view = require("agentls.chat.view")
 
 local M = {}
 
-local MOST_LINES = 30
-local MOST_BYTES = 1500
+local MAX_LINES = 30
+local MAX_BYTES = 1500
 
 --- The line that opened the code fence that is still open after `line`.
 local function fence_after(line, fence)
@@ -45,10 +45,10 @@ end
 --- lays out all of a line to draw any of it.
 local function line_at(content, at, fence)
   local stop = content:find("\n", at, true) or #content + 1
-  if fence or stop - at <= MOST_BYTES or content:sub(at, at) == "|" then
+  if fence or stop - at <= MAX_BYTES or content:sub(at, at) == "|" then
     return content:sub(at, stop - 1):gsub("\r$", ""), stop + 1
   end
-  local head = content:sub(at, at + MOST_BYTES - 1)
+  local head = content:sub(at, at + MAX_BYTES - 1)
   local words = head:match("^(.*%S) ")
   local line = words or head:gsub("[\192-\255][\128-\191]*$", "")
   return line, at + #line + (words and 1 or 0)
@@ -68,7 +68,7 @@ function M.blocks(key, content, state)
   local at, after_blank = done > 0 and done + 1 or first, false
   while at <= last do
     local line, next_at = line_at(content, at, fence)
-    local is_full = #lines >= MOST_LINES or #lines > 0 and next_at - done > MOST_BYTES and not line:find("^|")
+    local is_full = #lines >= MAX_LINES or #lines > 0 and next_at - done > MAX_BYTES and not line:find("^|")
     -- An indented line belongs to the list item above, and alone it would be taken for code.
     if is_full or after_blank and not fence and line:find("^%S") then
       table.insert(state.blocks, cut())

@@ -2,7 +2,7 @@
 --- chat would cost more with every message, and one unclosed code fence would colour all that follows.
 local M = {}
 
-local LARGEST_BYTES = 20000
+local MAX_BYTES = 20000
 local UNSEEN = { spell = true, nospell = true, none = true }
 --- A link keeps its address: the user should see where it leads, and long concealed text breaks the wrapping.
 local CONCEALED = { emphasis_delimiter = true, code_span_delimiter = true }
@@ -15,7 +15,7 @@ end
 
 local function capture(lines, source, found)
   local content, language = table.concat(lines, "\n") .. "\n", language_of(source)
-  if not language or #content > LARGEST_BYTES then
+  if not language or #content > MAX_BYTES then
     return
   end
   local parser = vim.treesitter.get_string_parser(content, language)

@@ -9,7 +9,7 @@ local text = require("agentls.text")
 local api = vim.api
 local M = {}
 
-local LARGEST_BYTES = 8e6
+local MAX_BYTES = 8e6
 local ENDINGS = { unix = "\n", dos = "\r\n", mac = "\r" }
 
 ---@class agentls.Document
@@ -138,7 +138,7 @@ local function is_shared(buffer)
     and options.buftype == ""
     and not options.binary
     and not api.nvim_buf_get_name(buffer):find("^%a[%w+.-]*://")
-    and api.nvim_buf_get_offset(buffer, api.nvim_buf_line_count(buffer)) <= LARGEST_BYTES
+    and api.nvim_buf_get_offset(buffer, api.nvim_buf_line_count(buffer)) <= MAX_BYTES
 end
 
 local function uri_of(buffer)

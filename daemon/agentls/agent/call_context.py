@@ -1,0 +1,156 @@
+"""The engine's side of `ToolContext`."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+from agentls.agent.context import Setup
+from agentls.agent.prompt.render import OUTPUT_ADDRESS
+from agentls.config.settings import Settings
+from agentls.permissions.needs import Decision, Need
+from agentls.sessions import children, inbox
+from agentls.store.ids import new_id
+from agentls.tools.base import ToolError
+from agentls_protocol import _json
+from agentls_protocol.asks import FilePreview
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import (
+    ArtifactSaved,
+    AskOpened,
+    EventData,
+    FileIntent,
+    ToolCalled,
+    ToolDelegated,
+    ToolStarted,
+    ToolWriting,
+)
+from agentls_protocol.messages import Artifact, FileDiff
+
+
+class CallContext:
+    def __init__(self, setup: Setup, call: ToolCalled, *, effects: bool) -> None:
+        self._setup = setup
+        self._engine = setup.engine
+        self._call = call
+        self._started = False
+        self._closed = False
+        self.scope = setup.call_scope()
+        self.effects = effects
+        self.about: dict[str, Any] = {key: getattr(call, key) for key in ("message_id", "part_id", "call_id", "name")}
+        self.stopped = False
+        """The user said no and gave no direction, which ends the run."""
+        # A job keeps this for as long as it lives, so it must not hold on to the step and its history.
+        self.notify: Callable[[str], None] = partial(
+            inbox.notify, self._engine, setup.session.id, sender=setup.run.sender
+        )
+
+    async def permit(
+        self,
+        *needs: Need,
+        title: str = "",
+        command: str | None = None,
+        diffs: Sequence[FileDiff] = (),
+        previews: Sequence[FilePreview] = (),
+    ) -> None:
+        def judge(settings: Settings | None = None) -> Decision:
+            """By the mode and the rules as they are now: an earlier call of this step may have saved one."""
+            session = self._engine.store.session(self.scope.session_id)
+            return self._engine.policy(session, settings=settings, agent=self._setup.agent).judge(*needs)
+
+        decision = judge(self.scope.settings) if needs else Decision("allow")
+        if decision.verdict == "ask":
+            ask = self._ask(
+                "permission",
+                title or f"{self._call.name} {self._call.title or ''}".strip(),
+                reason=decision.reason or None,
+                command=command,
+                cwd=None if command is None else str(self.scope.workspace),
+                diffs=list(diffs),
+                rules=list(decision.rules),
+            )
+            answer = await self._engine.asks.put(
+                ask, workspace=self._setup.session.workspace, previews=previews, judge=judge
+            )
+            if answer.answer == "reject" and answer.feedback:
+                raise AgentlsError(
+                    "permission.rejected", f"The user refused, and nothing changed. They said: {answer.feedback}"
+                )
+            if answer.answer == "reject":
+                self._stop("The user refused this call. Nothing changed.")
+            decision = judge()  # a deny rule that came in the meantime still wins
+        if decision.verdict == "deny":
+            raise AgentlsError("permission.rejected", f"{decision.reason} Nothing changed.")
+        await self._start()
+
+    async def intend(self, files: Sequence[FileIntent]) -> None:
+        self.log(ToolWriting(**self.about, files=list(files)))
+        await self._engine.store.db.sync()
+
+    def stream(self, text: str) -> None:
+        if text and not self._closed:
+            self._engine.publisher.delta(
+                self.scope.session_id, self._call.message_id, self._call.part_id, "toolOutput", _json.clean(text)
+            )
+
+    def seen(self, path: str) -> str | None:
+        return self._setup.history.seen.get(path)
+
+    def stored_output(self, path: str) -> str | None:
+        if not path.startswith(OUTPUT_ADDRESS):
+            return None
+        data = self._engine.store.blobs.get(self.scope.session_id, path.removeprefix(OUTPUT_ADDRESS).strip())
+        if data is None:
+            raise ToolError(f"This session has no stored output {path}. Copy the address exactly.")
+        return data.decode(errors="replace")
+
+    def log(self, event: EventData) -> None:
+        self._engine.publisher.log(self.scope.session_id, event)
+
+    async def question(self, title: str, options: Sequence[str]) -> str:
+        answer = await self._engine.asks.put(self._ask("question", title, options=list(options)))
+        if answer.answer == "reject" and not answer.feedback:
+            self._stop("The user dismissed the question.")
+        return answer.feedback if answer.answer == "reject" and answer.feedback else answer.answer
+
+    def submit(self, value: Any) -> None:
+        turn = self._setup.run.turn
+        if not turn.schema:
+            raise ToolError("This turn has no output schema, so there is nothing to submit. Just answer.")
+        turn.schema.check(value)
+        turn.submitted[:] = [value]
+
+    def save_artifact(self, name: str, media_type: str, data: bytes) -> Artifact:
+        store, session_id = self._engine.store, self.scope.session_id
+        version = 1 + sum(artifact.name == name for artifact in store.artifacts(session_id))
+        blob = store.blobs.put(session_id, data)
+        saved = ArtifactSaved(name=name, version=version, media_type=media_type, size=len(data), blob=blob)
+        self.log(saved)
+        return saved
+
+    async def delegate(
+        self, tasks: Sequence[str], *, agent: str | None, wait: bool, output_schema: dict[str, Any] | None
+    ) -> str:
+        team = await children.create(self._setup, tasks, agent, output_schema)
+        self.log(ToolStarted(**self.about))
+        self.log(ToolDelegated(**self.about, children=team.ids))
+        return await team.work() if wait else team.work_in_background()
+
+    def close(self) -> None:
+        self._closed = True
+
+    async def _start(self) -> None:
+        if not self._started:
+            self._started = True
+            self.log(ToolStarted(**self.about))
+            if self.effects:
+                await self._engine.store.db.sync()
+
+    def _ask(self, kind: str, title: str, **fields: Any) -> AskOpened:
+        root_id, session_id = self.scope.root_id, self.scope.session_id
+        child_id = None if session_id == root_id else session_id
+        about: dict[str, Any] = {"part_id": self._call.part_id, "tool": self._call.name, "kind": kind, "title": title}
+        return AskOpened(id=new_id("ask"), session_id=root_id, child_id=child_id, **about, **fields)
+
+    def _stop(self, reason: str) -> NoReturn:
+        self.stopped = True
+        raise AgentlsError("aborted", reason)

@@ -1,0 +1,121 @@
+"""Running a step's tool calls: each as soon as it may, and each to exactly one outcome."""
+
+import hashlib
+from collections.abc import Mapping
+
+import anyio
+from anyio.abc import TaskGroup
+
+from agentls.agent.call_context import CallContext
+from agentls.agent.context import Setup
+from agentls.agent.prompt.render import clip, excerpt_of
+from agentls.errors import describe
+from agentls.extensions import hooks
+from agentls.tools.base import OUTPUT_BOUND, OUTPUT_CAP, Tool, ToolResult
+from agentls_protocol import _json
+from agentls_protocol.base import Error
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import ToolCalled, ToolCompleted, ToolFailed
+from agentls_protocol.messages import Attached, ToolDetails
+
+
+class Calls:
+    tasks: TaskGroup
+
+    def __init__(self, setup: Setup, tools: Mapping[str, Tool], *, forbidden: bool) -> None:
+        self._setup = setup
+        self._tools = tools
+        self._forbidden = forbidden
+        self._slots = anyio.Semaphore(setup.scope.settings.limits.parallel_tools, fast_acquire=True)
+        self._barrier: list[anyio.Event] = []
+        self._since_barrier: list[anyio.Event] = []
+        self._refused = False
+        self.signature: frozenset[bytes] = frozenset()
+        self.unstored: AgentlsError | None = None
+        """An outcome could not be stored, which fails the step."""
+
+    def start(self, call: ToolCalled) -> None:
+        """A call with effects waits for all before it, and all after it wait for it. The others run side by side."""
+        tool, done = self._tools.get(call.name), anyio.Event()
+        if _is_barrier(tool, call):
+            after, self._barrier, self._since_barrier = self._barrier + self._since_barrier, [done], []
+        else:
+            after = self._barrier
+            self._since_barrier.append(done)
+        self.tasks.start_soon(self._settle, call, tool, after, done)
+
+    async def _settle(self, call: ToolCalled, tool: Tool | None, after: list[anyio.Event], done: anyio.Event) -> None:
+        for earlier in after:
+            await earlier.wait()
+        context = CallContext(self._setup, call, effects=_is_barrier(tool, call))
+        outcome: ToolResult | Error
+        try:
+            async with self._slots:
+                outcome = await self._run(call, tool, context)
+        except Exception as error:
+            outcome = describe(error)
+            self._refused |= outcome.type == "permission.rejected" and context.effects
+        try:
+            self._log(context, outcome)
+        except Exception as error:
+            failure = describe(error)
+            self.unstored = AgentlsError(
+                failure.type, f"The result of {call.name} could not be stored. {failure.message}"
+            )
+            self._refused = True
+        if context.stopped:
+            self._setup.engine.interrupt_tree(self._setup.root.id)
+        if not (isinstance(outcome, ToolResult) and outcome.waited):
+            result = outcome.output if isinstance(outcome, ToolResult) else outcome.message
+            self.signature |= {hashlib.sha256(_json.dumps([call.name, call.input, call.raw_input, result])).digest()}
+        done.set()
+
+    async def _run(self, call: ToolCalled, tool: Tool | None, context: CallContext) -> ToolResult:
+        if self._forbidden:
+            raise AgentlsError("tool.forbidden", "Not run: the step limit allows no more tool calls.")
+        if self._refused:
+            raise AgentlsError("aborted", "Not run, because a call before it was refused. Nothing changed.")
+        if not tool:
+            raise AgentlsError(
+                "tool.unknown", f"There is no tool {call.name[:80]!r}. Use one of: {', '.join(self._tools)}."
+            )
+        if call.raw_input is not None:
+            raise AgentlsError(
+                "tool.invalid-input", f"The arguments are not a JSON object: {clip(call.raw_input, 300)}"
+            )
+        await hooks.before_tool(context.scope, call.name, call.input)
+        result = await tool.run(context, call.input)
+        if remark := await hooks.after_tool(context.scope, call.name, call.input, result.output):
+            result.output += f"\n\n{remark}"
+        return result
+
+    def _log(self, context: CallContext, outcome: ToolResult | Error) -> None:
+        context.close()
+        if isinstance(outcome, Error):
+            if context.about["name"] == "submit":
+                self._setup.run.turn.spent["invalid results"] += 1
+            error = Error(type=outcome.type, message=clip(outcome.message, OUTPUT_BOUND))
+            printed = self._setup.engine.publisher.text_so_far(self._setup.session.id, context.about["part_id"])
+            context.log(ToolFailed(**context.about, error=error, output=printed or None))
+            return
+        blobs, session_id = self._setup.engine.store.blobs, self._setup.session.id
+        output, whole = _json.clean(outcome.output), None
+        if len(output) > OUTPUT_BOUND:
+            whole = blobs.put(session_id, clip(output, OUTPUT_CAP).encode())
+            output = excerpt_of(output, whole, OUTPUT_BOUND // 2)
+        images = [
+            Attached(name="image", media_type=i.media_type, blob=blobs.put(session_id, i.data)) for i in outcome.images
+        ]
+        details = ToolDetails(
+            diffs=list(outcome.diffs) or None,
+            images=images or None,
+            exit_code=outcome.exit_code,
+            full_output=whole,
+            seen=dict(outcome.seen) or None,
+        )
+        context.log(ToolCompleted(**context.about, output=output, details=details))
+        self._setup.history.seen |= outcome.seen  # a later call of this step may build on it
+
+
+def _is_barrier(tool: Tool | None, call: ToolCalled) -> bool:
+    return tool is not None and (tool.effects or tool.is_barrier(call.input))

@@ -1,0 +1,1 @@
+"""Summarising older history to make room in the context."""

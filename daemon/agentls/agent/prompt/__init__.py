@@ -1,0 +1,1 @@
+"""What the model reads: instructions and history."""

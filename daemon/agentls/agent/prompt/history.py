@@ -1,0 +1,162 @@
+"""The model's view of a session, kept encoded between steps.
+
+It is only ever built from the store, so a request after a restart starts with the same bytes as the one before it.
+"""
+
+import os
+from collections import Counter
+from dataclasses import replace
+
+from anyio.lowlevel import checkpoint
+
+from agentls.agent.prompt import instructions, render
+from agentls.providers.catalogue import Model
+from agentls.providers.transcript import Transcript
+from agentls.providers.types import AssistantEntry, Entry, Preamble, UserEntry
+from agentls.store.batches import BATCH, read_records
+from agentls.store.messages import Record
+from agentls.store.store import Store
+from agentls_protocol import _json
+from agentls_protocol.events import NoteAdded
+from agentls_protocol.messages import AssistantMessage, CompactionMessage, ToolPart, UserMessage
+from agentls_protocol.sessions import ContextUsage
+
+_FIRST_PROMPT_TOKENS = 4000
+
+
+class History:
+    def __init__(self, store: Store, session_id: str, model: Model) -> None:
+        self._store = store
+        self._session_id = session_id
+        self.model = model
+        self._stale_through = 0
+        self._cursor: int | None = None
+        """The place of the last record taken in. None while all has to be loaded afresh."""
+
+    async def catch_up(self) -> None:
+        """Until the caller next awaits, the history lacks nothing that the store has."""
+        while True:
+            new = None if self._cursor is None else await read_records(self._store, self._session_id, self._cursor)
+            if new is None or any(_starts_epoch(record) for _, record in new):
+                new = await self._start_over()
+            for count, (seq, record) in enumerate(new, 1):
+                self._add(seq, record)
+                if count % BATCH == 0:
+                    await checkpoint()
+            if len(new) < BATCH:
+                return
+
+    def drop_provider_state(self) -> None:
+        """The provider no longer accepts what it signed so far."""
+        self._stale_through, self._cursor = self._cursor or 0, None
+
+    def usage(self, preamble: Preamble) -> ContextUsage:
+        schemas = _json.dumps([(tool.name, tool.description, tool.schema) for tool in preamble.tools]).decode()
+        parts = {**self._size, "system": render.tokens_in(preamble.system), "tool_schemas": render.tokens_in(schemas)}
+        total = self.counted() or sum(parts.values())
+        return ContextUsage(**parts, total=total, window=self.model.context)
+
+    def counted(self) -> int | None:
+        """The provider's last count plus an estimate of what came since; None if it gave none for this context."""
+        return self._reported and self._reported + self.size - self._size_when_reported
+
+    @property
+    def size(self) -> int:
+        return self._size.total()
+
+    @property
+    def legible_size(self) -> int:
+        """Without images and provider state, which providers count in ways of their own."""
+        return self.size - self._size["images"] - self._size["provider_state"]
+
+    async def conversation(self) -> list[tuple[Record, Entry]]:
+        """What has been said since the last summary, without the changes of instructions."""
+        return [
+            (record, entry)
+            for _, record in await self._records()
+            if not (isinstance(record, NoteAdded) and record.instructions) and (entry := self._entry(record))
+        ]
+
+    def fetch(self, blob: str) -> bytes:
+        return self._store.blobs.get(self._session_id, blob) or b""
+
+    async def _start_over(self) -> list[tuple[int, Record]]:
+        """Forgets all but the last summary, and returns the records that follow it."""
+        self._cursor = None
+        self.compaction = self._store.messages.last_compaction(self._session_id, "completed")
+        records = await self._records()
+        self.transcript = Transcript(self.model)
+        self.block = ""
+        """The instructions as the epoch began with them."""
+        self.instructions: dict[str, str] = {}
+        """The blob of each instruction's latest value. Empty until the first epoch."""
+        self.tools: list[str] = []
+        self.seen: dict[str, str] = {}
+        self.visited: set[str] = set()
+        self._size: Counter[str] = Counter()
+        self._reported: int | None = None
+        self._size_when_reported = 0
+        self._cursor = 0
+        self._epoch = max((seq for seq, record in records if _starts_epoch(record)), default=0)
+        if self.compaction:
+            self._open_with_summary(self.compaction, [record.id for _, record in records])
+        return records
+
+    async def _records(self) -> list[tuple[int, Record]]:
+        start = self.compaction and (self.compaction.keep_from or self.compaction.id)
+        after = self._store.messages.find(self._session_id, start)[0] - 1 if start else 0
+        return await read_records(self._store, self._session_id, after)
+
+    def _open_with_summary(self, compaction: CompactionMessage, kept: list[str]) -> None:
+        first = self._store.messages.first_prompt(self._session_id)
+        if first and first.id not in kept:
+            tokens = min(_FIRST_PROMPT_TOKENS, (self.model.context or 2**31) // 10)
+            text = render.user_entry(first, self.fetch).text
+            self._append(UserEntry(render.clip(text, tokens * render.CHARACTERS_PER_TOKEN)))
+        self._append(render.note_entry(f"Earlier parts of this conversation were summarised:\n\n{compaction.summary}"))
+
+    def _add(self, seq: int, record: Record) -> None:
+        self._cursor = seq
+        if isinstance(record, NoteAdded) and record.instructions is not None and seq >= self._epoch:
+            self._instruct(record.instructions, epoch=record.epoch)
+        if isinstance(record, NoteAdded) and record.tools is not None:
+            self.tools = record.tools
+        if not (entry := self._entry(record)):
+            return
+        if isinstance(entry, AssistantEntry) and seq <= self._stale_through:
+            entry = replace(entry, model="")  # state goes back only to the model that made it
+        results_before = self._size["tool_results"]
+        self._append(entry)
+        if isinstance(record, AssistantMessage):
+            self._learn(record, counts=seq > self._epoch, results=self._size["tool_results"] - results_before)
+
+    def _entry(self, record: Record) -> Entry | None:
+        if isinstance(record, UserMessage):
+            return render.user_entry(record, self.fetch)
+        if isinstance(record, AssistantMessage) and record.finish and record.parts:
+            return render.assistant_entry(record, self.fetch)
+        return render.note_entry(record.text) if isinstance(record, NoteAdded) and record.text else None
+
+    def _instruct(self, blobs: dict[str, str | None], *, epoch: bool) -> None:
+        values = {key: None if blob is None else self.fetch(blob).decode() for key, blob in blobs.items()}
+        self.instructions = {key: blob for key, blob in (self.instructions | blobs).items() if blob}
+        if epoch:
+            self.block = "\n\n".join(instructions.render(key, value or "") for key, value in values.items())
+        else:
+            self._append(render.note_entry("\n\n".join(instructions.render_change(*item) for item in values.items())))
+
+    def _learn(self, message: AssistantMessage, *, counts: bool, results: int) -> None:
+        if counts and message.context_tokens:
+            self._reported, self._size_when_reported = message.context_tokens, self.size - results
+        for part in message.parts:
+            if isinstance(part, ToolPart) and part.details and part.details.seen:
+                self.seen |= part.details.seen
+                self.visited.update(map(os.path.dirname, part.details.seen))
+
+    def _append(self, entry: Entry) -> None:
+        self.transcript.append(entry)
+        self._size.update(render.estimate(entry))
+
+
+def _starts_epoch(record: Record) -> bool:
+    return isinstance(record, NoteAdded) and record.epoch

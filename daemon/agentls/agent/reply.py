@@ -1,0 +1,198 @@
+"""One attempt's stream, checked against the part grammar and turned into events."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from agentls.agent.prompt.render import clip
+from agentls.providers import types as stream
+from agentls.providers.types import ProviderError
+from agentls.sessions.publisher import Publisher
+from agentls.store.ids import new_id
+from agentls.tools.base import OUTPUT_BOUND, Tool
+from agentls_protocol import _json
+from agentls_protocol.base import Error
+from agentls_protocol.events import DeltaKind, PartEnded, PartStarted, ToolCalled, ToolCompleted, ToolFailed
+from agentls_protocol.messages import TextPart, Tokens, ToolPart
+
+MAX_REPLY = 4_000_000
+"""Characters in one reply."""
+MAX_PARTS = 2000
+
+
+@dataclass(slots=True)
+class _Part:
+    id: str
+    start: stream.PartStart
+    pieces: list[str] = field(default_factory=list)
+    ended: bool = False
+    answered: bool = False
+
+
+class Reply:
+    def __init__(
+        self,
+        publisher: Publisher,
+        session_id: str,
+        message_id: str,
+        tools: Mapping[str, Tool],
+        on_call: Callable[[ToolCalled], None],
+    ) -> None:
+        self._publisher = publisher
+        self._session_id = session_id
+        self._message_id = message_id
+        self._tools = tools
+        self._on_call = on_call
+        self._parts: dict[int, _Part] = {}
+        self._length = 0
+        self._unsent: tuple[_Part, int] | None = None
+        self.tokens: Tokens | None = None
+        self.finish: stream.StreamFinish | None = None
+
+    @property
+    def text(self) -> str:
+        return "".join(piece for part in self._parts.values() if part.start.kind == "text" for piece in part.pieces)
+
+    @property
+    def has_output(self) -> bool:
+        """Whether trying again would take back anything but reasoning."""
+        return any(part.start.kind == "tool" for part in self._parts.values()) or bool(self.text.strip())
+
+    @property
+    def called(self) -> bool:
+        return any(part.start.kind == "tool" and not part.start.hosted for part in self._parts.values())
+
+    @property
+    def cut_call(self) -> bool:
+        return any(part.start.kind == "tool" and not part.ended for part in self._parts.values())
+
+    @property
+    def unanswered(self) -> bool:
+        return any(part.start.hosted and not part.answered for part in self._parts.values())
+
+    @property
+    def settled(self) -> bool:
+        return all(part.ended for part in self._parts.values()) and not self.unanswered
+
+    def take(self, events: list[stream.StreamEvent]) -> None:
+        """Takes what one network read brought. Neighbouring deltas go out as one."""
+        try:
+            for event in events:
+                if isinstance(event, stream.PartDelta):
+                    self._delta(event)
+                else:
+                    self._flush()
+                    self._other(event)
+        finally:
+            self._flush()
+
+    def _delta(self, delta: stream.PartDelta) -> None:
+        part = self._open(delta.key)
+        if not self._unsent or self._unsent[0] is not part:
+            self._flush()
+            self._unsent = (part, len(part.pieces))
+        part.pieces.append(_json.clean(delta.text))
+        self._length += len(delta.text)
+        if self._length > MAX_REPLY:
+            raise ProviderError("invalid-output", f"The model's reply went on beyond {MAX_REPLY:,} characters.")
+
+    def _flush(self) -> None:
+        if self._unsent:
+            (part, start), self._unsent = self._unsent, None
+            kind: DeltaKind = "toolInput" if part.start.kind == "tool" else part.start.kind
+            if text := "".join(part.pieces[start:]):
+                self._publisher.delta(self._session_id, self._message_id, part.id, kind, text)
+
+    def _other(self, event: stream.StreamEvent) -> None:
+        match event:
+            case stream.PartStart():
+                self._start(event)
+            case stream.PartEnd():
+                self._end(self._open(event.key), event.state)
+            case stream.HostedResult():
+                self._answer(event)
+            case stream.UsageReport():
+                self.tokens = event.tokens
+            case stream.StreamFinish():
+                self.finish = event
+
+    def _open(self, key: int) -> _Part:
+        part = self._parts.get(key)
+        if not part or part.ended:
+            raise ProviderError("invalid-output", "The model's stream went on with a part that is not open.")
+        return part
+
+    def _start(self, start: stream.PartStart) -> None:
+        if start.key in self._parts:
+            raise ProviderError("invalid-output", "The model's stream started a part twice.")
+        if len(self._parts) >= MAX_PARTS:
+            raise ProviderError("invalid-output", f"The model's reply went on beyond {MAX_PARTS} parts.")
+        part = _Part(new_id("prt"), start)
+        shown: TextPart | ToolPart
+        if start.kind == "tool":
+            shown = ToolPart(
+                id=part.id, call_id=start.call_id, name=start.name, hosted=start.hosted, status="streaming"
+            )
+        else:
+            shown = TextPart(id=part.id, type=start.kind, text="")
+        self._publisher.log(self._session_id, PartStarted(message_id=self._message_id, part=shown))
+        self._parts[start.key] = part
+
+    def _end(self, part: _Part, state: stream.State | None) -> None:
+        text, start = "".join(part.pieces), part.start
+        if start.kind != "tool":
+            ended = TextPart(id=part.id, type=start.kind, text=text, state=state)
+            self._publisher.log(self._session_id, PartEnded(message_id=self._message_id, part=ended))
+            part.ended = True
+            return
+        arguments = _arguments(text)
+        tool = None if start.hosted else self._tools.get(start.name)
+        call = ToolCalled(
+            **self._about(part),
+            hosted=start.hosted,
+            input=arguments or {},
+            raw_input=text if arguments is None else None,
+            title=_title((arguments or {}).get(tool.subject if tool else "query")),
+            state=state,
+        )
+        self._publisher.log(self._session_id, call)
+        part.ended = True
+        if not start.hosted:
+            self._on_call(call)
+
+    def _answer(self, result: stream.HostedResult) -> None:
+        part = self._parts.get(result.key)
+        if not (part and part.start.hosted and part.ended) or part.answered:
+            raise ProviderError("invalid-output", "The model's stream has a result for no open hosted call.")
+        output = clip(result.output, OUTPUT_BOUND)
+        if result.failed:
+            error = Error(type="tool.execution", message=output)
+            self._publisher.log(self._session_id, ToolFailed(**self._about(part), error=error, state=result.state))
+        else:
+            self._publisher.log(self._session_id, ToolCompleted(**self._about(part), output=output, state=result.state))
+        part.answered = True
+
+    def _about(self, part: _Part) -> dict[str, Any]:
+        return {
+            "message_id": self._message_id,
+            "part_id": part.id,
+            "call_id": part.start.call_id,
+            "name": part.start.name,
+        }
+
+
+def _arguments(text: str) -> dict[str, Any] | None:
+    try:
+        parsed = _json.loads(text.strip() or "{}")
+    except ValueError:
+        return None
+    return parsed if isinstance(parsed, dict) else None
+
+
+def _title(subject: Any) -> str | None:
+    if isinstance(subject, list):
+        subject = "; ".join(item for item in subject if isinstance(item, str))
+    if not isinstance(subject, str) or not subject.strip():
+        return None
+    line, more, _ = subject.strip().partition("\n")
+    return line[:200] + (" …" if more or len(line) > 200 else "")

@@ -1,0 +1,1 @@
+"""The daemon's life cycle, and the place where its parts are put together."""

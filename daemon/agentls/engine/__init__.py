@@ -1,1 +1,0 @@
-"""Sessions at work: the inbox, runs, steps, asks, instructions, compaction and recovery."""

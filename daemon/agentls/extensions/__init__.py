@@ -1,0 +1,1 @@
+"""What users add: MCP servers, code cells, skills, slash commands and hooks."""

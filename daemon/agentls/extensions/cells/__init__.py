@@ -1,0 +1,5 @@
+"""Code cells in Jupyter kernels. Only `source` is imported until a cell is run."""
+
+from agentls.extensions.cells.source import Kernels
+
+__all__ = ["Kernels"]

@@ -1,0 +1,124 @@
+"""The user's own commands, run before and after a tool and at the end of a turn.
+
+A hook reads the event as JSON on stdin. Any exit status but 0 is an objection, and what it printed is the reason.
+"""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from tempfile import TemporaryFile
+from typing import Any, NamedTuple
+
+import anyio
+
+from agentls.config.extensions import Hook, ToolHook
+from agentls.process.output import readable
+from agentls.text.patch import parse
+from agentls.tools.base import Scope
+from agentls.tools.running import ending, follow
+from agentls.workspace.files.paths import resolve
+from agentls_protocol.errors import AgentlsError
+
+_OUTPUT_KEPT = 8000
+
+
+class _Verdict(NamedTuple):
+    passed: bool
+    said: str
+
+
+async def before_tool(scope: Scope, name: str, input: dict[str, Any]) -> None:
+    """Raises if a hook blocks the call. One that cannot run blocks it too: a guard must not fail open."""
+    event = {"event": "before_tool", "tool": name, "input": input}
+    for hook in _matching(scope.settings.hooks.before_tool, name):
+        for file in _files(scope, event):
+            verdict = await _run(scope, hook, event, file)
+            if not verdict.passed:
+                raise AgentlsError("permission.rejected", f"The user's hook blocked this call: {verdict.said}")
+
+
+async def after_tool(scope: Scope, name: str, input: dict[str, Any], output: str) -> str | None:
+    """What the hooks have to add to the call's result."""
+    hooks = _matching(scope.settings.hooks.after_tool, name)
+    verdicts = await _run_all(scope, hooks, {"event": "after_tool", "tool": name, "input": input, "output": output})
+    notes = [
+        f"The user's hook {'says' if verdict.passed else 'objects'}: {verdict.said}"
+        for verdict in verdicts
+        if verdict.said
+    ]
+    return "\n".join(notes) or None
+
+
+async def turn_end(scope: Scope, text: str) -> str | None:
+    """Why the turn must go on, if a hook objects to its end. A child's turn is not the user's, so it runs none."""
+    hooks = scope.settings.hooks.turn_end if scope.session_id == scope.root_id else ()
+    verdicts = await _run_all(scope, hooks, {"event": "turn_end", "text": text})
+    reasons = [verdict.said for verdict in verdicts if not verdict.passed]
+    return "\n".join(f"The user's hook objects to ending the turn: {reason}" for reason in reasons) or None
+
+
+def _matching(hooks: Sequence[ToolHook], name: str) -> list[ToolHook]:
+    return [hook for hook in hooks if any(fnmatchcase(name, pattern) for pattern in hook.tools)]
+
+
+async def _run_all(scope: Scope, hooks: Sequence[Hook], event: dict[str, Any]) -> list[_Verdict]:
+    if not hooks:
+        return []
+    # A formatter's changes belong to the turn: untracked, they would make its undo conflict.
+    async with scope.services.changes.watching(scope.root_id, scope.turn_id, scope.workspace):
+        return [await _run(scope, hook, event, file) for hook in hooks for file in _files(scope, event)]
+
+
+async def _run(scope: Scope, hook: Hook, event: dict[str, Any], file: str) -> _Verdict:
+    about = {"sessionId": scope.session_id, "workspace": str(scope.workspace), "agent": scope.agent}
+    env = {
+        **scope.env,
+        "AGENTLS_SESSION": scope.session_id,
+        "AGENTLS_TOOL": event.get("tool", ""),
+        "AGENTLS_FILE": file,
+    }
+    printed, status = bytearray(), None
+
+    def take(data: bytes) -> None:
+        printed[:] = (printed + data)[-_OUTPUT_KEPT:]
+
+    with TemporaryFile() as stdin:  # not a pipe, since a hook need not read its input
+        stdin.write(json.dumps(about | event).encode() + b"\n")
+        stdin.seek(0)
+        argv = ["/bin/sh", "-c", hook.command]
+        try:
+            async with scope.services.processes.spawn(argv, cwd=scope.workspace, env=env, stdin=stdin) as process:
+                with anyio.move_on_after(hook.timeout):
+                    status = await follow(process, take)
+        except OSError as error:
+            return _Verdict(False, f"`{hook.command}` could not start: {error.strerror}")
+    said = readable(bytes(printed)).strip()
+    if status is None:
+        return _Verdict(False, f"`{hook.command}` did not finish in {hook.timeout:g} s.\n{said}".strip())
+    if status != 0:
+        return _Verdict(False, said or f"`{hook.command}` failed: {ending(status)}.")
+    return _Verdict(True, said)
+
+
+def _files(scope: Scope, event: dict[str, Any]) -> list[str]:
+    """A hook runs once for each: every file of a patch, or else the call's one path, which may be empty."""
+    input = event.get("input", {})
+    if event.get("tool") != "apply_patch":
+        return [_resolved(scope, input.get("path"))]
+    named: list[str] = []
+    with suppress(AgentlsError):  # the tool will refuse it
+        for patch in parse(str(input.get("patch"))):
+            if event["event"] == "before_tool":
+                named += filter(None, [patch.path, patch.move_to])
+            elif patch.action != "Delete":
+                named.append(patch.move_to or patch.path)
+    return list(dict.fromkeys(_resolved(scope, path) for path in named)) or [""]
+
+
+def _resolved(scope: Scope, path: object) -> str:
+    """Resolved as the tool will resolve it, so that no other spelling of a path slips past a guard."""
+    with suppress(AgentlsError):
+        if isinstance(path, str):
+            return str(resolve(path, scope.workspace))
+    return ""

@@ -1,0 +1,5 @@
+"""Tools, prompts and guidance from MCP servers. Only `source` is imported until a server is configured."""
+
+from agentls.extensions.mcp.source import Mcp
+
+__all__ = ["Mcp"]

@@ -1,0 +1,114 @@
+"""Reaches a server over a process's pipes or over HTTP."""
+
+import json
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, nullcontext, suppress
+from functools import partial
+
+import anyio
+import httpx2
+from anyio import to_thread
+from anyio.abc import ObjectReceiveStream, ObjectSendStream
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.message import SessionMessage
+from mcp_types import jsonrpc_message_adapter
+
+from agentls.extensions.mcp.client import McpClient, connect
+from agentls.extensions.mcp.server import SessionLost
+from agentls.process.pipes import Pipe
+from agentls.process.processes import Process
+from agentls.process.service import root_cause
+from agentls.providers.certificates import authorities_in, tls_context
+from agentls.providers.proxies import proxy_in
+
+_MAX_MESSAGE_BYTES = 64_000_000
+
+# Both would log addresses, which can hold keys.
+logging.getLogger("mcp").setLevel(logging.CRITICAL)
+logging.getLogger("httpx2").setLevel(logging.WARNING)
+
+
+@asynccontextmanager
+async def over_stdio(process: Process) -> AsyncIterator[McpClient]:
+    """The SDK's own stdio transport starts the process itself, and that one would outlive a killed daemon."""
+    assert process.stdin and process.stdout
+    to_client, incoming = anyio.create_memory_object_stream[SessionMessage | Exception]()
+    outgoing, from_client = anyio.create_memory_object_stream[SessionMessage]()
+    with to_client, incoming, outgoing, from_client:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(_read_lines, process.stdout, to_client)
+            tasks.start_soon(_write_lines, from_client, process.stdin)
+            async with connect(nullcontext((incoming, outgoing))) as connection:
+                yield connection
+            tasks.cancel_scope.cancel()
+
+
+async def _read_lines(pipe: Pipe, messages: ObjectSendStream[SessionMessage | Exception]) -> None:
+    pending = bytearray()
+    async for chunk in pipe:
+        pending += chunk
+        if b"\n" in chunk:
+            *lines, pending = pending.split(b"\n")
+            for line in lines:
+                if b'"jsonrpc"' in line:  # many servers also log to stdout
+                    with suppress(ValueError, RecursionError):
+                        await messages.send(_parse(line))
+        elif len(pending) > _MAX_MESSAGE_BYTES:
+            raise ConnectionError(f"it sent a message of over {_MAX_MESSAGE_BYTES // 10**6} MB.")
+    raise ConnectionError("it closed its output.")
+
+
+def _parse(line: bytearray) -> SessionMessage:
+    try:
+        return SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False))
+    except ValueError:
+        # A stray byte, or half a surrogate pair from a cut string, must not leave its call waiting.
+        mended = json.dumps(json.loads(line.decode(errors="replace")), ensure_ascii=False).encode(errors="replace")
+        return SessionMessage(jsonrpc_message_adapter.validate_json(mended, by_name=False))
+
+
+async def _write_lines(messages: ObjectReceiveStream[SessionMessage], pipe: Pipe) -> None:
+    async for outgoing in messages:
+        await pipe.send(outgoing.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
+
+
+@asynccontextmanager
+async def over_http(
+    url: str, headers: dict[str, str], env: Mapping[str, str], *, sse: bool
+) -> AsyncIterator[McpClient]:
+    if not url.startswith(("http://", "https://")):
+        raise ValueError("its `url` must start with http:// or https://.")
+    # Making a client loads the system's certificates. Calls have a timeout of their own.
+    http = await to_thread.run_sync(
+        lambda: httpx2.AsyncClient(
+            transport=httpx2.AsyncHTTPTransport(verify=tls_context(authorities_in(env)), proxy=proxy_in(env, url)),
+            headers=headers,
+            timeout=httpx2.Timeout(30, read=None),
+            event_hooks={"response": [partial(_check_status, sse)]},
+        )
+    )
+    if sse:
+        transport = sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=_MAX_MESSAGE_BYTES)
+    else:
+        transport = streamable_http_client(url, http_client=http, max_sse_event_size=_MAX_MESSAGE_BYTES)
+    try:
+        async with nullcontext() if sse else http, connect(transport) as connection:
+            yield connection
+    except* httpx2.ConnectError as errors:
+        raise ConnectionError(f"its `url` cannot be reached ({root_cause(errors)}).") from None
+
+
+async def _check_status(sse: bool, response: httpx2.Response) -> None:
+    """Ends the connection on the statuses that the SDK would report as just another error."""
+    status, request = response.status_code, response.request
+    if status in (401, 403):
+        raise ConnectionError(f"it refused access (HTTP {status}). Put a valid token into its `headers`.")
+    # The specification says 404 for a forgotten session, and many servers say 400.
+    if status in (400, 404) and request.method == "POST" and "mcp-session-id" in request.headers:
+        raise SessionLost(f"it has forgotten our session (HTTP {status}).")
+    # With JSON, a 404 is the newest protocol's word for an unknown method.
+    missing = status in (404, 405) and "json" not in response.headers.get("content-type", "")
+    if missing and (sse or request.method == "POST"):
+        raise ConnectionError(f"it has no MCP endpoint there (HTTP {status}). Check its `url` and `sse`.")

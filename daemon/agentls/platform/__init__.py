@@ -1,0 +1,1 @@
+"""Each call that Windows or macOS does otherwise."""

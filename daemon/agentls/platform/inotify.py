@@ -1,0 +1,57 @@
+"""Which directories have had something happen in them, on Linux. Without it, all of them have to be looked at."""
+
+import ctypes
+import os
+import struct
+import sys
+from typing import Self
+
+_MAX_WATCHES = 20_000
+"""A user's programs share one allowance of watches, and editors need theirs."""
+_EVENT = struct.Struct("iIII")
+_MODIFY, _ATTRIB, _CLOSE_WRITE, _MOVE, _CREATE, _DELETE, _DELETE_SELF, _MOVE_SELF = 2, 4, 8, 192, 256, 512, 1024, 2048
+_OVERFLOW, _ONLY_DIRECTORY = 0x4000, 0x1000000
+_MASK = _MODIFY | _ATTRIB | _CLOSE_WRITE | _MOVE | _CREATE | _DELETE | _DELETE_SELF | _MOVE_SELF | _ONLY_DIRECTORY
+
+
+class Inotify:
+    def __init__(self, libc: ctypes.CDLL, descriptor: int) -> None:
+        self._libc = libc
+        self._descriptor = descriptor
+
+    @classmethod
+    def open(cls) -> Self | None:
+        if sys.platform != "linux":
+            return None
+        libc = ctypes.CDLL(None)
+        descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        return cls(libc, descriptor) if descriptor >= 0 else None
+
+    def watch(self, path: str, *, among: int) -> int | None:
+        """The directory's number, which follows it when it is renamed; None if it cannot be watched."""
+        if among >= _MAX_WATCHES:
+            return None
+        number: int = self._libc.inotify_add_watch(self._descriptor, os.fsencode(path), _MASK)
+        return number if number >= 0 else None
+
+    def unwatch(self, number: int) -> None:
+        self._libc.inotify_rm_watch(self._descriptor, number)
+
+    def changed_folders(self) -> set[int] | None:
+        """The directories with events since the last call; None if the kernel lost count."""
+        numbers: set[int] = set()
+        overflowed = False
+        while True:
+            try:
+                events = os.read(self._descriptor, 1 << 16)
+            except BlockingIOError:
+                return None if overflowed else numbers
+            offset = 0
+            while offset < len(events):
+                number, mask, _, name_length = _EVENT.unpack_from(events, offset)
+                offset += _EVENT.size + name_length
+                numbers.add(number)
+                overflowed |= bool(mask & _OVERFLOW)
+
+    def close(self) -> None:
+        os.close(self._descriptor)

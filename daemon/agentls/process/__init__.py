@@ -1,0 +1,1 @@
+"""Other programs: starting, sandboxing, reading and ending them."""

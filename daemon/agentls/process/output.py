@@ -1,0 +1,98 @@
+"""A command's output on its way to the model: bounded, and readable whatever was printed."""
+
+import codecs
+import re
+from collections.abc import Callable
+
+import anyio
+
+from agentls.tools.base import OUTPUT_CAP
+
+_MAX_KEPT = OUTPUT_CAP - 4_000
+"""Bytes that are kept whole. The rest of the cap is room for what is said about the command."""
+_END = 500_000
+"""Bytes kept at either end of anything longer. Nobody searches the middle of a flood."""
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]{0,40}[ -/]?[@-~]|\][^\x07\x1b\n]{0,500}(?:\x07|\x1b\\)|\([B0])")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+_LINE_END = re.compile(r"(?<!\r)\r++$", re.MULTILINE)
+_OVERWRITTEN = re.compile(r"^.*\r", re.MULTILINE)
+_FRAME = 0.04
+"""Seconds between two pieces of live output."""
+_MAX_PER_FRAME = 256 * 1024
+
+
+class Output:
+    """Keeps a byte stream, or if it is too long, its head and its tail."""
+
+    def __init__(self) -> None:
+        self._data = bytearray()
+        self._dropped = 0
+
+    def add(self, data: bytes) -> None:
+        self._data += data
+        if len(self._data) > (4 * _END if self._dropped else _MAX_KEPT):
+            self._dropped += len(self._data) - 2 * _END
+            del self._data[_END:-_END]
+
+    async def read(self, *, keep: bool = False) -> str:
+        """All that came since the last read. With `keep`, the next read gets it again."""
+        gap = f"\n[{self._dropped:,} bytes of output were dropped here]\n" if self._dropped else ""
+        data = b"".join([self._data[:_END], gap.encode(), self._data[_END:]])
+        if not keep:
+            self._data, self._dropped = bytearray(), 0
+        return await anyio.to_thread.run_sync(readable, data) if len(data) > 100_000 else readable(data)
+
+
+class LiveOutput:
+    """Shows output as it comes. What comes faster than anyone could read it is skipped."""
+
+    def __init__(self, show: Callable[[str], None]) -> None:
+        self._show = show
+        self._waiting = bytearray()
+        self._skipped = False
+        self._arrived = anyio.Event()
+        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+
+    def add(self, data: bytes) -> None:
+        self._waiting += data
+        if len(self._waiting) > _MAX_PER_FRAME:
+            del self._waiting[: -_MAX_PER_FRAME // 8]
+            self._skipped = True
+        self._arrived.set()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._arrived.wait()
+                self._arrived = anyio.Event()
+                self.flush()
+                await anyio.sleep(_FRAME)
+        finally:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._skipped:
+            self._show(f"\n[…]\n{_ESCAPES.sub('', self._decoder.decode(self._waiting[-_MAX_PER_FRAME // 8 :]))}")
+        elif text := _ESCAPES.sub("", self._decoder.decode(self._waiting)):
+            self._show(text)
+        self._waiting.clear()
+        self._skipped = False
+
+
+def readable(data: bytes) -> str:
+    """The text as a terminal would leave it: no colour codes, and only the last state of a progress bar."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        text = data.decode("utf-16", "replace")
+    else:
+        text = data.decode(errors="replace")
+        if "\ufffd" in text and b"\0" not in data and text.replace("\ufffd", "").isascii():
+            text = data.decode("cp1252", "replace")
+    text = _CONTROLS.sub("\ufffd", _ESCAPES.sub("", text))
+    return _OVERWRITTEN.sub("", _LINE_END.sub("", text)) if "\r" in text else text
+
+
+def excerpt(text: str, length: int) -> str:
+    """Its start and its end, for places where the engine stores no more than it shows."""
+    if len(text) <= length:
+        return text
+    return f"{text[: length // 4]}\n[{len(text) - length:,} characters are left out]\n{text[-length * 3 // 4 :]}"

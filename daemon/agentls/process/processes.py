@@ -1,0 +1,221 @@
+"""Starts programs so that none outlives its use, or the daemon. `supervisor.py` is the other half."""
+
+import errno
+import marshal
+import os
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import ExitStack, asynccontextmanager, suppress
+from subprocess import DEVNULL, PIPE, STDOUT
+from typing import IO, Any
+
+import anyio
+
+from agentls.process import supervisor
+from agentls.process.pipes import Pipe
+from agentls.process.sandbox import Sandbox
+
+Word = str | os.PathLike[str]
+Stream = int | IO[Any]
+"""PIPE, DEVNULL, STDOUT (for stderr), a descriptor or an open file."""
+
+_START_TIMEOUT = 30
+
+
+class Process:
+    """A running program, with all that it starts."""
+
+    def __init__(self, channel: socket.socket, stdin: Pipe | None, stdout: Pipe | None, stderr: Pipe | None) -> None:
+        self.stdin, self.stdout, self.stderr = stdin, stdout, stderr
+        channel.setblocking(False)
+        self._channel = channel
+        self._listening = anyio.Lock(fast_acquire=True)
+        self._reports: dict[int, int] = {}
+        self._over = False
+
+    @property
+    def pid(self) -> int:
+        return self._reports[supervisor.STARTED]
+
+    @property
+    def returncode(self) -> int | None:
+        """Negative for a signal, None while it runs."""
+        if not self._listening.locked():
+            self._take_reports()
+        return self._reports.get(supervisor.EXITED, -signal.SIGKILL if self._over else None)
+
+    @property
+    def left_processes(self) -> bool:
+        """After `aclose`: whether the program had exited while others that it started still ran.
+
+        It is only known on Linux, and outside a sandbox.
+        """
+        return supervisor.LEFT_BEHIND in self._reports
+
+    async def wait(self) -> int:
+        """Waits for the program itself, not for what it left running."""
+        await self._until(supervisor.EXITED)
+        return self._reports.get(supervisor.EXITED, -signal.SIGKILL)
+
+    def send_signal(self, number: int) -> None:
+        """Signals the process group, as a terminal would."""
+        with suppress(OSError):
+            self._channel.send(bytes([number]))
+
+    def interrupt(self) -> None:
+        self.send_signal(signal.SIGINT)
+
+    def terminate(self) -> None:
+        """Starts to end the whole tree: SIGTERM now, SIGKILL shortly after."""
+        with suppress(OSError):
+            self._channel.shutdown(socket.SHUT_WR)
+
+    async def aclose(self) -> None:
+        """Ends the whole tree and waits until it is gone. What it wrote can still be read."""
+        self.terminate()
+        with anyio.move_on_after(supervisor.GRACE + supervisor.PATIENCE + 1, shield=True):
+            await self._until()
+        self._over = True
+
+    async def _start(self, argv: Sequence[Word], cwd: Word, env: Mapping[str, str], sandboxed: bool) -> None:
+        words = [os.fsencode(word) for word in argv]
+        variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items() if name and "=" not in name}
+        if not words or not words[0] or any(b"\0" in text for text in (*words, *variables, *variables.values())):
+            raise OSError(errno.EINVAL, "A command cannot be empty or hold a NUL character")
+        request = marshal.dumps((words, os.fsencode(cwd), variables, sandboxed))
+        rest = memoryview(supervisor.LENGTH.pack(len(request)) + request)
+        with anyio.move_on_after(_START_TIMEOUT):
+            while rest:
+                try:
+                    rest = rest[self._channel.send(rest) :]
+                except BlockingIOError:
+                    await anyio.wait_writable(self._channel)
+            await self._until(supervisor.STARTED, supervisor.NO_FOLDER, supervisor.NO_PROGRAM)
+        for failure, path in ((supervisor.NO_FOLDER, cwd), (supervisor.NO_PROGRAM, argv[0])):
+            if number := self._reports.get(failure):
+                raise OSError(number, os.strerror(number), os.fspath(path))
+        if supervisor.STARTED not in self._reports:
+            raise OSError(errno.EAGAIN, "The system did not start a new process")
+
+    async def _until(self, *kinds: int) -> None:
+        """Waits for a report of one of these kinds, or for the warden to go."""
+        while not self._over and self._reports.keys().isdisjoint(kinds):
+            known = len(self._reports)
+            async with self._listening:
+                if not self._over and len(self._reports) == known:
+                    await anyio.wait_readable(self._channel)
+                    self._take_reports()
+
+    def _take_reports(self) -> None:
+        with suppress(BlockingIOError):
+            while not self._over:
+                try:
+                    data = self._channel.recv(supervisor.REPORT.size * 8)
+                except ConnectionResetError:
+                    data = b""
+                self._reports.update(supervisor.REPORT.iter_unpack(data))
+                self._over = not data
+
+
+class Processes:
+    def __init__(self) -> None:
+        self._supervisor: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._running: set[Process] = set()
+
+    @asynccontextmanager
+    async def spawn(
+        self,
+        argv: Sequence[Word],
+        *,
+        cwd: Word,
+        env: Mapping[str, str],
+        stdin: Stream = DEVNULL,
+        stdout: Stream = PIPE,
+        stderr: Stream = STDOUT,
+        sandbox: Sandbox | None = None,
+    ) -> AsyncIterator[Process]:
+        """Runs a program, found on `env`'s PATH, with no terminal. Leaving the block ends its whole tree.
+
+        Raises OSError if it cannot start. No cancel scope spans the block, so any task may leave it.
+        """
+        with ExitStack() as ours, ExitStack() as theirs:
+            if sandbox:
+                argv, env = ours.enter_context(sandbox.wrap(argv, cwd, env))
+            channel, far_channel = socket.socketpair()
+            ours.enter_context(channel)
+            theirs.enter_context(far_channel)
+            to_stdin, far_stdin = _connect(stdin, ours, theirs, inward=True)
+            from_stdout, far_stdout = _connect(stdout, ours, theirs)
+            from_stderr, far_stderr = (None, far_stdout) if stderr == STDOUT else _connect(stderr, ours, theirs)
+            process = Process(channel, to_stdin, from_stdout, from_stderr)
+            self._running.add(process)
+            try:
+                with theirs:  # held until they have arrived: macOS drops a socket in transit that nobody has open
+                    await self._hand_over([far_channel.fileno(), far_stdin, far_stdout, far_stderr])
+                    await process._start(argv, cwd, env, sandbox is not None)
+                yield process
+            finally:
+                await process.aclose()
+                self._running.discard(process)
+                anyio.notify_closing(channel)
+
+    async def close(self) -> None:
+        running = list(self._running)
+        for process in running:
+            process.terminate()
+        for process in running:
+            await process.aclose()
+        self._drop_supervisor()
+
+    async def _hand_over(self, descriptors: list[int]) -> None:
+        if self._supervisor is None or self._supervisor[0].poll() is not None:
+            self._drop_supervisor()
+            self._supervisor = _start_supervisor()
+        link = self._supervisor[1]
+        while True:
+            try:
+                socket.send_fds(link, [b"."], descriptors)
+            except BlockingIOError:
+                await anyio.sleep(0.005)  # hundreds start at once, and only one task may wait on a socket
+            else:
+                return
+
+    def _drop_supervisor(self) -> None:
+        if self._supervisor:
+            (program, link), self._supervisor = self._supervisor, None
+            link.close()
+            program.kill()
+            program.wait()
+
+
+def _start_supervisor() -> tuple[subprocess.Popen[bytes], socket.socket]:
+    link, far_link = socket.socketpair()
+    link.setblocking(False)
+    with far_link:
+        program = subprocess.Popen(
+            [sys.executable, "-I", "-S", supervisor.__file__],
+            stdin=far_link.fileno(),
+            stdout=DEVNULL,
+            stderr=DEVNULL,
+            cwd="/",
+            env={name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")},
+            start_new_session=True,
+        )
+    return program, link
+
+
+def _connect(stream: Stream, ours: ExitStack, theirs: ExitStack, *, inward: bool = False) -> tuple[Pipe | None, int]:
+    """Our end, if there is one, and the descriptor for the program."""
+    if stream == DEVNULL:
+        pipe, far = None, os.open(os.devnull, os.O_RDWR)
+    elif stream == PIPE:
+        near, far = reversed(os.pipe()) if inward else os.pipe()
+        pipe = Pipe(near)
+        ours.callback(pipe.close)
+    else:
+        return None, stream if isinstance(stream, int) else stream.fileno()
+    theirs.callback(os.close, far)
+    return pipe, far

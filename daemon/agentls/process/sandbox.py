@@ -1,0 +1,197 @@
+"""Holds a command to its workspace with bubblewrap: no writes elsewhere, no network, no way to reach other programs."""
+
+import glob
+import os
+import stat
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import anyio
+
+from agentls.config.secrets import HOME_SECRETS
+from agentls.process.programs import find_program
+from agentls_protocol._locations import Locations
+
+_ISOLATION = (
+    *("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"),
+    *("--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"),
+)
+_PRIVATE = ("/tmp", "/var/tmp", "/run")
+_SYSTEM_LINKS = ("/run/current-system", "/run/opengl-driver")
+"""NixOS keeps its programs behind these."""
+_ENVIRONMENT = {
+    "TMPDIR": "/tmp",
+    # These programs fail outright when their cache is read-only.
+    "GOCACHE": "/tmp/.cache/go",
+    "UV_CACHE_DIR": "/tmp/.cache/uv",
+    "npm_config_cache": "/tmp/.cache/npm",
+}
+
+_working: set[str] = set()
+"""The bubblewrap programs that have been seen to work."""
+_placeholders: Counter[str] = Counter()
+"""The empty folders that we made to mount over, and how many sandboxes use each."""
+
+
+@dataclass(frozen=True, slots=True)
+class Sandbox:
+    program: str
+    workspace: Path
+    locations: Locations
+    shared: tuple[Path, ...] = ()
+
+    def sharing(self, folder: str | os.PathLike[str]) -> "Sandbox":
+        """The same, with one more folder that both sides can write."""
+        return replace(self, shared=(*self.shared, Path(folder)))
+
+    @contextmanager
+    def wrap(
+        self, argv: Sequence[str | os.PathLike[str]], cwd: str | os.PathLike[str], env: Mapping[str, str]
+    ) -> Iterator[tuple[list[str], dict[str, str]]]:
+        """The command line and environment that run `argv` inside. The block must last as long as the program."""
+        root, words = os.path.realpath(self.workspace), [os.fspath(word) for word in argv]
+        with ExitStack() as stack:
+            # A folder that is not there cannot be made read-only, and the command could create it.
+            stack.enter_context(_placeholder(f"{root}/.agentls"))
+            stack.enter_context(_placeholder(f"{root}/.git/hooks"))
+            stack.enter_context(_kept_absent(f"{root}/.git/commondir"))  # git would take its config from there
+            options = self._mounts(root, [*env.get("PATH", "").split(":"), os.path.dirname(words[0])])
+            yield (
+                [self.program, *_ISOLATION, *options, "--chdir", os.fspath(cwd), "--", *words],
+                {**env, **_ENVIRONMENT},
+            )
+
+    def _mounts(self, root: str, program_folders: Sequence[str]) -> list[str]:
+        mounts = dict.fromkeys(_existing(*_PRIVATE), "--tmpfs")
+        private = tuple(f"{path}/" for path in mounts)
+        for folder in program_folders:
+            # A virtual environment or a tool chain under /tmp must still be there.
+            if folder.startswith(private) and not os.path.realpath(folder).startswith(f"{root}/"):
+                prefix = folder.removesuffix("/bin")
+                mounts.setdefault(prefix if prefix.startswith(private) else folder, "--ro-bind-try")
+        mounts |= dict.fromkeys(_SYSTEM_LINKS, "--ro-bind-try")
+        mounts |= dict.fromkeys(_existing(f"{self.locations.config_dir}/skills"), "--ro-bind")
+        hidden = _existing(
+            self.locations.config_dir,
+            self.locations.data_dir,
+            os.path.dirname(self.locations.socket),
+            *(os.path.expanduser(f"~/{name}") for name in HOME_SECRETS),
+        )
+        mounts |= dict.fromkeys(hidden, "hide")
+        # A mount point cannot be renamed, so what is protected cannot be moved aside and replaced.
+        protected = _existing(*_controlling(root), self.locations.config, f"{self.locations.config_dir}/agents")
+        for path in (*protected, *hidden):
+            above = (str(folder) for folder in Path(path).parents if str(folder).startswith(f"{root}/"))
+            mounts |= {folder: "--bind" for folder in above if folder not in mounts}
+        mounts[root] = "--bind"
+        mounts |= {path: "--ro-bind" for path in protected if path.startswith(f"{root}/") and _shows(mounts, path)}
+        mounts |= {path: "hide" for path in _listening_sockets() if _shows(mounts, path)}
+        shared = _existing(*map(str, self.shared))
+        mounts = {path: how for path, how in mounts.items() if os.path.dirname(path) not in shared}
+        mounts |= dict.fromkeys(shared, "--bind")
+
+        options, last = [], []
+        for path, how in sorted(mounts.items()):  # a folder before what is inside it
+            if how == "hide" and os.path.isdir(path):
+                options += ["--tmpfs", path]
+                last += ["--remount-ro", path]
+            elif how == "hide":
+                options += ["--dev-bind", os.devnull, path]
+            else:
+                options += [how, path] if how == "--tmpfs" else [how, path, path]
+        return options + last
+
+
+async def sandbox_for(workspace: Path, locations: Locations) -> Sandbox | str:
+    """The sandbox for a workspace, or why there is none."""
+    if sys.platform != "linux":
+        return "the sandbox needs Linux"
+    root = os.path.realpath(workspace)
+    if Path.home().resolve().is_relative_to(root) or root in (locations.data_dir, locations.config_dir):
+        return "the workspace holds your home folder or agentls's own, so a sandbox would protect nothing"
+    program = find_program("bwrap", os.environ, workspace)
+    if program is None:
+        return "bubblewrap (bwrap) is not installed"
+    if program not in _working:
+        if problem := await _try_out(program):
+            return f"bubblewrap does not work here ({problem})"
+        _working.add(program)
+    return Sandbox(program, workspace, locations)
+
+
+async def _try_out(program: str) -> str | None:
+    try:
+        with anyio.fail_after(10):
+            done = await anyio.run_process([program, *_ISOLATION, "--", "/bin/sh", "-c", ":"], check=False, env={})
+    except OSError as error:
+        return error.strerror or "it does not answer"
+    if done.returncode:
+        return done.stderr.decode(errors="replace").strip().partition("\n")[0][:200] or f"exit code {done.returncode}"
+    return None
+
+
+def _existing(*paths: str) -> list[str]:
+    return [os.path.realpath(path) for path in paths if os.path.exists(path)]
+
+
+def _controlling(root: str) -> Iterator[str]:
+    """What makes git or agentls start programs outside the sandbox."""
+    yield from (f"{root}/.agentls", f"{root}/.mcp.json")
+    if os.path.isfile(f"{root}/.git"):
+        yield f"{root}/.git"
+    inner = (
+        glob.glob(f"{glob.escape(root)}/.git/{place}/HEAD") for place in ("modules/*", "modules/*/*", "worktrees/*")
+    )
+    for folder in (f"{root}/.git", *(os.path.dirname(head) for heads in inner for head in heads)):
+        yield from (f"{folder}/{name}" for name in ("hooks", "config", "config.worktree", "commondir"))
+
+
+def _listening_sockets() -> list[str]:
+    """A read-only mount does not stop a connection, and an editor's or Docker's socket runs whatever it is told."""
+    found = []
+    with suppress(OSError), open("/proc/net/unix", errors="surrogateescape") as table:
+        for path in {line[line.find(" /") + 1 : -1] for line in table if " /" in line}:
+            with suppress(OSError):
+                if not path.startswith(("/run/", "/dev/")) and stat.S_ISSOCK(os.stat(path).st_mode):
+                    found.append(os.path.realpath(path))
+    return found
+
+
+def _shows(mounts: Mapping[str, str], path: str) -> bool:
+    nearest = next((mounts[folder] for folder in map(str, Path(path).parents) if folder in mounts), None)
+    return nearest not in ("--tmpfs", "hide")
+
+
+@contextmanager
+def _placeholder(folder: str) -> Iterator[None]:
+    ours = folder in _placeholders
+    with suppress(OSError):
+        os.mkdir(folder)
+        ours = True
+    if not ours:
+        yield
+        return
+    _placeholders[folder] += 1
+    try:
+        yield
+    finally:
+        _placeholders[folder] -= 1
+        if not _placeholders[folder]:  # removing it any earlier would undo the other sandboxes' mounts
+            del _placeholders[folder]
+            with suppress(OSError):
+                os.rmdir(folder)
+
+
+@contextmanager
+def _kept_absent(path: str) -> Iterator[None]:
+    absent = os.path.isdir(os.path.dirname(path)) and not os.path.lexists(path)
+    try:
+        yield
+    finally:
+        if absent:
+            with suppress(OSError):
+                os.unlink(path)

@@ -1,0 +1,89 @@
+"""A long-lived helper, such as an MCP server or a kernel, that can tell why it ended."""
+
+import signal
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT
+
+import anyio
+
+from agentls.config.extensions import first_problem
+from agentls.process.pipes import Pipe
+from agentls.process.processes import Process, Processes
+from agentls.process.sandbox import Sandbox
+
+_TAIL_KEPT = 1500
+
+
+class Program:
+    def __init__(self) -> None:
+        self.process: Process
+        self._tail = b""
+        self._status: int | None = None
+        self._drained = anyio.Event()
+
+    def last_words(self) -> str | None:
+        """After its block: how it ended and the last that it printed, unless it was we who ended it."""
+        if self._status is None:
+            return None
+        if self._status < 0:
+            ending = f"it was killed ({signal.strsignal(-self._status)})"
+        else:
+            ending = f"it exited with status {self._status}"
+        printed = self._tail.decode(errors="replace").strip()
+        return f"{ending}. It printed:\n{printed}" if printed else f"{ending}."
+
+    async def _exited(self) -> None:
+        self._status = await self.process.wait()
+        with anyio.move_on_after(0.2):  # something that it started may hold the pipe
+            await self._drained.wait()
+
+    async def _drain(self, pipe: Pipe) -> None:
+        async for chunk in pipe:
+            self._tail = (self._tail + chunk)[-_TAIL_KEPT:]
+        self._drained.set()
+
+    @asynccontextmanager
+    async def running(
+        self,
+        processes: Processes,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str],
+        piped: bool = False,
+        sandbox: Sandbox | None = None,
+    ) -> AsyncIterator[None]:
+        """If it exits, the block is cancelled. With `piped`, its stdin and stdout are the caller's to use."""
+        stdin, stderr = (PIPE, PIPE) if piped else (DEVNULL, STDOUT)
+        spawning = processes.spawn(argv, cwd=cwd, env=env, stdin=stdin, stdout=PIPE, stderr=stderr, sandbox=sandbox)
+        async with spawning as self.process, anyio.create_task_group() as tasks:
+
+            async def end_with_it() -> None:
+                await self._exited()
+                tasks.cancel_scope.cancel()
+
+            log = self.process.stderr or self.process.stdout
+            assert log
+            tasks.start_soon(self._drain, log)
+            tasks.start_soon(end_with_it)
+            try:
+                yield
+            except Exception:
+                await anyio.sleep(0.5)  # a broken pipe comes just before the exit, which says more
+                raise
+            tasks.cancel_scope.cancel()
+
+
+def root_cause(error: BaseException) -> BaseException:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
+
+
+def explain_failure(error: BaseException) -> str:
+    error = root_cause(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return (first_problem(error) if isinstance(error, ValueError) else str(error)) or type(error).__name__

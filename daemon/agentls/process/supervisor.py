@@ -1,0 +1,221 @@
+"""A small program that starts the daemon's commands, so that something is left to end them when the daemon is killed.
+
+For each command the supervisor forks a warden. The warden leads the command's process group, adopts its orphans (on
+Linux), and holds one end of a socket to the daemon. When that socket closes, for whatever reason, it ends the whole
+tree. It signals only its own group and processes that are its children, so a recycled pid is never hit.
+
+This file runs under `python -I -S` and is forked for every command: it imports little, and nothing of ours.
+"""
+
+import marshal
+import os
+import select
+import signal
+import socket
+import struct
+import sys
+import time
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+LENGTH = struct.Struct("I")
+"""Precedes the request. After the request, each byte from the daemon is a signal to pass on."""
+REPORT = struct.Struct("ii")
+STARTED, NO_FOLDER, NO_PROGRAM, EXITED, LEFT_BEHIND = range(5)
+
+GRACE = 0.5
+"""Seconds between SIGTERM and SIGKILL: enough to remove a lock file."""
+PATIENCE = 2.0
+"""Seconds after which a process that even SIGKILL does not end (it is root's, or stuck in the kernel) is given up."""
+
+_LINUX = sys.platform == "linux"
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+class _Children:
+    """The children of this process."""
+
+    def __init__(self) -> None:
+        self.exits, notifier = os.pipe()
+        os.set_blocking(notifier, False)
+        signal.signal(signal.SIGCHLD, lambda number, frame: None)
+        signal.set_wakeup_fd(notifier, warn_on_full_buffer=False)
+        self.remain = False
+
+    def reap(self, timeout: float = 0) -> dict[int, int]:
+        """The exit codes of those that have ended, after waiting up to `timeout` for one."""
+        if select.select([self.exits], [], [], timeout)[0]:
+            os.read(self.exits, 4096)
+        codes = {}
+        self.remain = True
+        try:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                codes[ended[0]] = os.waitstatus_to_exitcode(ended[1])
+        except ChildProcessError:
+            self.remain = False
+        return codes
+
+    def kill(self, spare: Collection[int] = ()) -> None:
+        """Kills generation after generation: the children of the dead become ours."""
+        deadline = time.monotonic() + PATIENCE
+        while (doomed := _children_of(os.getpid()).difference(spare)) and time.monotonic() < deadline:
+            _signal_each(doomed, signal.SIGKILL)
+            self.reap(0.05)
+
+
+def _children_of(parent: int) -> set[int]:
+    found = set()
+    for name in filter(str.isdigit, os.listdir("/proc") if _LINUX else ()):
+        with suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb", buffering=0) as stat:
+            if int(stat.read(512).rpartition(b")")[2].split(maxsplit=2)[1]) == parent:
+                found.add(int(name))
+    return found
+
+
+def _signal_each(pids: Collection[int], number: int) -> None:
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)
+
+
+class _Warden:
+    def __init__(self, channel: int) -> None:
+        os.setsid()
+        self._channel = channel
+        self._children = _Children()
+        self._leader: int | None = None
+        self._sandboxed = False
+
+    def start(self, streams: list[int]) -> None:
+        argv, cwd, env, self._sandboxed = marshal.loads(self._read(LENGTH.unpack(self._read(LENGTH.size))[0]))
+        failure = NO_FOLDER
+        try:
+            os.chdir(cwd)
+            failure = NO_PROGRAM
+            os.putenv(b"PATH", env.get(b"PATH", os.defpath))
+            self._leader = os.posix_spawnp(
+                argv[0],
+                argv,
+                env,
+                file_actions=[(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)],
+                setsigmask=(),
+                setsigdef=_SHIELDED,
+            )
+        except OSError as error:
+            self._report(failure, error.errno or 0)
+        else:
+            self._report(STARTED, self._leader)
+        for stream in streams:
+            os.close(stream)
+
+    def watch(self) -> None:
+        while True:
+            ready = select.select([self._channel, self._children.exits], [], [])[0]
+            self._reap()
+            if self._channel in ready:
+                self._signal(self._read(1)[0])
+
+    def end(self) -> None:
+        self._reap()
+        if self._children.remain:
+            if self._leader is None and not self._sandboxed:  # there, what remains is the sandbox's own first process
+                self._report(LEFT_BEHIND, 0)
+            self._signal(signal.SIGTERM)
+            self._signal(signal.SIGCONT)
+            detached = [pid for pid in _children_of(os.getpid()) if os.getpgid(pid) != os.getpid()]
+            _signal_each(detached, signal.SIGTERM)
+            deadline = time.monotonic() + GRACE
+            while self._children.remain and (left := deadline - time.monotonic()) > 0:
+                self._reap(left)
+        if self._children.remain or not _LINUX:
+            self._children.kill()
+            os.killpg(0, signal.SIGKILL)
+        os.close(self._channel)
+
+    def _signal(self, number: int) -> None:
+        if not self._sandboxed:
+            os.killpg(0, number)
+        elif self._leader:
+            # bubblewrap would die of the signal and take all with it. Its one child leads the group that is meant.
+            _signal_each([-pid for pid in _children_of(self._leader)], number)
+
+    def _reap(self, timeout: float = 0) -> None:
+        codes = self._children.reap(timeout)
+        if self._leader in codes:
+            self._report(EXITED, codes[self._leader])
+            self._leader = None
+
+    def _read(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (chunk := os.read(self._channel, size - len(data))):
+                raise EOFError
+            data += chunk
+        return data
+
+    def _report(self, kind: int, value: int) -> None:
+        with suppress(OSError):
+            os.write(self._channel, REPORT.pack(kind, value))
+
+
+_SHIELDED = {int(number) for number in signal.valid_signals() if number < 32} - {
+    signal.SIGKILL,
+    signal.SIGSTOP,
+    signal.SIGCHLD,
+}
+"""What a warden must survive, since it shares its command's group and scripts say `kill 0`."""
+
+
+def _orphan_adopter() -> Callable[[], object]:
+    if not _LINUX:
+        return lambda: None
+    import ctypes
+
+    prctl = ctypes.CDLL(None).prctl
+    prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
+    return lambda: prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def _guard(channel: int, streams: list[int]) -> None:
+    warden = _Warden(channel)
+    try:
+        warden.start(streams)
+        warden.watch()
+    finally:
+        warden.end()
+
+
+def main() -> None:
+    signal.pthread_sigmask(signal.SIG_SETMASK, _SHIELDED)
+    adopt_orphans = _orphan_adopter()
+    adopt_orphans()
+    daemon = socket.socket(fileno=0)
+    children = _Children()
+    wardens: set[int] = set()
+    while True:
+        ready = select.select([daemon.fileno(), children.exits], [], [])[0]
+        ended = children.reap()
+        wardens.difference_update(ended)
+        if any(ended.values()):  # a warden was killed, and left its tree to us
+            children.kill(spare=wardens)
+        if daemon.fileno() not in ready:
+            continue
+        descriptors = socket.recv_fds(daemon, 1, 4)[1]
+        if not descriptors:
+            return
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        if not (pid := os.fork()):
+            try:
+                os.dup2(1, 0)  # a warden must not keep the supervisor's socket open
+                adopt_orphans()
+                _guard(descriptors[0], descriptors[1:])
+            finally:
+                os._exit(0)
+        wardens.add(pid)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""An ACP client's `fs/*` methods as its buffers."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from agentls.server.acp.remote import RemoteEditor
+from agentls.text.encoding import decode
+from agentls.workspace.files import disk
+from agentls.workspace.files.buffers import Buffer
+from agentls.workspace.files.editor import Editor
+from agentls.workspace.files.files import Files, sized
+from agentls.workspace.files.images import is_image
+from agentls.workspace.files.paths import is_untitled
+from agentls_protocol.errors import AgentlsError
+
+
+class AcpEditor(Editor):
+    """It never says that a buffer has changed, so each use of a file asks for its text again."""
+
+    shared = False
+
+    def __init__(self, id: str, remote: RemoteEditor, files: Files, session_for: Callable[[Path], str | None]) -> None:
+        super().__init__(id)
+        self.takes_edits = remote.abilities.writes
+        self._remote = remote
+        self._files = files
+        self._session_for = session_for
+
+    async def fetch(self, path: Path) -> None:
+        text = await self._ask_for(path)
+        known = self.buffers.get(path)
+        if known and known.text == text:
+            known.notice_reload()
+            return
+        # We did not see how it came to this text, so what the old one last agreed with no longer says anything.
+        self.buffers.pop(path, None)
+        if text is not None:
+            buffer = self._files.opened(self, path, text)
+            if "\ufffd" in text and not buffer.unsaved:
+                del self.buffers[path]  # the client could not decode the file, and would damage it by writing it
+            elif known and buffer.unsaved:
+                buffer.authors = known.authors
+
+    async def edit(self, buffer: Buffer, text: str) -> None:
+        before = disk.stamp(buffer.path)
+        params = {"sessionId": self._session_for(buffer.path), "path": str(buffer.path), "content": text}
+        try:
+            await self._remote.request("fs/write_text_file", params)
+        except AgentlsError as error:
+            raise AgentlsError("editor.refused", f"The editor did not take the edit: {error.message}") from None
+        buffer.replace(text)
+        if disk.stamp(buffer.path) != before:
+            self._files.saved(buffer)
+
+    def forget_saved(self) -> None:
+        for path in [path for path, buffer in self.buffers.items() if not buffer.unsaved]:
+            del self.buffers[path]
+
+    async def _ask_for(self, path: Path) -> str | None:
+        """None leaves the file to the disk."""
+        session_id = self._session_for(path)
+        if session_id is None or is_untitled(path):
+            return None
+        data = await disk.read(path) or b""
+        if (is_image(data) and not data.isascii()) or (await sized(len(data), decode, data)).binary:
+            return None
+        try:
+            result = await self._remote.request("fs/read_text_file", {"sessionId": session_id, "path": str(path)})
+        except AgentlsError:
+            return None  # it is new, or outside the editor's project
+        text = result.get("content")
+        return text if isinstance(text, str) and (text or path.exists()) else None

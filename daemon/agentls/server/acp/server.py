@@ -1,0 +1,259 @@
+"""ACP's methods, each done through our own."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import anyio
+from pydantic import BaseModel, ValidationError
+
+from agentls.server.acp import params as acp
+from agentls.server.acp import updates
+from agentls.server.acp.fs_editor import AcpEditor
+from agentls.server.acp.prompts import read_prompt, stop_reason
+from agentls.server.acp.remote import RemoteEditor
+from agentls.server.acp.updates import Json
+from agentls.server.acp.view import View
+from agentls.server.client import Client
+from agentls.server.connection import Message
+from agentls.server.dispatch import dispatch
+from agentls.sessions.operations import workspace_path
+from agentls.store.ids import new_id
+from agentls.tools.base import explain
+from agentls.workspace.files.files import patiently
+from agentls_protocol import __version__
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.sessions import RunResult, Session
+
+_CAPABILITIES = {
+    "loadSession": True,
+    "promptCapabilities": {"image": True, "audio": False, "embeddedContext": True},
+    "mcpCapabilities": {"http": True, "sse": True},
+    "sessionCapabilities": {"list": {}, "resume": {}, "close": {}, "delete": {}},
+}
+_INTERNAL, _INVALID, _NOT_FOUND = -32603, -32602, -32002
+_CODES = {
+    "session.not-found": _NOT_FOUND,
+    **dict.fromkeys(("workspace.invalid", "attachment.invalid", "input.empty", "input.too-large"), _INVALID),
+    **dict.fromkeys(("workspace.missing", "model.unknown", "agent.unknown", "cursor.invalid"), _INVALID),
+}
+_COMPACT = {"name": "compact", "description": "Summarise the conversation to free its context"}
+
+
+@dataclass(eq=False)
+class _Prompt:
+    """A `session/prompt` that has not been answered."""
+
+    request_id: Any
+    session_id: str
+    waiting: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    cancelled: bool = False
+
+
+class AcpServer:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._connection = connection = client.connection
+        # Our usual code, -32000, would have an ACP editor ask its user to sign in.
+        connection.codes, connection.default_code = {**connection.codes, **_CODES}, _INTERNAL
+        self._remote = RemoteEditor(connection)
+        self._editor: AcpEditor | None = None
+        self._views: dict[str, View] = {}
+        """The one that was prompted last comes last."""
+        self._prompts: set[_Prompt] = set()
+        self._methods: dict[str, tuple[type[BaseModel], Callable[[Any], Awaitable[Json]]]] = {
+            "initialize": (acp.Initialize, self._initialize),
+            "session/new": (acp.NewSession, self._new),
+            "session/load": (acp.OpenSession, lambda params: self._reopen(params, replay=True)),
+            "session/resume": (acp.OpenSession, lambda params: self._reopen(params, replay=False)),
+            "session/list": (acp.ListSessions, self._list),
+            "session/close": (acp.OfSession, self._close),
+            "session/delete": (acp.OfSession, self._delete),
+            "session/cancel": (acp.OfSession, self._cancel),
+            "session/set_mode": (acp.SetMode, self._set_mode),
+            "session/set_config_option": (acp.SetOption, self._set_option),
+        }
+        connection.on_close(self._leave)
+
+    async def receive(self, message: Message) -> None:
+        method, params = message.get("method"), message.get("params")
+        if method == "$/cancel_request":
+            self._cancel_request(params.get("requestId") if isinstance(params, dict) else None)
+        elif method == "session/prompt":
+            prompt = _parse(acp.Prompt, method, params)
+            self._connection.answer(message, lambda: self._prompt(prompt, message.get("id")))
+        elif method in self._methods:
+            model, handler = self._methods[method]
+            parsed = _parse(model, method, params)
+            self._connection.answer(message, lambda: handler(parsed))
+        elif method and "id" in message:
+            raise AgentlsError("rpc.method-not-found", f"agentls does not have the ACP method {method[:100]!r}.")
+
+    async def _call(self, method: str, **params: Any) -> Any:
+        return await dispatch(self._client, method, params)
+
+    async def _initialize(self, params: acp.Initialize) -> Json:
+        self._remote.abilities = acp.Abilities.of(params.client_capabilities or {})
+        if self._remote.abilities.reads and not self._editor and not self._connection.closed:
+            files = self._client.services.files
+            self._editor = AcpEditor(self._client.id, self._remote, files, self._session_for)
+            files.attach(self._editor)
+        return {
+            "protocolVersion": 1,
+            "agentCapabilities": _CAPABILITIES,
+            "authMethods": [],
+            "agentInfo": {"name": "agentls", "version": __version__},
+        }
+
+    async def _new(self, params: acp.NewSession) -> Json:
+        params.servers()  # a mistake in them should leave no session behind
+        session: Session = await self._call("session.create", workspace=params.cwd)
+        return {"sessionId": session.id, **await self._open(session, params, replay=False)}
+
+    async def _reopen(self, params: acp.OpenSession, *, replay: bool) -> Json:
+        session = self._client.engine.store.session(params.session_id)
+        if workspace_path(params.cwd, must_exist=False) != session.workspace:
+            raise AgentlsError("rpc.invalid-params", f"That session works in {session.workspace}. Open it from there.")
+        return await self._open(session, params, replay=replay)
+
+    async def _open(self, session: Session, params: acp.NewSession, *, replay: bool) -> Json:
+        if servers := params.servers():
+            self._client.services.mcp.add_servers(session.id, servers)
+        self._detach(session.id)
+        view = self._views[session.id] = View(self._client, self._remote, session)
+        try:
+            await view.open(replay=replay)
+        finally:
+            if self._views.get(session.id) is not view or self._connection.closed:
+                view.close()  # it was closed or replaced during the replay
+        # Only after our reply does the client know the session.
+        self._connection.start_soon(self._follow_up, view)
+        return {"modes": updates.modes(session), "configOptions": view.options()}
+
+    async def _follow_up(self, view: View) -> None:
+        view.put_open_asks()
+        commands: dict[str, Json] = {"compact": _COMPACT}
+        with suppress(AgentlsError):
+            for each in (await self._call("command.list", workspace=str(view.workspace))).items:
+                commands[each.name] = {
+                    "name": each.name,
+                    "description": each.description,
+                    "input": {"hint": "arguments"},
+                }
+        view.send("available_commands_update", {"availableCommands": list(commands.values())})
+
+    async def _list(self, params: acp.ListSessions) -> Json:
+        page = await self._call("session.list", workspace=params.cwd, cursor=params.cursor)
+        sessions = [{"sessionId": each.id, "cwd": each.workspace, **updates.info(each)} for each in page.items]
+        return {"sessions": sessions, "nextCursor": page.next_cursor}
+
+    async def _close(self, params: acp.OfSession) -> Json:
+        await self._cancel(params)
+        self._detach(params.session_id)
+        await self._client.services.mcp.release(params.session_id)
+        return {}
+
+    async def _delete(self, params: acp.OfSession) -> Json:
+        with suppress(AgentlsError):  # ACP wants it to succeed for a session that is gone already
+            await self._close(params)
+        if self._client.engine.store.exists(params.session_id):
+            await self._call("session.delete", sessionId=params.session_id)
+        return {}
+
+    async def _set_mode(self, params: acp.SetMode) -> Json:
+        await self._call("session.update", sessionId=params.session_id, mode=params.mode_id)
+        return {}
+
+    async def _set_option(self, params: acp.SetOption) -> Json:
+        view = self._view(params.session_id)
+        await self._call("session.update", sessionId=view.id, **{params.config_id: params.value})
+        return {"configOptions": view.options()}
+
+    async def _prompt(self, params: acp.Prompt, request_id: Any) -> Json:
+        view = self._view(params.session_id)
+        self._views[view.id] = self._views.pop(view.id)
+        prompt = _Prompt(request_id, view.id)
+        self._prompts.add(prompt)
+        input_id = None
+        try:
+            view.on_question = prompt.waiting.cancel
+            input_id = await self._submit(view, params)
+            if prompt.cancelled:  # the cancel overtook it
+                await self._call("session.interrupt", sessionId=view.id)
+            if self._connection.closed:
+                prompt.waiting.cancel()
+            with prompt.waiting:
+                result: RunResult = await self._call("session.wait", sessionId=view.id, inputId=input_id)
+                if input_id:
+                    with suppress(AgentlsError):  # if it never got its turn, it must not turn up in a later one
+                        await self._call("input.withdraw", sessionId=view.id, inputId=input_id)
+                return {"stopReason": "cancelled" if prompt.cancelled else stop_reason(result, view.last_finish)}
+            if self._connection.closed:
+                raise AgentlsError("rpc.cancelled", "The connection was closed. The turn goes on in the daemon.")
+            return {"stopReason": "end_turn"}  # the user is to answer a question
+        finally:
+            self._prompts.remove(prompt)
+            if self._editor and not self._prompts:
+                self._editor.forget_saved()
+
+    async def _submit(self, view: View, params: acp.Prompt) -> str | None:
+        """Returns the input to wait for; None if the prompt was the answer to a question."""
+        text, attachments = read_prompt(params.prompt, view.workspace)
+        if view.question:
+            self._client.engine.asks.answer(view.question.id, text, None)
+            view.put_open_asks()
+            return None
+        if text.strip() == "/compact":
+            return str((await self._call("session.compact", sessionId=view.id)).id)
+        if self._editor:  # `grep` goes by these without asking again
+            with suppress(AgentlsError), patiently("read its unsaved files"):
+                for path in list(self._editor.buffers):
+                    await self._editor.fetch(path)
+        view.own_inputs.add(input_id := new_id("msg"))
+        await self._call("session.prompt", sessionId=view.id, id=input_id, text=text, attachments=attachments)
+        return input_id
+
+    async def _cancel(self, params: acp.OfSession) -> Json:
+        for prompt in self._prompts:
+            prompt.cancelled |= prompt.session_id == params.session_id
+        await self._call("session.interrupt", sessionId=params.session_id)
+        return {}
+
+    def _cancel_request(self, request_id: Any) -> None:
+        if prompt := next((prompt for prompt in self._prompts if prompt.request_id == request_id), None):
+            self._connection.start_soon(self._cancel, acp.OfSession(session_id=prompt.session_id))
+        else:
+            self._connection.cancel(request_id)
+
+    def _view(self, session_id: str) -> View:
+        if session_id not in self._views:
+            self._client.engine.store.session(session_id)
+            raise AgentlsError("rpc.invalid-params", "That session is not open here. Load or resume it first.")
+        return self._views[session_id]
+
+    def _session_for(self, path: Path) -> str | None:
+        """ACP's requests for files must name a session."""
+        views = list(reversed(self._views.values()))
+        return next((view.id for view in views if path.is_relative_to(view.workspace)), views[0].id if views else None)
+
+    def _detach(self, session_id: str) -> None:
+        if view := self._views.pop(session_id, None):
+            view.close()
+
+    def _leave(self) -> None:
+        """The editor has quit. Its turns go on, and their asks wait for another client."""
+        for view in self._views.values():
+            view.close()
+        for prompt in self._prompts:
+            prompt.waiting.cancel()
+        if self._editor:
+            self._client.services.files.detach(self._editor)
+
+
+def _parse(model: type[BaseModel], method: str, params: Any) -> Any:
+    try:
+        return model.model_validate(params or {}, by_name=False)
+    except ValidationError as error:
+        raise AgentlsError("rpc.invalid-params", f"Bad params for {method}: {explain(error)}.") from None

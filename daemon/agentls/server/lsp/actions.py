@@ -1,0 +1,293 @@
+"""The agent, for an editor with no plugin: commands, and the code actions that lead to them.
+
+All is done through `dispatch`, as this client, so a command can do no more than the client's access allows.
+"""
+
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import anyio
+from lsprotocol import types
+from pydantic import ValidationError
+
+from agentls.server.client import Client
+from agentls.server.dispatch import dispatch
+from agentls.server.lsp.follower import Follower, brief, choices, details
+from agentls.server.lsp.remote import CONVERTER, RemoteEditor
+from agentls.server.lsp.synced_editor import LspEditor
+from agentls.server.lsp.windows import Windows
+from agentls.tools.base import explain
+from agentls.workspace.files.editor import Focus
+from agentls.workspace.files.paths import display, from_uri, is_untitled
+from agentls_protocol.asks import Ask
+from agentls_protocol.base import Params
+from agentls_protocol.changes import ChangeList, Reverted
+from agentls_protocol.editor import Range
+from agentls_protocol.errors import AgentlsError
+
+_COMMENT = re.compile(r"(^|\s)(#+|//+!?|--|;+|/?\*+|<!--|%+|\(\*|\"\"\")\s+\w|(^|\s)(#|//)(TODO|FIXME)", re.MULTILINE)
+_AROUND = 30
+"""Lines attached on either side, which often saves the model a read."""
+
+
+class _Arguments(Params):
+    """A command takes an object with these fields, or words, which become `text`, or both."""
+
+    text: str = ""
+    uri: str | None = None
+    range: Range | None = None
+    ask_id: str | None = None
+
+
+class Commands:
+    def __init__(self, client: Client, remote: RemoteEditor, editor: LspEditor) -> None:
+        self._client = client
+        self._editor = editor
+        self._windows = Windows(client, remote)
+        self._follower: Follower | None = None
+        self._opening = anyio.Lock()
+        self._undo_shown: ChangeList | None = None
+        self.table: dict[str, Callable[[_Arguments], Awaitable[None]]] = {
+            "agentls.prompt": self._prompt,
+            "agentls.fix": self._fix,
+            "agentls.do": self._do,
+            "agentls.explain": self._explain,
+            "agentls.answer": self._answer,
+            "agentls.stop": self._stop,
+            "agentls.show": self._show,
+            "agentls.diff": self._diff,
+            "agentls.undo": self._undo,
+            "agentls.new": self._new,
+            "agentls.continue": self._continue,
+        }
+
+    async def initialized(self, params: types.InitializedParams) -> None:
+        """Picks up a turn that went on while the editor was away."""
+        for folder in filter(Path.is_dir, self._editor.folders):
+            for session in (await self._call("session.list", workspace=str(folder), limit=1)).items:
+                if session.status != "idle" and self._follower is None:
+                    await self._follow(session.id)
+
+    async def execute(self, params: types.ExecuteCommandParams) -> None:
+        try:
+            if params.command not in self.table:
+                raise _misuse(f"There is no command {params.command[:80]!r}. Use one of: {', '.join(self.table)}.")
+            await self.table[params.command](_parse(params))
+        except AgentlsError as error:
+            if self._windows.is_helix:  # it only logs a command's error
+                self._windows.tell(error.message, types.MessageType.Error)
+            raise
+
+    async def cancel_progress(self, params: types.WorkDoneProgressCancelParams) -> None:
+        if self._follower and self._follower.token == params.token:
+            await self._stop(_Arguments())
+
+    async def code_actions(self, params: types.CodeActionParams) -> list[types.CodeAction | types.Command]:
+        """Bare commands, which every editor takes, unless it asks by kind."""
+        actions: list[types.CodeAction | types.Command] = []
+        async for label, name, arguments in self._offers(params):
+            command = types.Command(f"agentls: {label}", f"agentls.{name}", arguments=[arguments])
+            if not params.context.only:
+                actions.append(command)
+            elif name == "fix" and types.CodeActionKind.QuickFix in params.context.only:
+                actions.append(types.CodeAction(command.title, types.CodeActionKind.QuickFix, command=command))
+        return actions
+
+    async def _offers(self, params: types.CodeActionParams) -> AsyncIterator[tuple[str, str, dict[str, Any]]]:
+        for ask in self._asks()[:1]:
+            if details(ask)[1]:
+                yield f"Show in full: {brief(ask.title)}", "show", {"askId": ask.id}
+            for label, answer in choices(ask).items():
+                yield f"{label}: {brief(ask.title)}", "answer", {"askId": ask.id, "text": answer}
+        uri, start, end = params.text_document.uri, params.range.start, params.range.end
+        for diagnostic in params.context.diagnostics[:5]:
+            place = {"uri": uri, "range": CONVERTER.unstructure(diagnostic.range)}
+            yield f"Fix: {brief(diagnostic.message)}", "fix", place | {"text": diagnostic.message}
+        if params.context.trigger_kind == types.CodeActionTriggerKind.Automatic:
+            return  # the rest would light the bulb on every line
+        place = {"uri": uri, "range": CONVERTER.unstructure(params.range)}
+        buffer = self._editor.buffer(uri)
+        if buffer and _COMMENT.search("".join(buffer.lines[start.line : end.line + 1])):
+            yield "Do what this comment says", "do", place
+        if not params.context.diagnostics and not params.context.only:  # Neovim sends a server only its own
+            yield "Fix what is wrong here", "fix", place
+        yield "Explain this", "explain", place
+        if not (follower := self._current()):
+            return
+        if self._client.engine.store.session(follower.session_id).status != "idle":
+            yield "Stop", "stop", {}
+            return
+        if (await self._call("changes.list", sessionId=follower.session_id)).turns:
+            yield "Undo the last turn", "undo", {}
+            yield "Show the changes", "diff", {}
+        yield "Show the last answer", "show", {}
+        yield "Start a new conversation", "new", {}
+
+    async def _prompt(self, arguments: _Arguments) -> None:
+        if not arguments.text.strip():
+            raise _misuse("agentls.prompt needs the text to send.")
+        await self._send(arguments.text, arguments)
+
+    async def _fix(self, arguments: _Arguments) -> None:
+        await self._send(f"Fix the problem at {self._place(arguments)}. {arguments.text}".strip(), arguments)
+
+    async def _do(self, arguments: _Arguments) -> None:
+        text = f"Do what the comment at {self._place(arguments)} says. If it only gives that order, remove it."
+        await self._send(text, arguments)
+
+    async def _explain(self, arguments: _Arguments) -> None:
+        await self._send(f"Explain the code at {self._place(arguments)}. Change nothing.", arguments)
+
+    async def _answer(self, arguments: _Arguments) -> None:
+        ask = self._ask(arguments)
+        first, _, rest = arguments.text.strip().partition(" ")
+        answer = {"answer": first, "feedback": rest} if first == "reject" else {"answer": arguments.text.strip()}
+        await self._call("ask.answer", askId=ask.id, **answer)
+
+    async def _stop(self, arguments: _Arguments) -> None:
+        await self._call("session.interrupt", sessionId=self._required().session_id)
+
+    async def _show(self, arguments: _Arguments) -> None:
+        if arguments.ask_id or self._asks():
+            ask = self._ask(arguments)
+            name, text = details(ask)
+            return await self._windows.show(name, "\n".join(filter(None, (ask.reason, text))) or ask.title)
+        follower = self._required()
+        result = self._client.engine.store.last_run(follower.session_id)
+        if result.outcome is None:
+            raise _misuse("There is no answer yet.")
+        return await follower.show_result(result, wanted=True)
+
+    async def _diff(self, arguments: _Arguments) -> None:
+        await self._show_changes(await self._call("changes.list", sessionId=self._required().session_id))
+
+    async def _undo(self, arguments: _Arguments) -> None:
+        follower = self._required()
+        self._client.require("full", "agentls.undo")
+        await self._stop(arguments)
+        turns = (await self._call("changes.list", sessionId=follower.session_id)).turns
+        if not turns:
+            self._windows.tell("There is nothing to undo.")
+            return
+        turn = {"sessionId": follower.session_id, "turnId": turns[-1]}
+        changes: ChangeList = await self._call("changes.list", **turn)
+        if any(change.during_command for change in changes.items) and changes != self._undo_shown:
+            self._undo_shown = changes
+            await self._show_changes(changes)
+            self._windows.tell(
+                "Some of this changed during a command, and may not be the agent's. Undo again to go on."
+            )
+            return
+        reverted: Reverted = await self._call("changes.revert", **turn)
+        names = ", ".join(Path(path).name for path in reverted.paths)
+        said = [f"Took back the changes to {names}."] if names else []
+        said += [f"Left {Path(left.path).name} as it is: {left.reason}" for left in reverted.conflicts]
+        self._windows.tell(" ".join(said), types.MessageType.Warning if reverted.conflicts else types.MessageType.Info)
+
+    async def _new(self, arguments: _Arguments) -> None:
+        self._leave()
+        self._windows.tell("The next prompt starts a new conversation.")
+
+    async def _continue(self, arguments: _Arguments) -> None:
+        sessions = (await self._call("session.list", workspace=str(self._workspace(arguments)), limit=1)).items
+        if not sessions:
+            raise _misuse("This workspace has no conversation yet.")
+        await self._follow(sessions[0].id)
+        self._windows.tell(f"Continuing: {sessions[0].title}")
+
+    async def _send(self, text: str, arguments: _Arguments) -> None:
+        self._editor.focus = focus = _focus(arguments)
+        attachments = [self._attachment(focus)] if focus else []
+        async with self._opening:
+            follower, workspace = self._current(), str(self._workspace(arguments))
+            elsewhere = (
+                follower and focus and self._client.engine.store.session(follower.session_id).workspace != workspace
+            )
+            if follower is None or elsewhere:
+                follower = await self._follow((await self._call("session.create", workspace=workspace)).id)
+        await self._call("session.prompt", sessionId=follower.session_id, text=text, attachments=attachments)
+
+    def _attachment(self, focus: Focus) -> dict[str, Any]:
+        attachment: dict[str, Any] = {"type": "file", "path": str(focus.path)}
+        if focus.lines:
+            first, last = focus.lines
+            attachment |= {"startLine": max(1, first - _AROUND), "endLine": last + _AROUND}
+        return attachment
+
+    def _place(self, arguments: _Arguments) -> str:
+        focus = _focus(arguments)
+        if focus is None or focus.lines is None:
+            raise _misuse("This command needs a `uri` and a `range`. Use it as a code action.")
+        first, last = focus.lines
+        return f"{display(focus.path, self._workspace(arguments))}:{first}{f'-{last}' if last > first else ''}"
+
+    def _workspace(self, arguments: _Arguments) -> Path:
+        """The editor's innermost folder that holds the file; else its first folder; else the file's own."""
+        paths = [from_uri(arguments.uri)] if arguments.uri else list(self._editor.buffers)
+        paths = [path for path in paths if not is_untitled(path)]
+        around = [folder for folder in self._editor.folders if paths and paths[0].is_relative_to(folder)]
+        candidates = [*sorted(around, reverse=True), *self._editor.folders, *(path.parent for path in paths)]
+        if not candidates:
+            raise _misuse("The editor has named no workspace folder. Open a file or a project first.")
+        return candidates[0]
+
+    async def _show_changes(self, changes: ChangeList) -> None:
+        if changes.items:
+            await self._windows.show("changes.diff", "".join(change.diff for change in changes.items))
+        else:
+            self._windows.tell("There are no changes to review.")
+
+    async def _follow(self, session_id: str) -> Follower:
+        self._leave()
+        self._follower = follower = Follower(self._client, self._windows, session_id)
+        await follower.start()
+        return follower
+
+    def _leave(self) -> None:
+        if self._follower:
+            self._follower.stop()
+        self._follower = None
+
+    def _current(self) -> Follower | None:
+        if self._follower and not self._client.engine.store.exists(self._follower.session_id):
+            self._leave()
+        return self._follower
+
+    def _required(self) -> Follower:
+        if follower := self._current():
+            return follower
+        raise _misuse("There is no conversation yet. agentls.continue picks up this workspace's latest.")
+
+    def _asks(self) -> list[Ask]:
+        follower = self._current()
+        return self._client.engine.store.open_asks(follower.session_id) if follower else []
+
+    def _ask(self, arguments: _Arguments) -> Ask:
+        for ask in self._asks():
+            if arguments.ask_id in (None, ask.id):
+                return ask
+        raise AgentlsError("ask.gone", "Nothing is waiting for that answer any more.")
+
+    async def _call(self, method: str, **params: Any) -> Any:
+        return await dispatch(self._client, method, params)
+
+
+def _parse(params: types.ExecuteCommandParams) -> _Arguments:
+    given = params.arguments or ()
+    fields = {key: value for each in given if isinstance(each, dict) for key, value in each.items()}
+    if words := [str(each) for each in given if isinstance(each, str | int | float)]:
+        fields["text"] = " ".join(words)
+    try:
+        return _Arguments.model_validate(fields)
+    except ValidationError as error:
+        raise _misuse(f"Bad arguments for {params.command}: {explain(error)}.") from None
+
+
+def _focus(arguments: _Arguments) -> Focus | None:
+    return Focus.of(arguments.uri, arguments.range) if arguments.uri else None
+
+
+def _misuse(message: str) -> AgentlsError:
+    return AgentlsError("rpc.invalid-params", message)

@@ -1,0 +1,154 @@
+"""One connection's language server.
+
+pygls holds the features, types the messages and works out the capabilities. Replies, errors and cancellation stay
+with `Connection`, as for every other method: pygls's own would send tracebacks, and leak a future per keystroke.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from cattrs import BaseValidationError, transform_error
+from lsprotocol import types
+from pygls.capabilities import ServerCapabilitiesBuilder
+from pygls.lsp.server import LanguageServer
+
+from agentls.server.client import Client
+from agentls.server.connection import Message
+from agentls.server.lsp.actions import Commands
+from agentls.server.lsp.remote import CONVERTER, RemoteEditor, dig
+from agentls.server.lsp.synced_editor import LspEditor
+from agentls_protocol import __version__
+from agentls_protocol.errors import AgentlsError
+
+
+class LspServer:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._server = LanguageServer("agentls", __version__, converter_factory=lambda: CONVERTER)
+        self._remote: RemoteEditor | None = None
+        self._editor: LspEditor | None = None
+        self._commands: list[str] = []
+        self._shut_down = False
+        client.connection.codes = {
+            **client.connection.codes,
+            "rpc.not-initialized": types.ErrorCodes.ServerNotInitialized,
+        }
+
+    async def receive(self, message: Message) -> None:
+        method, connection = message.get("method"), self._client.connection
+        if method is None:
+            return  # a reply that came after its request was given up
+        if method == types.EXIT:
+            connection.finish()
+        elif method == types.INITIALIZE:
+            self._reply(message, self._initialize(RemoteEditor(connection, message.get("params"))))
+        elif method == types.SHUTDOWN:
+            self._shut_down = True
+            self._detach()
+            self._reply(message, None)
+        elif self._shut_down:
+            raise AgentlsError("rpc.invalid-request", "This connection has been shut down. Send `exit`.")
+        elif handler := self._server.protocol.fm.features.get(method):
+            self._handle(message, handler)
+        elif "id" in message and self._remote is None and method in types.METHOD_TO_TYPES:
+            raise AgentlsError("rpc.not-initialized", f"Send `initialize` before {method}.")
+        elif "id" in message:
+            raise AgentlsError("rpc.method-not-found", f"There is no method {method[:100]!r} on this connection.")
+
+    def _initialize(self, remote: RemoteEditor) -> types.InitializeResult:
+        if self._remote is not None:
+            raise AgentlsError("rpc.invalid-request", "`initialize` may be sent only once.")
+        self._remote, client = remote, self._client
+        # It is sent once and starts from `full`, so access only ever goes down; with mistyped options, all the way.
+        client.access = "observe"
+        options = remote.options()
+        client.access = options.access if options else "full"
+        capabilities = types.ClientCapabilities(
+            general=types.GeneralClientCapabilities(position_encodings=remote.position_encodings())
+            if remote.position_encodings()
+            else None
+        )
+        encoding = types.PositionEncodingKind(ServerCapabilitiesBuilder.choose_position_encoding(capabilities))
+        if client.access != "observe":
+            editor = self._attach(LspEditor(client, remote, encoding.value))
+            if options is None or options.commands:
+                self._offer(Commands(client, remote, editor))
+        features = self._server.protocol.fm
+        built = ServerCapabilitiesBuilder(
+            capabilities,
+            set(features.features),
+            features.feature_options,
+            self._commands,
+            types.TextDocumentSyncKind.Incremental if self._editor else types.TextDocumentSyncKind.None_,
+            position_encoding=encoding,
+        ).build()  # type: ignore[no-untyped-call]
+        if not self._commands:
+            built.execute_command_provider = None
+        return types.InitializeResult(built, self._server.protocol.server_info)
+
+    def _attach(self, editor: LspEditor) -> LspEditor:
+        self._editor = editor
+        self._feature(types.TEXT_DOCUMENT_DID_OPEN, editor.did_open)
+        self._feature(types.TEXT_DOCUMENT_DID_CHANGE, editor.did_change)
+        self._feature(types.TEXT_DOCUMENT_DID_SAVE, editor.did_save, types.SaveOptions(include_text=False))
+        self._feature(types.TEXT_DOCUMENT_DID_CLOSE, editor.did_close)
+        self._feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS, editor.did_change_folders)
+        self._client.services.files.attach(editor)
+        self._client.connection.on_close(self._detach)
+        return editor
+
+    def _offer(self, commands: Commands) -> None:
+        self._feature(types.INITIALIZED, commands.initialized)
+        self._feature(types.TEXT_DOCUMENT_CODE_ACTION, commands.code_actions, types.CodeActionOptions())
+        self._feature(types.WORKSPACE_EXECUTE_COMMAND, commands.execute)
+        self._feature(types.WINDOW_WORK_DONE_PROGRESS_CANCEL, commands.cancel_progress)
+        self._commands = list(commands.table)
+
+    def _detach(self) -> None:
+        if self._editor:
+            self._client.services.files.detach(self._editor)
+
+    def _feature(self, method: str, handler: Callable[[Any], Any], options: object = None) -> None:
+        self._server.feature(method, options)(partial(handler))  # pygls sets attributes, which a method cannot take
+
+    def _handle(self, message: Message, handler: Callable[[Any], Any]) -> None:
+        params = self._params(message)
+        if not inspect.iscoroutinefunction(handler):
+            self._reply(message, handler(params))
+            return
+
+        async def answer() -> Any:
+            return CONVERTER.unstructure(await handler(params))
+
+        self._client.connection.answer(message, answer)
+
+    def _params(self, message: Message) -> Any:
+        method, given = message["method"], message.get("params")
+        try:
+            return CONVERTER.structure(given or {}, types.METHOD_TO_TYPES[method][2])
+        except (BaseValidationError, TypeError, KeyError, ValueError) as error:
+            if method == types.TEXT_DOCUMENT_DID_CHANGE:
+                self._lose_track(dig(given, "textDocument", "uri"))
+            why = "; ".join(transform_error(error, "params")[:3])
+            raise AgentlsError("rpc.invalid-params", f"Bad params for {method}: {why}.") from None
+
+    def _lose_track(self, uri: object) -> None:
+        """After a change that could not be read, our copy is wrong, and an edit made from it would be too."""
+        if self._editor and self._remote and isinstance(uri, str) and self._editor.buffer(uri):
+            self._editor.forget(uri)
+            self._remote.tell(
+                f"Could not follow a change to {uri}. Close it and open it again.", types.MessageType.Error
+            )
+
+    def _reply(self, message: Message, result: object) -> None:
+        if "id" in message:
+            self._client.connection.send({"id": message["id"], "result": CONVERTER.unstructure(result)})
+
+
+# The converter generates its code on first use. This module is imported in a thread, so here that stalls nobody.
+for _type in (types.DidOpenTextDocumentParams, types.DidChangeTextDocumentParams, types.CodeActionParams):
+    CONVERTER.get_structure_hook(_type)
+for _result in (types.InitializeResult, types.ApplyWorkspaceEditParams):
+    CONVERTER.get_unstructure_hook(_result)

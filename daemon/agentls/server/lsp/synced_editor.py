@@ -1,0 +1,203 @@
+"""An editor that syncs its documents over LSP."""
+
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import anyio
+from lsprotocol import types
+from pydantic import BaseModel, ValidationError
+
+from agentls.server.client import Client
+from agentls.server.lsp.remote import RemoteEditor
+from agentls.text.merge import merge3, split_lines
+from agentls.tools.base import explain
+from agentls.workspace.files.buffers import Buffer, same_text
+from agentls.workspace.files.disk import Stale
+from agentls.workspace.files.documents import Change, Document, PositionEncoding
+from agentls.workspace.files.editor import Editor
+from agentls.workspace.files.files import sized
+from agentls.workspace.files.paths import from_uri
+from agentls_protocol import methods
+from agentls_protocol.editor import Diagnostics, DiagnosticsParams, Navigated, NavigateParams, SaveParams
+from agentls_protocol.errors import AgentlsError
+
+ECHO_WAIT = 2.5
+"""Seconds for an applied edit to come back as `didChange`."""
+LAG = 0.7
+"""Seconds for which editors hold changes back. Emacs, the slowest, waits for half a second of idleness."""
+
+R = TypeVar("R", bound=BaseModel)
+
+
+@dataclass(slots=True)
+class _Echo:
+    """An edit on its way back."""
+
+    lines: list[str]
+    seen: bool = False
+    changed: anyio.Event = field(default_factory=anyio.Event)
+
+
+class LspEditor(Editor):
+    def __init__(self, client: Client, remote: RemoteEditor, encoding: PositionEncoding) -> None:
+        super().__init__(client.id)
+        options = remote.options()
+        self.encoding = encoding
+        self.folders = remote.folders()
+        self.serves = frozenset(options.editor if options else ())
+        self.takes_edits = options is not None or remote.can("workspace.applyEdit")
+        # A client below full access must not get its text into others' sessions, nor onto the disk.
+        self.shared = client.access == "full"
+        self.saved_by = "request" if "save" in self.serves else "daemon" if self.shared else "editor"
+        self._versioned = options is not None or any(
+            remote.can(f"workspace.workspaceEdit.{each}") for each in ("documentChanges", "resourceOperations")
+        )
+        self._remote = remote
+        self._files = client.services.files
+        self._by_uri: dict[str, Buffer] = {}
+        self._echoes: dict[Buffer, _Echo] = {}
+
+    def did_open(self, params: types.DidOpenTextDocumentParams) -> None:
+        item = params.text_document
+        if buffer := self._by_uri.get(item.uri):
+            buffer.replace(item.text)
+        else:
+            buffer = self._by_uri[item.uri] = Buffer(from_uri(item.uri), item.uri, item.text, 0, self.encoding)
+        self._changed(buffer, item.version)
+
+    def did_change(self, params: types.DidChangeTextDocumentParams) -> None:
+        buffer = self._by_uri.get(params.text_document.uri)
+        if buffer is None:
+            return
+        echo = self._echoes.get(buffer)
+        for change in params.content_changes:
+            if isinstance(change, types.TextDocumentContentChangePartial):
+                start, end = change.range.start, change.range.end
+                buffer.apply(Change((start.line, start.character), (end.line, end.character), change.text))
+            else:
+                buffer.replace(change.text)
+            if echo and echo.lines == buffer.lines:
+                echo.seen = True  # typing may follow in this very notification
+        self._changed(buffer, params.text_document.version)
+
+    def did_save(self, params: types.DidSaveTextDocumentParams) -> None:
+        buffer = self._by_uri.get(params.text_document.uri)
+        if buffer and self.shared:
+            self._files.saved(buffer)
+        elif buffer:
+            buffer.notice_save()
+
+    def did_close(self, params: types.DidCloseTextDocumentParams) -> None:
+        self.forget(params.text_document.uri)
+
+    def did_change_folders(self, params: types.DidChangeWorkspaceFoldersParams) -> None:
+        removed = {from_uri(folder.uri) for folder in params.event.removed}
+        added = [from_uri(folder.uri) for folder in params.event.added]
+        self.folders = [folder for folder in self.folders if folder not in removed] + added
+
+    def buffer(self, uri: str) -> Buffer | None:
+        return self._by_uri.get(uri)
+
+    def forget(self, uri: str) -> None:
+        buffer = self._by_uri.pop(uri, None)
+        if buffer is None or self.buffers.get(buffer.path) is not buffer:
+            return
+        self._files.closed(self, buffer.path)
+        self.buffers |= {twin.path: twin for twin in self._by_uri.values() if twin.path == buffer.path}
+        if echo := self._echoes.get(buffer):
+            echo.changed.set()
+
+    def _changed(self, buffer: Buffer, version: int) -> None:
+        buffer.version = version
+        buffer.notice_reload()
+        # Through a symlink, an editor can have one file open twice.
+        if self.buffers.setdefault(buffer.path, buffer) is not buffer and buffer.unsaved:
+            self.buffers[buffer.path] = buffer
+        if echo := self._echoes.get(buffer):
+            echo.changed.set()
+
+    async def edit(self, buffer: Buffer, text: str) -> None:
+        before = buffer.text
+        changes = await sized(len(before), lambda: Document(before, self.encoding).changes_to(text))
+        if buffer.text != before:
+            raise Stale
+        echo = self._echoes[buffer] = _Echo(split_lines(text))
+        try:
+            reply = await self._apply_edit(buffer, changes)
+            claimed = reply.get("applied") is True
+            # Neovim drops a stale edit and still says `applied`, so only the text that comes back counts.
+            if await self._comes_back(buffer, echo, before, text, claimed=claimed):
+                return
+        finally:
+            del self._echoes[buffer]
+        typed = buffer.text != before
+        if typed and (not claimed or _left_no_trace(changes, before, buffer.text)):
+            raise Stale
+        if claimed:
+            why = "changed in some other way meanwhile" if typed else "does not show it"
+            raise AgentlsError(
+                "editor.unconfirmed",
+                f"The editor took the edit, but its text of {buffer.path} {why}. Read the file before you try again.",
+            )
+        reason = str(reply.get("failureReason") or "it gave no reason").rstrip(".")
+        raise AgentlsError(
+            "editor.refused", f"Nothing was changed: the editor refused to edit {buffer.path}: {reason}."
+        )
+
+    async def _apply_edit(self, buffer: Buffer, changes: list[Change]) -> dict[str, Any]:
+        edits = [
+            types.TextEdit(types.Range(types.Position(*start), types.Position(*end)), text)
+            for start, end, text in changes
+        ]
+        if self._versioned:
+            document = types.OptionalVersionedTextDocumentIdentifier(uri=buffer.uri, version=buffer.version)
+            edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
+        else:
+            edit = types.WorkspaceEdit(changes={buffer.uri: edits})
+        try:
+            return await self._remote.request(
+                types.WORKSPACE_APPLY_EDIT, types.ApplyWorkspaceEditParams(edit, "agentls")
+            )
+        except AgentlsError as error:
+            if error.type == "client.error":  # Emacs refuses a stale edit so
+                return {"failureReason": error.message}
+            raise AgentlsError(
+                "editor.gone", f"The editor left during the edit of {buffer.path}. Read the file before you try again."
+            ) from None
+
+    async def _comes_back(self, buffer: Buffer, echo: _Echo, before: str, text: str, *, claimed: bool) -> bool:
+        with anyio.move_on_after(ECHO_WAIT if claimed else LAG) as wait:
+            while not echo.seen and buffer.uri in self._by_uri and not self._remote.connection.closed:
+                echo.changed = anyio.Event()
+                if (now := buffer.text) != before:
+                    if not claimed:
+                        return False
+                    if same_text(now, text) or await sized(len(now), merge3, before, text, now) == now:
+                        return True
+                    wait.deadline = min(wait.deadline, anyio.current_time() + LAG)
+                await echo.changed.wait()
+        return echo.seen
+
+    async def save(self, buffer: Buffer) -> bool:
+        return (await self._ask(methods.EDITOR_SAVE, SaveParams(uri=buffer.uri, version=buffer.version))).saved
+
+    async def diagnostics(self, params: DiagnosticsParams) -> Diagnostics:
+        return await self._ask(methods.EDITOR_DIAGNOSTICS, params)
+
+    async def navigate(self, params: NavigateParams) -> Navigated:
+        return await self._ask(methods.EDITOR_NAVIGATE, params)
+
+    async def _ask(self, method: methods.Method[Any, R], params: BaseModel) -> R:
+        assert method.result is not None
+        try:
+            return method.result.model_validate(await self._remote.connection.request(method.name, params) or {})
+        except ValidationError as error:
+            raise AgentlsError("editor.failed", f"The editor's answer is not valid: {explain(error)}.") from None
+        except AgentlsError as error:
+            raise AgentlsError("editor.failed", f"The editor failed: {error.message}") from None
+
+
+def _left_no_trace(changes: list[Change], before: str, now: str) -> bool:
+    """An editor that ignores versions may have put the edit in the wrong place. Then it must not be sent again."""
+    inserted = [change.text for change in changes if change.text]
+    return bool(inserted) and all(now.count(text) <= before.count(text) for text in inserted)

@@ -1,0 +1,68 @@
+"""Subscriptions and watches."""
+
+import anyio
+
+from agentls.server.client import Client
+from agentls.server.connection import Connection
+from agentls.server.dispatch import handles
+from agentls.sessions.operations import workspace_path
+from agentls.store.log import Logged
+from agentls_protocol import methods
+from agentls_protocol.base import Empty, WorkspaceParams
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import Delta, SessionChanged
+from agentls_protocol.sessions import Subscribed, SubscribeParams
+
+
+class _Notifier:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def event(self, event: Logged) -> None:
+        self._connection.notify(methods.SESSION_EVENT.name, event.encode())
+
+    def delta(self, delta: Delta) -> None:
+        self._connection.notify(methods.SESSION_DELTA.name, delta)
+
+    async def drained(self) -> None:
+        await self._connection.drained()
+
+
+@handles(methods.SESSION_SUBSCRIBE)
+async def subscribe(client: Client, params: SubscribeParams) -> Subscribed:
+    publisher, notifier = client.engine.publisher, _Notifier(client.connection)
+    # A refusal leaves an earlier subscription alone.
+    after = publisher.starting_point(params.session_id, params.after_seq)
+    with anyio.CancelScope() as catching_up:
+
+        def end() -> None:
+            catching_up.cancel()
+            publisher.unsubscribe(params.session_id, notifier)
+
+        client.end_subscription(params.session_id)
+        client.subscriptions[params.session_id] = end
+        return Subscribed(seq=await publisher.subscribe(params.session_id, notifier, after))
+    raise AgentlsError("rpc.cancelled", "The subscription was ended or replaced while it was catching up.")
+
+
+@handles(methods.SESSION_UNSUBSCRIBE)
+async def unsubscribe(client: Client, params: SubscribeParams) -> Empty:
+    if not client.end_subscription(params.session_id):
+        client.engine.store.session(params.session_id)
+    return Empty()
+
+
+@handles(methods.SESSION_WATCH)
+async def watch(client: Client, params: WorkspaceParams) -> Empty:
+    workspace = None if params.workspace is None else workspace_path(params.workspace, must_exist=False)
+    shown: set[str] = set()
+
+    def tell(change: SessionChanged) -> None:
+        belongs = workspace in (None, change.session.workspace)
+        if belongs or change.session.id in shown:  # one that has moved away is reported once more
+            client.connection.notify(methods.SESSION_CHANGED.name, change)
+        (shown.add if belongs and workspace and not change.deleted else shown.discard)(change.session.id)
+
+    client.end_subscription(f"watch {workspace}")
+    client.subscriptions[f"watch {workspace}"] = client.engine.publisher.watch(tell)
+    return Empty()

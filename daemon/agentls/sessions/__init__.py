@@ -1,0 +1,1 @@
+"""Live sessions: their states, inbox, asks, children, events and settlement."""

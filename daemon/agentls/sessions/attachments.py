@@ -1,0 +1,143 @@
+"""Turns a prompt's attachments into what the model is shown."""
+
+import base64
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import anyio
+
+from agentls.tools.file_access import locate
+from agentls.tools.read import page
+from agentls.workspace.files.disk import MAX_FILE_BYTES
+from agentls.workspace.files.documents import Document
+from agentls.workspace.files.files import Files, Snapshot, sized
+from agentls.workspace.files.images import fit_image, is_image
+from agentls.workspace.files.paths import display
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.messages import Attachment
+
+if TYPE_CHECKING:
+    from agentls.permissions.policy import Policy
+    from agentls.tools.services import Services
+
+Resolved = tuple[str, str, bytes]
+"""A name, a media type and the content."""
+
+_MAX_ENTRIES = 500
+
+
+async def resolve_attachments(
+    services: "Services",
+    attachments: Sequence[Attachment],
+    *,
+    workspace: Path,
+    client_id: str | None,
+    policy: "Policy",
+    consenting: bool = True,
+) -> list[Resolved]:
+    """Attaching a file is consent to read it, if the client is `consenting`: one that could grant the permission."""
+    reader = _Reader(services.files, workspace, client_id, policy, consenting)
+    try:
+        return [await reader.resolve(attachment) for attachment in attachments]
+    except AgentlsError as error:
+        if error.type == "permission.rejected":
+            raise
+        raise AgentlsError("attachment.invalid", error.message) from None
+
+
+class _Reader:
+    def __init__(self, files: Files, workspace: Path, client_id: str | None, policy: "Policy", consenting: bool):
+        self._files = files
+        self._workspace = workspace
+        self._client_id = client_id
+        self._policy = policy
+        self._consenting = consenting
+
+    async def resolve(self, attachment: Attachment) -> Resolved:
+        match attachment:
+            case Attachment(type="file", path=str(name)):
+                return await self._file(name, attachment.start_line, attachment.end_line)
+            case Attachment(type="selection"):
+                return await self._selection()
+            case Attachment(type="text", text=str(text)):
+                return _text(attachment.path or "text", text)
+            case Attachment(type="image", data=str(encoded)):
+                return await _image(attachment.path or "image", _from_base64(encoded))
+        field = {"file": "path", "text": "text", "image": "data"}[attachment.type]
+        raise _invalid(f"An attachment of type {attachment.type} needs `{field}`.")
+
+    async def _file(self, name: str, first: int | None, last: int | None) -> Resolved:
+        path = self._allowed(name)
+        label = display(path, self._workspace)
+        if path.is_absolute() and path.is_dir():
+            return _text(f"{label}/", await anyio.to_thread.run_sync(_listing, path))
+        file = await self._read(path)
+        if file.data and is_image(file.data) and not file.data.isascii():
+            return await _image(label, file.data)
+        if file.decoded.binary:
+            raise _invalid(f"{label} is a binary file. Only text and images can be attached.")
+        first = first or (last and 1)
+        if first and last and last < first:
+            raise _invalid(f"The range of {label} ends at line {last}, before its start at line {first}.")
+        shown = await sized(len(file.text), page, file.text, first or 1, last - first + 1 if first and last else None)
+        text = "\n".join(shown.rows) if shown.lines.stop == last else shown.text
+        notes = "".join(f"\n({note})" for note in file.notes)
+        return _text(f"{label}:{first}-{last or ''}" if first else label, text + notes)
+
+    async def _selection(self) -> Resolved:
+        editor = self._files.editor(self._client_id)
+        focus = editor and editor.focus
+        if not editor or not focus or not focus.selection or not focus.lines or len(set(focus.selection)) == 1:
+            raise _invalid("Nothing is selected. Select some text in the editor, or attach the file.")
+        path = self._allowed(str(focus.path))
+        document = editor.buffers.get(path) or Document((await self._read(path)).text, editor.encoding)
+        first, last = focus.lines
+        return _text(f"{display(path, self._workspace)}:{first}-{last}", document.between(*focus.selection))
+
+    def _allowed(self, name: str) -> Path:
+        path, needs = locate("read", name, self._workspace)
+        decision = self._policy.judge(*needs)
+        if decision.verdict == "deny" or (decision.verdict == "ask" and not self._consenting):
+            why = decision.reason or "Reading it needs a permission that this client cannot give."
+            raise AgentlsError("permission.rejected", f"{name} cannot be attached. {why}")
+        return path
+
+    async def _read(self, path: Path) -> Snapshot:
+        file = await self._files.read(path, prefer=self._client_id)
+        if file.data is None:
+            raise _invalid(f"{path} does not exist, so it cannot be attached.")
+        return file
+
+
+def _text(name: str, text: str) -> Resolved:
+    return name, "text/plain", text.encode(errors="replace")
+
+
+async def _image(name: str, data: bytes) -> Resolved:
+    image = await anyio.to_thread.run_sync(fit_image, data)
+    return name, image.media_type, image.data
+
+
+def _from_base64(encoded: str) -> bytes:
+    if len(encoded) > MAX_FILE_BYTES * 4 // 3:
+        raise _invalid(f"The image is larger than {MAX_FILE_BYTES // 10**6} MB.")
+    try:
+        return base64.b64decode("".join(encoded.rpartition("base64,")[2].split()), validate=True)
+    except ValueError:
+        raise _invalid("The image's `data` is not base64.") from None
+
+
+def _listing(folder: Path) -> str:
+    try:
+        with os.scandir(folder) as entries:
+            names = sorted(entry.name + "/" * entry.is_dir() for entry in entries)
+    except OSError as error:
+        raise _invalid(f"Cannot list {folder}: {error.strerror}.") from None
+    more = f"\n({len(names) - _MAX_ENTRIES} more)" if len(names) > _MAX_ENTRIES else ""
+    return "\n".join(names[:_MAX_ENTRIES]) + more
+
+
+def _invalid(message: str) -> AgentlsError:
+    return AgentlsError("attachment.invalid", message)

@@ -1,0 +1,201 @@
+"""Writing to the log, and telling subscribers: of events once they are committed, and of deltas as they come."""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import anyio
+
+from agentls.store.log import Logged
+from agentls.store.store import Store
+from agentls_protocol import events
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import Delta, DeltaKind, EventData, SessionChanged
+
+logger = logging.getLogger(__name__)
+
+CHECKPOINT_SECONDS = 0.5
+OUTPUT_TAIL = 16_000
+"""Characters of a running tool's output that a late subscriber gets, and that survive an abort."""
+OUTPUT_BURST = 256_000
+"""Characters of one tool's output that are sent per checkpoint. Of a greater flood, clients get the tail."""
+
+_PAGE = 500
+_CHANGES_SESSION = (
+    events.SessionCreated,
+    events.SessionUpdated,
+    events.SessionRewound,
+    events.RunStarted,
+    events.RunEnded,
+    events.StepEnded,
+    events.StepFailed,
+    events.CompactionEnded,
+    events.AskOpened,
+    events.AskClosed,
+    events.TodosUpdated,
+    events.UsageCharged,
+)
+
+
+class Subscriber(Protocol):
+    def event(self, event: Logged) -> None: ...
+
+    def delta(self, delta: Delta) -> None: ...
+
+    async def drained(self) -> None:
+        """Returns when it can take more. Only catching up waits for it."""
+
+
+Watcher = Callable[[SessionChanged], None]
+
+
+@dataclass(slots=True)
+class _OpenPart:
+    session_id: str
+    message_id: str
+    id: str
+    kind: DeltaKind
+    saved: list[str] = field(default_factory=list)
+    unsaved: list[str] = field(default_factory=list)
+    burst: int = 0
+
+    @property
+    def text(self) -> str:
+        text = "".join(self.saved + self.unsaved)
+        return text[-OUTPUT_TAIL:] if self.kind == "toolOutput" else text
+
+    def delta(self, text: str, *, reset: bool | None = None) -> Delta:
+        return Delta(
+            session_id=self.session_id,
+            message_id=self.message_id,
+            part_id=self.id,
+            kind=self.kind,
+            text=text,
+            reset=reset,
+        )
+
+
+class Publisher:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._subscribers: dict[str, list[Subscriber]] = {}
+        self._watchers: list[Watcher] = []
+        self._open: dict[str, dict[str, _OpenPart]] = {}
+        self._unsaved = anyio.Event()
+
+    def log(self, session_id: str, *new: EventData) -> None:
+        """Commits the events as one, then announces them."""
+        open_parts = self._open.get(session_id, {})
+        closed = {part_id for event in new for part_id in _closed_by(event, open_parts) if part_id in open_parts}
+        logged = self._store.log.append(session_id, *new, closing=[key for key in closed if open_parts[key].saved])
+        for part_id in closed:
+            del open_parts[part_id]
+        if not open_parts:
+            self._open.pop(session_id, None)
+        for subscriber in tuple(self._subscribers.get(session_id, ())):
+            for event in logged:
+                _tell(subscriber.event, event)
+        if self._watchers and any(isinstance(event, _CHANGES_SESSION) for event in new):
+            self.announce(
+                SessionChanged(session=self._store.session(session_id), asks=self._store.open_asks(session_id))
+            )
+
+    def announce(self, change: SessionChanged) -> None:
+        for watcher in tuple(self._watchers):
+            _tell(watcher, change)
+
+    def delta(self, session_id: str, message_id: str, part_id: str, kind: DeltaKind, text: str) -> None:
+        open_parts = self._open.setdefault(session_id, {})
+        part = open_parts.get(part_id) or open_parts.setdefault(
+            part_id, _OpenPart(session_id, message_id, part_id, kind)
+        )
+        part.unsaved.append(text)
+        self._unsaved.set()
+        if kind == "toolOutput":
+            part.burst += len(text)
+            if part.burst > OUTPUT_BURST:
+                part.unsaved = ["".join(part.unsaved)[-OUTPUT_TAIL:]]
+                return
+        self._send(part, text)
+
+    def text_so_far(self, session_id: str, part_id: str) -> str:
+        """What an open part has streamed; after a crash, what its checkpoints hold."""
+        part = self._open.get(session_id, {}).get(part_id)
+        return part.text if part else self._store.checkpointed(part_id)
+
+    def starting_point(self, session_id: str, after: int | None) -> int:
+        """The event after which a subscription starts: the one asked for, or else the last."""
+        self._store.session(session_id)
+        last = self._store.log.last_seq(session_id)
+        if after is not None and after > last:
+            raise AgentlsError("cursor.invalid", f"The session's last event is {last}. Load its messages afresh.")
+        return last if after is None else after
+
+    async def subscribe(self, session_id: str, subscriber: Subscriber, after: int | None) -> int:
+        """Catches the subscriber up and makes it live. Returns the last event that it has."""
+        seq = self.starting_point(session_id, after)
+        while page := self._store.log.read(session_id, seq, _PAGE):
+            for event in page:
+                subscriber.event(event)
+            seq = page[-1].seq
+            if len(page) == _PAGE:
+                await subscriber.drained()
+        # Nothing awaits between the last read and going live, so there is no gap and no repeat.
+        for part in self._open.get(session_id, {}).values():
+            subscriber.delta(part.delta(part.text, reset=True))
+        self._subscribers.setdefault(session_id, []).append(subscriber)
+        return seq
+
+    def unsubscribe(self, session_id: str, subscriber: Subscriber) -> None:
+        if rest := [other for other in self._subscribers.pop(session_id, ()) if other is not subscriber]:
+            self._subscribers[session_id] = rest
+
+    def watch(self, watcher: Watcher) -> Callable[[], None]:
+        """Returns what ends the watch."""
+        self._watchers.append(watcher)
+        return lambda: self._watchers.remove(watcher)
+
+    async def keep_checkpoints(self) -> None:
+        while True:
+            await self._unsaved.wait()
+            await anyio.sleep(CHECKPOINT_SECONDS)
+            self._unsaved = anyio.Event()
+            try:
+                with self._store.db.atomic():
+                    for part in [part for parts in self._open.values() for part in parts.values() if part.unsaved]:
+                        self._checkpoint(part)
+            except AgentlsError as error:
+                logger.warning("No checkpoint: %s", error.message)
+
+    def _checkpoint(self, part: _OpenPart) -> None:
+        if part.kind == "toolOutput":
+            part.saved, part.unsaved = [], [part.text]
+            if part.burst > OUTPUT_BURST:
+                self._send(part, part.text, reset=True)
+            part.burst = 0
+            self._store.drop_checkpoints(part.id)
+        piece, part.unsaved = "".join(part.unsaved), []
+        part.saved.append(piece)
+        self._store.checkpoint(part.id, piece)
+
+    def _send(self, part: _OpenPart, text: str, *, reset: bool | None = None) -> None:
+        if subscribers := self._subscribers.get(part.session_id):
+            delta = part.delta(text, reset=reset)
+            for subscriber in tuple(subscribers):
+                _tell(subscriber.delta, delta)
+
+
+def _closed_by(event: EventData, open_parts: Iterable[str]) -> Iterable[str]:
+    if isinstance(event, events.PartEnded):
+        return [event.part.id]
+    if isinstance(event, events.ToolCalled | events.ToolCompleted | events.ToolFailed):
+        return [event.part_id]
+    return open_parts if isinstance(event, events.StepStarted | events.StepEnded | events.StepFailed) else ()
+
+
+def _tell(listener: Callable[[Any], None], news: Any) -> None:
+    try:
+        listener(news)
+    except Exception:
+        logger.exception("A subscriber failed")

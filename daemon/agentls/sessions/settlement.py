@@ -1,0 +1,111 @@
+"""Closing whatever a session has open, going by the store alone.
+
+An interrupt, a failure and recovery after a crash all end here, so they leave the same well-formed history. Each
+write closes things for good, which makes it safe to be killed while settling.
+"""
+
+import hashlib
+import os
+from typing import Any
+
+from agentls.errors import CRASHED
+from agentls.sessions.publisher import Publisher
+from agentls.store.ids import new_id
+from agentls.store.store import Store
+from agentls_protocol import events
+from agentls_protocol.base import Error
+from agentls_protocol.events import EventData, FileIntent
+from agentls_protocol.messages import AssistantMessage, TextPart, ToolPart
+from agentls_protocol.sessions import RunResult
+
+RESULT_MISSING = Error(type="tool.result-missing", message="The provider ran this tool but never sent its result.")
+
+
+def recover(publisher: Publisher, store: Store) -> None:
+    """Fails what a dead daemon left open. Nothing is run again."""
+    with store.db.atomic():  # nobody listens yet, so nobody hears of an event before its commit
+        for session_id in store.running_sessions():
+            step = store.messages.last_step(session_id)
+            said = _text(publisher, session_id, step) if step and not step.finish else ""
+            if parent_id := store.session(session_id).parent_id:
+                lost = f"The daemon stopped while your child {session_id} was at work. Its task may be partly done."
+                publisher.log(parent_id, events.NoteAdded(id=new_id("note"), text=lost))
+            settle_run(publisher, store, session_id, RunResult(outcome="failed", text=said, error=CRASHED))
+        for ask in store.open_asks():
+            publisher.log(ask.session_id, events.AskClosed(ask_id=ask.id, answer=None))
+        store.drop_all_checkpoints()
+
+
+def settle_run(
+    publisher: Publisher, store: Store, session_id: str, result: RunResult, resumed: list[str] | None = None
+) -> None:
+    """`resumed` are the inputs of an earlier turn that this run went on with."""
+    error = result.error or CRASHED
+    closing: list[EventData] = []
+    if compaction := store.messages.last_compaction(session_id, "running"):
+        closing.append(events.CompactionFailed(message_id=compaction.id, error=error))
+    if (step := store.messages.last_step(session_id)) and not step.finish:
+        closing += settle_parts(publisher, store, session_id, error)
+        closing.append(
+            events.StepFailed(message_id=step.id, finish="aborted" if error.type == "aborted" else "error", error=error)
+        )
+    if input_ids := list(dict.fromkeys([*(resumed or ()), *(item.id for item in store.unanswered(session_id))])):
+        closing.append(events.TurnEnded(input_ids=input_ids, **dict(result)))
+    publisher.log(session_id, *closing, events.RunEnded(**dict(result)))
+
+
+def settle_parts(publisher: Publisher, store: Store, session_id: str, error: Error) -> list[EventData]:
+    """Cancels the open step's asks, and returns the events that close its parts."""
+    step = store.messages.last_step(session_id)
+    assert step
+    closing: list[EventData] = []
+    part_ids = {part.id for part in step.parts}
+    for ask in store.open_asks():
+        if ask.part_id in part_ids:
+            publisher.log(ask.session_id, events.AskClosed(ask_id=ask.id, answer=None))
+    for part in step.parts:
+        if isinstance(part, TextPart) and not part.text and (text := publisher.text_so_far(session_id, part.id)):
+            closing.append(events.PartEnded(message_id=step.id, part=part.model_copy(update={"text": text})))
+        elif isinstance(part, ToolPart) and part.status not in ("completed", "failed"):
+            streamed = publisher.text_so_far(session_id, part.id) or None
+            intents = store.messages.intents(session_id, step.id, part.id)
+            closing += _fail_tool(step.id, part, streamed, _tool_error(part, error, intents))
+    return closing
+
+
+def _fail_tool(message_id: str, part: ToolPart, streamed: str | None, error: Error) -> list[EventData]:
+    about: dict[str, Any] = {"message_id": message_id, "part_id": part.id, "call_id": part.call_id, "name": part.name}
+    if part.status != "streaming":
+        return [events.ToolFailed(**about, error=error, output=streamed)]
+    called = events.ToolCalled(**about, hosted=part.hosted, input={}, raw_input=streamed)
+    return [called, events.ToolFailed(**about, error=error)]
+
+
+def _tool_error(part: ToolPart, error: Error, intents: list[FileIntent]) -> Error:
+    if part.hosted and part.status != "streaming":
+        return error if error.type == "aborted" else RESULT_MISSING
+    if part.status != "running":
+        known = "This call never started, and nothing changed."
+    else:
+        known = " ".join(["This call had started, and may have had effects.", *map(_file_state, intents)])
+    return Error(type=error.type, message=f"{error.message} {known}")
+
+
+def _file_state(intent: FileIntent) -> str:
+    try:
+        found = None
+        if os.path.isfile(intent.path):
+            with open(intent.path, "rb") as file:
+                found = hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        return f"{intent.path} cannot be read: {error.strerror}."
+    if found == intent.after:
+        return f"On disk, {intent.path} {'holds the new text' if found else 'is deleted'}."
+    if found == intent.before:
+        return f"On disk, {intent.path} {'still holds the old text' if found else 'was not created'}."
+    return f"On disk, {intent.path} holds neither the old nor the new text."
+
+
+def _text(publisher: Publisher, session_id: str, step: AssistantMessage) -> str:
+    texts = (part for part in step.parts if isinstance(part, TextPart) and part.type == "text")
+    return "".join(part.text or publisher.text_so_far(session_id, part.id) for part in texts)

@@ -1,0 +1,1 @@
+"""Decoding, lines, diffs, merges, matching and patches. No I/O."""

@@ -1,5 +1,0 @@
-"""Code cells in Jupyter kernels. Only `source` is imported until a cell is run."""
-
-from agentls.tools.cells.source import Kernels
-
-__all__ = ["Kernels"]

@@ -1,5 +1,0 @@
-"""Tools, prompts and guidance from MCP servers. Only `source` is imported until a server is configured."""
-
-from agentls.tools.mcp.source import Mcp
-
-__all__ = ["Mcp"]

@@ -1,5 +1,0 @@
-"""What sessions changed in files, and keeping or taking back any part of it."""
-
-from agentls.workspace.changes.tracker import Changes
-
-__all__ = ["Changes"]

@@ -1,0 +1,125 @@
+"""An open file, and how it stands to the disk. LSP has no dirty flag, so that is worked out here."""
+
+import re
+from pathlib import Path
+
+from agentls.text.encoding import UTF8, Decoded, Encoding, decode, decode_as, printable, restyle, with_lf
+from agentls.text.merge import split_lines
+from agentls.workspace.files import disk
+from agentls.workspace.files.documents import Document, PositionEncoding
+from agentls.workspace.files.paths import is_untitled
+from agentls_protocol.errors import AgentlsError
+
+# Bytes alone cannot tell these apart, but the editor's text can.
+_LEGACY_CODECS = "latin-1 windows-1252 windows-1250 windows-1251 iso8859-15 koi8-r cp932 euc-jp gb18030 big5 cp949"
+_UNDECODED = re.compile("\ufffd+")
+
+
+def same_text(a: str, b: str) -> bool:
+    """Equal but for what editors change by merely loading or saving a file."""
+    return a == b or _essence(a) == _essence(b)
+
+
+def _essence(text: str) -> str:
+    text = with_lf(text).removeprefix("\ufeff").removesuffix("\n")
+    return _UNDECODED.sub("\ufffd", text) if "\ufffd" in text else text
+
+
+def _carried_over(new: str, old: str, twin: str) -> str:
+    """What `twin` becomes when `old`, which is the same text in another form, becomes `new`."""
+    new_ended, old_ended, twin_ended = (text.endswith(("\n", "\r")) for text in (new, old, twin))
+    if new and old and new_ended == old_ended != twin_ended:
+        new = new + "\n" if twin_ended else with_lf(new)[:-1]
+    return restyle(twin, new)
+
+
+class Buffer(Document):
+    def __init__(self, path: Path, uri: str, text: str, version: int, encoding: PositionEncoding) -> None:
+        super().__init__(text, encoding)
+        self.path = path
+        self.uri = uri
+        """As the editor spells it."""
+        self.version = version
+        self.authors: set[str] = set()
+        """The sessions with edits in it that are not on disk."""
+        self.behind = False
+        """The disk has changed since the two last agreed."""
+        self.file_encoding: Encoding | None = None
+        self._stamp = disk.stamp(path)
+        self._newer_lines: list[str] | None = None
+        # It may be unsaved from the start, as after a reconnect. Then the disk's text stands in for the agreed one.
+        self._agreed_bytes = self._read()
+        if not self.agree(self._agreed_bytes):
+            on_disk = decode(self._agreed_bytes or b"")
+            self._agreed_text, self.file_encoding, self._normalised = on_disk.text, on_disk.encoding, False
+
+    @property
+    def unsaved(self) -> bool:
+        return is_untitled(self.path) or self.text != self._agreed_text
+
+    def agree(self, data: bytes | None, text: str | None = None) -> bool:
+        """Takes the disk's bytes as this text, or an earlier one, saved, if they are."""
+        text = self.text if text is None else text
+        decoded = self._as_shown(data or b"", text)
+        if decoded is None:
+            return False
+        self._agreed_bytes, self._agreed_text, self.file_encoding = data, text, decoded.encoding
+        self._normalised = decoded.exact != text
+        self.behind, self._newer_lines = False, None
+        self.authors.clear()
+        return True
+
+    def reconcile(self, data: bytes | None) -> None:
+        """Takes note of what is on disk now."""
+        self.behind = data != self._agreed_bytes and not self.agree(data)
+
+    def notice_reload(self) -> None:
+        """Call it after each change: a reload looks like any other, and typing may follow it at once."""
+        if (stamp := disk.stamp(self.path)) != self._stamp:
+            self._stamp = stamp
+            self.reconcile(data := self._read())
+            self._newer_lines = split_lines(decode(data, self.file_encoding).text) if data and self.behind else None
+        elif self._newer_lines == self.lines:
+            self.reconcile(self._read())
+
+    def notice_save(self, text: str | None = None) -> bytes | None:
+        """`text` is what was saved, if the user may have typed since. Returns what the disk holds now."""
+        self._stamp = disk.stamp(self.path)
+        if not self.agree(data := self._read(), text):
+            self.reconcile(data)
+        return data
+
+    def contents(self) -> tuple[bytes, Decoded]:
+        """This text as a file: in the file's encoding, and with what the editor smoothed over put back."""
+        exact = printable(self.text)
+        if self._normalised:
+            saved = decode(self._agreed_bytes or b"", self.file_encoding).exact
+            exact = _carried_over(exact.removeprefix("\ufeff"), self._agreed_text, saved)
+        encoding = self.file_encoding or UTF8
+        try:
+            return encoding.encode(exact), Decoded(printable(exact), exact, encoding)
+        except AgentlsError:
+            return UTF8.encode(exact), Decoded(printable(exact), exact)
+
+    def text_for(self, file: Decoded, *, instead_of: Decoded) -> str:
+        """What this buffer should hold for a new content of the file: the reverse of `contents`."""
+        if self.text == instead_of.text:
+            return file.text
+        mark = "\ufeff" if self.text.startswith("\ufeff") else ""
+        return mark + _carried_over(file.text, instead_of.text, self.text.removeprefix(mark))
+
+    def _as_shown(self, data: bytes, text: str) -> Decoded | None:
+        """The bytes, decoded the way that gives `text`."""
+        decoded = decode(data, self.file_encoding)
+        if not decoded.binary and same_text(text, decoded.text):
+            return decoded
+        if decoded.encoding.codec.startswith("utf") and decoded.text == decoded.exact:
+            return None
+        others = (decode_as(data, Encoding(codec)) for codec in ("utf-8", *_LEGACY_CODECS.split()))
+        return next((other for other in others if other and same_text(text, other.text)), None)
+
+    def _read(self) -> bytes | None:
+        try:
+            return None if is_untitled(self.path) else disk.read_blocking(self.path)
+        except AgentlsError:
+            return None  # whoever reads the file through `Files` gets the reason

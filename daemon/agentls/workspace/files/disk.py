@@ -1,0 +1,249 @@
+"""Reading without hanging, and writing without ever leaving half a file."""
+
+import errno
+import glob
+import os
+import secrets
+import shutil
+import stat
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+
+from agentls_protocol.errors import AgentlsError
+
+MAX_FILE_BYTES = 20_000_000
+"""Bytes in the largest file that is read or edited."""
+INLINE = 128_000
+"""Up to this many bytes or characters, work is done on the event loop: a thread hop would cost more."""
+
+_KINDS = {stat.S_IFDIR: "a directory", stat.S_IFIFO: "a FIFO", stat.S_IFSOCK: "a socket"}
+
+
+class Stale(Exception):
+    """The text changed after it was read. Nothing was written, so it is safe to read again and retry."""
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    path: Path
+    before: bytes | None
+    """What the file must still hold. None stands for no file, here and below."""
+    after: bytes | None
+    mode: int | None = None
+    """For a new file."""
+
+
+def stamp(path: Path) -> tuple[int, int, int] | None:
+    """Cheap to get, and different after nearly every write."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ctime_ns, status.st_size, status.st_ino
+
+
+async def read(path: Path) -> bytes | None:
+    size = _size(path)
+    if size is None:
+        return None
+    return _contents(path) if size <= INLINE else await anyio.to_thread.run_sync(_contents, path)
+
+
+def read_blocking(path: Path) -> bytes | None:
+    return None if _size(path) is None else _contents(path)
+
+
+def _size(path: Path) -> int | None:
+    """Refuses what is not a regular file before opening it: opening a FIFO or a device has effects of its own."""
+    try:
+        status = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        raise _unreadable(path, error) from None
+    if not stat.S_ISREG(status.st_mode):
+        kind = _KINDS.get(stat.S_IFMT(status.st_mode), "a device")
+        raise AgentlsError("file.not-regular", f"{path} is {kind}, not a file.")
+    if status.st_size > MAX_FILE_BYTES:
+        raise AgentlsError(
+            "file.too-large",
+            f"{path} is too large: {status.st_size / 1e6:,.0f} MB, over the limit of {MAX_FILE_BYTES // 10**6} MB. "
+            "Use grep, or a command such as head or sed.",
+        )
+    return status.st_size
+
+
+def _contents(path: Path) -> bytes | None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise _unreadable(path, error) from None
+    try:
+        chunks: list[bytes] = []
+        while len(chunks) * INLINE <= 2 * MAX_FILE_BYTES and (chunk := os.read(descriptor, INLINE)):
+            chunks.append(chunk)
+        return b"".join(chunks)
+    except OSError as error:
+        raise _unreadable(path, error) from None
+    finally:
+        os.close(descriptor)
+
+
+def _unreadable(path: Path, error: OSError) -> AgentlsError:
+    return AgentlsError("file.unreadable", f"Cannot read {path}: {error.strerror}.")
+
+
+def commit(writes: Sequence[Write]) -> None:
+    """Makes all the writes or none. Blocks.
+
+    Whatever can run out of space is done first, on the side. Each file then changes by a rename, or, where a rename
+    would break a hard link or change the owner, in place with a copy of the old bytes kept until it is over.
+    """
+    with ExitStack() as leftovers:
+        staged = [_Staged(write, leftovers) for write in writes]
+        done: list[_Staged] = []
+        try:
+            for current in staged:
+                current.prepare()
+            if any(read_blocking(write.path) != write.before for write in writes):
+                raise Stale
+            for current in staged:
+                done.append(current)
+                current.install()
+        except OSError as error:
+            damage = " ".join(filter(None, (each.restore() for each in reversed(done))))
+            raise AgentlsError(
+                "file.unwritable", f"Cannot write {current.path}: {error.strerror}. {damage or 'Nothing was changed.'}"
+            ) from None
+
+
+def recover(write: Write) -> bytes | None:
+    """Tidies up after a `commit` that was killed, and returns what the file holds. Blocks, and is safe to kill."""
+    path, before, after = write.path, write.before or b"", write.after or b""
+    if os.path.realpath(path) != str(path):
+        raise OSError(errno.ELOOP, "it now leads through a symlink")
+    new, old = (
+        list(_folder_for(path, role).glob(glob.escape(_aside(path, role)) + "?" * 8)) for role in ("new", "old")
+    )
+    found = read_blocking(path)
+    if old and found is not None and write.after is not None and found not in (before, after):
+        written = len(os.path.commonprefix([found, after]))  # noqa: RUF071
+        if written and found[written:] == before[written:]:  # it was being written in place, and nobody has since
+            _overwrite(path, found := after)
+    for spare in new + (old if found in (write.before, write.after) else []):
+        spare.unlink(missing_ok=True)
+    return found
+
+
+def _aside(path: Path, role: str) -> str:
+    return f".{path.name[:50]}.agentls-{role}-"
+
+
+def _folder_for(path: Path, role: str) -> Path:
+    return Path(tempfile.gettempdir()) if role == "old" and not os.access(path.parent, os.W_OK) else path.parent
+
+
+class _Staged:
+    def __init__(self, write: Write, leftovers: ExitStack) -> None:
+        self.before, self.after, self._mode = write.before, write.after, write.mode
+        self.path = write.path
+        self._leftovers = leftovers
+        self._spare: list[Path] = []
+        self._new: Path | None = None
+        self._old: Path | None = None
+        self._touched = False
+
+    def prepare(self) -> None:
+        if os.path.realpath(self.path) != str(self.path):  # what was allowed is not where the write would land
+            raise OSError(errno.ELOOP, "it now leads through a symlink")
+        if self.before is None:
+            self._make_parents()
+            self._new = self._put_aside("new", self.after or b"", private=self._mode is not None)
+            if self._mode is not None:
+                self._new.chmod(self._mode)
+            return
+        status = os.stat(self.path)
+        if not status.st_mode & 0o222 or not os.access(self.path, os.W_OK):  # `access` lets root through
+            raise PermissionError(errno.EACCES, "it is read-only")
+        if self.after is not None and status.st_nlink == 1:
+            with suppress(PermissionError):  # the folder is read-only, or the file is someone else's
+                self._new = self._put_aside("new", self.after, like=status)
+        if self.after is not None and self._new is None:
+            self._old = self._put_aside("old", self.before, private=True)
+
+    def install(self) -> None:
+        if self._new:
+            os.replace(self._new, self.path)
+        elif self.after is None:
+            self._old = self._name_aside("old", self.path.parent)
+            os.rename(self.path, self._old)
+        else:
+            self._touched = True  # from the first byte on
+            _overwrite(self.path, self.after)
+        self._touched = True
+
+    def restore(self) -> str | None:
+        """Says what is wrong, if the file could not be put back."""
+        try:
+            if not self._touched:
+                pass
+            elif self.before is None:
+                os.unlink(self.path)
+            elif self.after is None and self._old:
+                os.rename(self._old, self.path)
+            elif self.path.read_bytes() != self.before:
+                _overwrite(self.path, self.before)
+        except OSError:
+            if self._old is None:
+                return f"{self.path} was changed and could not be put back."
+            self._spare.remove(self._old)
+            return f"{self.path} may be damaged: its old content is in {self._old}."
+        return None
+
+    def _make_parents(self) -> None:
+        for folder in reversed([parent for parent in self.path.parents if not parent.exists()]):
+            folder.mkdir(exist_ok=True)
+            self._leftovers.callback(_remove_if_empty, folder)
+
+    def _name_aside(self, role: str, folder: Path) -> Path:
+        path = folder / f"{_aside(self.path, role)}{secrets.token_hex(4)}"
+        self._spare.append(path)
+        self._leftovers.callback(self._discard, path)
+        return path
+
+    def _discard(self, path: Path) -> None:
+        if path in self._spare:
+            with suppress(OSError):
+                path.unlink()
+
+    def _put_aside(self, role: str, data: bytes, *, like: os.stat_result | None = None, private: bool = False) -> Path:
+        path = self._name_aside(role, _folder_for(self.path, role))
+        mode = 0o600 if like or private else 0o666
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(data)
+            file.flush()
+            if like:
+                os.fchown(file.fileno(), like.st_uid, like.st_gid)
+                shutil.copystat(self.path, path)  # the mode, ACLs and extended attributes
+                os.utime(path)
+            os.fsync(file.fileno())
+        return path
+
+
+def _overwrite(path: Path, data: bytes) -> None:
+    with open(path, "r+b") as file:
+        file.write(data)
+        file.truncate()
+        os.fsync(file.fileno())
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()

@@ -1,0 +1,345 @@
+"""The truth of every file, which is its open buffer or else the disk, and the one way to change it."""
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AsyncExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ParamSpec, TypeVar
+from weakref import WeakValueDictionary
+
+import anyio
+
+from agentls.config.settings import SavePolicy
+from agentls.text.encoding import decode
+from agentls.workspace.files import disk
+from agentls.workspace.files.buffers import Buffer, same_text
+from agentls.workspace.files.disk import Stale, Write
+from agentls.workspace.files.editor import Editor
+from agentls.workspace.files.paths import display, is_untitled
+from agentls.workspace.files.snapshot import Applied, FileEdit, Held, Snapshot, conflict
+from agentls_protocol.errors import AgentlsError
+
+__all__ = ["Applied", "FileEdit", "Files", "Snapshot", "patiently", "sized"]
+
+PATIENCE = 5.0
+"""Seconds that an editor has to answer."""
+_ATTEMPTS = 8
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+async def sized(size: int, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+    """Runs pure work on a text of this size: inline if it is small, else in a thread."""
+    if size <= disk.INLINE:
+        return function(*args, **kwargs)
+    return await anyio.to_thread.run_sync(lambda: function(*args, **kwargs))
+
+
+@contextmanager
+def patiently(what: str, advice: str = "", *, extra: float = 0) -> Iterator[None]:
+    """Bounds a wait for an editor."""
+    with anyio.move_on_after(PATIENCE + extra) as scope:
+        yield
+    if scope.cancelled_caught:
+        raise AgentlsError("editor.timeout", f"The editor did not answer when asked to {what}. {advice}".strip())
+
+
+@dataclass(frozen=True, slots=True)
+class _Plan:
+    now: Snapshot
+    after: bytes | None
+    shown: str
+    """The buffer's text when `now` was taken."""
+    text: str | None
+    """What the buffer should hold instead. None for a change on disk."""
+    mode: int | None = None
+
+    @property
+    def write(self) -> Write:
+        return Write(self.now.path, self.now.data, self.after, self.mode)
+
+
+class _Turnstile:
+    """A lock that a weak dictionary can hold."""
+
+    def __init__(self) -> None:
+        self.lock = anyio.Lock(fast_acquire=True)
+
+
+class Files:
+    """Paths are resolved ones, from `paths.resolve`. `prefer` is the id of the client that prompted last."""
+
+    def __init__(self) -> None:
+        self._editors: dict[str, Editor] = {}
+        self._turnstiles: WeakValueDictionary[Path, _Turnstile] = WeakValueDictionary()
+        self._on_write: list[Callable[[Path, bytes | None], None]] = []
+        self._on_lost: list[Callable[[str, str], None]] = []
+
+    def on_write(self, callback: Callable[[Path, bytes | None], None]) -> None:
+        """Reports editors' saves and the daemon's own writes."""
+        self._on_write.append(callback)
+
+    def on_lost(self, callback: Callable[[str, str], None]) -> None:
+        """Gives a session's id and a note for its model when a buffer goes away with that session's edits unsaved."""
+        self._on_lost.append(callback)
+
+    def attach(self, editor: Editor) -> None:
+        self._editors[editor.id] = editor
+
+    def detach(self, editor: Editor) -> None:
+        self._editors.pop(editor.id, None)
+        for path in list(editor.buffers):
+            self.closed(editor, path)
+
+    def opened(self, editor: Editor, path: Path, text: str, *, uri: str = "", version: int = 0) -> Buffer:
+        """Takes a buffer's whole text: for the first time, or again."""
+        if buffer := editor.buffers.get(path):
+            buffer.replace(text)
+            buffer.uri, buffer.version = uri or buffer.uri, version
+            buffer.notice_reload()
+        else:
+            buffer = editor.buffers[path] = Buffer(path, uri or path.as_uri(), text, version, editor.encoding)
+        return buffer
+
+    def saved(self, buffer: Buffer) -> None:
+        self._wrote(buffer.path, buffer.notice_save())
+
+    def closed(self, editor: Editor, path: Path) -> None:
+        buffer = editor.buffers.pop(path, None)
+        if buffer is None or not buffer.authors:
+            return
+        buffer.notice_reload()
+        note = f"The editor closed {path} with your edits unsaved. Read it, and make them again if they are missing."
+        for session_id in buffer.authors:
+            for callback in self._on_lost:
+                callback(session_id, note)
+
+    def editor(self, client_id: str | None) -> Editor | None:
+        return self._editors.get(client_id or "")
+
+    def serving(self, service: str, workspace: Path, *, prefer: str | None, path: Path | None = None) -> Editor | None:
+        """The editor whose language servers know most about a file, or about the workspace."""
+
+        def knows(editor: Editor) -> bool:
+            near = any(workspace.is_relative_to(each) or each.is_relative_to(workspace) for each in editor.folders)
+            return service in editor.serves and (editor.id == prefer or near or path in editor.buffers)
+
+        def rank(editor: Editor) -> tuple[bool, bool, bool]:
+            buffer = editor.buffers.get(path) if path else None
+            return bool(buffer and buffer.unsaved), buffer is not None, editor.id == prefer
+
+        return max(filter(knows, self._counting(prefer)), key=rank, default=None)
+
+    def focus(self, client_id: str | None, workspace: Path) -> str | None:
+        """Where the user is, for the model. It holds none of the file's text, so it needs no permission."""
+        editor = self.editor(client_id)
+        if editor is None or editor.focus is None:
+            return None
+        where = f"The user is looking at {display(editor.focus.path, workspace)}"
+        match editor.focus.selection, editor.focus.lines:
+            case (start, end), (first, _) if start == end:
+                return f"{where}, with the cursor on line {first}."
+            case _, (first, last):
+                return f"{where}, with a selection in {f'line {first}' if first == last else f'lines {first}-{last}'}."
+        return f"{where}."
+
+    def unsaved(self, root: Path, *, prefer: str | None = None) -> dict[Path, str]:
+        """The text of the buffers under `root` that differ from the disk."""
+        holders: dict[Path, list[Held]] = {}
+        for editor in self._counting(prefer):
+            for path, buffer in editor.buffers.items():
+                if buffer.unsaved and path.is_relative_to(root):
+                    buffer.notice_reload()
+                    if buffer.unsaved:
+                        holders.setdefault(path, []).append((editor, buffer))
+        return {path: _foremost(rivals, prefer)[1].contents()[1].text for path, rivals in holders.items()}
+
+    async def read(self, path: Path, *, prefer: str | None = None) -> Snapshot:
+        if editor := self.editor(prefer):
+            with patiently(f"read {path}"):
+                await editor.fetch(path)
+        data = None if is_untitled(path) else await disk.read(path)
+        holders = [(each, each.buffers[path]) for each in self._counting(prefer) if path in each.buffers]
+        if not holders:
+            return Snapshot(path, data, await sized(len(data or b""), decode, data or b""))
+        return _among_buffers(path, data, holders, prefer)
+
+    async def apply(
+        self,
+        edits: Sequence[FileEdit],
+        *,
+        save: SavePolicy,
+        prefer: str | None = None,
+        intend: Callable[[Sequence[Write]], Awaitable[None]] | None = None,
+        author: str | None = None,
+    ) -> list[Applied]:
+        """Merges each edit onto its file as that is now, and makes all of them or none.
+
+        `intend` is awaited before anything changes. From there on it cannot be cancelled, so the caller always learns
+        what was done. `author` is the session to tell if the edits are lost unsaved.
+        """
+        paths = sorted({edit.base.path for edit in edits})
+        if len(paths) != len(edits):
+            raise ValueError("two edits for one file")
+        turnstiles = [self._turnstiles.setdefault(path, _Turnstile()) for path in paths]
+        async with AsyncExitStack() as stack:
+            for turnstile in turnstiles:
+                await stack.enter_async_context(turnstile.lock)
+            for _ in range(_ATTEMPTS):
+                plans = [await self._plan(edit, prefer) for edit in edits]
+                if intend:
+                    await intend([plan.write for plan in plans])
+                with anyio.CancelScope(shield=True), suppress(Stale):
+                    await self._carry_out(plans, prefer)
+                    return [await self._settle(plan, save, author) for plan in plans]
+        raise conflict(paths[0], "it has kept changing")
+
+    def _counting(self, prefer: str | None) -> list[Editor]:
+        return [editor for editor in self._editors.values() if editor.shared or editor.id == prefer]
+
+    def _wrote(self, path: Path, data: bytes | None) -> None:
+        for callback in self._on_write:
+            callback(path, data)
+
+    async def _plan(self, edit: FileEdit, prefer: str | None) -> _Plan:
+        now = await self.read(edit.base.path, prefer=prefer)
+        shown = now.held[1].text if now.held else ""
+        after = await sized(len(now.data or b""), edit.onto, now)
+        if now.held is None:
+            if is_untitled(now.path):
+                raise AgentlsError("file.not-found", f"No editor has {now.path} open. Nothing was changed.")
+            return _Plan(now, after, shown, None, edit.mode)
+        editor, buffer = now.held
+        file = decode(after or b"", now.decoded.encoding)
+        removes_file = after is None and disk.stamp(now.path) is not None
+        if editor.takes_edits and not removes_file and not file.binary:
+            return _Plan(now, after, shown, buffer.text_for(file, instead_of=now.decoded))
+        if now.unsaved:
+            raise AgentlsError(
+                "file.unsaved",
+                f"Nothing was changed: {now.path} has unsaved changes in the editor, which this would cost the user. "
+                "Ask them to save it first.",
+            )
+        return _Plan(now, after, shown, None, edit.mode)
+
+    async def _carry_out(self, plans: list[_Plan], prefer: str | None) -> None:
+        """Buffers go first: an editor is likelier to refuse than the disk, and easier to take back."""
+        on_disk = [plan for plan in plans if plan.text is None and plan.after != plan.now.data]
+        edited: list[_Plan] = []
+        try:
+            for plan in plans:
+                if await _edit_buffer(plan):
+                    edited.append(plan)
+            if on_disk:
+                await self._write([plan.write for plan in on_disk])
+        except (AgentlsError, Stale) as error:
+            stuck = [str(plan.now.path) for plan in edited if not await self._take_back(plan, prefer)]
+            if stuck:
+                reason = str(error).replace("Nothing was changed", "That file was not changed") or "A file changed."
+                message = f"{reason} The change to {', '.join(stuck)} was made and could not be taken back."
+                raise AgentlsError("file.partly-changed", message) from None
+            raise
+
+    async def _take_back(self, plan: _Plan, prefer: str | None) -> bool:
+        changed = replace(plan.now, data=plan.after, decoded=decode(plan.after or b"", plan.now.decoded.encoding))
+        for _ in range(_ATTEMPTS):
+            try:
+                with suppress(Stale):
+                    reverse = await self._plan(FileEdit(changed, plan.now.data), prefer)
+                    await _edit_buffer(reverse)
+                    return reverse.text is not None or reverse.after == reverse.now.data
+            except AgentlsError:
+                break
+        return False
+
+    async def _write(self, writes: list[Write]) -> None:
+        await anyio.to_thread.run_sync(disk.commit, writes)
+        for write in writes:
+            self._wrote(write.path, write.after)
+
+    async def _settle(self, plan: _Plan, policy: SavePolicy, author: str | None) -> Applied:
+        """Saves an edited buffer if the policy says so."""
+        now, notes = plan.now, plan.now.notes
+        if now.held is None or plan.text is None:
+            return Applied(now.path, now.data, plan.after, notes)
+        editor, buffer = now.held
+        wanted = policy == "always" or (policy == "clean" and not now.unsaved)
+        untouched = same_text(buffer.text, plan.text)  # what the user typed since is theirs to save
+        problem = ""
+        if wanted and untouched and not now.conflict and not is_untitled(now.path) and plan.after is not None:
+            try:
+                await self._save(editor, buffer, plan.after)
+            except AgentlsError as error:
+                problem = f" Saving it failed: {error.message.removesuffix(' Nothing was changed.')}"
+        buffer.notice_reload()
+        if buffer.unsaved:
+            buffer.authors |= {author} if author else set()
+            notes += (f"The change is in the editor's buffer, not saved, so commands do not see it yet.{problem}",)
+        else:
+            buffer.authors.clear()
+        return Applied(now.path, now.data, plan.after, notes, now.held)
+
+    async def _save(self, editor: Editor, buffer: Buffer, data: bytes) -> None:
+        text = buffer.text
+        buffer.reconcile(on_disk := await disk.read(buffer.path))
+        if buffer.behind:
+            raise AgentlsError("file.conflict", "The file has just changed on disk.")
+        if editor.saved_by == "editor" or buffer.text != text:  # a large file is read slowly enough to type
+            return
+        if editor.saved_by == "request":
+            with patiently(f"save {buffer.path}"):
+                if not await editor.save(buffer):
+                    return
+            on_disk = await disk.read(buffer.path)
+            self._wrote(buffer.path, on_disk)
+            # An editor's save may even out line endings or replace invalid bytes. Only that is put right.
+            if not editor.shared or not same_text(decode(on_disk or b"", buffer.file_encoding).text, text):
+                buffer.notice_save()
+                return
+        if on_disk != data:
+            with suppress(Stale):
+                await self._write([Write(buffer.path, on_disk, data)])
+        buffer.notice_save(text)
+
+
+def _foremost(holders: list[Held], prefer: str | None) -> Held:
+    """The buffer that counts, of those that one file has."""
+
+    def rank(held: Held) -> tuple[bool, ...]:
+        editor, buffer = held
+        return buffer.unsaved, buffer.unsaved and editor.id == prefer, not buffer.behind, editor.id == prefer
+
+    return max(holders, key=rank)
+
+
+def _among_buffers(path: Path, data: bytes | None, holders: list[Held], prefer: str | None) -> Snapshot:
+    for _, buffer in holders:
+        buffer.reconcile(data)
+    editor, buffer = held = _foremost(holders, prefer)
+    rivals = [each for each in holders if each[1].unsaved]
+    if not rivals:
+        # A clean buffer yields to a newer disk, and is then no way to change the file.
+        return Snapshot(path, data, decode(data or b"", buffer.file_encoding), held=None if buffer.behind else held)
+    notes = []
+    if any(other.text != buffer.text for _, other in rivals):
+        which = "the one that prompted last" if editor.id == prefer else "the one that connected first"
+        notes.append(f"{len(rivals)} editors have different unsaved changes to this file. This is {which}.")
+    if buffer.behind:
+        notes.append(
+            "Conflict: this file has unsaved changes in the editor and has also changed on disk. "
+            "This is the editor's text. Tell the user, who has to settle it."
+        )
+    return Snapshot(path, *buffer.contents(), unsaved=True, conflict=buffer.behind, notes=tuple(notes), held=held)
+
+
+async def _edit_buffer(plan: _Plan) -> bool:
+    """Whether there was anything to do."""
+    if plan.now.held is None or plan.text is None or plan.text == plan.shown:
+        return False
+    editor, buffer = plan.now.held
+    if buffer.text != plan.shown or editor.buffers.get(buffer.path) is not buffer:
+        raise Stale
+    with patiently(f"edit {buffer.path}", "It may still make the edit: read the file before you try again."):
+        await editor.edit(buffer, plan.text)
+    return True

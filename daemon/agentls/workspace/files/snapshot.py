@@ -1,0 +1,76 @@
+"""A file as it was at one moment, and a change to it."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from agentls.text.encoding import Decoded, decode, with_lf
+from agentls.text.merge import merge3
+from agentls.workspace.files.buffers import Buffer
+from agentls.workspace.files.editor import Editor
+from agentls_protocol.errors import AgentlsError
+
+Held = tuple[Editor, Buffer]
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    path: Path
+    data: bytes | None
+    """The bytes that saving it would give. None if there is no such file."""
+    decoded: Decoded
+    unsaved: bool = False
+    conflict: bool = False
+    """It is unsaved, and the disk has changed too."""
+    notes: tuple[str, ...] = ()
+    """What the model should know of where this text comes from."""
+    held: Held | None = None
+    """The buffer through which it is changed, if any."""
+
+    @property
+    def text(self) -> str:
+        return self.decoded.text
+
+
+@dataclass(frozen=True, slots=True)
+class FileEdit:
+    base: Snapshot
+    data: bytes | None
+    """What `base` should become. None deletes it."""
+    mode: int | None = None
+    """The permission bits, if the file is new."""
+
+    def onto(self, now: Snapshot) -> bytes | None:
+        """The same change, made to the file as it is now."""
+        base = self.base
+        if now.data in (base.data, self.data):
+            return self.data
+        if base.data is None:
+            raise conflict(now.path, "someone else has created it")
+        if now.data is None:
+            raise conflict(now.path, "it has been deleted")
+        ours = None if self.data is None else decode(self.data, base.decoded.encoding)
+        if ours is None or ours.binary or base.decoded.binary or now.decoded.binary:
+            raise conflict(now.path, "someone else has changed it")
+        merged = merge3(base.decoded.exact, ours.exact, now.decoded.exact)
+        if merged is None:
+            raise conflict(now.path, "someone else has changed the same lines")
+        return now.decoded.encoding.encode(merged)
+
+
+@dataclass(frozen=True, slots=True)
+class Applied:
+    path: Path
+    before: bytes | None
+    after: bytes | None
+    notes: tuple[str, ...] = ()
+    held: Held | None = None
+
+
+def conflict(path: Path, why: str) -> AgentlsError:
+    return AgentlsError("file.conflict", f"Nothing was changed: since {path} was read, {why}. Read it again.")
+
+
+def fingerprint(text: str) -> str:
+    """Tells whether the model has seen a text. It never sees line endings, so they do not count."""
+    return hashlib.blake2b(with_lf(text).encode(errors="surrogatepass"), digest_size=12).hexdigest()

@@ -1,0 +1,223 @@
+"""A file's stored revisions replayed into a weave, and that weave shown as hunks."""
+
+from bisect import bisect_left
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Self
+
+import anyio.to_thread
+
+from agentls.store.changes import Revision, Revisions
+from agentls.text.lines import bare, is_binary, shown, to_bytes, to_lines
+from agentls.text.merge import common_start, unified
+from agentls.workspace.files.paths import display
+from agentls.workspace.review.weave import Edit, Weave
+from agentls_protocol.changes import FileChange, Hunk
+from agentls_protocol.errors import AgentlsError
+
+JOINER = "+"
+"""A hunk's id is those of its edits, so it means what was shown, whatever has happened since."""
+_MEMORY = 12 << 20
+_SESSIONS = 8
+_AT_ONCE = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """The edits that a request is about."""
+
+    turn_ids: Collection[str] | None = None
+    edit_ids: Collection[str] | None = None
+    kept_too: bool = False
+    undone: bool = False
+    """It is about those that were reverted, not those in effect."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Group:
+    """Edits that overlap, taken as one."""
+
+    edits: list[Edit]
+    start: int
+    """Among the lines of the file as it is now, from 0."""
+    removed: list[str]
+    added: list[str]
+    headers: tuple[str | None, str | None]
+    """Before and after, if the file as a whole changed."""
+
+
+@dataclass(frozen=True, slots=True)
+class History:
+    weave: Weave = field(default_factory=Weave)
+    kept: frozenset[str] = frozenset()
+    mode: int | None = None
+    """The permissions that the file had when it was last deleted."""
+    weight: int = 0
+    """Roughly the bytes of memory that it takes."""
+
+    def replayed(self, revisions: Sequence[Revision], contents: Mapping[str | None, bytes | None]) -> Self:
+        weave, kept, mode = self.weave, self.kept, self.mode
+        for revision in revisions:
+            mode = mode if revision.mode is None else revision.mode
+            if revision.kind == "keep":
+                kept = kept.union(revision.edits)
+                continue
+            weave = weave.followed(to_lines(contents[revision.before]))
+            if revision.turn_id:
+                after = to_lines(contents[revision.after])
+                weave = weave.edited(after, revision.id, revision.turn_id, during_command=revision.kind == "command")
+            else:
+                meant = set(revision.edits)
+                redo = revision.kind == "restore"
+                weave = weave.toggled([e for e in weave.edits if e.id in meant and (e in weave.undone) == redo])
+        return type(self)(weave, kept, mode, sum(len(line.text) + 170 for line in weave.lines))
+
+    def as_of(self, data: bytes | None) -> Self:
+        return replace(self, weave=self.weave.followed(to_lines(data)))
+
+    def select(self, selection: Selection) -> set[Edit]:
+        return {
+            edit
+            for edit in self.weave.edits
+            if edit.turn_id
+            and (edit in self.weave.undone) == selection.undone
+            and (selection.kept_too or edit.id not in self.kept)
+            and (selection.turn_ids is None or edit.turn_id in selection.turn_ids)
+            and (selection.edit_ids is None or edit.id in selection.edit_ids)
+        }
+
+    def toggling(self, selection: Selection) -> tuple[bytes | None, set[Edit], list[int]]:
+        """The file with these edits undone or redone, the edits for which that worked, and the lines in conflict."""
+        edits = self.select(selection)
+        stuck = self.weave.stuck(edits)
+        lines = [group.start + 1 for group in self._groups(stuck)]
+        return to_bytes(self.weave.toggled(edits - stuck).text), edits - stuck, lines
+
+    def review(self, path: Path, workspace: Path, selection: Selection) -> tuple[FileChange | None, set[str]]:
+        """What the edits amount to, and the turns whose share of them amounts to something."""
+        edits = self.select(selection)
+        shares: dict[str, set[Edit]] = {}
+        for edit in edits:
+            shares.setdefault(edit.turn_id or "", set()).add(edit)
+        return self._describe(path, display(path, workspace).lstrip("/"), edits), {
+            turn_id for turn_id, share in shares.items() if any(self._groups(share))
+        }
+
+    def _describe(self, path: Path, name: str, edits: set[Edit]) -> FileChange | None:
+        stuck = self.weave.stuck(edits)
+        free, conflicts = list(self._groups(edits - stuck)), list(self._groups(stuck))
+        groups = [*conflicts, *free]
+        if not groups:
+            return None
+        wholes = [group.headers for group in groups if any(group.headers)]
+        before, after = (wholes[0][0], wholes[-1][1]) if wholes else ("text", "text")
+        hunks = [_hunk(group, conflict=True) for group in conflicts] + [_hunk(group, conflict=False) for group in free]
+        old, new = self.weave.toggled(edits - stuck).text, self.weave.text
+        texts = ["".join(map(shown, lines[1:])) if lines else None for lines in (old, new)]
+        diff = unified(texts[0], texts[1], name) or (f"--- a/{name}\n+++ b/{name}\n" if conflicts else "")
+        return FileChange(
+            path=str(path),
+            status="added" if before is None else "deleted" if after is None else "modified",
+            hunks=sorted(hunks, key=lambda hunk: hunk.start_line),
+            diff=diff + "".join(_as_conflict(hunk) for hunk in hunks if hunk.conflict),
+            binary=any(is_binary(header or "") for header in (before, after)),
+            during_command=any(edit.during_command for group in groups for edit in group.edits),
+        )
+
+    def _groups(self, edits: set[Edit]) -> Iterator[_Group]:
+        """Leaves out those whose edits cancel out."""
+        spans = self.weave.spans
+        runs: list[tuple[range, list[Edit]]] = []
+        for edit in sorted(edits, key=lambda edit: spans[edit].start):
+            span = spans[edit]
+            if runs and span.start < runs[-1][0].stop:
+                last, members = runs.pop()
+                span = range(last.start, max(last.stop, span.stop))
+            else:
+                members = []
+            members.append(edit)
+            runs.append((span, members))
+        for span, members in runs:
+            if group := self._group(span, sorted(members, key=self.weave.ages.__getitem__)):
+                yield group
+
+    def _group(self, span: range, edits: list[Edit]) -> _Group | None:
+        members = set(edits)
+        lines = self.weave.lines[span.start : span.stop]
+        if any(edit.whole for edit in edits):
+            earlier = self.weave.edits[: self.weave.ages[edits[-1]] + 1]
+            then = replace(self.weave, undone=self.weave.undone | set(self.weave.edits).difference(earlier))
+            removed, added = then.toggled(members).text, then.text
+            headers = (next(iter(removed), None), next(iter(added), None))
+            start, removed, added = 0, removed[1:], added[1:]
+        else:
+            removed = [x.text for x in lines if x.added_by not in members and not members.isdisjoint(x.removed_by)]
+            added = [x.text for x in lines if x.added_by in members and members.isdisjoint(x.removed_by)]
+            headers = (None, None)
+            start = max(bisect_left(self.weave.present, span.start) - 1, 0)
+        if removed == added and headers[0] == headers[1]:
+            return None
+        head = common_start(removed, added)
+        tail = common_start(removed[head:][::-1], added[head:][::-1])
+        return _Group(
+            edits, start + head, removed[head : len(removed) - tail], added[head : len(added) - tail], headers
+        )
+
+
+class Histories:
+    """Remembers the histories that were asked for last, so that only their new revisions have to be replayed."""
+
+    def __init__(self, revisions: Revisions) -> None:
+        self._revisions = revisions
+        self._known: dict[tuple[str, str], tuple[list[int], History]] = {}
+        self._weight = 0
+        self._recent_roots: list[str] = []
+
+    async def of(self, root_id: str, path: str) -> History:
+        revisions = self._revisions.of_file(root_id, path)
+        ids = [revision.id for revision in revisions]
+        replayed, history = self._known.get((root_id, path), ([], History()))
+        if ids[: len(replayed)] != replayed:  # the cap has taken the oldest
+            replayed, history = [], History()
+        for start in range(len(replayed), len(ids), _AT_ONCE):
+            some = revisions[start : start + _AT_ONCE]
+            blobs = {blob for revision in some for blob in (revision.before, revision.after)}
+            contents = {blob: self._revisions.content(root_id, blob) for blob in blobs}
+            if any(blob and data is None for blob, data in contents.items()):
+                raise AgentlsError("changes.forgotten", "Its history has just been dropped from the store. Try again.")
+            history = await anyio.to_thread.run_sync(history.replayed, some, contents)
+        self._drop((root_id, path))
+        self._known[root_id, path] = ids, history
+        self._weight += history.weight
+        while self._weight > _MEMORY:
+            self._drop(next(iter(self._known)))
+        self._recent_roots = [*(other for other in self._recent_roots if other != root_id), root_id]
+        if len(self._recent_roots) > _SESSIONS:
+            self.forget(self._recent_roots.pop(0))
+        return history
+
+    def forget(self, root_id: str) -> None:
+        for key in [key for key in self._known if key[0] == root_id]:
+            self._drop(key)
+
+    def _drop(self, key: tuple[str, str]) -> None:
+        if known := self._known.pop(key, None):
+            self._weight -= known[1].weight
+
+
+def _hunk(group: _Group, *, conflict: bool) -> Hunk:
+    return Hunk(
+        id=JOINER.join(edit.id for edit in group.edits),
+        turn_id=group.edits[-1].turn_id or "",
+        start_line=group.start + 1,
+        removed=[shown(bare(line)) for line in group.removed],
+        added=[shown(bare(line)) for line in group.added],
+        conflict=conflict,
+    )
+
+
+def _as_conflict(hunk: Hunk) -> str:
+    ranges = f"-{hunk.start_line},{len(hunk.removed)} +{hunk.start_line},{len(hunk.added)}"
+    lines = [*(f"-{line}" for line in hunk.removed), *(f"+{line}" for line in hunk.added)]
+    return "\n".join([f"@@ {ranges} @@ conflict: changed again since", *lines, ""])

@@ -1,0 +1,125 @@
+"""Changes files so that the change reaches the history, even if the daemon dies between the two."""
+
+import logging
+import os
+import stat
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from agentls.config.settings import SavePolicy
+from agentls.store.blobs import digest
+from agentls.store.changes import Revisions
+from agentls.store.database import Database
+from agentls.store.writes import Cause, PendingWrite, Writes
+from agentls.workspace.files import disk
+from agentls.workspace.files.files import Applied, FileEdit, Files
+from agentls.workspace.files.paths import is_untitled
+from agentls.workspace.review.mirror import MAX_FILE_BYTES, TOO_LARGE
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import FileIntent
+
+log = logging.getLogger(__name__)
+
+Intend = Callable[[Sequence[FileIntent]], Awaitable[None]]
+
+_UNKNOWN = "the daemon stopped while it was being changed, and whether the change was made is not known"
+
+
+class Journal:
+    def __init__(self, db: Database, revisions: Revisions, files: Files) -> None:
+        self._db = db
+        self._writes = Writes(db)
+        self._revisions = revisions
+        self._files = files
+        self._unrecorded: list[PendingWrite] = []
+
+    async def apply(
+        self,
+        cause: Cause,
+        edits: Sequence[FileEdit],
+        *,
+        save: SavePolicy,
+        prefer: str | None,
+        intend: Intend | None = None,
+        author: str | None = None,
+    ) -> list[Applied]:
+        """`Files.apply`, recorded. Only the two texts are stored: diffs wait until someone asks."""
+        begun: list[PendingWrite] = []
+
+        async def begin(writes: Sequence[disk.Write]) -> None:
+            begun[:] = [PendingWrite(str(w.path), cause, _mode_to_keep(w), w.before, w.after) for w in writes]
+            self.catch_up()
+            self._writes.begin(begun)
+            if intend:
+                await intend([FileIntent(path=w.path, before=_hash(w.before), after=_hash(w.after)) for w in begun])
+
+        try:
+            applied = await self._files.apply(edits, save=save, prefer=prefer, intend=begin, author=author)
+        except BaseException:
+            self._unrecorded += (write._replace(after=write.before) for write in begun)  # they came to nothing
+            with suppress(AgentlsError):
+                self.catch_up()
+            raise
+        self._unrecorded += begun
+        try:
+            self.catch_up()
+        except AgentlsError as error:
+            advice = "The change was made, and comes under review once the store takes writes again."
+            raise AgentlsError(error.type, f"{error.message} {advice}") from error
+        return applied
+
+    def catch_up(self) -> list[PendingWrite]:
+        """Records the writes that were made. While the store takes none, they wait."""
+        if made := list(self._unrecorded):
+            with self._db.atomic():
+                for write in made:
+                    self._record(write)
+            self._unrecorded = []
+        return made
+
+    def recover(self) -> list[PendingWrite]:
+        """Tidies up after the writes that a dead daemon left, and records those that took effect."""
+        for write in (pending := self._writes.pending()):
+            path, found = Path(write.path), write.before
+            try:
+                if not is_untitled(path):
+                    found = disk.recover(disk.Write(path, write.before, write.after))
+                known = found in (write.before, write.after)
+            except (AgentlsError, OSError) as error:
+                log.warning("Cannot tidy up after a write to %s: %s", path, error)
+                known = False
+            with self._db.atomic():
+                if found == write.after:
+                    self._record(write)
+                elif not known and write.cause.turn_id:
+                    self._revisions.skip(write.cause.session_id, write.cause.turn_id, [(write.path, _UNKNOWN)])
+                self._writes.end(write.path)
+        return pending
+
+    def forget(self, session_id: str) -> None:
+        self._writes.forget(session_id)
+        self._unrecorded = [write for write in self._unrecorded if write.cause.session_id != session_id]
+
+    def _record(self, write: PendingWrite) -> None:
+        path, (session_id, kind, turn_id, edits, batch), mode, before, after = write
+        self._writes.end(path)
+        if before == after:
+            return
+        if turn_id is None:  # the edits that a revert toggles say what came of it
+            self._revisions.add(session_id, path, kind, before=before, mode=mode, edits=edits, batch=batch)
+        elif max(len(before or b""), len(after or b"")) > MAX_FILE_BYTES:
+            self._revisions.skip(session_id, turn_id, [(path, TOO_LARGE)])
+        else:
+            self._revisions.add(session_id, path, kind, turn_id=turn_id, before=before, after=after, mode=mode)
+
+
+def _hash(data: bytes | None) -> str | None:
+    return None if data is None else digest(data)
+
+
+def _mode_to_keep(write: disk.Write) -> int | None:
+    try:
+        return stat.S_IMODE(os.stat(write.path).st_mode) if write.after is None else None
+    except OSError:
+        return None

@@ -1,0 +1,274 @@
+"""A private copy of a workspace's files: once a command has changed one, only this knows what it held before.
+
+The copies are in one temporary file with no name, so they go when the daemon does, however it ends. All of it blocks.
+"""
+
+import os
+import stat
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from agentls.platform.inotify import Inotify
+from agentls.workspace.search.ignore import IGNORE_FILES, Ignores
+
+MAX_FILE_BYTES = 2 << 20
+MAX_FILES = 200_000
+CAPACITY = 512 << 20
+"""Bytes copied of one workspace at first. What commands then write may take as much again."""
+
+TOO_LARGE = f"larger than {MAX_FILE_BYTES >> 20} MB"
+_IGNORED = "ignored by the workspace's ignore files"
+_NO_ROOM = "the workspace holds too much to keep a copy of every file"
+_NOT_A_FILE = "not a regular file"
+_UNREADABLE = "it could not be read or copied"
+
+
+class TooManyFiles(Exception):
+    pass
+
+
+class Copy(NamedTuple):
+    """One directory entry as it was last seen."""
+
+    stamp: int | None
+    """A hash of its `stat`. None if it may have changed without that showing."""
+    mode: int
+    size: int
+    offset: int | str
+    """Where its content is, or why that is not kept."""
+
+
+class Difference(NamedTuple):
+    path: str
+    before: Copy | None
+    after: Copy | None
+    modified: int = 0
+    """The new file's mtime."""
+
+
+@dataclass(slots=True)
+class _Folder:
+    inherited: Ignores | None = None
+    ignores: Ignores | None = None
+    watch: int | None = None
+    entries: dict[str, Copy] = field(default_factory=dict)
+    folders: dict[str, "_Folder"] = field(default_factory=dict)
+    closed: list[str] = field(default_factory=list)
+    """The entries that are ignored directories. They are not watched, so each scan looks at their times."""
+
+
+class Mirror:
+    def __init__(self, root: str, private: str) -> None:
+        """`private` is the daemon's own folder: the copies go there, and it is no part of any workspace."""
+        self._root = root.rstrip("/") + "/"
+        self._private = private
+        self._pack = tempfile.TemporaryFile(dir=private, buffering=0)  # noqa: SIM115
+        self._size = 0
+        self._room = CAPACITY
+        self._count = 0
+        self._inotify = Inotify.open()
+        self._watches: dict[int, _Folder] = {}
+        self._top: _Folder | None = None
+        self._changed_folders: set[int] | None = None
+        self._found: list[Difference] = []
+
+    @property
+    def needs_rebuild(self) -> bool:
+        """So much of it is old versions that a fresh one should take its place."""
+        return self._size > CAPACITY * 3 // 2
+
+    def content(self, copy: Copy | None) -> bytes | None:
+        if copy is None or isinstance(copy.offset, str):
+            return None
+        return os.pread(self._pack.fileno(), copy.size, copy.offset)
+
+    def scan(self, written: Mapping[str, bytes | None]) -> list[Difference]:
+        """What changed since the last scan, apart from the writes that the caller already knows of."""
+        self._changed_folders = self._inotify.changed_folders() if self._inotify else None
+        for path, data in written.items():
+            self._take_as_known(path, data)
+        first = self._top is None
+        self._top = self._top or _Folder()
+        self._visit(self._root, self._top, Ignores.above(self._root, self._root, os.environ), quiet=first)
+        self._room = 2 * CAPACITY
+        found, self._found = self._found, []
+        return found
+
+    def close(self) -> None:
+        self._pack.close()
+        if self._inotify:
+            self._inotify.close()
+
+    def _take_as_known(self, path: str, data: bytes | None) -> None:
+        *parents, name = path.removeprefix(self._root).split("/")
+        folder = self._top
+        for parent in parents:
+            if folder is None or parent in folder.entries:
+                return
+            folder = folder.folders.setdefault(parent, _Folder())
+        if folder is None:
+            return
+        old = folder.entries.pop(name, None)
+        if data is not None:
+            where = _IGNORED if old and old.offset == _IGNORED else self._keep(data)
+            folder.entries[name] = Copy(None, old.mode if old else 0, len(data), where)
+        self._count += (data is not None) - (old is not None)
+        if self._changed_folders is not None and folder.watch is not None:
+            self._changed_folders.add(folder.watch)
+
+    def _visit(self, path: str, folder: _Folder, inherited: Ignores, *, quiet: bool, forced: bool = False) -> None:
+        """`quiet` takes what is there as it is, reporting nothing. `forced` distrusts the lack of events."""
+        unveiled: set[str] = set()
+        changed_folders = self._changed_folders is None or folder.watch is None or folder.watch in self._changed_folders
+        if forced or changed_folders or folder.inherited != inherited:
+            watch = folder.watch
+            self._watch(path, folder)
+            forced = forced or watch != folder.watch  # another directory has taken this name
+            unveiled = self._list(path, folder, inherited, quiet=quiet)
+        else:
+            for name in folder.closed:
+                with suppress(OSError):
+                    self._compare(path, name, folder, os.lstat(path + name), ignored=True, quiet=quiet)
+        for name, child in folder.folders.items():
+            self._visit(
+                f"{path}{name}/", child, folder.ignores or inherited, quiet=quiet or name in unveiled, forced=forced
+            )
+
+    def _watch(self, path: str, folder: _Folder) -> None:
+        number = self._inotify.watch(path, among=len(self._watches)) if self._inotify else None
+        if number != folder.watch:
+            self._unwatch(folder)
+            folder.watch = number
+        if number is not None:
+            self._watches[number] = folder
+
+    def _unwatch(self, folder: _Folder) -> None:
+        # A renamed directory keeps its number, and may have been found under its new name already.
+        if self._inotify and folder.watch is not None and self._watches.get(folder.watch) is folder:
+            del self._watches[folder.watch]
+            self._inotify.unwatch(folder.watch)
+
+    def _list(self, path: str, folder: _Folder, inherited: Ignores, *, quiet: bool) -> set[str]:
+        """Brings one directory up to date. Returns its subdirectories that are no longer ignored."""
+        try:
+            with os.scandir(path) as listing:
+                entries = {entry.name: entry for entry in listing}
+        except (FileNotFoundError, NotADirectoryError):
+            entries = {}
+        except OSError:
+            return set()  # what cannot be seen has not gone
+        ignores = inherited.inside(path, IGNORE_FILES.intersection(entries))
+        same_rules = ignores == folder.ignores
+        folder.inherited, folder.ignores, folder.closed = inherited, ignores, []
+        entries.pop(".git", None)
+        unveiled = set()
+        for name, entry in list(entries.items()):
+            old = folder.entries.get(name)
+            try:
+                is_folder = entry.is_dir(follow_symlinks=False)
+                if old and same_rules and not is_folder and old.stamp == _stamp(entry.stat(follow_symlinks=False)):
+                    continue  # nearly every entry ends here
+                ignored = ignores.ignored(entry.path, is_folder) or entry.path == self._private
+                if name in folder.folders and (ignored or not is_folder):
+                    self._drop(f"{path}{name}/", folder.folders.pop(name), quiet=quiet or is_folder)
+                if is_folder and not ignored:
+                    if old and stat.S_ISDIR(old.mode):
+                        unveiled.add(name)
+                    self._remove(path, name, folder, quiet=quiet or name in unveiled)
+                    if name not in folder.folders:
+                        folder.folders[name] = _Folder()
+                    continue
+                self._compare(path, name, folder, entry.stat(follow_symlinks=False), ignored=ignored, quiet=quiet)
+                if is_folder:
+                    folder.closed.append(name)
+            except FileNotFoundError:
+                del entries[name]
+            except OSError:
+                continue
+        for name in folder.entries.keys() - entries.keys():
+            self._remove(path, name, folder, quiet=quiet)
+        for name in folder.folders.keys() - entries.keys():
+            self._drop(f"{path}{name}/", folder.folders.pop(name), quiet=quiet)
+        return unveiled
+
+    def _compare(
+        self, path: str, name: str, folder: _Folder, status: os.stat_result, *, ignored: bool, quiet: bool
+    ) -> None:
+        old = folder.entries.get(name)
+        stamp = _stamp(status)
+        if old and old.stamp == stamp and ignored == (old.offset == _IGNORED):
+            return
+        if old is None:
+            self._count += 1
+            if self._count > MAX_FILES:
+                raise TooManyFiles
+        if ignored:
+            new = Copy(stamp, status.st_mode, status.st_size, _IGNORED)
+        else:
+            new = self._copy(path + name, status, stamp, old)
+        folder.entries[name] = new
+        if quiet:
+            return
+        if old and (isinstance(old.offset, str) or isinstance(new.offset, str)):
+            changed = old.stamp not in (None, stamp)
+        else:
+            changed = old is None or old.offset != new.offset or old.mode not in (0, new.mode)
+        if changed:
+            self._found.append(Difference(path + name, old, new, status.st_mtime_ns))
+
+    def _copy(self, path: str, status: os.stat_result, stamp: int, old: Copy | None) -> Copy:
+        if not stat.S_ISREG(status.st_mode):
+            return Copy(stamp, status.st_mode, 0, _NOT_A_FILE)
+        if status.st_size > MAX_FILE_BYTES:
+            return Copy(stamp, status.st_mode, 0, TOO_LARGE)
+        if self._size + status.st_size > self._room:
+            return Copy(stamp, status.st_mode, 0, _NO_ROOM)
+        # File times move in ticks, and a second write within the same tick leaves them as they are.
+        tick = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
+        settled = time.time_ns() - status.st_ctime_ns > tick
+        try:
+            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            try:
+                data = os.read(descriptor, status.st_size + 1)
+            finally:
+                os.close(descriptor)
+        except OSError:
+            return Copy(stamp, status.st_mode, 0, _UNREADABLE)
+        where = old.offset if old and old.size == len(data) and self.content(old) == data else self._keep(data)
+        return Copy(stamp if settled else None, status.st_mode, len(data), where)
+
+    def _keep(self, data: bytes) -> int | str:
+        if len(data) > MAX_FILE_BYTES:
+            return TOO_LARGE
+        offset = self._size
+        with suppress(OSError):
+            if os.pwrite(self._pack.fileno(), data, offset) == len(data):
+                self._size += max(len(data), 1)  # so that no two copies have the same offset
+                return offset
+        return _UNREADABLE
+
+    def _remove(self, path: str, name: str, folder: _Folder, *, quiet: bool) -> None:
+        if old := folder.entries.pop(name, None):
+            self._count -= 1
+            if not quiet:
+                self._found.append(Difference(path + name, old, None))
+
+    def _drop(self, path: str, folder: _Folder, *, quiet: bool) -> None:
+        for inner_path, inner in _with_descendants(path, folder):
+            self._unwatch(inner)
+            for name in list(inner.entries):
+                self._remove(inner_path, name, inner, quiet=quiet)
+
+
+def _stamp(status: os.stat_result) -> int:
+    return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino))
+
+
+def _with_descendants(path: str, folder: _Folder) -> Iterator[tuple[str, _Folder]]:
+    yield path, folder
+    for name, child in folder.folders.items():
+        yield from _with_descendants(f"{path}{name}/", child)

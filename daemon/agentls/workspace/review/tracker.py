@@ -1,0 +1,275 @@
+"""Records changes as they are made, and answers for them in the files as they are now."""
+
+import logging
+import os
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, suppress
+from pathlib import Path
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+import anyio
+import anyio.to_thread
+
+from agentls.config.settings import SavePolicy
+from agentls.store.blobs import Blobs
+from agentls.store.changes import Kind, Revisions, Skip
+from agentls.store.database import Database
+from agentls.store.writes import Cause
+from agentls.workspace.files.files import Applied, FileEdit, Files, Snapshot
+from agentls.workspace.files.paths import is_untitled
+from agentls.workspace.review.command_watch import CommandWatch
+from agentls.workspace.review.file_history import JOINER, Histories, History, Selection
+from agentls.workspace.review.journal import Intend, Journal
+from agentls_protocol._locations import Locations
+from agentls_protocol.changes import ChangeList, FileChange, Reverted, Skipped
+from agentls_protocol.errors import AgentlsError
+
+Paths = list[str]
+
+
+class _Toggling(NamedTuple):
+    """A request to revert, or with no `batch` to restore."""
+
+    root_id: str
+    batch: int | None
+    save: SavePolicy
+    prefer: str | None
+
+
+class Changes:
+    """`root_id` is a root session: its children's changes are its own. `prefer` and `save` are as for `Files`."""
+
+    def __init__(self, db: Database, blobs: Blobs, files: Files, locations: Locations) -> None:
+        self._files = files
+        self._revisions = Revisions(db, blobs)
+        self._journal = Journal(db, self._revisions, files)
+        self._histories = Histories(self._revisions)
+        self._commands = CommandWatch(self._revisions, locations.data_dir, self._announce)
+        self._callbacks: list[Callable[[str, Paths], None]] = []
+        self._deciding: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
+        files.on_write(self._commands.written)
+
+    def on_change(self, callback: Callable[[str, Paths], None]) -> None:
+        self._callbacks.append(callback)
+
+    async def edit(
+        self,
+        root_id: str,
+        turn_id: str,
+        edits: Sequence[FileEdit],
+        *,
+        save: SavePolicy,
+        prefer: str | None,
+        intend: Intend,
+        author: str,
+    ) -> Sequence[Applied]:
+        """Makes a tool's edits as `Files.apply` does, and puts them under review."""
+        cause = Cause(root_id, "edit", turn_id)
+        applied = await self._journal.apply(cause, edits, save=save, prefer=prefer, intend=intend, author=author)
+        self._announce(root_id, [str(each.path) for each in applied if each.before != each.after])
+        return applied
+
+    def recover(self) -> None:
+        for write in self._journal.recover():
+            self._announce(write.cause.session_id, [write.path])
+
+    def tidy(self) -> None:
+        """Called now and then."""
+        with suppress(AgentlsError):
+            for write in self._journal.catch_up():
+                self._announce(write.cause.session_id, [write.path])
+
+    def watching(self, root_id: str, turn_id: str, workspace: Path) -> AbstractAsyncContextManager[None]:
+        """Records what changes on disk during the block, however it ends, but for writes that `Files` reports."""
+        return self._commands.watching(root_id, turn_id, workspace)
+
+    async def prepare(self, workspace: Path) -> None:
+        """Makes the copy that a workspace's first command would otherwise wait for."""
+        try:
+            await self._commands.prepare(workspace)
+        except Exception:  # it runs in the daemon's own task group, which a failure would take down
+            logging.getLogger(__name__).exception("Could not copy %s", workspace)
+
+    async def list(
+        self,
+        root_id: str,
+        workspace: Path,
+        *,
+        turn_ids: Collection[str] | None = None,
+        path: Path | None = None,
+        hunk_id: str | None = None,
+        prefer: str | None = None,
+    ) -> ChangeList:
+        paths, selection = self._narrow(root_id, turn_ids, path, hunk_id)
+        items: list[FileChange] = []
+        turns: set[str] = set()
+        reasons = set() if hunk_id else {(skip.path, skip.reason) for skip in self._skipped(root_id, turn_ids, path)}
+        skipped = [Skipped(path=name, reason=reason) for name, reason in sorted(reasons)]
+        async with self._lock(root_id):  # a file that a revert is saving would look like a conflict
+            for name in paths:
+                try:
+                    if found := await self._now(root_id, name, selection, prefer):
+                        review = found[1].review
+                        item, its_turns = await anyio.to_thread.run_sync(review, Path(name), workspace, selection)
+                        items += [item] if item else []
+                        turns |= its_turns
+                except AgentlsError as error:
+                    skipped.append(Skipped(path=name, reason=error.message))
+        return ChangeList(
+            items=items, turns=[id for id in self._revisions.turns(root_id) if id in turns], skipped=skipped
+        )
+
+    async def keep(
+        self,
+        root_id: str,
+        *,
+        turn_ids: Collection[str] | None = None,
+        path: Path | None = None,
+        hunk_id: str | None = None,
+    ) -> Paths:
+        """Returns the files that had something to keep."""
+        kept = []
+        async with self._lock(root_id):
+            paths, selection = self._narrow(root_id, turn_ids, path, hunk_id)
+            for name in paths:
+                if edits := (await self._histories.of(root_id, name)).select(selection):
+                    self._revisions.add(root_id, name, "keep", edits=[edit.id for edit in edits])
+                    kept.append(name)
+            for skip in () if hunk_id else self._skipped(root_id, turn_ids, path):
+                self._revisions.unskip(root_id, skip)
+        self._announce(root_id, kept)
+        return kept
+
+    async def revert(
+        self,
+        root_id: str,
+        *,
+        turn_ids: Collection[str] | None = None,
+        path: Path | None = None,
+        hunk_id: str | None = None,
+        kept_too: bool = False,
+        save: SavePolicy,
+        prefer: str | None = None,
+    ) -> Reverted:
+        """Takes back what it can, file by file, and says what it left. `kept_too` is for a rewind."""
+        async with self._lock(root_id):
+            paths, selection = self._narrow(root_id, turn_ids, path, hunk_id, kept_too=kept_too)
+            batch = self._revisions.last_batch(root_id) + 1
+            return await self._toggle_all(_Toggling(root_id, batch, save, prefer), dict.fromkeys(paths, selection))
+
+    async def restore(self, root_id: str, *, save: SavePolicy, prefer: str | None = None) -> Reverted:
+        """Undoes the last revert. What is in conflict stays for another try."""
+        async with self._lock(root_id):
+            reverts = self._revisions.of_batch(root_id, self._revisions.last_batch(root_id))
+            if not reverts:
+                raise AgentlsError("changes.nothing-to-restore", "This session has no revert to undo.")
+            selections = {
+                each.path: Selection(edit_ids=set(each.edits), kept_too=True, undone=True) for each in reverts
+            }
+            result = await self._toggle_all(_Toggling(root_id, None, save, prefer), selections)
+            in_conflict = {conflict.path for conflict in result.conflicts}
+            for revert in reverts:
+                if revert.path not in in_conflict:
+                    self._revisions.leave_batch(revert.id)
+        return result
+
+    def forget(self, root_id: str) -> None:
+        self._revisions.forget(root_id)
+        self._journal.forget(root_id)
+        self._histories.forget(root_id)
+        self._commands.forget(root_id)
+
+    def close(self) -> None:
+        self._commands.close()
+
+    def _announce(self, root_id: str, paths: Paths) -> None:
+        for callback in self._callbacks if paths else ():
+            callback(root_id, paths)
+
+    def _lock(self, root_id: str) -> anyio.Lock:
+        return self._deciding.setdefault(root_id, anyio.Lock())
+
+    def _skipped(self, root_id: str, turn_ids: Collection[str] | None, path: Path | None) -> Iterator[Skip]:
+        for skip in self._revisions.skipped(root_id):
+            meant = (turn_ids is None or skip.turn_id in turn_ids) and _within(skip.path, path)
+            if meant and not self._commands.is_mark(root_id, skip):
+                yield skip
+
+    def _narrow(
+        self,
+        root_id: str,
+        turn_ids: Collection[str] | None,
+        path: Path | None,
+        hunk_id: str | None,
+        *,
+        kept_too: bool = False,
+    ) -> tuple[Paths, Selection]:
+        if hunk_id is None:
+            paths, edit_ids = self._revisions.paths(root_id, turn_ids), None
+        else:
+            number = hunk_id.partition(".")[0]
+            revision = self._revisions.get(root_id, int(number)) if number.isdecimal() and len(number) < 19 else None
+            if revision is None:
+                raise AgentlsError(
+                    "changes.hunk-not-found",
+                    f"This session has no hunk {hunk_id[:80]!r}. `changes.list` has their ids.",
+                )
+            paths, edit_ids = [revision.path], set(hunk_id.split(JOINER))
+        return [name for name in paths if _within(name, path)], Selection(turn_ids, edit_ids, kept_too)
+
+    async def _now(
+        self, root_id: str, name: str, selection: Selection, prefer: str | None
+    ) -> tuple[Snapshot, History] | None:
+        """The file and its history up to this moment; None if the selection has nothing in it."""
+        history = await self._histories.of(root_id, name)
+        if not history.select(selection):
+            return None
+        path = Path(name)
+        if not is_untitled(path) and os.path.realpath(name) != name:
+            raise AgentlsError("file.conflict", "A symbolic link has taken its place, or that of its directory.")
+        snapshot = await self._files.read(path, prefer=prefer)
+        if snapshot.conflict:
+            raise AgentlsError(
+                "file.conflict", "It has unsaved changes in an editor and has also changed on disk. Settle that first."
+            )
+        return snapshot, await anyio.to_thread.run_sync(history.as_of, snapshot.data)
+
+    async def _toggle_all(self, request: _Toggling, selections: dict[str, Selection]) -> Reverted:
+        result = Reverted(paths=[])
+        try:
+            # What exists goes first: it may stand where a file or its directory has to come back.
+            for name in sorted(selections, key=lambda name: not os.path.isfile(name)):
+                try:
+                    await self._toggle(request, name, selections[name], result)
+                except AgentlsError as error:
+                    result.conflicts.append(Skipped(path=name, reason=error.message))
+        finally:
+            result.paths.sort()
+            self._announce(request.root_id, result.paths)
+        return result
+
+    async def _toggle(self, request: _Toggling, name: str, selection: Selection, result: Reverted) -> None:
+        found = await self._now(request.root_id, name, selection, request.prefer)
+        if found is None:
+            return
+        snapshot, history = found
+        data, edits, stuck_lines = await anyio.to_thread.run_sync(history.toggling, selection)
+        if edits:
+            kind: Kind = "revert" if request.batch else "restore"
+            ids = [each.id for each in edits]
+            if data == snapshot.data:
+                self._revisions.add(request.root_id, name, kind, before=data, edits=ids, batch=request.batch)
+            else:
+                cause = Cause(request.root_id, kind, edits=ids, batch=request.batch)
+                edit = FileEdit(snapshot, data, mode=history.mode if snapshot.data is None else None)
+                with anyio.CancelScope(shield=True):
+                    await self._journal.apply(cause, [edit], save=request.save, prefer=request.prefer)
+                    result.paths.append(name)
+        if stuck_lines:
+            places = f"line{'s' * (len(stuck_lines) > 1)} {', '.join(map(str, stuck_lines))}"
+            result.conflicts.append(Skipped(path=name, reason=f"It has been changed again since, at {places}."))
+
+
+def _within(name: str, path: Path | None) -> bool:
+    return path is None or Path(name).is_relative_to(path)

@@ -1,0 +1,255 @@
+"""One file's history as a weave: every line that it ever held, in order, with the edits that added and removed it.
+
+Undoing an edit is then only a matter of not counting it, whatever happened around it since. A weave never changes; each
+operation gives a new one.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from agentls.text.encoding import ending_of
+from agentls.text.lines import bare
+from agentls.text.merge import line_opcodes
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Edit:
+    """One run of lines replaced by another."""
+
+    id: str = ""
+    turn_id: str | None = None
+    """None when it is not the session's work."""
+    during_command: bool = False
+    whole: bool = False
+    """It made, deleted or re-encoded the file, or the file is binary."""
+
+
+class Line(NamedTuple):
+    text: str
+    added_by: Edit | None = None
+    removed_by: tuple[Edit, ...] = ()
+
+    @property
+    def edits(self) -> tuple[Edit, ...]:
+        return (self.added_by, *self.removed_by) if self.added_by else self.removed_by
+
+
+class _Change(NamedTuple):
+    """The present lines from `start` to `end` become `new`."""
+
+    start: int
+    end: int
+    new: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Weave:
+    lines: Sequence[Line] = ()
+    edits: tuple[Edit, ...] = ()
+    """Oldest first."""
+    undone: frozenset[Edit] = field(default_factory=frozenset)
+
+    @cached_property
+    def present(self) -> list[int]:
+        """The places of the lines that the file now has."""
+        return [place for place, line in enumerate(self.lines) if _shows(line, self.undone)]
+
+    @cached_property
+    def text(self) -> list[str]:
+        return [self.lines[place].text for place in self.present]
+
+    @cached_property
+    def ages(self) -> dict[Edit, int]:
+        return {edit: index for index, edit in enumerate(self.edits)}
+
+    @cached_property
+    def spans(self) -> dict[Edit, range]:
+        """The places from each edit's first line to its last."""
+        first: dict[Edit, int] = {}
+        last: dict[Edit, int] = {}
+        for place, line in enumerate(self.lines):
+            if line.added_by or line.removed_by:
+                for edit in line.edits:
+                    first.setdefault(edit, place)
+                    last[edit] = place
+        return {
+            edit: range(len(self.lines)) if edit.whole else range(first[edit], last[edit] + 1) for edit in self.edits
+        }
+
+    def toggled(self, edits: Collection[Edit]) -> Self:
+        """Undoes those that are in effect, and redoes the others."""
+        return replace(self, undone=self.undone.symmetric_difference(edits)) if edits else self
+
+    def stuck(self, edits: Collection[Edit]) -> set[Edit]:
+        """Those that cannot be undone, or redone, together with the rest: something later builds on their lines."""
+        stuck = set()
+        fixed = bytearray(len(self.lines))
+        for edit in reversed(self.edits):
+            span = self.spans[edit]
+            if edit in edits:
+                if fixed.find(1, span.start, span.stop) < 0 and not self._lost_its_base(edit, edits):
+                    continue
+                stuck.add(edit)
+            elif edit in self.undone:
+                continue
+            fixed[span.start : span.stop] = b"\1" * len(span)
+        return stuck
+
+    def edited(self, text: Sequence[str], revision: int, turn_id: str, *, during_command: bool) -> Self:
+        """The session changed the file to `text`."""
+        whole = text[:1] != self.text[:1]
+        changes = [_Change(0, len(self.text), text)] if whole else _changes(self.text, text, text)
+        return self._with({Edit(f"{revision}.{c.start}", turn_id, during_command, whole): c for c in changes})
+
+    def followed(self, text: Sequence[str]) -> Self:
+        """Someone else changed the file to `text`."""
+        if text == self.text:
+            return self
+        if not self.edits:
+            return type(self)([Line(line) for line in text])
+        wanted = [*text[:1], *map(bare, text[1:])]  # editors convert endings, and add a final one, unasked
+        weave = self.toggled(self._undone_by_hand(range(len(self.lines)), wanted))
+        if weave.text[:1] != text[:1]:
+            return weave._with({Edit(whole=True): _Change(0, len(weave.text), text)})
+        changes = weave._changes_to(wanted, text)
+        if undone := [e for c in changes for e in weave._undone_by_hand(weave._around(c), [*map(bare, c.new)])]:
+            weave = weave.toggled(undone)
+            changes = weave._changes_to(wanted, text)
+        parts = (part for change in weave._stepping_aside(changes) for part in _line_by_line(change))
+        return weave._with({Edit(): part for part in parts})._with_endings(text)
+
+    def _changes_to(self, wanted: Sequence[str], text: Sequence[str]) -> list[_Change]:
+        return _changes([*self.text[:1], *map(bare, self.text[1:])], wanted, text)
+
+    def _with(self, changes: dict[Edit, _Change]) -> Self:
+        if not changes:
+            return self
+        lines: list[Line] = []
+        copied = 0
+        for edit, change in changes.items():
+            removed = set(self.present[change.start : change.end])
+            stop = max(removed) + 1 if removed else self._gap_before(change.start)
+            stretch = range(copied, stop)
+            lines += (
+                line._replace(removed_by=(*line.removed_by, edit)) if place in removed else line
+                for place, line in zip(stretch, self.lines[copied:stop], strict=True)
+            )
+            lines += (Line(text, edit) for text in change.new)
+            copied = stop
+        return replace(self, lines=[*lines, *self.lines[copied:]], edits=(*self.edits, *changes))
+
+    def _gap_before(self, index: int) -> int:
+        """Where new lines go among the absent ones before this present line, so as not to split an edit."""
+        if index == 0:
+            return len(self.lines)  # there is no file
+        gap = self._around(_Change(index, index, ()))
+        place = gap.start
+        above = set(self.lines[place - 1].edits)
+        for candidate in gap:
+            if not above.isdisjoint(self.lines[candidate].edits):
+                above.update(self.lines[candidate].edits)
+                place = candidate + 1
+        return place
+
+    def _around(self, change: _Change) -> range:
+        """All places between the present lines that the change leaves above and below it."""
+        return range(
+            self.present[change.start - 1] + 1,
+            self.present[change.end] if change.end < len(self.present) else len(self.lines),
+        )
+
+    def _undone_by_hand(self, places: range, wanted: Sequence[str]) -> set[Edit]:
+        """The latest edits here, if taking them back gives what is wanted: then that is what someone did."""
+        lines = self.lines[places.start : places.stop]
+        growth: dict[Edit, int] = {}
+        for line in lines:
+            for edit in line.edits:
+                if edit not in self.undone:
+                    growth[edit] = growth.get(edit, 0) + (1 if edit is line.added_by else -1)
+        length = sum(_shows(line, self.undone) for line in lines)
+        taken: set[Edit] = set()
+        for edit in sorted(growth, key=self.ages.__getitem__, reverse=True):
+            if self.spans[edit].start < places.start or self.spans[edit].stop > places.stop:
+                break
+            taken.add(edit)
+            length -= growth[edit]
+            if length == len(wanted):
+                undone = self.undone | taken
+                shown = (line.text for line in lines if _shows(line, undone))
+                if all(want in (text, bare(text)) for text, want in zip(shown, wanted, strict=False)):
+                    return taken
+        return set()
+
+    def _stepping_aside(self, changes: list[_Change]) -> Iterator[_Change]:
+        """Among repeated lines a diff can put a change in several places: picks one clear of the session's edits."""
+        if not changes:
+            return
+        # Place n is at 2n, and the gap above it at 2n - 1.
+        ours = bytearray(2 * len(self.lines))
+        for span in (self.spans[edit] for edit in self.edits if edit.turn_id and edit not in self.undone):
+            ours[2 * span.start : 2 * span.stop - 1] = b"\1" * (2 * len(span) - 1)
+
+        def clear(change: _Change) -> bool:
+            if change.new:
+                return not ours[2 * self._gap_before(change.start) - 1]
+            return ours.find(1, 2 * self.present[change.start], 2 * self.present[change.end - 1] + 1) < 0
+
+        top = 1
+        for change, bottom in zip(changes, [*(c.start - 1 for c in changes[1:]), len(self.text)], strict=True):
+            if (change.start == change.end or not change.new) and not clear(change):
+                change = next(filter(clear, _slides(self.text, change, top, bottom)), change)
+            yield change
+            top = change.end + 1
+
+    def _with_endings(self, text: Sequence[str]) -> Self:
+        """Takes over the file's endings. If all of them were converted, so are those of the absent lines."""
+        if self.text == text:
+            return self
+        lines = list(self.lines)
+        old, new = ({ending_of(line) for line in some[1:]} - {""} for some in (self.text, text))
+        if len(new) == 1 and old - new:
+            [newline] = new
+            lines = [line._replace(text=bare(line.text) + newline) if ending_of(line.text) else line for line in lines]
+        for place, wanted in zip(self.present, text, strict=True):
+            if lines[place].text != wanted:
+                lines[place] = lines[place]._replace(text=wanted)
+        return replace(self, lines=lines)
+
+    def _lost_its_base(self, edit: Edit, together: Collection[Edit]) -> bool:
+        """Whether an undone edit replaced lines that have since been undone themselves."""
+        span = self.spans[edit]
+        return edit in self.undone and any(
+            edit in line.removed_by and line.added_by in self.undone and line.added_by not in together
+            for line in self.lines[span.start : span.stop]
+        )
+
+
+def _shows(line: Line, undone: frozenset[Edit]) -> bool:
+    return line.added_by not in undone and undone.issuperset(line.removed_by)
+
+
+def _changes(old: Sequence[str], new: Sequence[str], text: Sequence[str]) -> list[_Change]:
+    """From `old` to `new` below the header, with the new lines as `text` spells them."""
+    opcodes = line_opcodes(old[1:], new[1:])
+    return [_Change(i + 1, j + 1, text[k + 1 : m + 1]) for tag, i, j, k, m in opcodes if tag != "equal"]
+
+
+def _line_by_line(change: _Change) -> list[_Change]:
+    """Lines that were each changed in place leave room between them for one that the session removed."""
+    if len(change.new) != change.end - change.start:
+        return [change]
+    return [_Change(index, index + 1, [line]) for index, line in enumerate(change.new, change.start)]
+
+
+def _slides(text: Sequence[str], change: _Change, top: int, bottom: int) -> Iterator[_Change]:
+    """The other places between `top` and `bottom` where an insertion or a removal has the same result."""
+    start, end, new = change
+    while start > top and bare(text[start - 1]) == bare(new[-1] if new else text[end - 1]):
+        start, end, new = start - 1, end - 1, [text[start - 1], *new[:-1]] if new else new
+        yield _Change(start, end, new)
+    start, end, new = change
+    while end < bottom and bare(text[end]) == bare(new[0] if new else text[start]):
+        start, end, new = start + 1, end + 1, [*new[1:], text[end]] if new else new
+        yield _Change(start, end, new)
