@@ -11,9 +11,9 @@ import sqlite_utils
 from agentls.store.migrations import migrations
 from agentls.store.store import Store
 from agentls.testing.model import Reply
-from agentls_protocol import __version__
 from tests.engine.helpers import assert_logs_well_formed
-from tests.store.release import RELEASED, build
+from tests.releases import RELEASES
+from tests.releases.store import build
 
 VERSIONS = [migration.name for migration in migrations.pending(sqlite_utils.Database(memory=True))]
 
@@ -57,10 +57,11 @@ async def install(agentls, path):
     return record
 
 
-@pytest.mark.parametrize("path", [*sorted(RELEASED.glob("*.zip")), None], ids=lambda path: path.stem if path else "now")
-async def test_a_released_store_opens_whole_and_work_goes_on_in_it(agentls, tmp_path, fresh_schema, path):
-    if path is None:
-        await build(tmp_path / "built", path := tmp_path / "store.zip")
+@pytest.mark.parametrize("release", [*RELEASES, None], ids=lambda folder: folder.name if folder else "now")
+async def test_a_released_store_opens_whole_and_work_goes_on_in_it(agentls, tmp_path, fresh_schema, release):
+    path = (release or tmp_path) / "store.zip"
+    if release is None:
+        await build(tmp_path / "built", path)
 
     record = await install(agentls, path)
 
@@ -93,10 +94,6 @@ async def test_a_released_store_opens_whole_and_work_goes_on_in_it(agentls, tmp_
         False,
     )
     await assert_logs_well_formed(agentls)
-
-
-def test_this_release_is_on_record():
-    assert (RELEASED / f"{__version__}.zip").exists(), "run `python -m tests.store.release`"
 
 
 @pytest.mark.parametrize("count", range(len(VERSIONS) + 1), ids=["empty", *VERSIONS])

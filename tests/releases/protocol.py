@@ -1,11 +1,8 @@
-"""Finds what an OpenRPC document breaks of a released one. As a program, it records the present one as released."""
+"""Finds what an OpenRPC document breaks of a released one."""
 
 import json
-from pathlib import Path
 
 from protocol.generate import openrpc
-
-RELEASED = Path(__file__).parent / "released"
 
 _STRUCTURE = {"title", "description", "properties", "required", "items", "additionalProperties", "enum", "const"}
 _LOOSER = dict.fromkeys(("minimum", "exclusiveMinimum", "minLength", "minItems"), min)
@@ -128,16 +125,10 @@ def _without_prose(node):
     return {key: _without_prose(value) for key, value in node.items() if key not in prose}
 
 
-def record():
+def record(folder):
     document = _without_prose(openrpc.document())
     for method in document["methods"]:
         del method["params"]  # `x-params` says the same
     text = json.dumps(document, separators=(",", ":"))
-    RELEASED.mkdir(exist_ok=True)
-    path = RELEASED / f"{document['info']['version']}.json"
+    path = folder / "protocol.json"
     path.write_text(text.replace('{"name":"', '\n{"name":"').replace(':{"properties"', ':\n{"properties"') + "\n")
-    return path
-
-
-if __name__ == "__main__":
-    print(record())

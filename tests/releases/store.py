@@ -1,4 +1,4 @@
-"""Builds a store with the present code, for every later release to open. As a program, it records it as released.
+"""Builds a store with the present code, for every later release to open.
 
 An archive holds the store as a crash would leave it, its workspace, and what the daemon answered about it.
 """
@@ -16,11 +16,10 @@ import anyio
 
 from agentls.testing import Rig
 from agentls.testing.model import Call, Gate, Hosted, Reasoning
-from agentls_protocol import __version__
 from agentls_protocol.events import EVENTS
+from tests.releases import ROOT
 from tests.support import edit
 
-RELEASED = Path(__file__).parent / "released"
 _NEUTRAL = Path("/tmp/agentls-example")
 _PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
@@ -140,17 +139,12 @@ async def build(folder, target):
     return b"".join(files.values())
 
 
-def record():
-    RELEASED.mkdir(exist_ok=True)
+def record(folder):
     _NEUTRAL.mkdir()
     try:
         content = anyio.run(build, _NEUTRAL, draft := _NEUTRAL / "store.zip")
-        for private in (sys.prefix, sys.base_prefix, str(RELEASED.parents[2]), f"/{getpass.getuser()}/"):
+        for private in (sys.prefix, sys.base_prefix, str(ROOT), f"/{getpass.getuser()}/"):
             assert private.encode() not in content, f"The store names {private}."
-        return shutil.move(draft, RELEASED / f"{__version__}.zip")
+        shutil.move(draft, folder)
     finally:
         shutil.rmtree(_NEUTRAL)
-
-
-if __name__ == "__main__":
-    print(record())

@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from agentls_protocol import __version__
 from protocol.generate import openrpc
-from tests.protocol.compatibility import RELEASED, breaks
+from tests.releases import each_release
+from tests.releases.protocol import breaks
 
 TEXT = {"type": "string"}
 
@@ -15,13 +15,9 @@ def present():
     return openrpc.document()
 
 
-@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.json")), ids=lambda path: path.stem)
-def test_the_protocol_has_only_grown_since_the_release(present, path):
-    assert breaks(json.loads(path.read_text()), present) == []
-
-
-def test_this_release_is_on_record():
-    assert (RELEASED / f"{__version__}.json").exists(), "run `python -m tests.protocol.compatibility`"
+@each_release
+def test_the_protocol_has_only_grown_since_the_release(present, release):
+    assert breaks(json.loads((release / "protocol.json").read_text()), present) == []
 
 
 class Draft:

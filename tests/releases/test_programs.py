@@ -1,0 +1,103 @@
+"""Each release's tests of the public API and its documented examples pass, unchanged, against the present code."""
+
+import os
+import re
+import subprocess
+import sys
+import tomllib
+
+import anyio
+import pytest
+from PIL import Image
+
+from agentls.config.parsing import validate
+from agentls.testing.model import Call, Reply
+from tests.releases import RELEASES, each_release, programs
+
+TESTS_LEFT_OUT = {
+    "tests/client/test_sessions.py::test_a_stream_catches_up_mid_sentence_with_no_gap_and_no_repeat": (
+        "It cuts the connection by patching a private class."
+    ),
+}
+# By a piece of their text.
+EXAMPLES_LEFT_OUT = {
+    "…": "It has a placeholder for a key or an id.",
+    '"ID"': "It has a placeholder for an id.",
+    "tests/": "It works on a checkout.",
+    "npm ci": "It works on a checkout.",
+    "npx ": "It downloads another program.",
+    "RecordingProxy(": "It talks to a real provider.",
+    "[language-server": "It holds an editor's settings.",
+}
+# The release's own tests run the examples of the first, and those of the second are tests.
+SCRIPTING, TESTING = "docs/scripting.md", "docs/testing.md"
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.decode(), re.MULTILINE | re.DOTALL)
+
+
+def examples(language):
+    return [
+        pytest.param(code, id=f"{release.name}-{name}-{number}")
+        for release in RELEASES
+        for name, page in programs.files(release).items()
+        if name.endswith(".md") and name not in (SCRIPTING, TESTING)
+        for number, code in enumerate(blocks(page, language))
+        if not any(piece in code for piece in EXAMPLES_LEFT_OUT)
+    ]
+
+
+def suites():
+    return [
+        pytest.param(release, name, id=f"{release.name}-{name}")
+        for release in RELEASES
+        for name in programs.files(release)
+        if name.startswith(programs.SUITES) and "/test_" in name
+    ]
+
+
+def assert_pytest_passes(folder, *arguments):
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST")}
+    command = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--basetemp", folder / "scratch", *arguments]
+    done = subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize(("release", "name"), suites())
+def test_its_tests_pass(release, name, tmp_path):
+    programs.unpack(release, tmp_path)
+    assert_pytest_passes(tmp_path, name, *(f"--deselect={test}" for test in TESTS_LEFT_OUT))
+
+
+@each_release
+def test_its_documented_tests_pass(release, tmp_path):
+    for number, code in enumerate(blocks(programs.files(release)[TESTING], "python")):
+        (tmp_path / f"test_{number}.py").write_text(code)
+    assert_pytest_passes(tmp_path, "-p", "no:asyncio")
+
+
+@pytest.mark.parametrize("code", examples("python"))
+def test_its_python_examples_run(code, tmp_path):
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, stdin=subprocess.DEVNULL, check=True)
+
+
+@pytest.mark.parametrize("code", examples("toml"))
+def test_its_settings_examples_are_valid(code):
+    validate("config.toml", tomllib.loads(code))
+
+
+@pytest.mark.agentls(shared=True)
+@pytest.mark.parametrize("code", examples("sh"))
+async def test_its_shell_examples_run(agentls, code):
+    """They run in a project where a session has changed a file."""
+    agentls.seed({"src/cart.py": "total = 0\n"})
+    Image.new("RGB", (4, 4)).save(agentls.workspace / "screenshot.png")
+    agentls.model.reply(Call("shell", {"command": "git init -q"}), Call("write", {"path": "a", "content": "a"}))
+    agentls.model.respond(lambda request: Reply("Done."))
+    assert (await (await agentls.chat(mode="all")).send("Go")).outcome == "completed"
+
+    argv = ["bash", "-euo", "pipefail", "-c", code]
+    done = await anyio.run_process(argv, stdin=subprocess.DEVNULL, env=agentls.env, cwd=agentls.workspace, check=False)
+
+    assert done.returncode == 0, done.stderr.decode()
