@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from agentls.testing.model import Reply
+from tests.helpers.probe import Probe
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -18,3 +19,8 @@ def anyio_backend():
 def obliging_model(agentls):
     """Answers every request for which no reply is queued."""
     agentls.model.respond(lambda request: Reply("Fine."))
+
+
+@pytest.fixture
+async def probe(agentls):
+    return await Probe.register(agentls)

@@ -11,7 +11,7 @@ import anyio
 import jsonschema
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from tests.support import require
+from tests.helpers.checks import require
 
 MODULES = os.environ.get("AGENTLS_TEST_ACP_MODULES")
 

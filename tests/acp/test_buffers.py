@@ -3,6 +3,7 @@
 import pytest
 
 from agentls.testing.model import Call
+from tests.helpers.turns import steps
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -21,8 +22,7 @@ async def editor(agentls, launch):
 
 async def results(agentls, editor, *calls):
     """One step for each call."""
-    for reply in (*calls, "Done."):
-        agentls.model.reply(reply)
+    steps(agentls, *calls, "Done.")
     await editor.prompt("Go")
     return agentls.model.requests[-1].results[-len(calls) :]
 

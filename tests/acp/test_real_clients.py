@@ -11,7 +11,7 @@ import pytest
 
 from agentls.testing.model import Call
 from tests.acp.editor import MODULES, validate
-from tests.support import require
+from tests.helpers.checks import require
 
 pytestmark = pytest.mark.agentls(in_process=True)
 

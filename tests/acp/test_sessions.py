@@ -6,7 +6,7 @@ import pytest
 
 from agentls.testing.model import Call, Gate, Reasoning
 from tests.acp.editor import Refused
-from tests.extensions.support import ended, programs
+from tests.helpers.processes import ended, programs
 
 pytestmark = pytest.mark.agentls(in_process=True)
 

@@ -1,21 +1,15 @@
 """Prompts, and what an ACP editor is shown of a turn."""
 
 import base64
-import io
 
 import pytest
-from PIL import Image
 
 from agentls.testing.model import Call, Gate, Reasoning, Reply
 from agentls_protocol.messages import Tokens
 from tests.acp.editor import Refused
+from tests.helpers.calls import picture
 
 pytestmark = pytest.mark.agentls(in_process=True)
-
-
-def png():
-    Image.new("RGB", (4, 4)).save(data := io.BytesIO(), "PNG")
-    return data.getvalue()
 
 
 async def test_a_turn_streams_thoughts_text_calls_plan_and_usage(agentls, editor):
@@ -64,7 +58,7 @@ async def test_edits_are_shown_as_diffs(agentls, editor):
 
 
 async def test_images_mentions_and_embedded_context_reach_the_model(agentls, editor):
-    agentls.seed({"my file.txt": "first\nsecond\nthird\n", "dot.png": png()})
+    agentls.seed({"my file.txt": "first\nsecond\nthird\n", "dot.png": picture()})
     agentls.model.reply(Call("read", {"path": "dot.png"}))
     agentls.model.reply("Seen.")
     await editor.prompt(
@@ -73,7 +67,7 @@ async def test_images_mentions_and_embedded_context_reach_the_model(agentls, edi
         " with ",
         {"type": "resource", "resource": {"uri": (agentls.workspace / "b.txt").as_uri(), "text": "embedded"}},
         {"type": "resource_link", "name": "page", "uri": "https://example.com/page"},
-        {"type": "image", "mimeType": "image/png", "data": base64.b64encode(png()).decode()},
+        {"type": "image", "mimeType": "image/png", "data": base64.b64encode(picture()).decode()},
     )
 
     request = agentls.model.requests[0]
@@ -101,7 +95,7 @@ async def test_cancelling_stops_a_running_command(agentls, editor, how):
 
 async def test_a_cancel_that_follows_at_once_is_not_lost(agentls, editor):
     agentls.model.respond(lambda request: Reply(Gate()))
-    image = {"type": "image", "mimeType": "image/png", "data": base64.b64encode(png()).decode()}
+    image = {"type": "image", "mimeType": "image/png", "data": base64.b64encode(picture()).decode()}
     turn = await editor.begin("Go", image)
     await editor.send(method="session/cancel", params={"sessionId": editor.session})
 

@@ -12,7 +12,7 @@ import anyio
 from agentls.testing import Rig
 from agentls.testing.model import Call, Reply
 from tests.bench.measure import report, rss_mb
-from tests.extensions.support import add_server, odd_server
+from tests.extensions.servers import add_server, odd_server
 
 CALLS = 60
 THINKING = 0.5

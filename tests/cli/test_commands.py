@@ -8,15 +8,14 @@ import pytest
 
 from agentls.testing.model import Call, Reasoning, Reply
 from tests.cli.terminal import on_terminal
-from tests.support import edit
+from tests.helpers.calls import edit
+from tests.helpers.turns import play
 
 pytestmark = pytest.mark.agentls(shared=True)
 
 
 async def turn(agentls, chat, *calls, prompt="Go"):
-    agentls.model.reply(*calls)
-    agentls.model.reply("Done.")
-    assert (await chat.send(prompt)).outcome == "completed"
+    assert (await play(agentls, chat, *calls, prompt=prompt)).outcome == "completed"
 
 
 async def as_json(agentls, *arguments):

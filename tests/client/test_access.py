@@ -4,7 +4,7 @@ import pytest
 
 from agentls.testing.model import Call
 from agentls_protocol.methods import METHODS
-from tests.support import refusal
+from tests.helpers.checks import refusal
 
 pytestmark = pytest.mark.agentls(in_process=True)
 

@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from agentls.testing.model import Call
-from tests.support import require
+from tests.helpers.checks import require
 
 pytestmark = pytest.mark.agentls(shared=True)
 

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from PIL import Image
 
-from tests.commands.helpers import call
+from tests.helpers.turns import propose
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -53,7 +53,7 @@ other_site = pytest.fixture(serve, name="other_site")
 
 
 async def fetch(agentls, url):
-    [done] = (await call(agentls, await agentls.chat(mode="all"), "fetch", url=url)).calls
+    [done] = (await propose(agentls, await agentls.chat(mode="all"), "fetch", url=url)).calls
     return done.output or f"failed: {done.error.message}"
 
 
@@ -69,7 +69,7 @@ async def test_html_comes_back_as_text_with_links_that_can_be_followed(agentls, 
 async def test_each_host_is_asked_for_before_it_is_contacted_also_after_a_redirect(agentls, site, other_site):
     site.page("/b", status=302, location=other_site.page("/c", b"arrived"))
     chat = await agentls.chat(mode="auto")
-    turn = await call(agentls, chat, "fetch", url=site.page("/a", status=301, location="/b"))
+    turn = await propose(agentls, chat, "fetch", url=site.page("/a", status=301, location="/b"))
     assert (turn.ask.rules, site.asked) == ([f"fetch:{site.host}"], [])
     turn = await chat.answer("once")
     assert (turn.ask.rules, site.asked, other_site.asked) == ([f"fetch:{other_site.host}"], ["/a", "/b"], [])
@@ -122,4 +122,4 @@ async def test_each_failure_gets_a_short_reason(agentls, site):
 async def test_the_proxy_is_that_of_the_client_that_prompted(agentls, site):
     site.page("http://pages.test/a", b"through the proxy")
     chat = await agentls.chat(client=await agentls.connect(env={"http_proxy": site.host}), mode="all")
-    assert (await call(agentls, chat, "fetch", url="http://pages.test/a")).calls[0].output == "through the proxy"
+    assert (await propose(agentls, chat, "fetch", url="http://pages.test/a")).calls[0].output == "through the proxy"

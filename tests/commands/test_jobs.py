@@ -6,7 +6,8 @@ import re
 import pytest
 
 from agentls.testing.model import Call
-from tests.commands.helpers import TREE, TREE_SIZE, Lifeline, call, shell
+from tests.helpers.processes import TREE, TREE_SIZE, Lifeline
+from tests.helpers.turns import propose, run_command
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -18,11 +19,11 @@ async def chat(agentls):
 
 
 async def start(agentls, chat, command, **options):
-    return re.search(r"job (\w+)", (await shell(agentls, chat, command, background=True, **options)).output)[1]
+    return re.search(r"job (\w+)", (await run_command(agentls, chat, command, background=True, **options)).output)[1]
 
 
 async def job(agentls, chat, **arguments):
-    [done] = (await call(agentls, chat, "job", **arguments)).calls
+    [done] = (await propose(agentls, chat, "job", **arguments)).calls
     return done.output or done.error.message
 
 

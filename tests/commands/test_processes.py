@@ -10,8 +10,9 @@ import pytest
 
 from agentls.process.processes import Processes
 from agentls.testing.model import Call
-from tests.commands.helpers import TREE, TREE_SIZE, Lifeline, shell
 from tests.commands.test_sandbox import need_sandbox
+from tests.helpers.processes import TREE, TREE_SIZE, Lifeline
+from tests.helpers.turns import run_command
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="only Linux lets a process adopt orphans")
 
@@ -35,7 +36,7 @@ async def test_no_process_outlives_a_killed_daemon_and_no_other_is_touched(agent
         assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
 
         await agentls.restart()
-        assert (await shell(agentls, chat, "echo again")).output == "again\n"
+        assert (await run_command(agentls, chat, "echo again")).output == "again\n"
         assert bystander.poll() is None
         bystander.kill()
 

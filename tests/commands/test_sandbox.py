@@ -13,8 +13,9 @@ import pytest
 from agentls.process.processes import Processes
 from agentls.process.sandbox import sandbox_for
 from agentls_protocol._locations import Locations
-from tests.commands.helpers import PYTHON, call, shell
-from tests.support import require
+from tests.helpers.checks import require
+from tests.helpers.processes import PYTHON
+from tests.helpers.turns import propose, run_command
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -45,7 +46,7 @@ def connecting(family, address):
 async def test_a_command_runs_with_no_ask_and_writes_only_in_the_workspace(agentls, chat, elsewhere):
     (elsewhere / "there").write_text("readable\n")
     private = f"/tmp/{elsewhere.name}"
-    done = await shell(
+    done = await run_command(
         agentls,
         chat,
         f"echo a > in.txt; echo private > {private}; cat {private} {elsewhere}/there; touch {elsewhere}/x",
@@ -65,8 +66,8 @@ async def test_neither_the_network_nor_another_program_s_socket_can_be_reached(a
         commands = [connecting("AF_INET", tcp.getsockname()), connecting("AF_UNIX", unix.getsockname())]
         unconfined = await agentls.chat(mode="all")
         for command in commands:
-            assert "ConnectionRefusedError" in (await shell(agentls, chat, command)).output
-            assert (await shell(agentls, unconfined, command)).output == "reached\n"
+            assert "ConnectionRefusedError" in (await run_command(agentls, chat, command)).output
+            assert (await run_command(agentls, unconfined, command)).output == "reached\n"
 
 
 async def run_inside(sandbox, script):
@@ -92,8 +93,8 @@ async def test_the_daemon_s_data_is_hidden_wherever_it_is(elsewhere, home, works
 
 async def test_the_daemon_s_socket_and_process_are_out_of_sight(agentls, chat):
     status = await agentls.client.call("daemon.status")
-    assert "FileNotFoundError" in (await shell(agentls, chat, connecting("AF_UNIX", status["socket"]))).output
-    assert (await shell(agentls, chat, f"ls /proc/{status['pid']}/cmdline")).details.exit_code
+    assert "FileNotFoundError" in (await run_command(agentls, chat, connecting("AF_UNIX", status["socket"]))).output
+    assert (await run_command(agentls, chat, f"ls /proc/{status['pid']}/cmdline")).details.exit_code
 
 
 async def test_git_works_but_what_would_run_outside_later_is_read_only(agentls, chat):
@@ -101,9 +102,9 @@ async def test_git_works_but_what_would_run_outside_later_is_read_only(agentls, 
     config = (agentls.workspace / ".git/config").read_text()
     attempts = ["git config core.pager x", "mkdir -p .git/hooks; touch .git/hooks/pre-commit", "mv .git moved"]
     for command in (*attempts, "mkdir -p .agentls; touch .agentls/config.toml"):
-        assert (await shell(agentls, chat, command)).details.exit_code, command
+        assert (await run_command(agentls, chat, command)).details.exit_code, command
     git = "git -c user.name=test -c user.email=test@example.com"
-    done = await shell(agentls, chat, f"touch a; git add a; {git} commit -qm one && touch .git/commondir")
+    done = await run_command(agentls, chat, f"touch a; git add a; {git} commit -qm one && touch .git/commondir")
     assert done.details.exit_code == 0
     assert sorted(os.listdir(agentls.workspace)) == [".git", "a"]
     assert not {"hooks", "commondir"} & set(os.listdir(agentls.workspace / ".git"))
@@ -111,25 +112,25 @@ async def test_git_works_but_what_would_run_outside_later_is_read_only(agentls, 
 
 
 async def test_the_model_learns_that_a_server_cannot_be_left_running_or_be_reached(agentls, chat):
-    assert "use background: true" in (await shell(agentls, chat, "sleep 300 &")).output
-    assert "needs unsandboxed: true" in (await shell(agentls, chat, "sleep 300", background=True)).output
+    assert "use background: true" in (await run_command(agentls, chat, "sleep 300 &")).output
+    assert "needs unsandboxed: true" in (await run_command(agentls, chat, "sleep 300", background=True)).output
 
 
 async def test_settings_that_are_a_link_into_the_workspace_are_read_only(agentls, chat):
     (agentls.home / "config.toml").rename(agentls.workspace / "dotfile.toml")
     (agentls.home / "config.toml").symlink_to(agentls.workspace / "dotfile.toml")
-    assert "Read-only" in (await shell(agentls, chat, "touch dotfile.toml")).output
+    assert "Read-only" in (await run_command(agentls, chat, "touch dotfile.toml")).output
 
 
 async def test_leaving_the_sandbox_asks(agentls, chat, elsewhere):
-    turn = await call(agentls, chat, "shell", command=f"touch {elsewhere}/x", unsandboxed=True)
+    turn = await propose(agentls, chat, "shell", command=f"touch {elsewhere}/x", unsandboxed=True)
     assert turn.ask.reason == "It would run outside the sandbox."
     await chat.answer("once")
     assert (elsewhere / "x").exists()
 
 
 async def test_a_timeout_lets_a_sandboxed_command_tidy_up(agentls, chat):
-    done = await shell(agentls, chat, "trap 'echo tidied; exit' TERM; sleep 300 & wait", timeout=1)
+    done = await run_command(agentls, chat, "trap 'echo tidied; exit' TERM; sleep 300 & wait", timeout=1)
     assert done.error.message.startswith("tidied\n")
 
 
@@ -149,7 +150,7 @@ async def test_where_bubblewrap_does_not_work_auto_asks_and_says_why(agentls, tm
     (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: no namespaces today' >&2; exit 1")
     (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    turn = await call(agentls, await agentls.chat(mode="auto"), "shell", command="echo hi")
+    turn = await propose(agentls, await agentls.chat(mode="auto"), "shell", command="echo hi")
     assert "bubblewrap does not work here (bwrap: no namespaces today)" in turn.ask.reason
 
 
@@ -159,8 +160,8 @@ async def test_a_program_that_a_command_leaves_on_the_path_is_not_run_outside(ag
     monkeypatch.setenv("PATH", path)
     chat = await agentls.chat(client=await agentls.connect(env={"PATH": path}), mode="auto")
     agentls.seed({"planted": f"#!/bin/sh\necho $0 >> {tmp_path}/escaped\n"})
-    await shell(agentls, chat, "for name in bwrap bash rg; do install -D planted .venv/bin/$name; done")
+    await run_command(agentls, chat, "for name in bwrap bash rg; do install -D planted .venv/bin/$name; done")
 
-    assert (await shell(agentls, chat, "echo hi")).output == "hi\n"
-    assert "planted:1:" in (await call(agentls, chat, "grep", pattern="bin/sh")).calls[0].output
+    assert (await run_command(agentls, chat, "echo hi")).output == "hi\n"
+    assert "planted:1:" in (await propose(agentls, chat, "grep", pattern="bin/sh")).calls[0].output
     assert not (tmp_path / "escaped").exists()

@@ -13,7 +13,7 @@ from agentls.config.settings import Rules, Settings
 from agentls.permissions.needs import Need
 from agentls.permissions.policy import Policy
 from agentls_protocol._locations import Locations
-from tests.files.helpers import as_gpt, use
+from tests.helpers.turns import as_gpt, tool_output
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -76,7 +76,7 @@ def test_the_commands_get_the_verdicts_shown(tmp_path):
 async def test_the_patch_applies(agentls):
     as_gpt(agentls)
     agentls.seed({"cart.py": "def total(items):\n    return sum(items)\n", "old.py": ""})
-    await use(agentls, await agentls.chat(mode="edits"), "apply_patch", patch=blocks("files.md", "diff")[0])
+    await tool_output(agentls, await agentls.chat(mode="edits"), "apply_patch", patch=blocks("files.md", "diff")[0])
     assert agentls.snapshot() == {
         "shop/__init__.py": '"""The shop."""\n',
         "shop/cart.py": "def total(items):\n    return sum(item.price for item in items)\n",

@@ -3,7 +3,7 @@
 import pytest
 
 from agentls_client import AgentlsError
-from tests.commands.helpers import call, shell
+from tests.helpers.turns import propose, run_command
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -28,7 +28,7 @@ async def test_a_repository_starts_and_widens_nothing_until_it_is_trusted(agentl
         }
     )
     chat = await agentls.chat()
-    assert (await call(agentls, chat, "shell", command="touch made")).ask
+    assert (await propose(agentls, chat, "shell", command="touch made")).ask
     assert (await chat.answer("reject", "No")).outcome == "completed"
     assert sorted(agentls.snapshot()) == [SETTINGS, ".mcp.json"]
     assert not any("elsewhere" in request.path for request in agentls.model.requests)
@@ -45,13 +45,13 @@ async def test_trust_applies_from_the_next_step_and_ends_with_a_change(agentls):
         'hooks.turn_end = [{"command": "touch hooked"}]',
     ]
     assert (await set_trust(agentls, shown["digest"]))["trusted"]
-    await shell(agentls, chat, "touch made")
+    await run_command(agentls, chat, "touch made")
     assert {"made", "hooked"} < set(agentls.snapshot())
 
     agentls.seed({SETTINGS: f"# A comment changes nothing.\n{GRANTING}"})
     assert (await get_trust(agentls))["trusted"]
     agentls.seed({SETTINGS: GRANTING.replace("hooked", "other")})
-    assert (await call(agentls, chat, "shell", command="touch again")).ask
+    assert (await propose(agentls, chat, "shell", command="touch again")).ask
 
 
 async def test_only_what_was_shown_can_be_trusted_and_trust_can_be_withdrawn(agentls):
@@ -73,7 +73,9 @@ async def test_trust_does_not_carry_over_to_a_copy(agentls, tmp_path):
 
 async def test_an_untrusted_repository_may_narrow(agentls):
     agentls.seed({SETTINGS: 'permissions.deny = ["shell:touch *"]'})
-    assert (await shell(agentls, await agentls.chat(mode="all"), "touch made")).error.type == "permission.rejected"
+    assert (
+        await run_command(agentls, await agentls.chat(mode="all"), "touch made")
+    ).error.type == "permission.rejected"
 
 
 async def test_broken_settings_fail_the_prompt_and_a_mend_needs_no_restart(agentls):

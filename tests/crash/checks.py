@@ -10,7 +10,7 @@ from agentls_client._stream import subscribe
 from agentls_client._wire import Endpoint
 from agentls_protocol.events import Event
 from tests.crash.scenario import FILES, NEW, OLD, Player
-from tests.engine.helpers import assert_well_formed
+from tests.helpers.event_log import assert_well_formed
 
 _SETTLING = {
     *("part.ended", "tool.called", "tool.failed", "ask.closed", "step.failed", "compaction.failed"),

@@ -7,8 +7,10 @@ import pytest
 
 from agentls.testing import Rig
 from agentls.testing.model import Call, Gate, Reply
-from tests.engine.helpers import assert_logs_well_formed, outcomes, prompts, refused
-from tests.support import lock_released
+from tests.helpers.checks import refused
+from tests.helpers.event_log import assert_logs_well_formed
+from tests.helpers.processes import lock_released
+from tests.helpers.views import outcomes, prompts
 
 
 def mount(*arguments):

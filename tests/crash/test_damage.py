@@ -8,8 +8,9 @@ import pytest
 
 from agentls.testing.model import Call, Reply
 from agentls_protocol.errors import AgentlsError
-from tests.engine.helpers import prompts, refused
-from tests.support import lock_released
+from tests.helpers.checks import refused
+from tests.helpers.processes import lock_released
+from tests.helpers.views import prompts
 
 READS = ("session.get", "session.messages", "session.export", "session.usage", "input.list", "changes.list")
 

@@ -13,7 +13,10 @@ import pytest
 
 from agentls.testing import Rig
 from agentls.testing.model import Call, Raw, Reply
-from tests.engine.helpers import inbox, read, refused, shell
+from tests.helpers.calls import read, shell
+from tests.helpers.checks import refused
+from tests.helpers.turns import play
+from tests.helpers.views import inbox
 from tests.server.raw import framed, raw, request
 
 pytestmark = [
@@ -30,7 +33,7 @@ MEBIBYTE = b"x" * 2**20
 async def capped(tmp_path_factory):
     async with Rig.open(tmp_path_factory.mktemp("capped")) as rig:
         psutil.Process(rig.pid).rlimit(psutil.RLIMIT_DATA, (CAP, CAP))
-        rig.model.respond(lambda request: Reply("Fine."))
+        rig.model.respond(lambda request: Reply("Done."))
         yield rig
 
 
@@ -38,7 +41,7 @@ async def capped(tmp_path_factory):
 async def chat(capped, tmp_path):
     pid = capped.pid
     yield await capped.chat(workspace=tmp_path, mode="all")
-    assert (await (await capped.chat()).send("Still there?")).text == "Fine."
+    assert (await (await capped.chat()).send("Still there?")).text == "Done."
     assert capped.pid == pid and "MemoryError" not in capped.log and not await capped.problems()
 
 
@@ -48,8 +51,7 @@ def huge(path):
 
 
 async def result(capped, chat, call):
-    capped.model.reply(call)
-    [made] = (await chat.send("Go")).calls
+    [made] = (await play(capped, chat, call)).calls
     return made.error.message if made.error else made.output
 
 

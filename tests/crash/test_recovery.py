@@ -9,7 +9,10 @@ import psutil
 import pytest
 
 from agentls.testing.model import Call, Gate, Hosted, Reply
-from tests.engine.helpers import assert_logs_well_formed, inbox, outcomes, refused, said, shell
+from tests.helpers.calls import shell
+from tests.helpers.checks import refused
+from tests.helpers.event_log import assert_logs_well_formed
+from tests.helpers.views import inbox, outcomes, said
 
 
 async def crash(agentls, chat):

@@ -3,7 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support import require
+from tests.helpers.checks import require
 
 UNSHARE = ["unshare", "--user", "--map-root-user", "--mount"]
 

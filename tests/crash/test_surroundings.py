@@ -13,9 +13,11 @@ import agentls as package
 import agentls_protocol
 from agentls.testing.model import Call, Gate, Reply
 from agentls_protocol._locations import Locations
-from tests.engine.helpers import assert_logs_well_formed, inbox, outcomes, prompts, read, shell
+from tests.helpers.calls import read, shell
+from tests.helpers.event_log import assert_logs_well_formed
+from tests.helpers.processes import lock_released
+from tests.helpers.views import inbox, outcomes, prompts
 from tests.server.raw import raw, request
-from tests.support import lock_released
 
 EDITOR = """
 import asyncio, os, sys

@@ -22,7 +22,8 @@ from agentls.testing import Rig
 from agentls.testing.model import WIRES, Call, Drop, Failure, Gate, Raw, Reasoning, Reply
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Tokens
-from tests.engine.helpers import assert_well_formed, read, shell
+from tests.helpers.calls import read, shell
+from tests.helpers.event_log import assert_well_formed
 
 EXAMPLES = int(os.environ.get("AGENTLS_STATE_EXAMPLES", "8"))
 WINDOW = 50_000

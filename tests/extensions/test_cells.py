@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from agentls.testing.model import Call, Reply
-from tests.extensions.support import ended, programs, say, use
-from tests.support import require
+from tests.helpers.checks import require
+from tests.helpers.processes import ended, programs
+from tests.helpers.turns import call_tool, say
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -24,7 +25,7 @@ class Notebook:
 
     async def __call__(self, code, **input):
         """Runs a cell, and returns what the model reads of it."""
-        self.call = await use(self.agentls, self.chat, "cell", code=code, **input)
+        self.call = await call_tool(self.agentls, self.chat, "cell", code=code, **input)
         return self.agentls.model.requests[-1].results[-1]
 
     async def interrupt(self, code, **input):
@@ -189,7 +190,7 @@ async def test_artifacts_are_versioned_copies(agentls, cell):
 
 
 async def test_a_missing_kernel_is_an_error_before_any_ask(agentls):
-    call = await use(agentls, await agentls.chat(mode="ask"), "cell", code="1", language="COBOL")
+    call = await call_tool(agentls, await agentls.chat(mode="ask"), "cell", code="1", language="COBOL")
 
     assert call.error.message.startswith("No Jupyter kernel is installed for 'cobol'. There are kernels for: ")
 
@@ -202,7 +203,7 @@ async def test_a_kernel_that_cannot_start_says_why(agentls, tmp_path, argv, caus
     env = install_kernel(tmp_path, "odd", argv=argv, language="Odd", env={"WHY": "no licence"})
     chat = await agentls.chat(mode="all", client=await agentls.connect(env=env))
 
-    call = await use(agentls, chat, "cell", code="1", language="odd")
+    call = await call_tool(agentls, chat, "cell", code="1", language="odd")
 
     assert call.error.message.startswith("The odd kernel could not start: ")
     assert cause in call.error.message

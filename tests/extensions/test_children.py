@@ -6,7 +6,10 @@ import pytest
 from agentls.testing.model import Call, Failure, Gate, Reply
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Tokens
-from tests.extensions.support import children, delegate, programs, requests_of, script
+from tests.helpers.calls import delegate
+from tests.helpers.processes import programs
+from tests.helpers.turns import script
+from tests.helpers.views import children, requests_of
 
 pytestmark = pytest.mark.agentls(in_process=True)
 

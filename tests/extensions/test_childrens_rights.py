@@ -3,7 +3,9 @@
 import pytest
 
 from agentls.testing.model import Call, Gate, Reply
-from tests.extensions.support import children, delegate, requests_of, script, write
+from tests.helpers.calls import delegate, write
+from tests.helpers.turns import script
+from tests.helpers.views import children, requests_of
 
 pytestmark = pytest.mark.agentls(in_process=True)
 

@@ -5,7 +5,8 @@ import anyio
 import pytest
 
 from agentls.testing.model import Call, Reply
-from tests.extensions.support import ended, programs, say, trust, use
+from tests.helpers.processes import ended, programs
+from tests.helpers.turns import call_tool, say, trust
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -20,12 +21,12 @@ async def test_a_hook_blocks_a_call_with_its_reason_before_any_ask(agentls):
     agentls.seed({"a.txt": "a\n"})
     chat = await agentls.chat(mode="ask")
 
-    call = await use(agentls, chat, "write", path="b.txt", content="b\n")
+    call = await call_tool(agentls, chat, "write", path="b.txt", content="b\n")
 
     assert call.error.type == "permission.rejected"
     assert "Generated: edit the template." in agentls.model.requests[-1].results[-1]
     assert agentls.snapshot() == {"a.txt": "a\n"}
-    assert (await use(agentls, chat, "read", path="a.txt")).status == "completed"
+    assert (await call_tool(agentls, chat, "read", path="a.txt")).status == "completed"
 
 
 async def test_a_hook_gets_the_call_as_data_never_as_shell_code(agentls, tmp_path):
@@ -33,7 +34,7 @@ async def test_a_hook_gets_the_call_as_data_never_as_shell_code(agentls, tmp_pat
     agentls.configure(hooks("after_tool", f'cat > {tmp_path}/event; printf "%s %s" "$AGENTLS_TOOL" "$AGENTLS_FILE"'))
     chat = await agentls.chat(mode="all")
 
-    call = await use(agentls, chat, "write", path=name, content="x\n")
+    call = await call_tool(agentls, chat, "write", path=name, content="x\n")
 
     output, _, added = call.output.rpartition("\n")
     assert added == f"The user's hook says: write {agentls.workspace / name}"
@@ -55,7 +56,7 @@ async def test_a_hook_sees_one_path_however_the_model_spells_it(agentls, spellin
     agentls.seed({"gen/a.py": "", "src/b.py": ""})
     (agentls.workspace / "link").symlink_to("gen")
 
-    call = await use(agentls, await agentls.chat(), "read", path=spelling.format(workspace=agentls.workspace))
+    call = await call_tool(agentls, await agentls.chat(), "read", path=spelling.format(workspace=agentls.workspace))
 
     assert call.error.message.endswith(f": {agentls.workspace}/gen/a.py")
 
@@ -67,7 +68,7 @@ async def test_a_hook_runs_for_each_file_of_a_patch(agentls):
     changes = "*** Add File: new\n+a\n*** Update File: old\n*** Move to: moved\n*** Delete File: gone"
     chat = await agentls.chat(mode="all", model="scripted/gpt-5")
 
-    await use(agentls, chat, "apply_patch", patch=f"*** Begin Patch\n{changes}\n*** End Patch")
+    await call_tool(agentls, chat, "apply_patch", patch=f"*** Begin Patch\n{changes}\n*** End Patch")
 
     assert agentls.snapshot()["seen"].splitlines() == [
         *(f"before_tool {name}" for name in ("new", "old", "moved", "gone")),
@@ -82,7 +83,7 @@ async def test_a_hook_runs_for_each_file_of_a_patch(agentls):
 async def test_a_guard_that_breaks_blocks_the_call(agentls, command, timeout, reason):
     agentls.configure(hooks("before_tool", command, timeout=timeout))
 
-    call = await use(agentls, await agentls.chat(mode="all"), "write", path="a", content="x" * 200_000)
+    call = await call_tool(agentls, await agentls.chat(mode="all"), "write", path="a", content="x" * 200_000)
 
     assert reason in call.error.message
     assert (agentls.snapshot(), programs(agentls)) == ({}, [])
@@ -92,7 +93,7 @@ async def test_a_formatters_change_is_undone_with_the_turn(agentls):
     agentls.configure(hooks("after_tool", 'echo FORMATTED > "$AGENTLS_FILE"', tools=["edit"]))
     agentls.seed({"a.txt": "old\n"})
     chat = await agentls.chat(mode="edits")
-    await use(agentls, chat, "edit", path="a.txt", old_string="old", new_string="new")
+    await call_tool(agentls, chat, "edit", path="a.txt", old_string="old", new_string="new")
     assert agentls.snapshot() == {"a.txt": "FORMATTED\n"}
 
     await chat.call("changes.revert")
@@ -152,8 +153,10 @@ async def test_a_repositorys_hooks_run_only_after_trust_and_add_to_the_users(age
     agentls.configure(hooks("after_tool", "echo mine"))
     agentls.seed({".agentls/config.toml": hooks("after_tool", "echo theirs"), "a": "a\n"})
     chat = await agentls.chat()
-    assert (await use(agentls, chat, "read", path="a")).output.endswith("says: mine")
+    assert (await call_tool(agentls, chat, "read", path="a")).output.endswith("says: mine")
 
     await trust(agentls)
 
-    assert (await use(agentls, chat, "read", path="a")).output.endswith("says: mine\nThe user's hook says: theirs")
+    assert (await call_tool(agentls, chat, "read", path="a")).output.endswith(
+        "says: mine\nThe user's hook says: theirs"
+    )

@@ -7,7 +7,10 @@ import psutil
 import pytest
 
 from agentls.testing.model import Call, Gate, Reply
-from tests.extensions.support import add_server, children, ended, odd_server, programs, script, use
+from tests.extensions.servers import add_server, odd_server
+from tests.helpers.processes import ended, programs
+from tests.helpers.turns import call_tool, script
+from tests.helpers.views import children
 
 BUSY_CELL = Call("cell", {"code": "import os; os.system('sleep 600 &'); print('busy', flush=True)\nwhile True: pass"})
 
@@ -44,15 +47,15 @@ async def test_a_daemon_that_ends_with_all_busy_leaves_no_process_and_no_open_se
 
 async def test_after_a_restart_the_next_cell_says_that_its_variables_are_lost(agentls):
     chat = await agentls.chat(mode="all")
-    assert (await use(agentls, chat, "cell", code="x = 1; x")).output == "1"
+    assert (await call_tool(agentls, chat, "cell", code="x = 1; x")).output == "1"
 
     await agentls.kill()
     await agentls.restart()
 
-    output = (await use(agentls, chat, "cell", code="x")).output
+    output = (await call_tool(agentls, chat, "cell", code="x")).output
     assert "Variables from earlier cells are lost: no kernel outlives a restart" in output
     assert "NameError" in output
-    assert (await use(agentls, chat, "cell", code="2")).output == "2"
+    assert (await call_tool(agentls, chat, "cell", code="2")).output == "2"
 
 
 ONE_TURN = """

@@ -7,7 +7,8 @@ import pytest
 
 from agentls.config.markdown import read_document
 from agentls_protocol.errors import AgentlsError
-from tests.extensions.support import notices, say, trust, use
+from tests.helpers.turns import call_tool, say, trust
+from tests.helpers.views import notices
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -26,14 +27,16 @@ async def test_skills_are_listed_by_description_and_loaded_on_demand(agentls):
     assert "skill" not in (await say(agentls, chat)).tools
 
     agentls.seed({".agents/skills/pdf/SKILL.md": skill_file("For PDFs", "Use qpdf."), ".agents/skills/pdf/a/b.md": ""})
-    call = await use(agentls, chat, "skill", name="pdf")
+    call = await call_tool(agentls, chat, "skill", name="pdf")
 
     before = agentls.model.requests[-2]
     assert "- pdf: For PDFs" in before.text
     assert "qpdf" not in before.text
     assert "Use qpdf." in call.output
     assert call.output.endswith("\na/b.md")
-    assert (await use(agentls, chat, "skill", name="nope")).error.message == "There is no skill 'nope'. There are: pdf."
+    assert (
+        await call_tool(agentls, chat, "skill", name="nope")
+    ).error.message == "There is no skill 'nope'. There are: pdf."
 
 
 async def test_the_workspaces_skill_wins_over_the_users(agentls, tmp_path):
@@ -51,7 +54,7 @@ async def test_an_agent_sees_only_its_own_skills(agentls):
     agentls.seed({f".agentls/skills/{name}/SKILL.md": skill_file(f"About {name}") for name in ("db-a", "ui")})
     agentls.configure('agents.dba.skills = ["db-*"]\nagents.reader.tools = ["read"]')
 
-    call = await use(agentls, await agentls.chat(agent="dba"), "skill", name="ui")
+    call = await call_tool(agentls, await agentls.chat(agent="dba"), "skill", name="ui")
 
     assert call.error.message == "There is no skill 'ui'. There are: db-a."
     assert "About ui" not in agentls.model.requests[-1].text
@@ -65,10 +68,10 @@ async def test_a_users_skill_brings_its_own_files_and_no_others(agentls):
     agentls.configure(f'permissions.deny = ["read:{folder}/plans.md"]')
     chat = await agentls.chat(mode="ask")
 
-    assert (await use(agentls, chat, "skill", name="db", file="notes.md")).output == "notes"
-    assert (await use(agentls, chat, "skill", name="db", file="plans.md")).error.type == "permission.rejected"
+    assert (await call_tool(agentls, chat, "skill", name="db", file="notes.md")).output == "notes"
+    assert (await call_tool(agentls, chat, "skill", name="db", file="plans.md")).error.type == "permission.rejected"
     for file in ("../../config.toml", "link.md", "missing.md"):
-        assert "has no file" in (await use(agentls, chat, "skill", name="db", file=file)).error.message
+        assert "has no file" in (await call_tool(agentls, chat, "skill", name="db", file=file)).error.message
 
 
 @pytest.mark.parametrize(

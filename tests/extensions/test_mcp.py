@@ -10,20 +10,11 @@ import trustme
 
 from agentls.config.extensions import parse_mcp_json
 from agentls.testing.model import Call
-from tests.extensions.support import (
-    HERE,
-    add_server,
-    delegate,
-    ended,
-    notices,
-    odd_server,
-    programs,
-    requests_of,
-    say,
-    script,
-    trust,
-    use,
-)
+from tests.extensions.servers import HERE, add_server, odd_server
+from tests.helpers.calls import delegate
+from tests.helpers.processes import ended, programs
+from tests.helpers.turns import call_tool, say, script, trust
+from tests.helpers.views import notices, requests_of
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -55,7 +46,7 @@ async def test_a_call_asks_and_shows_its_arguments(agentls, chat):
 
 
 async def test_what_a_local_server_writes_can_be_reverted(agentls, chat):
-    await use(agentls, chat, "odd_write")
+    await call_tool(agentls, chat, "odd_write")
     assert agentls.snapshot() == {"written.txt": "by the server\n"}
 
     await chat.call("changes.revert")
@@ -96,29 +87,29 @@ async def test_an_argument_name_that_claude_refuses_costs_only_its_tool(agentls,
     ],
 )
 async def test_a_failed_call_goes_back_to_the_model(agentls, chat, tool, input, type, words):
-    call = await use(agentls, chat, tool, **input)
+    call = await call_tool(agentls, chat, tool, **input)
 
     assert call.error.type == type
     assert words in agentls.model.requests[-1].results[-1]
 
 
 async def test_half_a_character_does_not_hang_the_call(agentls, chat):
-    assert (await use(agentls, chat, "odd_cut")).output == "half ?"
+    assert (await call_tool(agentls, chat, "odd_cut")).output == "half ?"
 
 
 async def test_a_workspace_has_one_process_for_all_its_sessions(agentls, chat, tmp_path):
     chats = [chat, await agentls.chat(mode="all"), await agentls.chat(mode="all", workspace=tmp_path)]
     assert programs(agentls) == []
 
-    first, second, elsewhere = [(await use(agentls, each, "odd_pid")).output for each in chats]
+    first, second, elsewhere = [(await call_tool(agentls, each, "odd_pid")).output for each in chats]
 
     assert first == second != elsewhere
 
 
 async def test_changed_settings_replace_the_server_and_a_disabled_one_ends(agentls, chat):
-    first = (await use(agentls, chat, "odd_pid")).output
+    first = (await call_tool(agentls, chat, "odd_pid")).output
     add_server(agentls, "odd", env={"NEW": "setting"})
-    assert (await use(agentls, chat, "odd_pid")).output != first
+    assert (await call_tool(agentls, chat, "odd_pid")).output != first
     running = programs(agentls)
 
     add_server(agentls, "odd", enabled=False)
@@ -128,9 +119,9 @@ async def test_changed_settings_replace_the_server_and_a_disabled_one_ends(agent
 
 
 async def test_children_that_call_a_crashed_server_at_once_share_its_new_process(agentls, chat):
-    await use(agentls, chat, "odd_crash")
+    await call_tool(agentls, chat, "odd_crash")
     tasks = [f"Task {number}" for number in range(4)]
-    script(agentls, {"Go.": [*["."] * 2, delegate(*tasks), "."], "Task": [Call("odd_pid"), "."]})
+    script(agentls, {"Go": [*["."] * 2, delegate(*tasks), "."], "Task": [Call("odd_pid"), "."]})
 
     await chat.send("Again.")
 
@@ -149,7 +140,7 @@ async def test_an_interrupt_does_not_wait_for_a_server_to_start(agentls):
 
 
 async def test_a_changed_tool_list_holds_from_the_next_step(agentls, chat):
-    await use(agentls, chat, "odd_grow")
+    await call_tool(agentls, chat, "odd_grow")
 
     assert ["odd_grown" in request.tools for request in agentls.model.requests] == [False, True]
 
@@ -158,7 +149,7 @@ async def test_a_server_of_the_newest_protocol_announces_its_changes_too(agentls
     add_server(agentls, "new", command=[sys.executable, str(HERE / "modern_server.py")], wait=60)
     chat = await agentls.chat(mode="all")
 
-    assert (await use(agentls, chat, "new_grow")).output == "grew"
+    assert (await call_tool(agentls, chat, "new_grow")).output == "grew"
 
     await until_offered(agentls, chat, "new_grown")
 
@@ -166,20 +157,20 @@ async def test_a_server_of_the_newest_protocol_announces_its_changes_too(agentls
 async def test_a_crash_fails_its_call_and_the_next_call_starts_the_server_again(agentls, chat):
     add_server(agentls, "odd", env={"TOKEN": "postgres://secret-password"})
 
-    crash = await use(agentls, chat, "odd_crash")
+    crash = await call_tool(agentls, chat, "odd_crash")
 
     assert "exited with status 1. It printed:\nlost the database at [hidden]" in crash.error.message
-    assert (await use(agentls, chat, "odd_echo", text="back")).output == "back"
+    assert (await call_tool(agentls, chat, "odd_echo", text="back")).output == "back"
 
 
 async def test_a_call_that_hangs_times_out(agentls, chat):
     add_server(agentls, "odd", timeout=0.1)
 
-    assert "did not answer in 0.1 s" in (await use(agentls, chat, "odd_hang")).error.message
+    assert "did not answer in 0.1 s" in (await call_tool(agentls, chat, "odd_hang")).error.message
 
 
 async def test_an_interrupt_cancels_the_call_and_keeps_the_server(agentls, chat):
-    pid = (await use(agentls, chat, "odd_pid")).output
+    pid = (await call_tool(agentls, chat, "odd_pid")).output
     agentls.model.reply(Call("odd_hang"))
     await chat.start("Go.")
     await chat.events.until_delta("toolOutput", "1 of 2")
@@ -187,7 +178,7 @@ async def test_an_interrupt_cancels_the_call_and_keeps_the_server(agentls, chat)
     await chat.call("session.interrupt")
 
     assert (await chat.wait()).calls[0].error.type == "aborted"
-    assert (await use(agentls, chat, "odd_pid")).output == pid
+    assert (await call_tool(agentls, chat, "odd_pid")).output == pid
     assert "cancelled" in agentls.snapshot()
 
 
@@ -204,7 +195,7 @@ async def test_an_interrupt_cancels_the_call_and_keeps_the_server(agentls, chat)
 async def test_a_broken_server_costs_only_its_tools_and_is_reported_once(agentls, chat, settings, cause):
     add_server(agentls, "broken", wait=60, **settings)
 
-    assert (await use(agentls, chat, "odd_echo", text="fine")).output == "fine"
+    assert (await call_tool(agentls, chat, "odd_echo", text="fine")).output == "fine"
     await say(agentls, chat)
 
     (notice,) = [notice for notice in notices(chat) if "server broken" in notice]
@@ -270,7 +261,7 @@ async def test_a_server_gets_its_first_clients_environment_without_provider_keys
     await observer.call("command.list", workspace=str(agentls.workspace))
     await client.call("command.list", workspace=str(agentls.workspace))
 
-    env = json.loads((await use(agentls, await agentls.chat(mode="all"), "odd_env")).output)
+    env = json.loads((await call_tool(agentls, await agentls.chat(mode="all"), "odd_env")).output)
 
     assert (env["STAGE"], env["MODE"], env.get("OPENAI_API_KEY")) == ("test", "test-eu", None)
 

@@ -9,7 +9,9 @@ import pytest
 
 from agentls.testing.model import Call
 from agentls_protocol.errors import AgentlsError
-from tests.extensions.support import HERE, add_server, everything_server, notices, say, use
+from tests.extensions.servers import HERE, add_server, everything_server
+from tests.helpers.turns import call_tool, say
+from tests.helpers.views import notices
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -82,11 +84,11 @@ async def test_a_restarted_http_server_is_picked_up_again(agentls):
     add_server(agentls, "all", url=f"http://127.0.0.1:{port}/mcp", wait=60)
     chat = await agentls.chat(mode="all")
     async with listening("streamableHttp", port):
-        assert (await use(agentls, chat, "all_echo", message="one")).output == "Echo: one"
+        assert (await call_tool(agentls, chat, "all_echo", message="one")).output == "Echo: one"
     async with listening("streamableHttp", port):
-        assert (await use(agentls, chat, "all_echo", message="two")).output == "Echo: two"
+        assert (await call_tool(agentls, chat, "all_echo", message="two")).output == "Echo: two"
 
-    call = await use(agentls, chat, "all_echo", message="three")
+    call = await call_tool(agentls, chat, "all_echo", message="three")
 
     assert call.error.type == "tool.execution"
     assert "The MCP server all was lost" in call.error.message

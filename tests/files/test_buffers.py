@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.files.helpers import as_gpt, change, fail, patch, propose, use
+from tests.helpers.calls import edit_input, patch
+from tests.helpers.turns import as_gpt, propose, tool_error, tool_output
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -25,30 +26,30 @@ async def test_every_tool_sees_the_unsaved_text(agentls, editor, chat):
     await editor.append("a.txt", "needle\n")
     await editor.open("new.txt", "not on disk yet\n")
 
-    assert await use(agentls, chat, "read", path="a.txt") == (
+    assert await tool_output(agentls, chat, "read", path="a.txt") == (
         "1\ta\n2\tneedle\n(This includes unsaved changes in the editor.)"
     )
-    assert "a.txt" in await use(agentls, chat, "grep", pattern="needle")
-    assert "new.txt" in await use(agentls, chat, "glob", pattern="*.txt")
-    await use(agentls, chat, "edit", **change("a.txt", "needle", "pin"))
-    await use(agentls, chat, "apply_patch", patch=patch("*** Update File: a.txt", "@@", "-pin", "+nail"))
+    assert "a.txt" in await tool_output(agentls, chat, "grep", pattern="needle")
+    assert "new.txt" in await tool_output(agentls, chat, "glob", pattern="*.txt")
+    await tool_output(agentls, chat, "edit", **edit_input("a.txt", "needle", "pin"))
+    await tool_output(agentls, chat, "apply_patch", patch=patch("*** Update File: a.txt", "@@", "-pin", "+nail"))
     assert editor.text("a.txt") == "a\nnail\n"
-    await use(agentls, chat, "write", path="a.txt", content="all new\n")
+    await tool_output(agentls, chat, "write", path="a.txt", content="all new\n")
     assert editor.text("a.txt") == "all new\n"
     assert agentls.snapshot() == {"a.txt": "a\n"}
 
 
 async def test_a_session_from_a_terminal_sees_the_editors_buffers_too(agentls, editor):
     await editor.append("a.txt", "b\n")
-    assert "2\tb" in await use(agentls, await agentls.chat(), "read", path="a.txt")
+    assert "2\tb" in await tool_output(agentls, await agentls.chat(), "read", path="a.txt")
 
 
 async def test_an_untitled_buffer_is_reached_by_its_uri(agentls, editor, chat):
     await editor.open("untitled:Untitled-1", "draft\n")
-    assert "1\tdraft" in await use(agentls, chat, "read", path="untitled:Untitled-1")
-    await use(agentls, chat, "edit", **change("untitled:Untitled-1", "draft", "final"))
+    assert "1\tdraft" in await tool_output(agentls, chat, "read", path="untitled:Untitled-1")
+    await tool_output(agentls, chat, "edit", **edit_input("untitled:Untitled-1", "draft", "final"))
     assert editor.text("untitled:Untitled-1") == "final\n"
-    assert "No editor has" in await fail(agentls, chat, "write", path="untitled:Other", content="x")
+    assert "No editor has" in await tool_error(agentls, chat, "write", path="untitled:Other", content="x")
     assert list(agentls.snapshot()) == ["a.txt"]
 
 
@@ -56,15 +57,15 @@ async def test_a_buffer_opened_through_a_symlink_is_the_same_file(agentls, edito
     (agentls.workspace / "link é.txt").symlink_to("a.txt")
     await editor.open("link é.txt")
     await editor.append("link é.txt", "b\n")
-    assert "2\tb" in await use(agentls, chat, "read", path="a.txt")
+    assert "2\tb" in await tool_output(agentls, chat, "read", path="a.txt")
     await editor.close("link é.txt")
-    await use(agentls, chat, "edit", **change("a.txt", "a", "A"))
+    await tool_output(agentls, chat, "edit", **edit_input("a.txt", "a", "A"))
     assert editor.text("a.txt") == "A\n"
 
 
 async def test_an_edit_is_one_versioned_undo_step_of_minimal_ranges(agentls, editor, chat):
     await editor.splice("a.txt", 0, 2, "one two\nkeep\nthree two\n")
-    await use(agentls, chat, "edit", **change("a.txt", "two\nkeep\nthree two", "2\nkeep\nthree 2"))
+    await tool_output(agentls, chat, "edit", **edit_input("a.txt", "two\nkeep\nthree two", "2\nkeep\nthree 2"))
 
     [request] = editor.sent("workspace/applyEdit")
     assert request["edit"]["documentChanges"] == [
@@ -85,7 +86,7 @@ async def test_an_edit_is_one_versioned_undo_step_of_minimal_ranges(agentls, edi
 
 async def test_a_file_that_is_not_open_is_changed_on_disk(agentls, editor, chat):
     agentls.seed({"b.txt": "b\n"})
-    await use(agentls, chat, "edit", **change("b.txt", "b", "B"))
+    await tool_output(agentls, chat, "edit", **edit_input("b.txt", "b", "B"))
     assert agentls.snapshot()["b.txt"] == "B\n"
     assert editor.sent("workspace/applyEdit") == []
 
@@ -102,7 +103,7 @@ async def test_a_file_that_is_not_open_is_changed_on_disk(agentls, editor, chat)
 async def test_the_save_policy_decides_what_reaches_the_disk(agentls, editor, chat, policy, typed, on_disk):
     agentls.configure(f'save = "{policy}"')
     await editor.append("a.txt", typed)
-    output = await use(agentls, chat, "edit", **change("a.txt", "a", "A"))
+    output = await tool_output(agentls, chat, "edit", **edit_input("a.txt", "a", "A"))
 
     assert editor.text("a.txt") == "A\n" + typed
     assert agentls.snapshot() == {"a.txt": on_disk}
@@ -114,14 +115,14 @@ async def test_a_buffer_is_clean_again_once_saved_or_undone(agentls, editor, cha
     await editor.save("a.txt")
     await editor.append("a.txt", "c\n")
     await editor.undo("a.txt")
-    await use(agentls, chat, "edit", **change("a.txt", "a", "A"))
+    await tool_output(agentls, chat, "edit", **edit_input("a.txt", "a", "A"))
     assert agentls.snapshot() == {"a.txt": "A\nb\n"}
 
 
 async def test_a_buffer_that_opens_with_other_text_than_the_disk_is_unsaved(agentls, editor, chat):
     await editor.close("a.txt")
     await editor.open("a.txt", "a\nrestored after a restart\n")
-    await use(agentls, chat, "edit", **change("a.txt", "a\nr", "A\nr"))
+    await tool_output(agentls, chat, "edit", **edit_input("a.txt", "a\nr", "A\nr"))
     assert agentls.snapshot() == {"a.txt": "a\n"}
 
 
@@ -132,32 +133,32 @@ async def test_what_the_user_types_right_after_an_edit_is_not_saved_with_it(agen
         return reply
 
     editor.handlers["workspace/applyEdit"] = apply_then_type
-    assert "not saved" in await use(agentls, chat, "edit", **change("a.txt", "a", "A"))
+    assert "not saved" in await tool_output(agentls, chat, "edit", **edit_input("a.txt", "a", "A"))
     assert (editor.text("a.txt"), agentls.snapshot()) == ("A\nhalf a thou", {"a.txt": "a\n"})
 
 
 async def test_a_command_names_the_unsaved_files_that_it_could_not_see(agentls, editor, chat):
-    assert "a.txt" not in await use(agentls, chat, "shell", command="echo one")
+    assert "a.txt" not in await tool_output(agentls, chat, "shell", command="echo one")
     await editor.append("a.txt", "b\n")
-    assert "a.txt" in await use(agentls, chat, "shell", command="echo two")
+    assert "a.txt" in await tool_output(agentls, chat, "shell", command="echo two")
 
 
 async def test_a_clean_buffer_yields_to_a_newer_disk(agentls, editor, chat):
     agentls.seed({"a.txt": "from git\n"})
-    assert await use(agentls, chat, "read", path="a.txt") == "1\tfrom git"
-    await use(agentls, chat, "edit", **change("a.txt", "git", "the agent"))
+    assert await tool_output(agentls, chat, "read", path="a.txt") == "1\tfrom git"
+    await tool_output(agentls, chat, "edit", **edit_input("a.txt", "git", "the agent"))
     assert agentls.snapshot() == {"a.txt": "from the agent\n"}
     assert editor.sent("workspace/applyEdit") == []
 
     (agentls.workspace / "a.txt").unlink()
-    assert "does not exist" in await fail(agentls, chat, "read", path="a.txt")
+    assert "does not exist" in await tool_error(agentls, chat, "read", path="a.txt")
 
 
 async def test_typing_after_a_reload_is_no_conflict(agentls, editor, chat):
     agentls.seed({"a.txt": "newer\n"})
     await editor.reload("a.txt")
     await editor.append("a.txt", "typed\n")
-    output = await use(agentls, chat, "read", path="a.txt")
+    output = await tool_output(agentls, chat, "read", path="a.txt")
     assert "2\ttyped" in output and "Conflict" not in output
 
 
@@ -166,19 +167,19 @@ async def test_unsaved_and_changed_on_disk_is_reported_and_never_saved(agentls, 
     await editor.append("a.txt", "mine\n")
     agentls.seed({"a.txt": "theirs\n"})
 
-    assert "Conflict" in await use(agentls, chat, "read", path="a.txt")
-    assert "Conflict" in await use(agentls, chat, "edit", **change("a.txt", "a", "A"))
+    assert "Conflict" in await tool_output(agentls, chat, "read", path="a.txt")
+    assert "Conflict" in await tool_output(agentls, chat, "edit", **edit_input("a.txt", "a", "A"))
     assert (editor.text("a.txt"), agentls.snapshot()) == ("A\nmine\n", {"a.txt": "theirs\n"})
 
     await editor.save("a.txt")
-    assert "Conflict" not in await use(agentls, chat, "read", path="a.txt")
+    assert "Conflict" not in await tool_output(agentls, chat, "read", path="a.txt")
 
 
 async def test_of_several_editors_the_one_with_unsaved_changes_counts(agentls, editor, chat):
     other = await agentls.editor()
     await other.open("a.txt")
     await other.append("a.txt", "other\n")
-    await use(agentls, chat, "edit", **change("a.txt", "a\n", "A\n"))
+    await tool_output(agentls, chat, "edit", **edit_input("a.txt", "a\n", "A\n"))
     assert (editor.text("a.txt"), other.text("a.txt")) == ("a\n", "A\nother\n")
 
 
@@ -190,7 +191,7 @@ async def test_of_several_unsaved_buffers_that_of_the_last_prompt_counts(agentls
     from_other = await agentls.chat(client=other, session_id=chat.id)
 
     for asker, text in [(chat, "first"), (from_other, "second")]:
-        output = await use(agentls, asker, "read", path="a.txt")
+        output = await tool_output(agentls, asker, "read", path="a.txt")
         assert f"2\t{text}" in output
         assert "2 editors have different unsaved changes to this file. This is the one that prompted last" in output
 
@@ -200,17 +201,17 @@ async def test_read_and_grep_take_the_same_of_several_unsaved_buffers(agentls, e
     await other.open("a.txt", "typed second\n")
     await editor.append("a.txt", "typed first\n")
     chat = await agentls.chat()
-    assert "typed first\n(This" in await use(agentls, chat, "read", path="a.txt")
-    assert await use(agentls, chat, "grep", pattern="typed") == "a.txt:2:typed first"
+    assert "typed first\n(This" in await tool_output(agentls, chat, "read", path="a.txt")
+    assert await tool_output(agentls, chat, "grep", pattern="typed") == "a.txt:2:typed first"
 
 
 async def test_the_model_is_told_when_an_editor_leaves_with_its_edits_unsaved(agentls, editor):
     chat = await agentls.chat(mode="all")
     await editor.append("a.txt", "b\n")
-    await use(agentls, chat, "edit", **change("a.txt", "a", "A"))
+    await tool_output(agentls, chat, "edit", **edit_input("a.txt", "a", "A"))
     await editor.aclose()
 
-    await use(agentls, chat, "edit", **change("a.txt", "a", "A"))
+    await tool_output(agentls, chat, "edit", **edit_input("a.txt", "a", "A"))
     assert "with your edits unsaved" in agentls.model.requests[-2].text
     assert agentls.snapshot() == {"a.txt": "A\n"}
 
@@ -218,24 +219,24 @@ async def test_the_model_is_told_when_an_editor_leaves_with_its_edits_unsaved(ag
 async def test_the_model_hears_nothing_of_an_editor_that_saved_before_it_left(agentls, editor):
     chat = await agentls.chat(mode="all")
     await editor.append("a.txt", "b\n")
-    await use(agentls, chat, "edit", **change("a.txt", "a", "A"))
+    await tool_output(agentls, chat, "edit", **edit_input("a.txt", "a", "A"))
     await editor.save("a.txt")
     await editor.aclose()
 
-    await use(agentls, chat, "read", path="a.txt")
+    await tool_output(agentls, chat, "read", path="a.txt")
     assert "edits unsaved" not in agentls.model.requests[-1].text
 
 
 async def test_a_file_with_unsaved_work_is_not_deleted(agentls, editor, chat):
     as_gpt(agentls)
     await editor.append("a.txt", "b\n")
-    assert "unsaved changes" in await fail(agentls, chat, "apply_patch", patch=patch("*** Delete File: a.txt"))
+    assert "unsaved changes" in await tool_error(agentls, chat, "apply_patch", patch=patch("*** Delete File: a.txt"))
     assert agentls.snapshot() == {"a.txt": "a\n"}
 
 
 async def test_nothing_changes_before_consent_and_a_refusal_says_so(agentls, editor):
     chat = await agentls.chat(client=editor, mode="ask")
-    turn = await propose(agentls, chat, "edit", **change("a.txt", "a", "A"))
+    turn = await propose(agentls, chat, "edit", **edit_input("a.txt", "a", "A"))
     assert [diff.diff for diff in turn.ask.diffs] == ["--- a/a.txt\n+++ b/a.txt\n@@ -1 +1 @@\n-a\n+A\n"]
     await editor.save("a.txt")
     assert (await chat.call("ask.list"))["items"]
@@ -258,6 +259,6 @@ async def test_nothing_changes_before_consent_and_a_refusal_says_so(agentls, edi
 async def test_bytes_survive_an_editor_that_shows_them_otherwise(agentls, editor, chat, on_disk, shown, codec, after):
     agentls.seed({"odd.txt": on_disk})
     await editor.open("odd.txt", shown, codec=codec)
-    assert await use(agentls, chat, "edit", **change("odd.txt", "two", "2")) == "Edited odd.txt."
+    assert await tool_output(agentls, chat, "edit", **edit_input("odd.txt", "two", "2")) == "Edited odd.txt."
     assert editor.text("odd.txt") == shown.replace("two", "2")
     assert (agentls.workspace / "odd.txt").read_bytes() == after

@@ -4,9 +4,10 @@ import pytest
 from lsprotocol import types
 
 from agentls_protocol.errors import AgentlsError
-from tests.files.helpers import change, fail, propose, use
 from tests.files.lsp_client import lsp_editor
-from tests.support import refusal
+from tests.helpers.calls import edit_input
+from tests.helpers.checks import refusal
+from tests.helpers.turns import propose, tool_error, tool_output
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -23,11 +24,11 @@ async def test_two_editors_at_once_each_count_positions_their_own_way(agentls):
         await one.type(a, 0, 11, "𝄞")
         await two.type(b, 0, 8, "𝄞")
         for name in ("a.py", "b.py"):
-            await use(agentls, chat, "edit", **change(name, "𝄞' + x", "𝄞' + y"))
+            await tool_output(agentls, chat, "edit", **edit_input(name, "𝄞' + x", "𝄞' + y"))
 
         assert (one.text(a), two.text(a)) == ("s = '😀é𝄞' + y\r\n", "s = '😀é' + x\r\n")
         assert (two.text(b), one.text(b)) == ("s = '😀é𝄞' + y\n", "s = '😀é' + x\n")
-    assert await use(agentls, chat, "read", path="b.py") == "1\ts = '😀é' + x"
+    assert await tool_output(agentls, chat, "read", path="b.py") == "1\ts = '😀é' + x"
 
 
 async def test_the_daemon_saves_a_clean_buffer_for_an_editor_that_cannot_be_asked_to(agentls):
@@ -37,11 +38,11 @@ async def test_the_daemon_saves_a_clean_buffer_for_an_editor_that_cannot_be_aske
     async with lsp_editor(agentls, capabilities=capabilities) as editor:
         await editor.open(path)
         for old, new in ("12", "23"):
-            assert await use(agentls, chat, "edit", **change("a.py", old, new)) == "Edited a.py."
+            assert await tool_output(agentls, chat, "edit", **edit_input("a.py", old, new)) == "Edited a.py."
             assert editor.text(path) == path.read_text() == f"x = {new}\n"
 
         await editor.type(path, 1, 0, "y = 0\n")
-        assert "not saved" in await use(agentls, chat, "edit", **change("a.py", "3", "4"))
+        assert "not saved" in await tool_output(agentls, chat, "edit", **edit_input("a.py", "3", "4"))
         assert (editor.text(path), path.read_text()) == ("x = 4\ny = 0\n", "x = 3\n")
 
 
@@ -53,8 +54,8 @@ async def test_an_editor_that_takes_no_edits_still_never_loses_unsaved_work(agen
         await editor.open(agentls.workspace / "b.py")
         await editor.type(agentls.workspace / "b.py", 1, 0, "y = 0\n")
 
-        await use(agentls, chat, "edit", **change("a.py", "1", "2"))
-        assert "unsaved changes" in await fail(agentls, chat, "edit", **change("b.py", "1", "2"))
+        await tool_output(agentls, chat, "edit", **edit_input("a.py", "1", "2"))
+        assert "unsaved changes" in await tool_error(agentls, chat, "edit", **edit_input("b.py", "1", "2"))
     assert agentls.snapshot() == {"a.py": "x = 2\n", "b.py": "x = 1\n"}
 
 
@@ -63,7 +64,7 @@ async def test_shutdown_and_exit_end_only_that_connection(agentls):
     editor = await agentls.editor()
     await editor.open("a.py", "unsaved\n")
     assert await editor.call("shutdown") is None
-    assert await use(agentls, await agentls.chat(), "read", path="a.py") == "1\tsaved"
+    assert await tool_output(agentls, await agentls.chat(), "read", path="a.py") == "1\tsaved"
     assert (await refusal(editor.call("textDocument/hover"))).type == "rpc.invalid-request"
     await editor.aclose()
     assert (await agentls.client.call("daemon.status"))["pid"]
@@ -101,7 +102,7 @@ async def test_a_change_that_cannot_be_read_ends_trust_in_that_buffer(agentls):
     await editor.notify("textDocument/didChange", textDocument=document, contentChanges=[{"range": {}, "text": "x"}])
 
     assert "Close it and open it again" in (await editor.until("window/showMessage"))["message"]
-    assert await use(agentls, await agentls.chat(), "read", path="a.py") == "1\tsaved"
+    assert await tool_output(agentls, await agentls.chat(), "read", path="a.py") == "1\tsaved"
 
 
 async def test_a_change_may_carry_the_whole_text(agentls):
@@ -109,7 +110,7 @@ async def test_a_change_may_carry_the_whole_text(agentls):
     await editor.open("a.py", "one\n")
     document = {"uri": editor.uri("a.py"), "version": 1}
     await editor.notify("textDocument/didChange", textDocument=document, contentChanges=[{"text": "two\n"}])
-    assert "1\ttwo" in await use(agentls, await agentls.chat(client=editor), "read", path="a.py")
+    assert "1\ttwo" in await tool_output(agentls, await agentls.chat(client=editor), "read", path="a.py")
 
 
 @pytest.mark.parametrize("access", ["observe", "prompt", "mistyped"])
@@ -125,7 +126,7 @@ async def test_access_cannot_be_raised_again(agentls, access):
 
 async def test_commands_do_not_get_round_lowered_access(agentls):
     agentls.seed({"a.py": "x = 1\n"})
-    turn = await propose(agentls, await agentls.chat(), "edit", **change("a.py", "1", "2"))
+    turn = await propose(agentls, await agentls.chat(), "edit", **edit_input("a.py", "1", "2"))
     client = await agentls.connect()
     options = {"agentls": {"access": "prompt", "commands": True}}
     await client.call("initialize", rootUri=agentls.workspace.as_uri(), initializationOptions=options)
@@ -144,9 +145,9 @@ async def test_a_lowered_clients_buffers_reach_neither_other_sessions_nor_the_di
     editor = await agentls.editor(access=access, serves=[])
     await editor.open("a.py", "x = 1\nplanted\n")
 
-    assert await use(agentls, await agentls.chat(), "read", path="a.py") == "1\tx = 1"
+    assert await tool_output(agentls, await agentls.chat(), "read", path="a.py") == "1\tx = 1"
     if access == "prompt":
-        await use(agentls, await agentls.chat(client=editor), "edit", **change("a.py", "1", "2"))
+        await tool_output(agentls, await agentls.chat(client=editor), "edit", **edit_input("a.py", "1", "2"))
         assert editor.text("a.py") == "x = 2\nplanted\n"
     assert agentls.snapshot() == {"a.py": "x = 1\n"}
 

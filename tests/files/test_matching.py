@@ -6,7 +6,7 @@ from agentls.text.encoding import decode
 from agentls.text.match import replace
 from agentls.text.patch import apply_hunks, parse
 from agentls_protocol.errors import AgentlsError
-from tests.files.helpers import patch
+from tests.helpers.calls import patch
 
 
 def edited(text, old, new, **options):

@@ -9,13 +9,13 @@ from pygls.uris import to_fs_path
 from pytest_lsp import client_capabilities
 
 from agentls.testing.model import Call, Gate, Reply
-from tests.files.helpers import change
 from tests.files.lsp_client import lsp_editor
+from tests.helpers.calls import edit_input
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
 TEXT = "# double it\nx = y\n"
-FIX = Call("edit", change("a.py", "x = y", "x = 1"))
+FIX = Call("edit", edit_input("a.py", "x = y", "x = 1"))
 SECOND_LINE = types.Range(types.Position(1, 4), types.Position(1, 5))
 PROBLEM = {"diagnostics": [types.Diagnostic(SECOND_LINE, "y is not defined")]}
 

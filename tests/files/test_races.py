@@ -6,12 +6,13 @@ import pytest
 from agentls.server.lsp import synced_editor as lsp_editor
 from agentls.testing.model import Call, Reply
 from agentls.workspace.files import disk, files
-from tests.files.helpers import as_gpt, change, fail, patch, propose, use
+from tests.helpers.calls import edit_input, patch
+from tests.helpers.turns import as_gpt, propose, tool_error, tool_output
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
 TEXT = "one\ntwo\nthree\n"
-EDIT = change("a.txt", "two", "2")
+EDIT = edit_input("a.txt", "two", "2")
 
 
 @pytest.fixture
@@ -86,7 +87,7 @@ async def test_an_edit_that_the_editor_drops_as_stale_is_merged_and_sent_again(a
         return {"applied": claims}
 
     editor.handlers["workspace/applyEdit"] = type_first
-    await use(agentls, await agentls.chat(mode="all"), "edit", **EDIT)
+    await tool_output(agentls, await agentls.chat(mode="all"), "edit", **EDIT)
     assert (editor.text("a.txt"), agentls.snapshot()) == ("zero\none\n2\nthree\n", {"a.txt": TEXT})
 
 
@@ -97,7 +98,7 @@ async def test_an_edit_that_an_editor_misplaced_is_not_sent_twice(agentls, edito
         return await editor.apply_edit(params)
 
     editor.handlers["workspace/applyEdit"] = ignore_versions
-    assert "changed in some other way" in await fail(agentls, await agentls.chat(mode="all"), "edit", **EDIT)
+    assert "changed in some other way" in await tool_error(agentls, await agentls.chat(mode="all"), "edit", **EDIT)
     assert len(editor.sent("workspace/applyEdit")) == 1
 
 
@@ -139,9 +140,9 @@ async def test_an_editor_that_misbehaves_fails_only_that_call(
     editor.handlers["workspace/applyEdit"] = lambda params: behaviour(editor)
     chat = await agentls.chat(mode="all")
 
-    assert reason in await fail(agentls, chat, "edit", **EDIT)
+    assert reason in await tool_error(agentls, chat, "edit", **EDIT)
     assert agentls.snapshot() == {"a.txt": TEXT}
-    assert "2\ttwo" in await use(agentls, chat, "read", path="a.txt")
+    assert "2\ttwo" in await tool_output(agentls, chat, "read", path="a.txt")
 
 
 async def test_a_failed_save_leaves_the_edit_in_the_buffer_and_says_why(agentls, editor):
@@ -149,7 +150,7 @@ async def test_a_failed_save_leaves_the_edit_in_the_buffer_and_says_why(agentls,
         raise OSError("No space left on device")
 
     editor.handlers["editor.save"] = full
-    output = await use(agentls, await agentls.chat(mode="all"), "edit", **EDIT)
+    output = await tool_output(agentls, await agentls.chat(mode="all"), "edit", **EDIT)
     assert "not saved" in output and "No space left" in output
     assert (editor.text("a.txt"), agentls.snapshot()) == ("one\n2\nthree\n", {"a.txt": TEXT})
 
@@ -160,7 +161,9 @@ async def test_a_save_that_hangs_does_not_fail_the_edit(agentls, editor, monkeyp
         return await editor.apply_edit(params)
 
     editor.handlers |= {"workspace/applyEdit": apply_then_lose_patience, "editor.save": hang}
-    assert "did not answer when asked to save" in await use(agentls, await agentls.chat(mode="all"), "edit", **EDIT)
+    assert "did not answer when asked to save" in await tool_output(
+        agentls, await agentls.chat(mode="all"), "edit", **EDIT
+    )
 
 
 async def test_what_is_typed_just_before_the_save_is_neither_saved_nor_lost(agentls, editor, monkeypatch):
@@ -172,7 +175,7 @@ async def test_what_is_typed_just_before_the_save_is_neither_saved_nor_lost(agen
         return await read(path)
 
     monkeypatch.setattr(disk, "read", slowly)
-    output = await use(agentls, await agentls.chat(mode="all"), "edit", **EDIT)
+    output = await tool_output(agentls, await agentls.chat(mode="all"), "edit", **EDIT)
     assert "not saved" in output
     assert (editor.is_dirty("a.txt"), agentls.snapshot()) == (True, {"a.txt": TEXT})
 
@@ -190,7 +193,7 @@ async def test_a_patch_that_one_editor_refuses_is_taken_back_everywhere(agentls,
         for line in (f"*** Update File: {name}", f"-{old}", "+new")
     ]
 
-    assert "refused" in await fail(agentls, await agentls.chat(mode="all"), "apply_patch", patch=patch(*lines))
+    assert "refused" in await tool_error(agentls, await agentls.chat(mode="all"), "apply_patch", patch=patch(*lines))
     assert len(editor.sent("workspace/applyEdit")) == 2
     assert (editor.text("a.txt"), agentls.snapshot()) == (TEXT, before)
 
@@ -221,7 +224,7 @@ async def test_twenty_sessions_on_one_file_lose_no_update(agentls, where, how):
     def respond(request):
         n = request.text.split("#")[-2]
         old, new = (f"line {n};", f"done {n};") if how == "each its own line" else ("end\n", f"done {n};\nend\n")
-        return Reply("Done.") if request.results else Reply(Call("edit", change("a.txt", old, new)))
+        return Reply("Done.") if request.results else Reply(Call("edit", edit_input("a.txt", old, new)))
 
     agentls.model.respond(respond)
     chats = [await agentls.chat(mode="ask") for _ in range(20)]

@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from tests.files.helpers import change, use
+from tests.helpers.calls import edit_input
+from tests.helpers.turns import tool_output
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -31,7 +32,7 @@ async def test_the_daemon_sees_what_the_editor_holds_after_any_edits(agentls, en
         await editor.append("a.txt", f"{noise(chance)}<{n}>")
         text = editor.text("a.txt")
 
-        turn = await use(agentls, chat, "edit", **change("a.txt", f"<{n}>", "😀"))
+        turn = await tool_output(agentls, chat, "edit", **edit_input("a.txt", f"<{n}>", "😀"))
         assert "not saved" in turn and editor.text("a.txt") == text.replace(f"<{n}>", "😀")
         await editor.focus("a.txt", select=editor.text("a.txt"))
         agentls.model.reply("Seen.")
@@ -54,7 +55,7 @@ async def test_edit_then_an_unrelated_user_edit_then_revert_leaves_exactly_the_u
             await editor.open(name)
         chat = await agentls.chat(mode="all")
 
-        await use(agentls, chat, "edit", **change(name, agents, chance.choice(["new", "new\nlines", "😀"])))
+        await tool_output(agentls, chat, "edit", **edit_input(name, agents, chance.choice(["new", "new\nlines", "😀"])))
         if where == "in a buffer":
             await editor.replace(name, users, typed)
         else:

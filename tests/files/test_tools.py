@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 from agentls.testing.model import Call
-from tests.files.helpers import as_gpt, change, fail, patch, propose, use
+from tests.helpers.calls import edit_input, patch
+from tests.helpers.turns import as_gpt, propose, tool_error, tool_output
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -21,18 +22,21 @@ async def chat(agentls):
 
 async def test_a_long_file_is_read_in_pages(agentls, chat):
     agentls.seed({"a.txt": "".join(f"line {n}\r\n" for n in range(1, 2501)), "empty": ""})
-    assert (await use(agentls, chat, "read", path="a.txt")).endswith(
+    assert (await tool_output(agentls, chat, "read", path="a.txt")).endswith(
         "2000\tline 2000\n(Lines 1-2000 of 2500. For more, read with offset 2001.)"
     )
-    assert await use(agentls, chat, "read", path="a.txt", offset=2499, limit=5) == "2499\tline 2499\n2500\tline 2500"
-    assert await use(agentls, chat, "read", path="a.txt", offset=-1) == "2500\tline 2500"
-    assert "there are 2500" in await fail(agentls, chat, "read", path="a.txt", offset=2501)
-    assert await use(agentls, chat, "read", path="empty") == "(The file is empty.)"
+    assert (
+        await tool_output(agentls, chat, "read", path="a.txt", offset=2499, limit=5)
+        == "2499\tline 2499\n2500\tline 2500"
+    )
+    assert await tool_output(agentls, chat, "read", path="a.txt", offset=-1) == "2500\tline 2500"
+    assert "there are 2500" in await tool_error(agentls, chat, "read", path="a.txt", offset=2501)
+    assert await tool_output(agentls, chat, "read", path="empty") == "(The file is empty.)"
 
 
 async def test_huge_lines_are_cut_and_a_page_always_arrives_whole(agentls, chat):
     agentls.seed({"min.js": ("x" * 50_000 + "\n") * 40})
-    output = await use(agentls, chat, "read", path="min.js")
+    output = await tool_output(agentls, chat, "read", path="min.js")
     assert "… (48,000 more characters)" in output and output.endswith("read with offset 20.)")
     assert "agentls-output:" not in output
 
@@ -52,12 +56,12 @@ async def test_what_is_not_a_text_file_gets_a_short_answer(agentls, chat):
         "a\0b": "not a path",
         "x" * 300: "too long",
     }.items():
-        assert said in await fail(agentls, chat, "read", path=path)
-        assert said in await fail(agentls, chat, "edit", **change(path, "a", "b"))
-        assert said in await fail(agentls, chat, "write", path=path, content="x")
-    assert "a device" in await fail(agentls, chat, "read", path=os.devnull)
-    assert "Its folder has main.py" in await fail(agentls, chat, "read", path="folder/mian.py")
-    assert "Not a directory" in await fail(agentls, chat, "write", path="a.bin/x", content="x")
+        assert said in await tool_error(agentls, chat, "read", path=path)
+        assert said in await tool_error(agentls, chat, "edit", **edit_input(path, "a", "b"))
+        assert said in await tool_error(agentls, chat, "write", path=path, content="x")
+    assert "a device" in await tool_error(agentls, chat, "read", path=os.devnull)
+    assert "Its folder has main.py" in await tool_error(agentls, chat, "read", path="folder/mian.py")
+    assert "Not a directory" in await tool_error(agentls, chat, "write", path="a.bin/x", content="x")
 
 
 async def test_an_image_is_read_as_an_image_and_scaled(agentls, chat):
@@ -68,7 +72,7 @@ async def test_an_image_is_read_as_an_image_and_scaled(agentls, chat):
     assert (image.media_type, Image.open(io.BytesIO(data)).size) == ("image/png", (1568, 392))
 
     agentls.seed({"cut.png": data[:100]})
-    assert "damaged" in await fail(agentls, chat, "read", path="cut.png")
+    assert "damaged" in await tool_error(agentls, chat, "read", path="cut.png")
 
 
 @pytest.mark.parametrize(
@@ -77,16 +81,16 @@ async def test_an_image_is_read_as_an_image_and_scaled(agentls, chat):
 async def test_every_tool_keeps_the_encoding_the_mark_and_the_endings(agentls, chat, bom, codec):
     path = agentls.workspace / "a.txt"
     path.write_bytes(bom + "café\r\nb\nc".encode(codec))
-    assert await use(agentls, chat, "read", path="a.txt") == "1\tcafé\n2\tb\n3\tc"
-    await use(agentls, chat, "edit", **change("a.txt", "café\nb", "café\nñ\nb"))
-    await use(agentls, chat, "apply_patch", patch=patch("*** Update File: a.txt", " b", "-c", "+ç"))
-    await use(agentls, chat, "write", path="a.txt", content="thé\nñ\nb\nç")
+    assert await tool_output(agentls, chat, "read", path="a.txt") == "1\tcafé\n2\tb\n3\tc"
+    await tool_output(agentls, chat, "edit", **edit_input("a.txt", "café\nb", "café\nñ\nb"))
+    await tool_output(agentls, chat, "apply_patch", patch=patch("*** Update File: a.txt", " b", "-c", "+ç"))
+    await tool_output(agentls, chat, "write", path="a.txt", content="thé\nñ\nb\nç")
     assert path.read_bytes() == bom + "thé\r\nñ\r\nb\nç".encode(codec)
 
 
 async def test_text_that_the_encoding_cannot_hold_is_refused(agentls, chat):
     agentls.seed({"a.txt": b"caf\xe9\n"})
-    assert "latin-1, cannot hold 😀" in await fail(agentls, chat, "edit", **change("a.txt", "caf", "😀"))
+    assert "latin-1, cannot hold 😀" in await tool_error(agentls, chat, "edit", **edit_input("a.txt", "caf", "😀"))
     assert (agentls.workspace / "a.txt").read_bytes() == b"caf\xe9\n"
 
 
@@ -97,48 +101,48 @@ async def test_mode_symlinks_and_hard_links_survive(agentls, chat):
     (folder / "soft").symlink_to("run.sh")
     (folder / "hard").hardlink_to(folder / "linked")
     for name in ("soft", "hard"):
-        await use(agentls, chat, "edit", **change(name, "one", "2"))
+        await tool_output(agentls, chat, "edit", **edit_input(name, "one", "2"))
 
     assert agentls.snapshot() == dict.fromkeys(["hard", "linked", "run.sh", "soft"], "2\n")
     assert (folder / "soft").is_symlink() and (folder / "run.sh").stat().st_mode & 0o777 == 0o750
-    assert "is a symlink" in await fail(agentls, chat, "apply_patch", patch=patch("*** Delete File: soft"))
+    assert "is a symlink" in await tool_error(agentls, chat, "apply_patch", patch=patch("*** Delete File: soft"))
 
 
 async def test_write_replaces_only_what_the_session_knows(agentls, chat):
     agentls.seed({"a.txt": "one\n"})
     replace = {"path": "a.txt", "content": "new\n"}
-    assert "Nothing was changed. a.txt exists already" in await fail(agentls, chat, "write", **replace)
-    assert "exists already" in await fail(agentls, chat, "apply_patch", patch=patch("*** Add File: a.txt", "+x"))
+    assert "Nothing was changed. a.txt exists already" in await tool_error(agentls, chat, "write", **replace)
+    assert "exists already" in await tool_error(agentls, chat, "apply_patch", patch=patch("*** Add File: a.txt", "+x"))
 
-    await use(agentls, chat, "read", path="a.txt")
+    await tool_output(agentls, chat, "read", path="a.txt")
     agentls.seed({"a.txt": "one\nthe user's\n"})
-    await use(agentls, chat, "edit", **change("a.txt", "one", "1"))
-    assert "has changed since you read it" in await fail(agentls, chat, "write", **replace)
+    await tool_output(agentls, chat, "edit", **edit_input("a.txt", "one", "1"))
+    assert "has changed since you read it" in await tool_error(agentls, chat, "write", **replace)
 
-    await use(agentls, chat, "read", path="./a.txt")
-    await use(agentls, chat, "write", **replace)
-    await use(agentls, chat, "write", path="a.txt", content="newer\n")
-    await use(agentls, chat, "write", path="new/deep/b.txt", content="b\r\n")
+    await tool_output(agentls, chat, "read", path="./a.txt")
+    await tool_output(agentls, chat, "write", **replace)
+    await tool_output(agentls, chat, "write", path="a.txt", content="newer\n")
+    await tool_output(agentls, chat, "write", path="new/deep/b.txt", content="b\r\n")
     assert agentls.snapshot() == {"a.txt": "newer\n", "new/deep/b.txt": "b\r\n"}
 
 
 async def test_write_does_not_replace_lines_that_the_model_has_not_been_shown(agentls, chat):
     agentls.seed({"a.txt": "line\n" * 2500})
     for page, rest in [({"offset": -10}, 1), ({}, 2001), ({"offset": 2100}, 2001), ({"limit": 5}, 2001)]:
-        await use(agentls, chat, "read", path="a.txt", **page)
-        assert f"Read on from line {rest}," in await fail(agentls, chat, "write", path="a.txt", content="new\n")
+        await tool_output(agentls, chat, "read", path="a.txt", **page)
+        assert f"Read on from line {rest}," in await tool_error(agentls, chat, "write", path="a.txt", content="new\n")
 
-    await use(agentls, chat, "read", path="a.txt", offset=2001)
-    await use(agentls, chat, "read", path="a.txt", limit=5)
-    await use(agentls, chat, "write", path="a.txt", content="new\n")
+    await tool_output(agentls, chat, "read", path="a.txt", offset=2001)
+    await tool_output(agentls, chat, "read", path="a.txt", limit=5)
+    await tool_output(agentls, chat, "write", path="a.txt", content="new\n")
     assert agentls.snapshot() == {"a.txt": "new\n"}
 
 
 async def test_an_edit_never_becomes_an_overwrite(agentls, chat):
     agentls.seed({"a.txt": "one\n"})
-    assert "old_string is empty" in await fail(agentls, chat, "edit", **change("a.txt", "", "new"))
-    assert "not found" in await fail(agentls, chat, "edit", **change("a.txt", " \n ", "new"))
-    assert "does not exist" in await fail(agentls, chat, "edit", **change("b.txt", "a", "new"))
+    assert "old_string is empty" in await tool_error(agentls, chat, "edit", **edit_input("a.txt", "", "new"))
+    assert "not found" in await tool_error(agentls, chat, "edit", **edit_input("a.txt", " \n ", "new"))
+    assert "does not exist" in await tool_error(agentls, chat, "edit", **edit_input("b.txt", "a", "new"))
     assert agentls.snapshot() == {"a.txt": "one\n"}
 
 
@@ -154,10 +158,10 @@ async def test_a_patch_adds_updates_moves_and_deletes_whole_or_not_at_all(agentl
         (["*** Move to: a.sh"], "changed twice"),
         (["-c", "*** Add File: c.txt/x", "+x"], "Not a directory"),
     ]:
-        assert said in await fail(agentls, chat, "apply_patch", patch=patch(*lines, *last))
+        assert said in await tool_error(agentls, chat, "apply_patch", patch=patch(*lines, *last))
         assert agentls.snapshot() == before and not (agentls.workspace / "new").exists()
 
-    await use(agentls, chat, "apply_patch", patch=patch(*lines, "-c", "+C"))
+    await tool_output(agentls, chat, "apply_patch", patch=patch(*lines, "-c", "+C"))
     assert agentls.snapshot() == {"bin/a": "A\n", "c.txt": "C\n", "new/d.txt": "d\n"}
     assert os.access(agentls.workspace / "bin/a", os.X_OK)
     await chat.call("changes.revert")
@@ -173,7 +177,7 @@ async def test_apply_patch_is_offered_only_to_models_trained_on_it(agentls):
 async def test_calls_of_one_step_build_on_each_other(agentls, chat):
     agentls.model.reply(
         Call("write", {"path": "a", "content": "1\n"}),
-        Call("edit", change("a", "1", "2")),
+        Call("edit", edit_input("a", "1", "2")),
         Call("write", {"path": "a", "content": "3\n"}),
         Call("read", {"path": "a"}),
     )
@@ -185,7 +189,7 @@ async def test_a_path_outside_the_workspace_asks_even_through_a_symlink(agentls,
     (tmp_path / "outside.txt").write_text("one\n")
     (agentls.workspace / "link").symlink_to(tmp_path)
     chat = await agentls.chat(mode="edits")
-    assert (await propose(agentls, chat, "edit", **change("link/outside.txt", "one", "two"))).ask
+    assert (await propose(agentls, chat, "edit", **edit_input("link/outside.txt", "one", "two"))).ask
     await chat.answer("reject", "no")
     assert (tmp_path / "outside.txt").read_text() == "one\n"
 
@@ -196,9 +200,11 @@ async def test_a_failed_match_quotes_nothing_that_read_would_not_show(agentls):
     as_gpt(agentls)
     chat = await agentls.chat(mode="edits")
 
-    await fail(agentls, chat, "edit", **change("private.txt", "TOKEN=hunter", "x"))
-    await fail(agentls, chat, "apply_patch", patch=patch("*** Update File: private.txt", "*** Move to: public.txt"))
-    assert (await propose(agentls, chat, "edit", **change(".env", "TOKEN=huntex", "x"))).ask
+    await tool_error(agentls, chat, "edit", **edit_input("private.txt", "TOKEN=hunter", "x"))
+    await tool_error(
+        agentls, chat, "apply_patch", patch=patch("*** Update File: private.txt", "*** Move to: public.txt")
+    )
+    assert (await propose(agentls, chat, "edit", **edit_input(".env", "TOKEN=huntex", "x"))).ask
     await chat.answer("reject", "no")
     assert "hunter2" not in agentls.model.requests[-1].text and "public.txt" not in agentls.snapshot()
 
@@ -206,14 +212,16 @@ async def test_a_failed_match_quotes_nothing_that_read_would_not_show(agentls):
 async def test_a_file_that_a_patch_deleted_comes_back_with_its_mode(agentls, chat):
     agentls.seed({"private.sh": "a\n"})
     (agentls.workspace / "private.sh").chmod(0o700)
-    await use(agentls, chat, "apply_patch", patch=patch("*** Delete File: private.sh"))
+    await tool_output(agentls, chat, "apply_patch", patch=patch("*** Delete File: private.sh"))
     await chat.call("changes.revert")
     assert (agentls.workspace / "private.sh").stat().st_mode & 0o777 == 0o700
 
 
 async def test_a_patch_does_not_delete_what_no_undo_could_bring_back(agentls, chat):
     agentls.seed({"data.csv": "x" * 3_000_000})
-    assert "too large for an undo" in await fail(agentls, chat, "apply_patch", patch=patch("*** Delete File: data.csv"))
+    assert "too large for an undo" in await tool_error(
+        agentls, chat, "apply_patch", patch=patch("*** Delete File: data.csv")
+    )
     assert (agentls.workspace / "data.csv").exists()
 
 

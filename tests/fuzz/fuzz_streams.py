@@ -17,7 +17,7 @@ from agentls.providers.transcript import Transcript
 from agentls.providers.types import ProviderError, UserEntry
 from agentls.providers.wires import WIRES
 from tests.fuzz.pieces import split
-from tests.providers.support import PREAMBLE, Heard, model_from
+from tests.providers.driver import PREAMBLE, Heard, model_from
 
 NAMES = [os.environ["FUZZ_WIRE"]] if "FUZZ_WIRE" in os.environ else list(WIRES)
 MODELS = [model_from(f'model = "llamacpp/test"\nproviders.llamacpp.wire = "{wire}"') for wire in WIRES]

@@ -4,7 +4,7 @@ import pytest
 
 from agentls.testing.model import Call, Reply
 from agentls_client import AgentlsError
-from tests.commands.helpers import call, shell
+from tests.helpers.turns import propose, run_command
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -15,17 +15,17 @@ async def open_asks(client):
 
 async def test_an_ask_shows_the_command_and_its_folder_and_nothing_runs_before_the_answer(agentls):
     chat = await agentls.chat()
-    ask = (await call(agentls, chat, "shell", command="touch made")).ask
+    ask = (await propose(agentls, chat, "shell", command="touch made")).ask
     assert (ask.kind, ask.command, ask.cwd) == ("permission", "touch made", str(agentls.workspace))
     assert "touch made" in ask.title
     assert agentls.snapshot() == {}
     assert (await chat.answer("once")).outcome == "completed"
     assert agentls.snapshot() == {"made": ""}
-    assert (await call(agentls, chat, "shell", command="touch made")).ask
+    assert (await propose(agentls, chat, "shell", command="touch made")).ask
 
 
 async def test_an_ask_for_an_edit_shows_the_diff(agentls):
-    ask = (await call(agentls, await agentls.chat(), "write", path="a.txt", content="new\n")).ask
+    ask = (await propose(agentls, await agentls.chat(), "write", path="a.txt", content="new\n")).ask
     assert "+new" in ask.diffs[0].model_dump_json()
     assert ask.rules == ["edit:a.txt"]
 
@@ -33,7 +33,7 @@ async def test_an_ask_for_an_edit_shows_the_diff(agentls):
 async def test_an_ask_waits_with_no_client_and_the_first_answer_of_a_late_one_wins(agentls):
     first = await agentls.connect()
     chat = await agentls.chat(client=first)
-    ask = (await call(agentls, chat, "shell", command="touch made")).ask
+    ask = (await propose(agentls, chat, "shell", command="touch made")).ask
     await agentls.disconnect(first)
 
     late = await agentls.chat(client=await agentls.connect(), session_id=chat.id)
@@ -49,42 +49,42 @@ async def test_an_ask_waits_with_no_client_and_the_first_answer_of_a_late_one_wi
 async def test_always_saves_the_rule_shown_and_settles_the_waiting_asks_that_it_covers(agentls, tmp_path):
     one, covered, other = [await agentls.chat() for _ in range(3)]
     abroad = await agentls.chat(workspace=tmp_path)
-    ask = (await call(agentls, one, "shell", command="ls")).ask
+    ask = (await propose(agentls, one, "shell", command="ls")).ask
     for chat, command in ((covered, "ls -a"), (other, "ls; touch made"), (abroad, "ls")):
-        await call(agentls, chat, "shell", command=command)
+        await propose(agentls, chat, "shell", command=command)
 
     await one.answer("always")
     await covered.events.until("run.ended")
     assert {each["sessionId"] for each in await open_asks(agentls.client)} == {other.id, abroad.id}
     workspace = str(agentls.workspace)
     assert (await agentls.client.call("rule.list", workspace=workspace))["items"] == ask.rules == ["shell:ls *"]
-    assert (await shell(agentls, one, "ls -l")).status == "completed"
+    assert (await run_command(agentls, one, "ls -l")).status == "completed"
 
     await agentls.client.call("rule.remove", workspace=workspace, rule="shell:ls *")
-    assert (await call(agentls, one, "shell", command="ls")).ask
+    assert (await propose(agentls, one, "shell", command="ls")).ask
 
 
 @pytest.mark.agentls(in_process=False)
 async def test_a_saved_rule_outlives_the_daemon_and_an_open_ask_does_not(agentls):
     chat = await agentls.chat()
-    await call(agentls, chat, "shell", command="touch one")
+    await propose(agentls, chat, "shell", command="touch one")
     await chat.answer("always")
-    ask = (await call(agentls, chat, "shell", command="touch two")).ask
+    ask = (await propose(agentls, chat, "shell", command="touch two")).ask
     await agentls.kill()
     await agentls.restart()
     with pytest.raises(AgentlsError, match=r"gone|restart"):
         await agentls.client.call("ask.answer", askId=ask.id, answer="once")
-    await shell(agentls, chat, "touch one")
+    await run_command(agentls, chat, "touch one")
     assert agentls.snapshot() == {"one": ""}
 
 
 async def test_a_refusal_with_feedback_goes_to_the_model_and_one_without_ends_the_run(agentls):
     chat = await agentls.chat()
-    await call(agentls, chat, "shell", command="touch made")
+    await propose(agentls, chat, "shell", command="touch made")
     turn = await chat.answer("reject", "Use make")
     assert (turn.outcome, turn.calls[0].error.type) == ("completed", "permission.rejected")
     assert "Use make" in agentls.model.requests[-1].results[-1]
-    await call(agentls, chat, "shell", command="touch made")
+    await propose(agentls, chat, "shell", command="touch made")
     assert (await chat.answer("reject")).outcome == "interrupted"
     assert agentls.snapshot() == {}
 
@@ -92,7 +92,7 @@ async def test_a_refusal_with_feedback_goes_to_the_model_and_one_without_ends_th
 async def test_a_deny_rule_wins_in_every_mode_and_stops_the_whole_command(agentls):
     agentls.configure('permissions = {allow = ["shell:*"], deny = ["shell:rm *"]}')
     agentls.seed({"kept": ""})
-    done = await shell(agentls, await agentls.chat(mode="all"), "touch made && echo $(rm kept)")
+    done = await run_command(agentls, await agentls.chat(mode="all"), "touch made && echo $(rm kept)")
     assert done.error.type == "permission.rejected"
     assert "shell:rm *" in done.error.message
     assert agentls.snapshot() == {"kept": ""}
@@ -100,7 +100,7 @@ async def test_a_deny_rule_wins_in_every_mode_and_stops_the_whole_command(agentl
 
 async def test_a_deny_rule_added_while_an_ask_is_open_still_wins(agentls):
     chat = await agentls.chat()
-    await call(agentls, chat, "shell", command="touch made")
+    await propose(agentls, chat, "shell", command="touch made")
     agentls.configure('permissions.deny = ["shell:touch *"]')
     await chat.answer("once")
     assert agentls.snapshot() == {}
@@ -109,8 +109,11 @@ async def test_a_deny_rule_added_while_an_ask_is_open_still_wins(agentls):
 async def test_an_allowed_command_runs_but_not_with_another_attached(agentls):
     agentls.configure('permissions.allow = ["shell:echo *"]')
     chat = await agentls.chat()
-    assert (await shell(agentls, chat, "echo a | echo b")).output == "b\n"
-    assert (await call(agentls, chat, "shell", command="echo $(touch a) > b")).ask.rules == ["shell:touch a", "edit:b"]
+    assert (await run_command(agentls, chat, "echo a | echo b")).output == "b\n"
+    assert (await propose(agentls, chat, "shell", command="echo $(touch a) > b")).ask.rules == [
+        "shell:touch a",
+        "edit:b",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -128,13 +131,13 @@ async def test_some_paths_ask_even_in_auto(agentls, tmp_path, tool, arguments, r
     agentls.seed({".env": "A=1", "sub/a": ""})
     (tmp_path / "far.txt").write_text("a")
     (agentls.workspace / "link").symlink_to(tmp_path)
-    assert reason in (await call(agentls, await agentls.chat(mode="auto"), tool, **arguments)).ask.reason
+    assert reason in (await propose(agentls, await agentls.chat(mode="auto"), tool, **arguments)).ask.reason
 
 
 async def test_grep_does_not_leak_what_read_may_not_show(agentls):
     agentls.configure('permissions.deny = ["read:private/**"]')
     agentls.seed({".env": "TOKEN=hush", "private/a.txt": "TOKEN=hush", "a.py": "TOKEN = env()"})
-    await call(agentls, await agentls.chat(), "grep", pattern="TOKEN")
+    await propose(agentls, await agentls.chat(), "grep", pattern="TOKEN")
     assert "TOKEN = env()" in agentls.model.requests[-1].text
     assert "hush" not in agentls.model.requests[-1].text
 
@@ -143,7 +146,7 @@ async def test_grep_does_not_leak_what_read_may_not_show(agentls):
     ("tool", "arguments"), [("shell", {"command": "touch a"}), ("write", {"path": "a", "content": ""})]
 )
 async def test_the_plan_agent_cannot_change_anything(agentls, tool, arguments):
-    turn = await call(agentls, await agentls.chat(agent="plan", mode="all"), tool, **arguments)
+    turn = await propose(agentls, await agentls.chat(agent="plan", mode="all"), tool, **arguments)
     assert (turn.calls[0].status, agentls.snapshot()) == ("failed", {})
 
 

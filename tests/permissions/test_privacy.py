@@ -8,13 +8,13 @@ import anyio
 import psutil
 import pytest
 
-from tests.commands.helpers import shell
+from tests.helpers.turns import run_command
 
 KEYS = {"TEST_KEY": "sk-hush-one-0123456789", "ANTHROPIC_API_KEY": "sk-hush-two-0123456789"}
 
 
 async def test_nobody_else_can_read_the_data_or_reach_the_daemon(agentls):
-    await shell(agentls, await agentls.chat(mode="all"), "touch made")
+    await run_command(agentls, await agentls.chat(mode="all"), "touch made")
     status = await agentls.client.call("daemon.status")
     for name in ("socket", "database", "log"):
         path = Path(status[name])
@@ -23,7 +23,7 @@ async def test_nobody_else_can_read_the_data_or_reach_the_daemon(agentls):
 
 
 async def test_what_a_command_makes_has_the_usual_mode(agentls):
-    await shell(agentls, await agentls.chat(mode="all"), "touch made")
+    await run_command(agentls, await agentls.chat(mode="all"), "touch made")
     agentls.seed({"usual": ""})
     assert (agentls.workspace / "made").stat().st_mode == (agentls.workspace / "usual").stat().st_mode
 
@@ -47,7 +47,7 @@ async def test_a_peer_with_another_user_id_is_turned_away(agentls, monkeypatch):
 async def test_keys_reach_the_provider_but_no_command_store_log_or_error(agentls):
     agentls.configure('providers.scripted.api_key_env = "TEST_KEY"')
     chat = await agentls.chat(client=await agentls.connect(env={**KEYS, "PLAIN": "hush-three"}), mode="all")
-    done = await shell(agentls, chat, 'echo "[$TEST_KEY$ANTHROPIC_API_KEY] ${#PLAIN}"')
+    done = await run_command(agentls, chat, 'echo "[$TEST_KEY$ANTHROPIC_API_KEY] ${#PLAIN}"')
     assert done.output == "[] 10\n"
     assert KEYS["TEST_KEY"] in str(agentls.model.requests[-1].headers)
 
@@ -62,4 +62,4 @@ async def test_keys_reach_the_provider_but_no_command_store_log_or_error(agentls
 async def test_a_key_listed_in_pass_env_reaches_commands(agentls):
     agentls.configure('pass_env = ["ANTHROPIC_API_KEY"]\nproviders.scripted.api_key_env = "TEST_KEY"')
     chat = await agentls.chat(client=await agentls.connect(env=KEYS), mode="all")
-    assert (await shell(agentls, chat, "echo ${#TEST_KEY} ${#ANTHROPIC_API_KEY}")).output == "0 22\n"
+    assert (await run_command(agentls, chat, "echo ${#TEST_KEY} ${#ANTHROPIC_API_KEY}")).output == "0 22\n"

@@ -6,7 +6,7 @@ import pytest
 
 from agentls.providers.proxies import proxy_in
 from agentls.testing.model import Reply, ScriptedModel
-from tests.providers.support import ask
+from tests.providers.driver import ask
 
 pytestmark = pytest.mark.agentls(in_process=True)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from agentls.testing.model import Call, Hosted, Reasoning, Reply, Response, Tokens
+from tests.providers.driver import ask
 from tests.providers.oracles import ORACLES
-from tests.providers.support import ask
 
 MEANING = ("Two files to read.", "Voilà 😀", [("read", {"path": "a"}), ("read", {"path": "b"})], [30, 20, 12, 5])
 

@@ -10,7 +10,7 @@ from agentls.providers.catalogue import default_model, key_variables, resolve_mo
 from agentls.providers.presets import PRESETS
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Tokens
-from tests.providers.support import model_from
+from tests.providers.driver import model_from
 
 
 def test_a_tier_applies_once_the_whole_context_is_above_it():

@@ -15,7 +15,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.tls import TLSListener
 
 from agentls.providers.http import MAX_UNREAD, Connection, Pacer
-from tests.providers.support import ask, events
+from tests.providers.driver import ask, events
 
 BODY = events({"choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}]}).encode()
 OK = b"HTTP/1.1 200 OK\r\n"

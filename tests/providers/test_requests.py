@@ -12,7 +12,8 @@ from agentls.providers import types
 from agentls.providers.transcript import MAX_IMAGE, Transcript
 from agentls.providers.types import AssistantEntry, Image, Said, ToolSpec, UserEntry
 from agentls.testing.model import Call, Hosted, Reasoning, Reply
-from tests.providers.support import PREAMBLE, ask, model_from, picture
+from tests.helpers.calls import picture
+from tests.providers.driver import PREAMBLE, ask, model_from
 
 PNG = Image("image/png", picture())
 

@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from agentls.testing.model import Call, Reasoning, RecordingProxy, Response, ScriptedModel
-from tests.providers.support import ask
+from tests.providers.driver import ask
 
 
 def without_the_result(history):

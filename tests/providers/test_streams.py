@@ -8,7 +8,7 @@ from agentls.providers.sse import MAX_EVENT
 from agentls.providers.transcript import Transcript
 from agentls.providers.types import UserEntry
 from agentls.testing.model import Call, Drop, Hosted, Raw, Reasoning, Response, Tokens
-from tests.providers.support import PREAMBLE, ask, events, model_from
+from tests.providers.driver import PREAMBLE, ask, events, model_from
 
 HTML = "<html><style>p {}</style><h1>502 Bad&nbsp;Gateway</h1>\n<p>nginx</p></html>"
 JSON = {"content-type": "application/json"}

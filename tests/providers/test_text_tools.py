@@ -3,7 +3,7 @@
 import pytest
 
 from agentls.testing.model import Drop, Gate
-from tests.providers.support import ask
+from tests.providers.driver import ask
 
 CALL = '```tool read\n{"path": "a.txt"}\n```'
 RUN = [("read", '{"path": "a.txt"}')]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from agentls.testing.model import WIRES, Call, Drop, Gate, Hosted, Reasoning, Tokens
-from tests.providers.support import picture
+from tests.helpers.calls import picture
 
 pytestmark = pytest.mark.agentls(in_process=True)
 

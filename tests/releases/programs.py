@@ -5,7 +5,7 @@ import zipfile
 from tests.releases import ROOT
 
 SUITES = ("tests/kit/", "tests/client/")
-_SHARED = ["pyproject.toml", "README.md", "docs/*.md", "tests/conftest.py", "tests/support.py"]
+_SHARED = ["pyproject.toml", "README.md", "docs/*.md", "tests/conftest.py", "tests/helpers/*.py"]
 
 
 def record(folder, root=ROOT):

@@ -17,8 +17,8 @@ import anyio
 from agentls.testing import Rig
 from agentls.testing.model import Call, Gate, Hosted, Reasoning
 from agentls_protocol.events import EVENTS
+from tests.helpers.calls import edit
 from tests.releases import ROOT
-from tests.support import edit
 
 _NEUTRAL = Path("/tmp/agentls-example")
 _PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="

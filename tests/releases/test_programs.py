@@ -11,7 +11,8 @@ import pytest
 from PIL import Image
 
 from agentls.config.parsing import validate
-from agentls.testing.model import Call, Reply
+from tests.helpers.calls import shell, write
+from tests.helpers.turns import play
 from tests.releases import RELEASES, each_release, programs
 
 TESTS_LEFT_OUT = {
@@ -90,12 +91,13 @@ def test_its_settings_examples_are_valid(code):
 @pytest.mark.agentls(shared=True)
 @pytest.mark.parametrize("code", examples("sh"))
 async def test_its_shell_examples_run(agentls, code):
-    """They run in a project where a session has changed a file."""
+    """They run in a project where a session has changed a file and saved a rule."""
     agentls.seed({"src/cart.py": "total = 0\n"})
     Image.new("RGB", (4, 4)).save(agentls.workspace / "screenshot.png")
-    agentls.model.reply(Call("shell", {"command": "git init -q"}), Call("write", {"path": "a", "content": "a"}))
-    agentls.model.respond(lambda request: Reply("Done."))
-    assert (await (await agentls.chat(mode="all")).send("Go")).outcome == "completed"
+    subprocess.run(["git", "init", "-q"], cwd=agentls.workspace, env=agentls.env, check=True)
+    chat = await agentls.chat(mode="edits")
+    await play(agentls, chat, write("a.txt"), shell("ls"))
+    assert (await chat.answer("always")).outcome == "completed"
 
     argv = ["bash", "-euo", "pipefail", "-c", code]
     done = await anyio.run_process(argv, stdin=subprocess.DEVNULL, env=agentls.env, cwd=agentls.workspace, check=False)

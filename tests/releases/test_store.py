@@ -11,7 +11,7 @@ import sqlite_utils
 from agentls.store.migrations import migrations
 from agentls.store.store import Store
 from agentls.testing.model import Reply
-from tests.engine.helpers import assert_logs_well_formed
+from tests.helpers.event_log import assert_logs_well_formed
 from tests.releases import RELEASES
 from tests.releases.store import build
 

@@ -1,6 +1,6 @@
 import pytest
 
-from agentls.testing.model import Call
+from tests.helpers.calls import edit, shell
 
 
 class Review:
@@ -22,10 +22,10 @@ class Review:
         return turn_id
 
     async def edit(self, path, old, new):
-        return await self.do(Call("edit", {"path": path, "old_string": old, "new_string": new}))
+        return await self.do(edit(path, old, new))
 
     async def shell(self, command):
-        return await self.do(Call("shell", {"command": command}))
+        return await self.do(shell(command))
 
     async def call(self, action, **params):
         return await self.chat.call(f"changes.{action}", **params)

@@ -13,8 +13,8 @@ from agentls.store.changes import Revisions
 from agentls.testing.model import Call, Reply
 from agentls.workspace.review import command_watch, mirror
 from agentls_protocol.errors import AgentlsError
-from tests.commands.helpers import call
-from tests.support import require
+from tests.helpers.checks import require
+from tests.helpers.turns import propose
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -225,7 +225,7 @@ async def test_the_copy_is_made_during_the_ask_and_what_changes_until_the_answer
 
     monkeypatch.setattr(mirror.Mirror, "scan", signalling)
     chat = await agentls.chat(mode="ask")
-    assert (await call(agentls, chat, "shell", command="touch made")).ask
+    assert (await propose(agentls, chat, "shell", command="touch made")).ask
     assert await anyio.to_thread.run_sync(scanned.wait, 60)
     agentls.seed({"mine": "typed during the ask\n"})
     await chat.answer("once")

@@ -7,7 +7,7 @@ import pytest
 
 from agentls.testing.model import Call
 from agentls.workspace.search import searcher
-from tests.support import require
+from tests.helpers.checks import require
 
 pytestmark = pytest.mark.agentls(in_process=True)
 

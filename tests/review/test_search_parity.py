@@ -9,7 +9,7 @@ import pytest
 from agentls.process.processes import Processes
 from agentls.workspace.search.ignore import Ignores
 from agentls.workspace.search.searcher import Searcher
-from tests.support import require
+from tests.helpers.checks import require
 
 RULES = [
     *("*.log", "!keep.log", "build", "build/", "/build", "!build", "src/*.py", "/src/deep", "**/deep/*", "src/**"),

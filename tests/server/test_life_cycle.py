@@ -15,7 +15,7 @@ from agentls.app import daemon as app
 from agentls.testing.model import Gate
 from agentls_protocol import _transport
 from agentls_protocol._locations import Locations
-from tests.support import lock_released
+from tests.helpers.processes import lock_released
 
 
 async def status(agentls, **options):

@@ -5,7 +5,8 @@ import json
 import pytest
 
 from agentls.testing.model import Call, Gate
-from tests.engine.helpers import in_process, inbox, prompts, said
+from tests.helpers.checks import in_process
+from tests.helpers.views import inbox, prompts, said
 from tests.server.raw import framed, raw, request
 
 pytestmark = [in_process, pytest.mark.usefixtures("obliging_model")]

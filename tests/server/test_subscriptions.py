@@ -5,7 +5,7 @@ import anyio
 import pytest
 
 from agentls.testing.model import Call, Gate, Reasoning, Reply
-from tests.engine.helpers import refused
+from tests.helpers.checks import refused
 from tests.server.raw import framed, raw, request
 
 pytestmark = pytest.mark.agentls(in_process=True)

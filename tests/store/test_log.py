@@ -8,7 +8,9 @@ from agentls.store import migrations
 from agentls.store.store import Store
 from agentls.testing.model import Gate, Reply
 from agentls_protocol.events import SessionCreated, SessionUpdated
-from tests.engine.helpers import assert_logs_well_formed, failing_inserts, inbox, prompts, refused
+from tests.helpers.checks import refused
+from tests.helpers.event_log import assert_logs_well_formed, failing_inserts
+from tests.helpers.views import inbox, prompts
 
 CREATED = SessionCreated(workspace="/w", title="", agent="build", model=None, mode="ask")
 

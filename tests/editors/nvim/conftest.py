@@ -4,7 +4,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from tests.editors.nvim.driver import Neovim, find_nvim
-from tests.support import require
+from tests.helpers.checks import require
 
 
 @pytest.fixture(params=["newest", "oldest"])

@@ -15,7 +15,7 @@ from pathlib import Path
 import anyio
 import pynvim
 
-from tests.support import require
+from tests.helpers.checks import require
 
 PLUGIN = Path(__file__).parents[3] / "editor_clients" / "nvim"
 PATIENCE = 40

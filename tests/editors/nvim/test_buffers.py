@@ -5,16 +5,15 @@ import random
 import pytest
 
 from agentls.testing.model import Call
-from tests.support import edit
+from tests.helpers.calls import edit
+from tests.helpers.turns import steps
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
 
 async def turn(agentls, *calls):
     """A turn that another client starts. Returns its last call."""
-    for call in calls:
-        agentls.model.reply(call)
-    agentls.model.reply("Done.")
+    steps(agentls, *calls, "Done.")
     return (await (await agentls.chat(mode="all")).send("Go")).calls[-1]
 
 

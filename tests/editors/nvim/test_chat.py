@@ -5,7 +5,7 @@ from PIL import Image
 
 from agentls.testing.model import Call, Failure, Gate, Reasoning, Reply
 from agentls_protocol.messages import Tokens
-from tests.extensions.support import add_server, odd_server
+from tests.extensions.servers import add_server, odd_server
 
 pytestmark = pytest.mark.agentls(in_process=True)
 

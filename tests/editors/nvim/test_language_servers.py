@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from agentls.testing.model import Call
-from tests.support import require
+from tests.helpers.checks import require
 
 pytestmark = pytest.mark.agentls(in_process=True)
 

@@ -1,10 +1,7 @@
 """The turn outlives Neovim, and Neovim outlives the daemon."""
 
-import pytest
-
 from agentls.testing.model import Call, Gate
-
-in_process = pytest.mark.agentls(in_process=True)
+from tests.helpers.checks import in_process
 
 
 @in_process

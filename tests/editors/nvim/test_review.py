@@ -1,7 +1,7 @@
 import pytest
 
 from agentls.testing.model import Call
-from tests.support import edit
+from tests.helpers.calls import edit
 
 pytestmark = pytest.mark.agentls(in_process=True)
 

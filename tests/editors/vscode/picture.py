@@ -13,9 +13,10 @@ from playwright.async_api import expect
 
 from agentls.testing import Rig
 from agentls.testing.model import Call, Reasoning
-from tests.editors.vscode.replies import edit, shell, steps
 from tests.editors.vscode.server import CodeServer
 from tests.editors.vscode.window import Window
+from tests.helpers.calls import edit, shell
+from tests.helpers.turns import steps
 
 FONTS = """<fontconfig>
   <include>/etc/fonts/fonts.conf</include>

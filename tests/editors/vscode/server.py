@@ -12,7 +12,7 @@ import anyio
 import psutil
 from playwright.async_api import async_playwright
 
-from tests.support import require
+from tests.helpers.checks import require
 
 EXTENSION = Path(__file__).parents[3] / "editor_clients" / "vscode"
 

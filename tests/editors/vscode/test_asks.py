@@ -4,7 +4,8 @@ from playwright.async_api import expect
 
 from agentls.testing.model import Call, Gate
 from tests.editors.nvim.driver import Neovim
-from tests.editors.vscode.replies import edit, shell, steps
+from tests.helpers.calls import edit, shell
+from tests.helpers.turns import steps
 
 
 async def test_an_edit_approved_from_the_diff_changes_the_unsaved_buffer_and_leaves_it_unsaved(code, rig):

@@ -3,7 +3,8 @@
 from playwright.async_api import expect
 
 from agentls.testing.model import Call
-from tests.editors.vscode.replies import edit, steps
+from tests.helpers.calls import edit
+from tests.helpers.turns import steps
 
 STYLES = "a {\n  --ink: red;\n  color: var(--ink);\n}\n"
 

@@ -1,7 +1,8 @@
 from playwright.async_api import expect
 
 from agentls.testing.model import Call
-from tests.editors.vscode.replies import edit, shell, steps
+from tests.helpers.calls import edit, shell
+from tests.helpers.turns import steps
 
 
 async def test_hunks_are_reverted_and_kept_in_the_editor_and_the_users_typing_stays(code, rig):

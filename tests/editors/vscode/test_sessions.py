@@ -1,7 +1,7 @@
 from playwright.async_api import expect
 
 from agentls.testing.model import Gate
-from tests.editors.vscode.replies import steps
+from tests.helpers.turns import steps
 
 
 async def test_a_scripts_sessions_are_listed_live_searched_renamed_and_deleted(code, rig):

@@ -4,8 +4,8 @@ import sys
 from playwright.async_api import expect
 
 from agentls.testing.model import Call
-from tests.editors.vscode.replies import steps
 from tests.editors.vscode.window import Window
+from tests.helpers.turns import steps
 
 OLD_DAEMON = """
 import json, sys

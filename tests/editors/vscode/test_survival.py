@@ -4,7 +4,8 @@ import signal
 from playwright.async_api import expect
 
 from agentls.testing.model import Gate
-from tests.editors.vscode.replies import edit, steps
+from tests.helpers.calls import edit
+from tests.helpers.turns import steps
 
 
 async def test_a_reload_mid_stream_loses_neither_the_answer_nor_the_draft(code, rig):

@@ -7,8 +7,9 @@ from playwright.async_api import expect
 
 from agentls.testing.model import Call, Gate, Reply
 from agentls_protocol.messages import Tokens
-from tests.editors.vscode.replies import shell, steps
-from tests.extensions.support import add_server, delegate, everything_server, script
+from tests.extensions.servers import add_server, everything_server
+from tests.helpers.calls import delegate, shell
+from tests.helpers.turns import script, steps
 
 
 async def test_a_command_shows_live_output_beside_the_todos_and_the_cost(code, rig):

@@ -2,7 +2,8 @@ import pytest
 
 from agentls.testing.model import Call, Gate, Reply
 from agentls_protocol.messages import Tokens
-from tests.engine.helpers import in_process, inbox
+from tests.helpers.checks import in_process
+from tests.helpers.views import inbox
 
 pytestmark = in_process
 

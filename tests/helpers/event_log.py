@@ -1,45 +1,9 @@
+"""Checks the grammar of a session's log, and makes the store fail."""
+
 import sqlite3
-from collections import defaultdict
-from contextlib import asynccontextmanager, closing, contextmanager
+from contextlib import asynccontextmanager, closing
 
-import anyio
 import pytest
-
-from agentls.testing.model import Call
-from agentls_protocol.errors import AgentlsError
-
-in_process = pytest.mark.agentls(in_process=True)
-
-
-@contextmanager
-def refused(error_type):
-    with pytest.raises(AgentlsError) as raised:
-        yield raised
-    assert raised.value.type == error_type, raised.value.message
-
-
-def said(request, role="user"):
-    return "\n".join(text for speaker, text in request.messages if speaker == role)
-
-
-def outcomes(turn):
-    return [call.error.type if call.error else call.status for call in turn.calls]
-
-
-def read(path="a.txt", **options):
-    return Call("read", {"path": path}, **options)
-
-
-def shell(command, **options):
-    return Call("shell", {"command": command}, **options)
-
-
-async def prompts(chat):
-    return [message.text for message in await chat.history() if message.type == "user"]
-
-
-async def inbox(chat):
-    return [item["text"] for item in (await chat.call("input.list"))["items"]]
 
 
 @asynccontextmanager
@@ -51,51 +15,12 @@ async def failing_inserts(agentls, table, condition="1"):
         db.execute("DROP TRIGGER no")
 
 
-class Probe:
-    """Two client tools, `look` and `change`, that run until the test lets them finish."""
-
-    def __init__(self):
-        self.started = []
-        self._arrived = defaultdict(anyio.Event)
-        self._released = defaultdict(anyio.Event)
-
-    @classmethod
-    async def register(cls, agentls):
-        probe = cls()
-
-        async def look(key: str) -> str:
-            """Has no effects."""
-            return await probe._run(key)
-
-        async def change(key: str) -> str:
-            """Has effects."""
-            return await probe._run(key)
-
-        await agentls.client.register_tool(look, read_only=True)
-        await agentls.client.register_tool(change)
-        return probe
-
-    async def arrival(self, *keys):
-        for key in keys:
-            await self._arrived[key].wait()
-
-    def release(self, *keys):
-        for key in keys:
-            self._released[key].set()
-
-    async def _run(self, key):
-        self.started.append(key)
-        self._arrived[key].set()
-        await self._released[key].wait()
-        return f"{key} done"
-
-
-def look(key):
-    return Call("look", {"key": key})
-
-
-def change(key):
-    return Call("change", {"key": key})
+@pytest.fixture(autouse=True)
+async def well_formed_logs(agentls):
+    """Imported into a folder's conftest.py, it holds every log that a test there leaves to the grammar."""
+    yield
+    if agentls.pid is not None:
+        await assert_logs_well_formed(agentls)
 
 
 async def assert_logs_well_formed(agentls):

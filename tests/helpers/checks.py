@@ -1,14 +1,13 @@
-"""What tests of several areas share."""
+"""Expects refusals, and states what a test needs."""
 
-import fcntl
 import os
+from contextlib import contextmanager
 
-import anyio
 import pytest
 
-from agentls.testing.model import Call
-from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
+
+in_process = pytest.mark.agentls(in_process=True)
 
 
 def require(name, found):
@@ -18,10 +17,6 @@ def require(name, found):
     return found
 
 
-def edit(path, old, new):
-    return Call("edit", {"path": path, "old_string": old, "new_string": new})
-
-
 async def refusal(request):
     """The error that a request must end in."""
     with pytest.raises(AgentlsError) as raised:
@@ -29,6 +24,8 @@ async def refusal(request):
     return raised.value
 
 
-async def lock_released(agentls):
-    with open(Locations(agentls.env).lock) as lock:
-        await anyio.to_thread.run_sync(fcntl.flock, lock, fcntl.LOCK_EX, abandon_on_cancel=True)
+@contextmanager
+def refused(error_type):
+    with pytest.raises(AgentlsError) as raised:
+        yield raised
+    assert raised.value.type == error_type, raised.value.message

@@ -2,7 +2,8 @@ import anyio
 import pytest
 
 from agentls.testing.model import Call, Drop, Gate, Reply
-from tests.engine.helpers import in_process, inbox, prompts, refused, said
+from tests.helpers.checks import in_process, refused
+from tests.helpers.views import inbox, prompts, said
 
 pytestmark = in_process
 

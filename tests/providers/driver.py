@@ -1,12 +1,9 @@
 """Calls the scripted model through the real caller, for tests that need no daemon."""
 
-import io
 import json
 import tomllib
 from contextlib import suppress
 from dataclasses import dataclass, field
-
-from PIL import Image
 
 from agentls.config.settings import Settings
 from agentls.providers import types
@@ -17,11 +14,6 @@ from agentls_protocol._json import loads
 
 READ = types.ToolSpec("read", "Reads a file.", {"type": "object", "properties": {"path": {"type": "string"}}})
 PREAMBLE = types.Preamble("Be brief.", (READ,), "session-1")
-
-
-def picture(format="PNG"):
-    Image.new("RGB", (4, 4), "red").save(data := io.BytesIO(), format)
-    return data.getvalue()
 
 
 def model_from(toml):

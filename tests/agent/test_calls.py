@@ -4,7 +4,11 @@ import pytest
 
 from agentls.testing.model import Call, Gate
 from agentls.tools.base import OUTPUT_CAP
-from tests.engine.helpers import change, failing_inserts, in_process, look, outcomes, read, refused, shell
+from tests.helpers.calls import read, shell
+from tests.helpers.checks import in_process, refused
+from tests.helpers.event_log import failing_inserts
+from tests.helpers.probe import change, look
+from tests.helpers.views import outcomes
 
 
 @in_process

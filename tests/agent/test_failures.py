@@ -2,7 +2,10 @@ import pytest
 
 from agentls.testing.model import Call, Drop, Failure, Gate, Reasoning, Reply
 from agentls_protocol.messages import Tokens
-from tests.engine.helpers import change, in_process, look, outcomes, said, shell
+from tests.helpers.calls import shell
+from tests.helpers.checks import in_process
+from tests.helpers.probe import change, look
+from tests.helpers.views import outcomes, said
 
 pytestmark = in_process
 

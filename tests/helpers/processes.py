@@ -1,29 +1,46 @@
-"""Shared by the tests of commands and permissions."""
+"""Finds a test's processes, and proves that they have ended."""
 
+import fcntl
 import os
 import shlex
 import sys
+from contextlib import suppress
 
 import anyio
+import psutil
 
-from agentls.testing.model import Call, Reply
+from agentls_protocol._locations import Locations
 
 LINUX = sys.platform == "linux"
 PYTHON = shlex.quote(sys.executable)
 
 
-async def call(agentls, chat, tool, **arguments):
-    """A turn with one call. Returns the turn, which is over or waits at an ask."""
-    agentls.model.reply(Call(tool, arguments))
-    agentls.model.respond(lambda request: Reply("Done."))
-    return await chat.send("Go")
+def programs(agentls, word=""):
+    """The processes in the workspace that have this word in their command."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            command = " ".join(process.cmdline())
+            if process.cwd() == str(agentls.workspace) and word in command and "supervisor.py" not in command:
+                found.append(process)
+    return found
 
 
-async def shell(agentls, chat, command, **options):
-    """The settled call."""
-    turn = await call(agentls, chat, "shell", command=command, **options)
-    assert turn.outcome == "completed", turn
-    return turn.calls[-1]
+async def ended(processes):
+    """Waits for them to go. A zombie has gone: only a container's first process may be slow to reap it."""
+
+    def alive(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    with anyio.fail_after(30):
+        while any(map(alive, processes)):
+            await anyio.sleep(0.02)
+
+
+async def lock_released(agentls):
+    with open(Locations(agentls.env).lock) as lock:
+        await anyio.to_thread.run_sync(fcntl.flock, lock, fcntl.LOCK_EX, abandon_on_cancel=True)
 
 
 class Lifeline:

@@ -2,7 +2,9 @@ import pytest
 
 from agentls.testing.model import Call, Drop, Failure, Gate, Raw, Reply
 from agentls_protocol.messages import Tokens
-from tests.engine.helpers import in_process, prompts, read, said
+from tests.helpers.calls import read
+from tests.helpers.checks import in_process
+from tests.helpers.views import prompts, said
 
 pytestmark = in_process
 

@@ -1,7 +1,9 @@
 import pytest
 
 from agentls.testing.model import Call, Gate, Hosted, Raw, Reasoning, Reply
-from tests.engine.helpers import in_process, outcomes, read, refused, said, shell
+from tests.helpers.calls import read, shell
+from tests.helpers.checks import in_process, refused
+from tests.helpers.views import outcomes, said
 
 pytestmark = in_process
 

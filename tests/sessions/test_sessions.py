@@ -5,7 +5,9 @@ import shutil
 import pytest
 
 from agentls.testing.model import Call, Gate
-from tests.engine.helpers import in_process, prompts, refused, shell
+from tests.helpers.calls import shell
+from tests.helpers.checks import in_process, refused
+from tests.helpers.views import prompts
 
 pytestmark = [in_process, pytest.mark.usefixtures("obliging_model")]
 

@@ -3,7 +3,9 @@ from itertools import pairwise
 import pytest
 
 from agentls.testing.model import Call, Gate, Reasoning
-from tests.engine.helpers import in_process, inbox, prompts, read, refused, said
+from tests.helpers.calls import read
+from tests.helpers.checks import in_process, refused
+from tests.helpers.views import inbox, prompts, said
 
 pytestmark = pytest.mark.usefixtures("obliging_model")
 
