@@ -3,7 +3,7 @@
 from typing import Literal
 
 from agentls_protocol.base import Model, Open, Opt, Params
-from agentls_protocol.messages import FileDiff
+from agentls_protocol.messages import CallFacts, FileDiff
 
 
 class Ask(Model):
@@ -26,6 +26,12 @@ class Ask(Model):
     """The rules that `always` saves. With none, `always` is the same as `once`."""
     options: list[str] = []
     """A question's suggested answers. Any other text is an answer too."""
+    heading: Opt[str] = None
+    """What to show in place of `title`, which may only repeat `command`. Always sent."""
+    language: Opt[str] = None
+    """Of `command`, as on a Markdown fence."""
+    call: Opt[CallFacts] = None
+    """The call that asks. Always sent."""
 
 
 class AskListParams(Params):

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Discriminator, Field, GetPydanticSch
 from pydantic.alias_generators import to_camel
 from pydantic_core import core_schema
 
-from agentls_protocol.errors import AgentlsError
+from agentls_protocol.errors import Action, AgentlsError
 
 _T = TypeVar("_T")
 
@@ -60,9 +60,20 @@ class Page(Model, Generic[_T]):
     """Pass it as `cursor` for the next page; null on the last one."""
 
 
+class Remedy(Model):
+    """Something that the user can do about an error or an outcome. Offer those whose action you know."""
+
+    action: Open[Action]
+    label: str
+    """For a button."""
+
+
 class Error(Model):
     type: str
+    """One of the [error types](#error-types). Later releases may add more."""
     message: str
+    remedies: Opt[list[Remedy]] = None
+    """The best first."""
 
     @classmethod
     def of(cls, error: AgentlsError) -> Self:

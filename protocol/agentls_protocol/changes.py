@@ -3,6 +3,7 @@
 from typing import Literal
 
 from agentls_protocol.base import Model, Open, Opt, SessionParams
+from agentls_protocol.diffs import DiffHunk, DiffStat
 
 
 class Hunk(Model):
@@ -23,6 +24,10 @@ class FileChange(Model):
     hunks: list[Hunk]
     diff: str
     """The hunks as a unified diff."""
+    diff_hunks: Opt[list[DiffHunk]] = None
+    """`diff` as data, with lines of context. Always sent."""
+    stat: Opt[DiffStat] = None
+    """Of `diffHunks`. Always sent."""
     binary: bool = False
     during_command: bool = False
     """It changed while a command ran, which an outside program could have done: show it before reverting."""

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from agentls_protocol.base import Model, Opt, Params
+from agentls_protocol.messages import ToolKind
 
 Access = Literal["observe", "prompt", "full"]
 
@@ -111,6 +112,12 @@ class ClientTool(Params):
     """It has no effects, so it may run in parallel and under the `plan` agent."""
     timeout: float = Field(default=120, gt=0)
     """In seconds."""
+    kind: ToolKind = "other"
+    """How clients draw its calls."""
+    label: Opt[str] = Field(default=None, min_length=1, max_length=60)
+    """What clients call it. Without it, its name."""
+    subject: Opt[str] = None
+    """The argument that sums a call up."""
 
 
 class RegisterParams(Params):

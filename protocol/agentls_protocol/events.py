@@ -8,10 +8,12 @@ from agentls_protocol.asks import Ask
 from agentls_protocol.base import Error, Model, Open, Opt
 from agentls_protocol.messages import (
     Artifact,
+    CallFacts,
     CompactionMessage,
     Finish,
     Message,
     Part,
+    ResultFacts,
     TextPart,
     Todo,
     Tokens,
@@ -168,7 +170,7 @@ class ToolEvent(MessageEvent):
     name: str
 
 
-class ToolCalled(ToolEvent, event="tool.called"):
+class ToolCalled(CallFacts, ToolEvent, event="tool.called"):
     """The call is complete: its status is `pending`."""
 
     hosted: bool = False
@@ -199,13 +201,13 @@ class ToolDelegated(ToolEvent, event="tool.delegated"):
     children: list[str]
 
 
-class ToolCompleted(ToolEvent, event="tool.completed"):
+class ToolCompleted(ResultFacts, ToolEvent, event="tool.completed"):
     output: str
     details: Opt[ToolDetails] = None
     state: Opt[dict[str, Any]] = None
 
 
-class ToolFailed(ToolEvent, event="tool.failed"):
+class ToolFailed(ResultFacts, ToolEvent, event="tool.failed"):
     error: Error
     output: Opt[str] = None
     """What it had printed."""
@@ -264,13 +266,16 @@ class ChangesUpdated(EventData, event="changes.updated"):
 
 
 class ArtifactSaved(EventData, Artifact, event="artifact.saved"):
-    pass
+    id: Opt[str] = None
+    """Of the message that stands for it in history. Always sent."""
 
 
 class Notice(EventData, event="notice"):
     """Something the user should know that stops nothing, such as a broken MCP server."""
 
     message: str
+    id: Opt[str] = None
+    """Of the message that stands for it in history. Always sent."""
 
 
 class Event(Model):
@@ -294,6 +299,8 @@ class Delta(Model):
     text: str
     reset: Opt[bool] = None
     """The text replaces what the client holds of this part and kind."""
+    summary: Opt[str] = None
+    """With `toolInput`: the part's `summary`, as soon as the arguments so far give it."""
 
 
 class SessionChanged(Model):

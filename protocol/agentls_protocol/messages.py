@@ -5,9 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, Tag
 
 from agentls_protocol.base import Error, Model, Open, Opt, Page, Params, SessionParams, Unknown, _by_type
+from agentls_protocol.diffs import DiffHunk, DiffStat
 
 Finish = Open[Literal["stop", "tool-calls", "length", "content-filter", "pause", "error", "aborted"]]
 ToolStatus = Open[Literal["streaming", "pending", "running", "completed", "failed"]]
+ToolKind = Literal["read", "edit", "search", "execute", "fetch", "question", "plan", "delegate", "other"]
 
 
 class Tokens(Model):
@@ -49,6 +51,10 @@ class FileDiff(Model):
     diff: str
     """A unified diff."""
     status: Open[Literal["added", "modified", "deleted"]] = "modified"
+    hunks: Opt[list[DiffHunk]] = None
+    """`diff` as data. Always sent."""
+    stat: Opt[DiffStat] = None
+    """Always sent."""
 
 
 class Todo(Model):
@@ -74,9 +80,59 @@ class ToolDetails(Model):
     """The blob with the whole output, when `output` is only its head and tail."""
     seen: Opt[dict[str, str]] = None
     """The files that the model now knows, each with the hash of its text."""
+    trailer: Opt[int] = None
+    """How many characters at the end of `output` are for the model alone. `body` is the rest."""
 
 
-class ToolPart(Model):
+class Place(Model):
+    path: str
+    """Absolute, or a buffer's URI."""
+    line: Opt[int] = None
+
+
+class Code(Model):
+    text: str
+    language: str
+    """In lower case, as on a Markdown fence: `bash`, `python`, `json`, `markdown`, `text`."""
+
+
+class CallFacts(Model):
+    """What a tool call is, for a client that knows no tool by name."""
+
+    kind: Opt[Open[ToolKind]] = None
+    """What sort of thing the tool does. Always sent."""
+    label: Opt[str] = None
+    """The tool in a word or two, for a person: `Read`, `Run`. Always sent."""
+    summary: Opt[str] = None
+    """One line to follow the label: a path from the workspace, a command, `3 tasks`."""
+    place: Opt[Place] = None
+    """The file that the call is about. Once it has changed files, the first changed line."""
+    source: Opt[Code] = None
+    """What the call runs or asks, in full. For a tool that has nothing better to show, its arguments."""
+    background: Opt[bool] = None
+    """The work goes on after the call has ended."""
+    todos: Opt[list[Todo]] = None
+    """The list that the call sets."""
+
+
+class ResultFacts(Model):
+    """How a tool call went, for a client that knows no tool by name."""
+
+    body: Opt[str] = None
+    """What to show in place of `output`, if that has sentences meant for the model. It may be empty."""
+    markdown: Opt[bool] = None
+    """The output is Markdown, not plain text."""
+    notes: Opt[list[str]] = None
+    """Remarks to show beside the result, such as new diagnostics. One may have several lines."""
+    answer: Opt[str] = None
+    """What the user said to a question."""
+    failure: Opt[Open[Literal["failed", "rejected", "stopped"]]] = None
+    """`failed` is an error or a non-zero exit code. The others are no fault: a refusal, and an interrupt."""
+    place: Opt[Place] = None
+    """The file that the call is about. Once it has changed files, the first changed line."""
+
+
+class ToolPart(ResultFacts, CallFacts):
     id: str
     type: Literal["tool"] = "tool"
     call_id: str
@@ -152,12 +208,39 @@ class CompactionMessage(Model):
     cost: Opt[float] = None
 
 
+class Artifact(Model):
+    name: str
+    version: int
+    media_type: str
+    size: int
+    blob: str
+
+
+class NoticeMessage(Model):
+    """A `notice` event in its place. Listed only with `include`; the model never sees it."""
+
+    id: str
+    type: Literal["notice"] = "notice"
+    time: int
+    text: str
+
+
+class ArtifactMessage(Artifact):
+    """An `artifact.saved` event in its place. Listed only with `include`."""
+
+    id: str
+    type: Literal["artifact"] = "artifact"
+    time: int
+
+
 Message = Annotated[
     Annotated[UserMessage, Tag("user")]
     | Annotated[AssistantMessage, Tag("assistant")]
     | Annotated[CompactionMessage, Tag("compaction")]
+    | Annotated[NoticeMessage, Tag("notice")]
+    | Annotated[ArtifactMessage, Tag("artifact")]
     | Annotated[Unknown, Tag("unknown")],
-    _by_type("user", "assistant", "compaction"),
+    _by_type("user", "assistant", "compaction", "notice", "artifact"),
 ]
 
 
@@ -166,6 +249,8 @@ class MessagesParams(SessionParams):
     limit: int = Field(default=100, ge=1, le=1000)
     order: Literal["asc", "desc"] = "asc"
     """`desc` gives the newest first."""
+    include: list[Literal["notice", "artifact"]] = []
+    """Further types of message to list, each in its place. They do not count towards `limit`."""
 
 
 class MessagePage(Page[Message]):
@@ -180,11 +265,3 @@ class BlobParams(SessionParams):
 class Blob(Model):
     data: str
     """Base64."""
-
-
-class Artifact(Model):
-    name: str
-    version: int
-    media_type: str
-    size: int
-    blob: str

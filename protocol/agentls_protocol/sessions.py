@@ -4,13 +4,25 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from agentls_protocol.base import Error, Model, Open, Opt, Params, SessionParams, WorkspaceParams
+from agentls_protocol.base import Error, Model, Open, Opt, Params, Remedy, SessionParams, WorkspaceParams
 from agentls_protocol.messages import Attached, Attachment, Todo, Tokens
 
 Mode = Literal["ask", "edits", "auto", "all"]
 Delivery = Literal["steer", "queue"]
 Status = Open[Literal["idle", "running", "waiting"]]
 Outcome = Open[Literal["completed", "interrupted", "failed", "step-limit", "cost-limit", "no-progress"]]
+
+
+class Ending(Model):
+    """Why a run did not complete, in the words that every client shows."""
+
+    label: str
+    """A word for a list: `Stopped` or `Failed`."""
+    message: str
+    """A sentence. For a failure, the error's."""
+    severity: Open[Literal["info", "warning", "error"]]
+    remedies: list[Remedy]
+    """The best first."""
 
 
 class Session(Model):
@@ -35,6 +47,8 @@ class Session(Model):
     """Of the last run."""
     error: Opt[Error] = None
     """Of the last run."""
+    ending: Opt[Ending] = None
+    """Of the last run, unless it completed."""
     todos: list[Todo] = []
     tools: Opt[list[str]] = None
     parent_id: Opt[str] = None
@@ -91,10 +105,14 @@ class PromptParams(SessionParams):
     """A JSON Schema: the turn completes only with a result that fits it."""
     allow: list[str] = []
     """Permission rules that hold for this turn only."""
+    mentions: bool = False
+    """Also attach what the text's `@` mentions name, as `mention.find` lists them."""
 
 
 class Admitted(Model):
     id: str
+    message: Opt[str] = None
+    """What a built-in command such as `/model NAME` did. Its turn is over already, with this as its text."""
 
 
 class WaitParams(SessionParams):
@@ -109,6 +127,8 @@ class RunResult(Model):
     output: Opt[Any] = None
     """The submitted result, with an output schema."""
     error: Opt[Error] = None
+    ending: Opt[Ending] = None
+    """Sent with every outcome but `completed`."""
 
 
 class ForkParams(SessionParams):
@@ -159,7 +179,8 @@ class Input(Model):
     """Something that waits in the inbox."""
 
     id: str
-    kind: Open[Literal["prompt", "compaction"]] = "prompt"
+    kind: Open[Literal["prompt", "compaction", "command"]] = "prompt"
+    """A `command` is a built-in one that was done at once: it is admitted and withdrawn in one commit."""
     text: str = ""
     expanded: Opt[str] = None
     focus: Opt[str] = None

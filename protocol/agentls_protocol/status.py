@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from agentls_protocol.base import Model, Open, Opt, Params
+from agentls_protocol.base import Model, Open, Opt, Params, WorkspaceParams
+from agentls_protocol.errors import Action
 
 
 class DaemonStatus(Model):
@@ -38,11 +39,22 @@ class AgentInfo(Model):
     description: str
 
 
+class CommandListParams(WorkspaceParams):
+    builtins: bool = False
+    """Also list the built-in commands, last. One of the user's own hides a built-in of the same name."""
+
+
 class CommandInfo(Model):
-    """A prompt that starts with `/NAME` is expanded by the daemon."""
+    """A prompt that starts with `/NAME` is expanded by the daemon or, if it is built in, carried out."""
 
     name: str
     description: str
+    builtin: Opt[bool] = None
+    """It is never sent to the model, and takes no attachments."""
+    argument: Opt[str] = None
+    """A built-in's argument, such as `MODEL`. Without this, it takes none."""
+    action: Opt[Open[Action]] = None
+    """What the client does when `/NAME` is all of the prompt. The daemon would refuse that, as it needs a screen."""
 
 
 class Check(Model):

@@ -12,6 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, models_json
 from agentls_protocol import __version__
 from agentls_protocol.base import Model, Params
 from agentls_protocol.editor import InitializationOptions
+from agentls_protocol.errors import ACTIONS, ERRORS
 from agentls_protocol.events import EVENTS
 from agentls_protocol.methods import METHODS, Method
 
@@ -36,6 +37,8 @@ def document() -> Schema:
         "methods": [_method(method, schemas) for method in METHODS.values()],
         "components": {"schemas": dict(sorted(schemas.items()))},
         "x-events": {name: _ref(data) for name, data in EVENTS.items()},
+        "x-errors": {name: {"summary": summary, "remedies": remedies} for name, (summary, *remedies) in ERRORS.items()},
+        "x-actions": {name: {"label": label, "summary": summary} for name, (label, summary) in ACTIONS.items()},
     }
 
 

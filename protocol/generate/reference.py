@@ -20,7 +20,13 @@ def page(document: Schema) -> str:
     blocks += ["## Events", "The `type` of a `session.event`, and the fields of its `data`."]
     for name, data in document["x-events"].items():
         blocks += [f"### Event `{name}`", *(_body(schemas[name_of(data)]) or ["No fields."])]
-    blocks.append("## Types")
+    errors = [
+        (f"`{name}`", error["summary"], ", ".join(f"`{action}`" for action in error["remedies"]))
+        for name, error in document["x-errors"].items()
+    ]
+    actions = [(f"`{name}`", action["label"], action["summary"]) for name, action in document["x-actions"].items()]
+    blocks += ["## Error types", _table(("Type", "Meaning", "Remedies"), errors)]
+    blocks += ["## Actions", _table(("Action", "Label", "What the client does"), actions), "## Types"]
     for name in sorted(_linked(blocks, schemas)):
         blocks += [f"### {name} type", *(_body(schemas[name]) or ["An object."])]
     head = Path(__file__).with_name("head.md").read_text(encoding="utf-8").strip()

@@ -5,6 +5,8 @@ export const VERSION = "0.2.0";
 
 export interface Admitted {
   id: string;
+  /** What a built-in command such as `/model NAME` did. Its turn is over already, with this as its text. */
+  message?: string;
 }
 
 export interface AgentInfo {
@@ -36,12 +38,26 @@ export interface ArtifactItems {
   items: Artifact[];
 }
 
+/** An `artifact.saved` event in its place. Listed only with `include`. */
+export interface ArtifactMessage {
+  name: string;
+  version: number;
+  mediaType: string;
+  size: number;
+  blob: string;
+  id: string;
+  type: "artifact";
+  time: number;
+}
+
 export interface ArtifactSaved {
   name: string;
   version: number;
   mediaType: string;
   size: number;
   blob: string;
+  /** Of the message that stands for it in history. Always sent. */
+  id?: string;
 }
 
 export interface Ask {
@@ -64,6 +80,12 @@ export interface Ask {
   rules: string[];
   /** A question's suggested answers. Any other text is an answer too. */
   options: string[];
+  /** What to show in place of `title`, which may only repeat `command`. Always sent. */
+  heading?: string;
+  /** Of `command`, as on a Markdown fence. */
+  language?: string;
+  /** The call that asks. Always sent. */
+  call?: CallFacts;
 }
 
 export interface AskClosed {
@@ -101,6 +123,12 @@ export interface AskOpened {
   rules: string[];
   /** A question's suggested answers. Any other text is an answer too. */
   options: string[];
+  /** What to show in place of `title`, which may only repeat `command`. Always sent. */
+  heading?: string;
+  /** Of `command`, as on a Markdown fence. */
+  language?: string;
+  /** The call that asks. Always sent. */
+  call?: CallFacts;
 }
 
 export interface AskParams {
@@ -155,6 +183,24 @@ export interface BlobParams {
   blob: string;
 }
 
+/** What a tool call is, for a client that knows no tool by name. */
+export interface CallFacts {
+  /** What sort of thing the tool does. Always sent. */
+  kind?: "read" | "edit" | "search" | "execute" | "fetch" | "question" | "plan" | "delegate" | "other" | (string & {});
+  /** The tool in a word or two, for a person: `Read`, `Run`. Always sent. */
+  label?: string;
+  /** One line to follow the label: a path from the workspace, a command, `3 tasks`. */
+  summary?: string;
+  /** The file that the call is about. Once it has changed files, the first changed line. */
+  place?: Place;
+  /** What the call runs or asks, in full. For a tool that has nothing better to show, its arguments. */
+  source?: Code;
+  /** The work goes on after the call has ended. */
+  background?: boolean;
+  /** The list that the call sets. */
+  todos?: Todo[];
+}
+
 export interface ChangeList {
   items: FileChange[];
   /** The turns with changes still under review, oldest first. */
@@ -194,12 +240,30 @@ export interface ClientTool {
   readOnly?: boolean;
   /** In seconds. */
   timeout?: number;
+  /** How clients draw its calls. */
+  kind?: "read" | "edit" | "search" | "execute" | "fetch" | "question" | "plan" | "delegate" | "other";
+  /** What clients call it. Without it, its name. */
+  label?: string;
+  /** The argument that sums a call up. */
+  subject?: string;
 }
 
-/** A prompt that starts with `/NAME` is expanded by the daemon. */
+export interface Code {
+  text: string;
+  /** In lower case, as on a Markdown fence: `bash`, `python`, `json`, `markdown`, `text`. */
+  language: string;
+}
+
+/** A prompt that starts with `/NAME` is expanded by the daemon or, if it is built in, carried out. */
 export interface CommandInfo {
   name: string;
   description: string;
+  /** It is never sent to the model, and takes no attachments. */
+  builtin?: boolean;
+  /** A built-in's argument, such as `MODEL`. Without this, it takes none. */
+  argument?: string;
+  /** What the client does when `/NAME` is all of the prompt. The daemon would refuse that, as it needs a screen. */
+  action?: "resume" | "compact" | "set-key" | "pick-model" | "pick-agent" | "pick-mode" | "open-settings" | "doctor" | "new-session" | "pick-session" | "review" | "fork" | "export" | (string & {});
 }
 
 export interface CommandInfoItems {
@@ -322,6 +386,8 @@ export interface Delta {
   text: string;
   /** The text replaces what the client holds of this part and kind. */
   reset?: boolean;
+  /** With `toolInput`: the part's `summary`, as soon as the arguments so far give it. */
+  summary?: string;
 }
 
 export interface Diagnostic {
@@ -347,11 +413,57 @@ export interface DiagnosticsParams {
   waitMs: number;
 }
 
+/** Neighbouring lines of one kind. */
+export interface DiffBlock {
+  kind: "context" | "removed" | "added";
+  /** The number of its first line in the old text. For `added`, that of the old line after it. */
+  oldStart: number;
+  /** The number of its first line in the new text. For `removed`, that of the new line after it. */
+  newStart: number;
+  /** Without their endings. */
+  lines: string[];
+  /** Its last line ends the file, and has no line ending. */
+  noNewline?: boolean;
+}
+
+/** One `@@` section of a unified diff. */
+export interface DiffHunk {
+  oldStart: number;
+  oldCount: number;
+  newStart: number;
+  newCount: number;
+  blocks: DiffBlock[];
+  /** In review: someone has changed these lines since, so this shows the change as it was made. */
+  conflict?: boolean;
+}
+
+export interface DiffStat {
+  /** Lines. */
+  added: number;
+  removed: number;
+  /** The diff was too long: it, its hunks and these counts cover only its start. */
+  truncated?: boolean;
+}
+
 export type Empty = Record<string, never>;
 
+/** Why a run did not complete, in the words that every client shows. */
+export interface Ending {
+  /** A word for a list: `Stopped` or `Failed`. */
+  label: string;
+  /** A sentence. For a failure, the error's. */
+  message: string;
+  severity: "info" | "warning" | "error" | (string & {});
+  /** The best first. */
+  remedies: Remedy[];
+}
+
 export interface Error {
+  /** One of the [error types](#error-types). Later releases may add more. */
   type: string;
   message: string;
+  /** The best first. */
+  remedies?: Remedy[];
 }
 
 export interface Event {
@@ -378,6 +490,10 @@ export interface FileChange {
   hunks: Hunk[];
   /** The hunks as a unified diff. */
   diff: string;
+  /** `diff` as data, with lines of context. Always sent. */
+  diffHunks?: DiffHunk[];
+  /** Of `diffHunks`. Always sent. */
+  stat?: DiffStat;
   binary: boolean;
   /** It changed while a command ran, which an outside program could have done: show it before reverting. */
   duringCommand: boolean;
@@ -388,6 +504,10 @@ export interface FileDiff {
   /** A unified diff. */
   diff: string;
   status: "added" | "modified" | "deleted" | (string & {});
+  /** `diff` as data. Always sent. */
+  hunks?: DiffHunk[];
+  /** Always sent. */
+  stat?: DiffStat;
 }
 
 export interface FileIntent {
@@ -447,7 +567,8 @@ export interface InitializationOptions {
 /** Something that waits in the inbox. */
 export interface Input {
   id: string;
-  kind: "prompt" | "compaction" | (string & {});
+  /** A `command` is a built-in one that was done at once: it is admitted and withdrawn in one commit. */
+  kind: "prompt" | "compaction" | "command" | (string & {});
   text: string;
   expanded?: string;
   focus?: string;
@@ -504,11 +625,11 @@ export interface Location {
 
 /** A fork took this message over. */
 export interface MessageCopied {
-  message: UserMessage | AssistantMessage | CompactionMessage;
+  message: UserMessage | AssistantMessage | CompactionMessage | NoticeMessage | ArtifactMessage;
 }
 
 export interface MessagePage {
-  items: (UserMessage | AssistantMessage | CompactionMessage)[];
+  items: (UserMessage | AssistantMessage | CompactionMessage | NoticeMessage | ArtifactMessage)[];
   /** Pass it as `cursor` for the next page; null on the last one. */
   nextCursor: string | null;
   /** The last event that this page reflects: subscribe after it. */
@@ -521,6 +642,8 @@ export interface MessagesParams {
   limit?: number;
   /** `desc` gives the newest first. */
   order?: "asc" | "desc";
+  /** Further types of message to list, each in its place. They do not count towards `limit`. */
+  include?: ("notice" | "artifact")[];
 }
 
 export interface ModelInfo {
@@ -572,6 +695,16 @@ export interface NoteAdded {
 /** Something the user should know that stops nothing, such as a broken MCP server. */
 export interface Notice {
   message: string;
+  /** Of the message that stands for it in history. Always sent. */
+  id?: string;
+}
+
+/** A `notice` event in its place. Listed only with `include`; the model never sees it. */
+export interface NoticeMessage {
+  id: string;
+  type: "notice";
+  time: number;
+  text: string;
 }
 
 /** Replaces an open text or reasoning part. */
@@ -584,6 +717,12 @@ export interface PartEnded {
 export interface PartStarted {
   messageId: string;
   part: TextPart | ToolPart;
+}
+
+export interface Place {
+  /** Absolute, or a buffer's URI. */
+  path: string;
+  line?: number;
 }
 
 export interface Position {
@@ -605,6 +744,8 @@ export interface PromptParams {
   outputSchema?: Record<string, unknown>;
   /** Permission rules that hold for this turn only. */
   allow?: string[];
+  /** Also attach what the text's `@` mentions name, as `mention.find` lists them. */
+  mentions?: boolean;
 }
 
 export interface Range {
@@ -616,6 +757,13 @@ export interface RegisterParams {
   tools: ClientTool[];
   /** Without it, they are offered in every session that this client prompts. */
   sessionId?: string;
+}
+
+/** Something that the user can do about an error or an outcome. Offer those whose action you know. */
+export interface Remedy {
+  action: "resume" | "compact" | "set-key" | "pick-model" | "pick-agent" | "pick-mode" | "open-settings" | "doctor" | "new-session" | "pick-session" | "review" | "fork" | "export" | (string & {});
+  /** For a button. */
+  label: string;
 }
 
 export interface RetryScheduled {
@@ -660,6 +808,8 @@ export interface RunEnded {
   /** The submitted result, with an output schema. */
   output?: unknown;
   error?: Error;
+  /** Sent with every outcome but `completed`. */
+  ending?: Ending;
 }
 
 export interface RunResult {
@@ -670,6 +820,8 @@ export interface RunResult {
   /** The submitted result, with an output schema. */
   output?: unknown;
   error?: Error;
+  /** Sent with every outcome but `completed`. */
+  ending?: Ending;
 }
 
 export type RunStarted = Record<string, never>;
@@ -706,6 +858,8 @@ export interface Session {
   outcome?: "completed" | "interrupted" | "failed" | "step-limit" | "cost-limit" | "no-progress" | (string & {});
   /** Of the last run. */
   error?: Error;
+  /** Of the last run, unless it completed. */
+  ending?: Ending;
   todos: Todo[];
   tools?: string[];
   /** Set on a child that `delegate` started. */
@@ -857,6 +1011,20 @@ export interface ToolCalled {
   partId: string;
   callId: string;
   name: string;
+  /** What sort of thing the tool does. Always sent. */
+  kind?: "read" | "edit" | "search" | "execute" | "fetch" | "question" | "plan" | "delegate" | "other" | (string & {});
+  /** The tool in a word or two, for a person: `Read`, `Run`. Always sent. */
+  label?: string;
+  /** One line to follow the label: a path from the workspace, a command, `3 tasks`. */
+  summary?: string;
+  /** The file that the call is about. Once it has changed files, the first changed line. */
+  place?: Place;
+  /** What the call runs or asks, in full. For a tool that has nothing better to show, its arguments. */
+  source?: Code;
+  /** The work goes on after the call has ended. */
+  background?: boolean;
+  /** The list that the call sets. */
+  todos?: Todo[];
   hosted: boolean;
   input: Record<string, unknown>;
   rawInput?: string;
@@ -869,6 +1037,18 @@ export interface ToolCompleted {
   partId: string;
   callId: string;
   name: string;
+  /** What to show in place of `output`, if that has sentences meant for the model. It may be empty. */
+  body?: string;
+  /** The output is Markdown, not plain text. */
+  markdown?: boolean;
+  /** Remarks to show beside the result, such as new diagnostics. One may have several lines. */
+  notes?: string[];
+  /** What the user said to a question. */
+  answer?: string;
+  /** `failed` is an error or a non-zero exit code. The others are no fault: a refusal, and an interrupt. */
+  failure?: "failed" | "rejected" | "stopped" | (string & {});
+  /** The file that the call is about. Once it has changed files, the first changed line. */
+  place?: Place;
   output: string;
   details?: ToolDetails;
   state?: Record<string, unknown>;
@@ -891,6 +1071,8 @@ export interface ToolDetails {
   fullOutput?: string;
   /** The files that the model now knows, each with the hash of its text. */
   seen?: Record<string, string>;
+  /** How many characters at the end of `output` are for the model alone. `body` is the rest. */
+  trailer?: number;
 }
 
 export interface ToolFailed {
@@ -898,6 +1080,18 @@ export interface ToolFailed {
   partId: string;
   callId: string;
   name: string;
+  /** What to show in place of `output`, if that has sentences meant for the model. It may be empty. */
+  body?: string;
+  /** The output is Markdown, not plain text. */
+  markdown?: boolean;
+  /** Remarks to show beside the result, such as new diagnostics. One may have several lines. */
+  notes?: string[];
+  /** What the user said to a question. */
+  answer?: string;
+  /** `failed` is an error or a non-zero exit code. The others are no fault: a refusal, and an interrupt. */
+  failure?: "failed" | "rejected" | "stopped" | (string & {});
+  /** The file that the call is about. Once it has changed files, the first changed line. */
+  place?: Place;
   error: Error;
   /** What it had printed. */
   output?: string;
@@ -905,6 +1099,30 @@ export interface ToolFailed {
 }
 
 export interface ToolPart {
+  /** What sort of thing the tool does. Always sent. */
+  kind?: "read" | "edit" | "search" | "execute" | "fetch" | "question" | "plan" | "delegate" | "other" | (string & {});
+  /** The tool in a word or two, for a person: `Read`, `Run`. Always sent. */
+  label?: string;
+  /** One line to follow the label: a path from the workspace, a command, `3 tasks`. */
+  summary?: string;
+  /** The file that the call is about. Once it has changed files, the first changed line. */
+  place?: Place;
+  /** What the call runs or asks, in full. For a tool that has nothing better to show, its arguments. */
+  source?: Code;
+  /** The work goes on after the call has ended. */
+  background?: boolean;
+  /** The list that the call sets. */
+  todos?: Todo[];
+  /** What to show in place of `output`, if that has sentences meant for the model. It may be empty. */
+  body?: string;
+  /** The output is Markdown, not plain text. */
+  markdown?: boolean;
+  /** Remarks to show beside the result, such as new diagnostics. One may have several lines. */
+  notes?: string[];
+  /** What the user said to a question. */
+  answer?: string;
+  /** `failed` is an error or a non-zero exit code. The others are no fault: a refusal, and an interrupt. */
+  failure?: "failed" | "rejected" | "stopped" | (string & {});
   id: string;
   type: "tool";
   /** The model's id for the call: unique only within its message. */
@@ -969,6 +1187,8 @@ export interface TurnEnded {
   /** The submitted result, with an output schema. */
   output?: unknown;
   error?: Error;
+  /** Sent with every outcome but `completed`. */
+  ending?: Ending;
   inputIds: string[];
 }
 
