@@ -40,7 +40,12 @@ class _Comparison:
             yield f"{name}: its access, or whether it is answered, has changed"
         else:
             inward = old["x-access"] != "daemon"
-            yield from self._schemas(name, old["x-params"], new["x-params"], inward=inward)
+            # A method that gains a param may have to leave a type that it shared with others.
+            params = (
+                document["components"]["schemas"][openrpc.name_of(method["x-params"])]
+                for document, method in ((self._old, old), (self._new, new))
+            )
+            yield from self._schemas(name, *params, inward=inward)
             if "result" in old:
                 results = old["result"]["schema"], new["result"]["schema"]
                 yield from self._schemas(f"{name} result", *results, inward=not inward)
