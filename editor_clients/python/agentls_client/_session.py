@@ -4,12 +4,14 @@ import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 import anyio
+from pydantic import BaseModel
 
 from agentls_client._stream import Backoff, Update, follow
 from agentls_client._tasks import background, settled
+from agentls_client._wire import Endpoint
 from agentls_protocol import methods
 from agentls_protocol.asks import AnswerParams, Ask, AskListParams
 from agentls_protocol.base import SessionParams
@@ -19,10 +21,17 @@ from agentls_protocol.events import Event
 from agentls_protocol.messages import Attachment, Message, MessagesParams
 from agentls_protocol.sessions import Delivery, ForkParams, PromptParams, RunResult, Session, WaitParams
 
-if TYPE_CHECKING:
-    from agentls_client._client import Client
-
 T = TypeVar("T")
+P = TypeVar("P", bound=BaseModel)
+R = TypeVar("R", bound=BaseModel)
+
+
+class _Requester(Protocol):
+    """What a session needs of its client."""
+
+    _endpoint: Endpoint
+
+    async def request(self, method: methods.Method[P, R], params: P) -> R: ...
 
 
 @dataclass(frozen=True)
@@ -41,7 +50,7 @@ AskHandler = Callable[[Ask], str | Answer | Awaitable[str | Answer | None] | Non
 class SessionHandle:
     """Holds only the session's id, so it stays good across reconnects and restarts."""
 
-    _client: "Client"
+    _client: _Requester
     id: str
 
     async def run(

@@ -4,9 +4,9 @@ import { mkdir, writeFile } from "node:fs/promises";
 import { dirname } from "node:path";
 import * as vscode from "vscode";
 
+import type { App } from "./app";
 import { fork } from "./chat/history";
 import * as pickers from "./chat/pickers";
-import type { App } from "./extension";
 import { titleOf } from "./format";
 import type * as p from "./protocol";
 import { searchSessions } from "./sessions/search";

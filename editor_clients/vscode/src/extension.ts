@@ -1,5 +1,6 @@
 import * as vscode from "vscode";
 
+import type { App } from "./app";
 import { Asks } from "./asks";
 import { Blobs } from "./chat/blobs";
 import { Chat } from "./chat/chat";
@@ -19,18 +20,6 @@ import { Review } from "./review/review";
 import { Sessions } from "./sessions/sessions";
 import { Status } from "./sessions/status";
 import { SessionsTree } from "./sessions/tree";
-
-export interface App {
-  keys: Keys;
-  daemon: Daemon;
-  sessions: Sessions;
-  chat: Chat;
-  view: ChatView;
-  review: Review;
-  asks: Asks;
-  focus: Focus;
-  blobs: Blobs;
-}
 
 export function activate({ subscriptions, secrets, workspaceState, extensionUri }: vscode.ExtensionContext): void {
   const own = <T extends vscode.Disposable>(item: T): T => {

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import anyio
 from anyio import to_thread
 
+from agentls.extensions.cells.arguments import CellArguments
 from agentls.extensions.cells.kernel import Kernel
 from agentls.extensions.cells.output import CellOutput
-from agentls.extensions.cells.source import CellArguments
 from agentls.extensions.cells.specs import KernelSpec, canonical, find_kernel
 from agentls.permissions.needs import Need
 from agentls.process.sandbox import Sandbox, sandbox_for

@@ -5,20 +5,11 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from pydantic import Field
-
-from agentls.tools.base import Arguments, Offer, Scope, Source, ToolContext, ToolResult, tool
+from agentls.extensions.cells.arguments import CellArguments
+from agentls.tools.base import Offer, Scope, Source, ToolContext, ToolResult, tool
 
 if TYPE_CHECKING:
     from agentls.extensions.cells.pool import Pool
-
-
-class CellArguments(Arguments):
-    code: str
-    language: str = Field(default="python", description="python (default), r, javascript, or another Jupyter kernel")
-    timeout: float = Field(default=600, gt=0, description="Seconds")
-    restart: bool = False
-    unsandboxed: bool = Field(default=False, description="As for shell; restarts the kernel")
 
 
 class Kernels(Source):

@@ -63,7 +63,10 @@ end
 --- Runs what the user asked for. A failure is shown.
 function M.run(work, ...)
   start(function(failure)
-    require("agentls.ui").error(failure.message)
+    -- Scheduled: inside a command, an error message would abort it with a trace.
+    vim.schedule(function()
+      vim.notify("agentls: " .. failure.message, vim.log.levels.ERROR)
+    end)
   end, work, ...)
 end
 

@@ -6,13 +6,6 @@ local text = require("agentls.text")
 local api = vim.api
 local M = {}
 
-function M.error(message)
-  -- Scheduled: inside a command, an error message would abort it with a trace.
-  vim.schedule(function()
-    vim.notify("agentls: " .. message, vim.log.levels.ERROR)
-  end)
-end
-
 function M.info(message, level)
   vim.notify("agentls: " .. message, level)
 end

@@ -2,8 +2,8 @@
 
 import * as vscode from "vscode";
 
+import type { App } from "../app";
 import { type Actions, VIEW_COMMANDS, type ViewState } from "../bridge";
-import type { App } from "../extension";
 import { folders } from "../paths";
 import { coalesced } from "../ui";
 import { findFiles, isFile, openFile } from "./files";

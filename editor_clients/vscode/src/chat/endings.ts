@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
 
-import type { App } from "../extension";
+import type { App } from "../app";
 import { titleOf } from "../format";
 import { plain } from "../ui";
 

@@ -2,7 +2,7 @@
 
 import * as vscode from "vscode";
 
-import type { App } from "../extension";
+import type { App } from "../app";
 import { commandWarning, reportConflicts } from "../review/review";
 
 export async function rewind({ daemon, chat, review, view }: App, messageId: string, text: string): Promise<void> {

@@ -2,7 +2,7 @@
 
 import * as vscode from "vscode";
 
-import type { App } from "../extension";
+import type { App } from "../app";
 import { count, dollars, MODES, tokens } from "../format";
 import { folders } from "../paths";
 import type * as p from "../protocol";

@@ -1,0 +1,13 @@
+"""The input of the `cell` tool."""
+
+from pydantic import Field
+
+from agentls.tools.base import Arguments
+
+
+class CellArguments(Arguments):
+    code: str
+    language: str = Field(default="python", description="python (default), r, javascript, or another Jupyter kernel")
+    timeout: float = Field(default=600, gt=0, description="Seconds")
+    restart: bool = False
+    unsandboxed: bool = Field(default=False, description="As for shell; restarts the kernel")

@@ -1,0 +1,22 @@
+import type { Asks } from "./asks";
+import type { Blobs } from "./chat/blobs";
+import type { Chat } from "./chat/chat";
+import type { ChatView } from "./chat/view";
+import type { Daemon } from "./daemon/daemon";
+import type { Keys } from "./daemon/keys";
+import type { Focus } from "./editor/focus";
+import type { Review } from "./review/review";
+import type { Sessions } from "./sessions/sessions";
+
+/** The extension's long-lived parts, as `activate` puts them together. */
+export interface App {
+  keys: Keys;
+  daemon: Daemon;
+  sessions: Sessions;
+  chat: Chat;
+  view: ChatView;
+  review: Review;
+  asks: Asks;
+  focus: Focus;
+  blobs: Blobs;
+}
