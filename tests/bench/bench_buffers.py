@@ -62,7 +62,7 @@ async def reads(workspace):
 
     async def thousand():
         for _ in range(1000):
-            file = await files.read(locate("read", "small.py", workspace)[0])
+            file = await files.read(locate("read", "small.py", workspace, files)[0])
             page(file.text).text, fingerprint(file.text)
 
     report("The file layer's share of reading a 20-line file", await median_ms_async(thousand), "µs")

@@ -46,8 +46,9 @@ def fail_on(monkeypatch, function, calls):
 def test_a_full_disk_at_any_point_changes_nothing(tmp_path, writes, monkeypatch, function, call):
     before = contents(tmp_path)
     fail_on(monkeypatch, function, [call])
-    with pytest.raises(AgentlsError, match=r"No space left on device\. Nothing was changed"):
+    with pytest.raises(AgentlsError, match=r"No space left on device\.$") as caught:
         commit(writes)
+    assert caught.value.type == "file.unwritable"
     assert contents(tmp_path) == before
 
 
@@ -104,6 +105,7 @@ def test_a_file_that_took_no_byte_is_not_called_damaged(tmp_path, writes, monkey
 
     monkeypatch.setattr(disk, "_overwrite", full)
     before = contents(tmp_path)
-    with pytest.raises(AgentlsError, match="Nothing was changed"):
+    with pytest.raises(AgentlsError, match=r"No space left on device\.$") as caught:
         commit(writes[3:])
+    assert caught.value.type == "file.unwritable"
     assert contents(tmp_path) == before

@@ -17,7 +17,6 @@ from agentls.process.output import readable
 from agentls.text.patch import parse
 from agentls.tools.base import Scope
 from agentls.tools.running import ending, follow
-from agentls.workspace.files.paths import resolve
 from agentls_protocol.errors import AgentlsError
 
 _OUTPUT_KEPT = 8000
@@ -120,5 +119,5 @@ def _resolved(scope: Scope, path: object) -> str:
     """Resolved as the tool will resolve it, so that no other spelling of a path slips past a guard."""
     with suppress(AgentlsError):
         if isinstance(path, str):
-            return str(resolve(path, scope.workspace))
+            return str(scope.services.files.resolve(path, scope.workspace))
     return ""

@@ -8,7 +8,7 @@ from typing import Literal
 class Need:
     action: Literal["read", "edit", "shell", "fetch", "mcp", "cell"]
     subject: str
-    """An absolute path (or an untitled buffer's URI), a command, a host, an MCP tool's name, or a cell's language."""
+    """An absolute path (or a buffer's URI), a command, a host, an MCP tool's name, or a cell's language."""
     sandboxed: bool = False
     why_unsandboxed: str = ""
     """Shown when mode `auto` has to ask, as in "bubblewrap is not installed"."""

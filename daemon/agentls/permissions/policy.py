@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import get_args
+from urllib.parse import unquote
 
 from agentls.config.secrets import is_secret
 from agentls.config.settings import Rules
@@ -23,6 +24,7 @@ _CONTROLLING = {".git", ".agentls", ".mcp.json"}
 """Whoever writes here can have a program started later, with no ask."""
 _HARMLESS_TARGETS = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", "/dev/zero"}
 _NEVER_READING = {"echo", "printf", "ls", "test", "[", "[[", "stat", "cd"}
+_URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?://[^/?#]*)?(?P<path>[^?#]*)")
 _MAX_MATCHES = 300
 """How many of the paths that a command's wildcards match are judged."""
 
@@ -91,6 +93,8 @@ class Policy:
         given = os.path.join(self._workspace, subject)
         path = os.path.realpath(given)
         names = {path, os.path.normpath(given)}
+        if uri := _URI.match(subject):  # `git:/repo/.env?ref=HEAD` shows as much as /repo/.env does
+            names.add(os.path.normpath(os.path.join(self._workspace, unquote(uri["path"]).replace("\0", ""))))
         restricted = self._restriction(
             ["read"] if action == "read" else ["edit", "read"],  # an edit shows the file's text
             lambda pattern: any(patterns.matches_path(pattern, name, self._workspace, widely=True) for name in names),
@@ -99,7 +103,7 @@ class Policy:
             return restricted or _ALLOW
 
         inside = is_inside(path, self._workspace)
-        shown = (path[len(self._workspace) :].lstrip("/") or ".") if inside else path
+        shown = subject if uri else (path[len(self._workspace) :].lstrip("/") or ".") if inside else path
         rule = escape(f"./{shown}" if shown.startswith("~/") else shown)
         allowing = [
             pattern
@@ -210,7 +214,7 @@ class Policy:
 
 
 def _places(script: Script, path: str) -> set[str]:
-    return {os.path.join(folder, path) for folder in script.folders}
+    return {os.path.join(".", folder, path) for folder in script.folders}  # with the dot, `a:b` is no URI
 
 
 def _path_like(word: Word) -> set[str]:

@@ -14,7 +14,7 @@ from agentls.workspace.files.disk import MAX_FILE_BYTES
 from agentls.workspace.files.documents import Document
 from agentls.workspace.files.files import Files, Snapshot, sized
 from agentls.workspace.files.images import fit_image, is_image
-from agentls.workspace.files.paths import display
+from agentls.workspace.files.paths import FileId, display
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Attachment
 
@@ -71,7 +71,7 @@ class _Reader:
     async def _file(self, name: str, first: int | None, last: int | None) -> Resolved:
         path = self._allowed(name)
         label = display(path, self._workspace)
-        if path.is_absolute() and path.is_dir():
+        if isinstance(path, Path) and path.is_dir():
             return _text(f"{label}/", await anyio.to_thread.run_sync(_listing, path))
         file = await self._read(path)
         if file.data and is_image(file.data) and not file.data.isascii():
@@ -96,15 +96,15 @@ class _Reader:
         first, last = focus.lines
         return _text(f"{display(path, self._workspace)}:{first}-{last}", document.between(*focus.selection))
 
-    def _allowed(self, name: str) -> Path:
-        path, needs = locate("read", name, self._workspace)
+    def _allowed(self, name: str) -> FileId:
+        path, needs = locate("read", name, self._workspace, self._files)
         decision = self._policy.judge(*needs)
         if decision.verdict == "deny" or (decision.verdict == "ask" and not self._consenting):
             why = decision.reason or "Reading it needs a permission that this client cannot give."
             raise AgentlsError("permission.rejected", f"{name} cannot be attached. {why}")
         return path
 
-    async def _read(self, path: Path) -> Snapshot:
+    async def _read(self, path: FileId) -> Snapshot:
         file = await self._files.read(path, prefer=self._client_id)
         if file.data is None:
             raise _invalid(f"{path} does not exist, so it cannot be attached.")

@@ -79,6 +79,9 @@ class Revisions:
         rows = self._db.rows("SELECT DISTINCT path, turn_id FROM revisions WHERE session_id = ?", (session_id,))
         return sorted({path for path, turn_id in rows if turn_ids is None or turn_id in turn_ids})
 
+    def rename(self, session_id: str, old: str, new: str) -> None:
+        self._db.execute("UPDATE revisions SET path = ? WHERE session_id = ? AND path = ?", (new, session_id, old))
+
     def turns(self, session_id: str) -> list[str]:
         """Oldest first."""
         return self._db.column(

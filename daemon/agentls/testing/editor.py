@@ -19,6 +19,7 @@ from agentls_protocol.editor import Access
 __all__ = ["FakeEditor"]
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_URI = re.compile(r"untitled:|[A-Za-z][A-Za-z0-9+.-]+:/")
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
 
 
@@ -40,7 +41,7 @@ class _Buffer:
 class FakeEditor(Client):
     """It is a client too: `agentls.chat(client=editor)` prompts from it.
 
-    Files are named relative to the workspace, or as `untitled:NAME`. Each action returns once the daemon has seen it.
+    Files are named relative to the workspace, or by a URI. Each action returns once the daemon has seen it.
     Its positions are worked out apart from the daemon's, so each checks the other.
     """
 
@@ -130,7 +131,7 @@ class FakeEditor(Client):
         await self._wire.flush()
 
     def uri(self, name: str) -> str:
-        return name if name.startswith("untitled:") else (self.workspace / name).as_uri()
+        return name if _URI.match(name) else (self.workspace / name).as_uri()
 
     def text(self, name: str) -> str:
         return self._buffer(name).text
@@ -152,7 +153,7 @@ class FakeEditor(Client):
 
     async def open(self, name: str, text: str | None = None, *, codec: str = "utf-8") -> None:
         """Loads the file. With `text`, the buffer holds that instead, unsaved from the start."""
-        path = None if name.startswith("untitled:") else self.workspace / name
+        path = None if _URI.match(name) else self.workspace / name
         saved = path.read_bytes().decode(codec, "replace") if path and path.exists() else "" if path else None
         buffer = _Buffer(self.uri(name), path, saved or "" if text is None else text, codec, saved)
         self._buffers[buffer.uri] = buffer

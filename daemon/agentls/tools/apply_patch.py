@@ -1,12 +1,13 @@
 import os
 import stat
+from pathlib import Path
 
 from agentls.text.patch import FilePatch, apply_hunks, parse
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.editing import Draft, drafting
 from agentls.tools.file_access import as_tool_errors
 from agentls.workspace.files.files import sized
-from agentls.workspace.files.paths import absolute, is_untitled
+from agentls.workspace.files.paths import absolute
 from agentls.workspace.review.mirror import MAX_FILE_BYTES
 from agentls_protocol.errors import AgentlsError
 
@@ -56,7 +57,7 @@ async def _draft(draft: Draft, patch: FilePatch) -> str:
     if target.data is not None:
         raise ToolError(f"{patch.move_to} exists already.")
     draft.exposes(patch.path)
-    on_disk = not is_untitled(file.path) and file.path.exists()
-    draft.put(target, data, stat.S_IMODE(file.path.stat().st_mode) if on_disk else None)
+    mode = stat.S_IMODE(file.path.stat().st_mode) if isinstance(file.path, Path) and file.path.exists() else None
+    draft.put(target, data, mode)
     draft.put(file, None)
     return f"Moved {patch.path} to {patch.move_to}."

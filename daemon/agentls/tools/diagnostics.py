@@ -10,7 +10,7 @@ from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolRes
 from agentls.tools.file_access import as_tool_errors, locate
 from agentls.workspace.files.editor import Editor
 from agentls.workspace.files.files import Applied, patiently
-from agentls.workspace.files.paths import display, from_uri, to_uri
+from agentls.workspace.files.paths import FileId, Uri, display, from_uri, is_within, to_uri
 from agentls_protocol.editor import Diagnostic, Diagnostics, DiagnosticsParams
 from agentls_protocol.errors import AgentlsError
 
@@ -24,11 +24,11 @@ class DiagnosticsArguments(Arguments):
     path: str | None = None
 
 
-def serving(scope: Scope, service: str, path: Path | None = None) -> Editor | None:
+def serving(scope: Scope, service: str, path: FileId | None = None) -> Editor | None:
     return scope.services.files.serving(service, scope.workspace, prefer=scope.client_id, path=path)
 
 
-def may_read(scope: Scope, path: Path) -> bool:
+def may_read(scope: Scope, path: FileId) -> bool:
     return scope.policy.judge(Need("read", str(path))).verdict == "allow"
 
 
@@ -42,15 +42,16 @@ def may_read(scope: Scope, path: Path) -> bool:
 async def diagnostics(context: ToolContext, arguments: DiagnosticsArguments) -> ToolResult:
     """Errors and warnings from the editor's language servers, for a file or for all that it has checked."""
     scope, name = context.scope, arguments.path
-    path, needs = locate("read", name or str(scope.workspace), scope.workspace)
+    path, needs = locate("read", name or str(scope.workspace), scope.workspace, scope.services.files)
     await context.permit(*needs)
     editor = serving(scope, "diagnostics", path)
     if editor is None:
         raise ToolError("No editor that reports diagnostics is connected now. Run the project's own checks instead.")
     with patiently("report diagnostics", extra=_WAIT_WHEN_ASKED):
-        if path.is_dir():
+        if isinstance(path, Path) and path.is_dir():
             found = await editor.diagnostics(DiagnosticsParams())
-            files = {file for item in found.items if (file := from_uri(item.uri)).is_relative_to(path)}
+            files = {from_uri(item.uri) for item in found.items}
+            files = {file for file in files if is_within(file, path) or (not name and isinstance(file, Uri))}
             files = {file for file in files if may_read(scope, file)}
             found.items = [item for item in found.items if from_uri(item.uri) in files]
         else:
@@ -64,9 +65,9 @@ async def diagnostics(context: ToolContext, arguments: DiagnosticsArguments) -> 
 
 async def after_edit(scope: Scope, applied: Sequence[Applied]) -> str:
     """Text to append to an edit's result. Only a buffer has a version that diagnostics can be tied to."""
-    reports: dict[Path, Diagnostics] = {}
+    reports: dict[FileId, Diagnostics] = {}
 
-    async def collect(editor: Editor, path: Path) -> None:
+    async def collect(editor: Editor, path: FileId) -> None:
         try:
             reports[path] = await _fresh(editor, path, _WAIT_AFTER_EDIT)
         except AgentlsError:
@@ -84,7 +85,7 @@ async def after_edit(scope: Scope, applied: Sequence[Applied]) -> str:
     return text + (f"\nThe editor's diagnostics for {', '.join(pending)} are pending." if pending else "")
 
 
-async def _fresh(editor: Editor, path: Path, wait: float) -> Diagnostics:
+async def _fresh(editor: Editor, path: FileId, wait: float) -> Diagnostics:
     buffer = editor.buffers.get(path)
     if buffer and buffer.behind and not buffer.unsaved:
         return Diagnostics(pending=True)  # it has yet to reload the file

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from agentls.permissions.needs import Need
 from agentls.text.encoding import decode, restyle
@@ -13,7 +12,7 @@ from agentls.tools.diagnostics import after_edit
 from agentls.tools.file_access import locate
 from agentls.tools.read import lines_read
 from agentls.workspace.files.files import Applied, FileEdit, Snapshot, sized
-from agentls.workspace.files.paths import display
+from agentls.workspace.files.paths import FileId, display
 from agentls.workspace.files.snapshot import fingerprint
 from agentls_protocol.asks import FilePreview
 from agentls_protocol.errors import AgentlsError
@@ -27,17 +26,17 @@ class Draft:
     """Changes that are worked out but not yet allowed."""
 
     context: ToolContext
-    edits: dict[Path, FileEdit] = field(default_factory=dict)
+    edits: dict[FileId, FileEdit] = field(default_factory=dict)
     needs: list[Need] = field(default_factory=list)
     latest: list[Need] = field(default_factory=list)
     """What reading the file that was opened last would need."""
-    authored: set[Path] = field(default_factory=set)
+    authored: set[FileId] = field(default_factory=set)
     """The files whose whole new text the model wrote."""
 
     async def open(self, name: str, *, quoting: bool = True) -> Snapshot:
         """`quoting` is for a change that depends on the file's text, and so would let the model probe it."""
         scope = self.context.scope
-        path, edits = locate("edit", name, scope.workspace)
+        path, edits = locate("edit", name, scope.workspace, scope.services.files)
         self.latest = [Need("read", need.subject) for need in edits]
         needs = edits + self.latest if quoting else edits
         if scope.policy.judge(*needs).verdict == "deny":
@@ -60,7 +59,8 @@ class Draft:
 
     def exposes(self, name: str) -> None:
         """The file's text goes where the model could read it."""
-        self.needs += locate("read", name, self.context.scope.workspace)[1]
+        scope = self.context.scope
+        self.needs += locate("read", name, scope.workspace, scope.services.files)[1]
 
     async def overwrite(self, name: str, content: str) -> Snapshot:
         file = await self.open(name, quoting=False)

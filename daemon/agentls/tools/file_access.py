@@ -7,16 +7,18 @@ from typing import Literal, TypeVar
 
 from agentls.permissions.needs import Need
 from agentls.tools.base import ToolContext, ToolError, ToolResult
-from agentls.workspace.files.paths import absolute, resolve
+from agentls.workspace.files.files import Files
+from agentls.workspace.files.paths import FileId, Uri, absolute
 from agentls_protocol.errors import AgentlsError
 
 A = TypeVar("A")
 Run = Callable[[ToolContext, A], Awaitable[ToolResult]]
 
 
-def locate(action: Literal["read", "edit"], name: str, workspace: Path) -> tuple[Path, list[Need]]:
+def locate(action: Literal["read", "edit"], name: str, workspace: Path, files: Files) -> tuple[FileId, list[Need]]:
     """The path to use, and what using it needs. A rule may be about a symlink's own name, so that is judged too."""
-    named, path = absolute(name, workspace), resolve(name, workspace)
+    path = files.resolve(name, workspace)
+    named = path.text if isinstance(path, Uri) else absolute(name, workspace)
     return path, [Need(action, subject) for subject in dict.fromkeys((named, str(path)))]
 
 

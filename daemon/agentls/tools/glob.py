@@ -11,7 +11,7 @@ from agentls.permissions.needs import Need
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.file_access import as_tool_errors
 from agentls.tools.searching import not_found, permitted_root, report, searcher
-from agentls.workspace.files.paths import display, is_untitled, resolve
+from agentls.workspace.files.paths import Uri, absolute, display
 
 MAX_FILES = 500
 _LEADING_FOLDERS = re.compile(r"([^*?[{\\!]*/)(.*)", re.DOTALL)
@@ -29,10 +29,10 @@ async def glob(context: ToolContext, arguments: GlobArguments) -> ToolResult:
     scope, name, pattern = context.scope, arguments.path or ".", arguments.pattern
     # The walk starts where the pattern stops being literal, which may be in an ignored directory or outside.
     split = _LEADING_FOLDERS.fullmatch(pattern)
-    if split and os.path.isdir(resolve(os.path.join(name, split[1]), scope.workspace)):
+    if split and os.path.isdir(absolute(os.path.join(name, split[1]), scope.workspace)):
         name, pattern = os.path.join(name, split[1]), f"/{split[2] or '**'}"
     root = await permitted_root(context, name)
-    if is_untitled(root) or not root.exists():
+    if isinstance(root, Uri) or not root.exists():
         raise not_found(name)
     if not root.is_dir():
         raise ToolError(f"{name} is a file, and `path` must be a directory.")

@@ -13,7 +13,7 @@ from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolRes
 from agentls.tools.file_access import as_tool_errors
 from agentls.tools.searching import not_found, permitted_root, report, searcher
 from agentls.workspace.files import disk
-from agentls.workspace.files.paths import display, is_untitled
+from agentls.workspace.files.paths import FileId, Uri, display, from_stored
 from agentls.workspace.search.searcher import Found
 
 MAX_LINES = 200
@@ -37,7 +37,7 @@ async def grep(context: ToolContext, arguments: GrepArguments) -> ToolResult:
         await context.permit()
         return _result(scope, await searcher(scope).text(name, stored, arguments.pattern), lambda path: True)
     root = await permitted_root(context, name)
-    if is_untitled(root) or not root.is_dir():
+    if isinstance(root, Uri) or not root.is_dir():
         return _result(scope, await _in_file(scope, root, name, arguments.pattern), lambda path: True)
     unsaved = scope.services.files.unsaved(root, prefer=scope.client_id)
     found = await searcher(scope).lines(root, arguments.pattern, arguments.glob or "*", unsaved)
@@ -53,8 +53,8 @@ def _shows(scope: Scope, root: Path, path: str) -> bool:
     return decision.reason.replace(path, str(root)) == scope.policy.judge(Need("read", str(root))).reason
 
 
-async def _in_file(scope: Scope, path: Path, name: str, pattern: str) -> Found:
-    if path.is_file() and path.stat().st_size > disk.MAX_FILE_BYTES:
+async def _in_file(scope: Scope, path: FileId, name: str, pattern: str) -> Found:
+    if isinstance(path, Path) and path.is_file() and path.stat().st_size > disk.MAX_FILE_BYTES:
         return await searcher(scope).lines(path, pattern, "*", {})
     snapshot = await scope.services.files.read(path, prefer=scope.client_id)
     if snapshot.data is None:
@@ -67,7 +67,7 @@ async def _in_file(scope: Scope, path: Path, name: str, pattern: str) -> Found:
 def _result(scope: Scope, found: Found, shows: Callable[[str], bool]) -> ToolResult:
     def rows() -> Iterator[str]:
         for path in filter(shows, sorted(found.files)):
-            name = display(Path(path), scope.workspace)
+            name = display(from_stored(path), scope.workspace)
             for number, line in found.files[path]:
                 text = decode(line).text.rstrip("\r")
                 yield f"{name}:{number}:{text[:_WIDTH]}{'…' * (len(text) > _WIDTH)}"

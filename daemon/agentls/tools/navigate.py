@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
@@ -17,7 +16,7 @@ from agentls.workspace.files.buffers import same_text
 from agentls.workspace.files.documents import Change, Document, to_units
 from agentls.workspace.files.editor import Editor
 from agentls.workspace.files.files import patiently
-from agentls.workspace.files.paths import display, from_uri, to_uri
+from agentls.workspace.files.paths import FileId, display, from_uri, to_uri
 from agentls_protocol.editor import Location, NavigateParams, Position, TextEdit
 from agentls_protocol.errors import AgentlsError
 
@@ -49,7 +48,7 @@ async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolRe
         raise ToolError(f"{action} needs path and symbol.")
     if action == "rename" and not arguments.new_name:
         raise ToolError("rename needs new_name.")
-    path, needs = locate("read", arguments.path or str(scope.workspace), scope.workspace)
+    path, needs = locate("read", arguments.path or str(scope.workspace), scope.workspace, scope.services.files)
     await context.permit(*needs)
     editor = serving(scope, "navigate", path)
     if editor is None:
@@ -65,7 +64,7 @@ async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolRe
     return ToolResult(await _listed(scope, answer.locations) or "The editor found nothing. Try grep.")
 
 
-async def _params(scope: Scope, editor: Editor, path: Path, arguments: NavigateArguments) -> NavigateParams:
+async def _params(scope: Scope, editor: Editor, path: FileId, arguments: NavigateArguments) -> NavigateParams:
     if not arguments.path:
         return NavigateParams(action="symbols", query=arguments.symbol or "")
     file = await scope.services.files.read(path, prefer=scope.client_id)
@@ -94,7 +93,7 @@ async def _params(scope: Scope, editor: Editor, path: Path, arguments: NavigateA
 
 async def _listed(scope: Scope, locations: list[Location]) -> str:
     """A line's text is shown only if the model may read its file."""
-    texts: dict[Path, list[str]] = {}
+    texts: dict[FileId, list[str]] = {}
     rows = []
     for location in locations[:_MAX_RESULTS]:
         path, line = from_uri(location.uri), location.range.start.line
@@ -105,7 +104,7 @@ async def _listed(scope: Scope, locations: list[Location]) -> str:
     return "\n".join(rows + ([f"({len(locations) - _MAX_RESULTS} more)"] if len(locations) > _MAX_RESULTS else []))
 
 
-async def _readable_lines(scope: Scope, path: Path) -> list[str]:
+async def _readable_lines(scope: Scope, path: FileId) -> list[str]:
     try:
         if may_read(scope, path):
             return split_lines((await scope.services.files.read(path, prefer=scope.client_id)).text)
@@ -115,9 +114,13 @@ async def _readable_lines(scope: Scope, path: Path) -> list[str]:
 
 
 async def _rename(
-    context: ToolContext, editor: Editor, edits: list[TextEdit], versions: dict[Path, int], arguments: NavigateArguments
+    context: ToolContext,
+    editor: Editor,
+    edits: list[TextEdit],
+    versions: dict[FileId, int],
+    arguments: NavigateArguments,
 ) -> ToolResult:
-    changes: dict[Path, list[Change]] = defaultdict(list)
+    changes: dict[FileId, list[Change]] = defaultdict(list)
     for edit in edits:
         start, end = edit.range.start, edit.range.end
         changes[from_uri(edit.uri)].append(

@@ -1,6 +1,5 @@
 import os
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple
 
 import anyio
@@ -11,7 +10,7 @@ from agentls.tools.base import OUTPUT_BOUND, Arguments, ToolContext, ToolError, 
 from agentls.tools.file_access import as_tool_errors, locate
 from agentls.workspace.files.files import sized
 from agentls.workspace.files.images import fit_image, is_image
-from agentls.workspace.files.paths import is_untitled
+from agentls.workspace.files.paths import FileId, Uri
 from agentls.workspace.files.snapshot import fingerprint
 
 _LINES = 2000
@@ -47,7 +46,7 @@ async def read(context: ToolContext, arguments: ReadArguments) -> ToolResult:
         await context.permit()
         return ToolResult((await sized(len(stored), page, stored, first, limit)).text)
     scope = context.scope
-    path, needs = locate("read", name, scope.workspace)
+    path, needs = locate("read", name, scope.workspace, scope.services.files)
     await context.permit(*needs)
     file = await scope.services.files.read(path, prefer=scope.client_id)
     if file.data is None:
@@ -97,12 +96,14 @@ def page(text: str, first: int = 1, limit: int | None = None) -> Page:
     return Page(rows, range(start, start + len(rows)), len(lines))
 
 
-def _similar(path: Path) -> str:
+def _similar(path: FileId) -> str:
     from difflib import get_close_matches
 
+    if isinstance(path, Uri):
+        return " No editor has it open."
     try:
         with os.scandir(path.parent) as entries:
-            names = [] if is_untitled(path) else [entry.name for entry in islice(entries, 2000)]
+            names = [entry.name for entry in islice(entries, 2000)]
     except OSError:
         return ""
     close = get_close_matches(path.name, names, 3, 0.7)

@@ -1,9 +1,8 @@
 """What `grep` and `glob` share."""
 
-from pathlib import Path
-
 from agentls.tools.base import Scope, ToolContext, ToolError
 from agentls.tools.file_access import locate
+from agentls.workspace.files.paths import FileId
 from agentls.workspace.search.searcher import TIME_LIMIT, Found, Searcher
 
 
@@ -11,8 +10,8 @@ def searcher(scope: Scope) -> Searcher:
     return Searcher(scope.services.processes, scope.workspace, scope.env)
 
 
-async def permitted_root(context: ToolContext, name: str) -> Path:
-    root, needs = locate("read", name, context.scope.workspace)
+async def permitted_root(context: ToolContext, name: str) -> FileId:
+    root, needs = locate("read", name, context.scope.workspace, context.scope.services.files)
     await context.permit(*needs)
     return root
 

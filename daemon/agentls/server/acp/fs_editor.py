@@ -10,7 +10,7 @@ from agentls.workspace.files.buffers import Buffer
 from agentls.workspace.files.editor import Editor
 from agentls.workspace.files.files import Files, sized
 from agentls.workspace.files.images import is_image
-from agentls.workspace.files.paths import is_untitled
+from agentls.workspace.files.paths import FileId, Uri
 from agentls_protocol.errors import AgentlsError
 
 
@@ -26,7 +26,9 @@ class AcpEditor(Editor):
         self._files = files
         self._session_for = session_for
 
-    async def fetch(self, path: Path) -> None:
+    async def fetch(self, path: FileId) -> None:
+        if isinstance(path, Uri):
+            return  # ACP's `fs/*` takes only paths
         text = await self._ask_for(path)
         known = self.buffers.get(path)
         if known and known.text == text:
@@ -42,6 +44,7 @@ class AcpEditor(Editor):
                 buffer.authors = known.authors
 
     async def edit(self, buffer: Buffer, text: str) -> None:
+        assert isinstance(buffer.path, Path)
         before = disk.stamp(buffer.path)
         params = {"sessionId": self._session_for(buffer.path), "path": str(buffer.path), "content": text}
         try:
@@ -59,7 +62,7 @@ class AcpEditor(Editor):
     async def _ask_for(self, path: Path) -> str | None:
         """None leaves the file to the disk."""
         session_id = self._session_for(path)
-        if session_id is None or is_untitled(path):
+        if session_id is None:
             return None
         data = await disk.read(path) or b""
         if (is_image(data) and not data.isascii()) or (await sized(len(data), decode, data)).binary:

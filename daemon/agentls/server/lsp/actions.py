@@ -20,7 +20,7 @@ from agentls.server.lsp.synced_editor import LspEditor
 from agentls.server.lsp.windows import Windows
 from agentls.tools.base import explain
 from agentls.workspace.files.editor import Focus
-from agentls.workspace.files.paths import display, from_uri, is_untitled
+from agentls.workspace.files.paths import display, from_uri
 from agentls_protocol.asks import Ask
 from agentls_protocol.base import Params
 from agentls_protocol.changes import ChangeList, Reverted
@@ -225,8 +225,8 @@ class Commands:
 
     def _workspace(self, arguments: _Arguments) -> Path:
         """The editor's innermost folder that holds the file; else its first folder; else the file's own."""
-        paths = [from_uri(arguments.uri)] if arguments.uri else list(self._editor.buffers)
-        paths = [path for path in paths if not is_untitled(path)]
+        files = [from_uri(arguments.uri)] if arguments.uri else list(self._editor.buffers)
+        paths = [file for file in files if isinstance(file, Path)]
         around = [folder for folder in self._editor.folders if paths and paths[0].is_relative_to(folder)]
         candidates = [*sorted(around, reverse=True), *self._editor.folders, *(path.parent for path in paths)]
         if not candidates:

@@ -57,7 +57,8 @@ class RemoteEditor:
     def folders(self) -> list[Path]:
         given = self.said("workspaceFolders")
         uris = [each.get("uri") for each in given if isinstance(each, dict)] if isinstance(given, list) else []
-        return [from_uri(uri) for uri in uris or [self.said("rootUri")] if isinstance(uri, str)]
+        folders = (from_uri(uri) for uri in uris or [self.said("rootUri")] if isinstance(uri, str))
+        return [folder for folder in folders if isinstance(folder, Path)]
 
     def notify(self, method: str, params: object) -> None:
         self.connection.notify(method, CONVERTER.unstructure(params))

@@ -1,6 +1,7 @@
 """An editor that syncs its documents over LSP."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio
@@ -92,7 +93,7 @@ class LspEditor(Editor):
 
     def did_change_folders(self, params: types.DidChangeWorkspaceFoldersParams) -> None:
         removed = {from_uri(folder.uri) for folder in params.event.removed}
-        added = [from_uri(folder.uri) for folder in params.event.added]
+        added = [path for folder in params.event.added if isinstance(path := from_uri(folder.uri), Path)]
         self.folders = [folder for folder in self.folders if folder not in removed] + added
 
     def buffer(self, uri: str) -> Buffer | None:
@@ -140,9 +141,7 @@ class LspEditor(Editor):
                 f"The editor took the edit, but its text of {buffer.path} {why}. Read the file before you try again.",
             )
         reason = str(reply.get("failureReason") or "it gave no reason").rstrip(".")
-        raise AgentlsError(
-            "editor.refused", f"Nothing was changed: the editor refused to edit {buffer.path}: {reason}."
-        )
+        raise AgentlsError("editor.refused", f"The editor refused to edit {buffer.path}: {reason}.")
 
     async def _apply_edit(self, buffer: Buffer, changes: list[Change]) -> dict[str, Any]:
         edits = [

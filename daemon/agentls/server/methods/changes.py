@@ -6,7 +6,7 @@ from pathlib import Path
 from agentls.config.settings import SavePolicy
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
-from agentls.workspace.files.paths import display, resolve
+from agentls.workspace.files.paths import FileId, display, from_stored
 from agentls_protocol import methods
 from agentls_protocol.base import Empty, SessionParams
 from agentls_protocol.changes import ChangeList, ChangesParams, Reverted
@@ -31,12 +31,12 @@ class _Review:
     def save(self) -> SavePolicy:
         return self.client.services.config.load(self.workspace).save
 
-    def path(self, params: ChangesParams) -> Path | None:
-        return None if params.path is None else resolve(params.path, self.workspace)
+    def path(self, params: ChangesParams) -> FileId | None:
+        return None if params.path is None else self.client.services.files.resolve(params.path, self.workspace)
 
     def tell_model(self, sentence: str, paths: list[str]) -> None:
         if paths:
-            names = ", ".join(display(Path(path), self.workspace) for path in paths[:_MAX_NAMED])
+            names = ", ".join(display(from_stored(path), self.workspace) for path in paths[:_MAX_NAMED])
             more = f" and {len(paths) - _MAX_NAMED} more files" if len(paths) > _MAX_NAMED else ""
             self.client.engine.tell_model(self.id, sentence.format(names + more))
 

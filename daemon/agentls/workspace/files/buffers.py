@@ -1,13 +1,12 @@
 """An open file, and how it stands to the disk. LSP has no dirty flag, so that is worked out here."""
 
 import re
-from pathlib import Path
 
 from agentls.text.encoding import UTF8, Decoded, Encoding, decode, decode_as, printable, restyle, with_lf
 from agentls.text.merge import split_lines
 from agentls.workspace.files import disk
 from agentls.workspace.files.documents import Document, PositionEncoding
-from agentls.workspace.files.paths import is_untitled
+from agentls.workspace.files.paths import FileId, Uri
 from agentls_protocol.errors import AgentlsError
 
 # Bytes alone cannot tell these apart, but the editor's text can.
@@ -34,7 +33,7 @@ def _carried_over(new: str, old: str, twin: str) -> str:
 
 
 class Buffer(Document):
-    def __init__(self, path: Path, uri: str, text: str, version: int, encoding: PositionEncoding) -> None:
+    def __init__(self, path: FileId, uri: str, text: str, version: int, encoding: PositionEncoding) -> None:
         super().__init__(text, encoding)
         self.path = path
         self.uri = uri
@@ -55,7 +54,7 @@ class Buffer(Document):
 
     @property
     def unsaved(self) -> bool:
-        return is_untitled(self.path) or self.text != self._agreed_text
+        return isinstance(self.path, Uri) or self.text != self._agreed_text
 
     def agree(self, data: bytes | None, text: str | None = None) -> bool:
         """Takes the disk's bytes as this text, or an earlier one, saved, if they are."""
@@ -120,6 +119,6 @@ class Buffer(Document):
 
     def _read(self) -> bytes | None:
         try:
-            return None if is_untitled(self.path) else disk.read_blocking(self.path)
+            return disk.read_blocking(self.path)
         except AgentlsError:
             return None  # whoever reads the file through `Files` gets the reason

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import anyio
 
+from agentls.workspace.files.paths import FileId, Uri
 from agentls_protocol.errors import AgentlsError
 
 MAX_FILE_BYTES = 20_000_000
@@ -38,8 +39,10 @@ class Write:
     """For a new file."""
 
 
-def stamp(path: Path) -> tuple[int, int, int] | None:
+def stamp(path: FileId) -> tuple[int, int, int] | None:
     """Cheap to get, and different after nearly every write."""
+    if isinstance(path, Uri):
+        return None
     try:
         status = os.stat(path)
     except OSError:
@@ -47,15 +50,14 @@ def stamp(path: Path) -> tuple[int, int, int] | None:
     return status.st_ctime_ns, status.st_size, status.st_ino
 
 
-async def read(path: Path) -> bytes | None:
-    size = _size(path)
-    if size is None:
+async def read(path: FileId) -> bytes | None:
+    if isinstance(path, Uri) or (size := _size(path)) is None:
         return None
     return _contents(path) if size <= INLINE else await anyio.to_thread.run_sync(_contents, path)
 
 
-def read_blocking(path: Path) -> bytes | None:
-    return None if _size(path) is None else _contents(path)
+def read_blocking(path: FileId) -> bytes | None:
+    return None if isinstance(path, Uri) or _size(path) is None else _contents(path)
 
 
 def _size(path: Path) -> int | None:
@@ -119,9 +121,8 @@ def commit(writes: Sequence[Write]) -> None:
                 current.install()
         except OSError as error:
             damage = " ".join(filter(None, (each.restore() for each in reversed(done))))
-            raise AgentlsError(
-                "file.unwritable", f"Cannot write {current.path}: {error.strerror}. {damage or 'Nothing was changed.'}"
-            ) from None
+            message = f"Cannot write {current.path}: {error.strerror}. {damage}".rstrip()
+            raise AgentlsError("file.partly-changed" if damage else "file.unwritable", message) from None
 
 
 def recover(write: Write) -> bytes | None:

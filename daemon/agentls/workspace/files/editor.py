@@ -7,14 +7,14 @@ from typing import Literal, Self
 
 from agentls.workspace.files.buffers import Buffer
 from agentls.workspace.files.documents import Point, PositionEncoding
-from agentls.workspace.files.paths import from_uri
+from agentls.workspace.files.paths import FileId, from_uri
 from agentls_protocol.editor import Diagnostics, DiagnosticsParams, Navigated, NavigateParams, Range
 from agentls_protocol.errors import AgentlsError
 
 
 @dataclass(frozen=True, slots=True)
 class Focus:
-    path: Path
+    path: FileId
     selection: tuple[Point, Point] | None
 
     @classmethod
@@ -50,13 +50,13 @@ class Editor(ABC):
     def __init__(self, id: str) -> None:
         self.id = id
         """Its client's id."""
-        self.buffers: dict[Path, Buffer] = {}
+        self.buffers: dict[FileId, Buffer] = {}
         self.folders: list[Path] = []
         self.serves: frozenset[str] = frozenset()
         """Of `diagnostics` and `navigate`."""
         self.focus: Focus | None = None
 
-    async def fetch(self, path: Path) -> None:  # noqa: B027
+    async def fetch(self, path: FileId) -> None:  # noqa: B027
         """For an editor that does not sync: asks for a file's text and reports it with `Files.opened`.
 
         It is called before every read and edit in a session that this editor prompted.

@@ -1,5 +1,6 @@
 """The truth of every file, which is its open buffer or else the disk, and the one way to change it."""
 
+from collections import ChainMap
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -15,7 +16,7 @@ from agentls.workspace.files import disk
 from agentls.workspace.files.buffers import Buffer, same_text
 from agentls.workspace.files.disk import Stale, Write
 from agentls.workspace.files.editor import Editor
-from agentls.workspace.files.paths import display, is_untitled
+from agentls.workspace.files.paths import FileId, Uri, display, resolve, to_uri
 from agentls.workspace.files.snapshot import Applied, FileEdit, Held, Snapshot, conflict
 from agentls_protocol.errors import AgentlsError
 
@@ -23,7 +24,9 @@ __all__ = ["Applied", "FileEdit", "Files", "Snapshot", "patiently", "sized"]
 
 PATIENCE = 5.0
 """Seconds that an editor has to answer."""
-_ATTEMPTS = 8
+MAX_ATTEMPTS = 8
+_WITHOUT_EFFECT = ("file.conflict", "file.not-found", "file.unsaved", "file.unwritable", "editor.refused")
+"""The errors after which it is certain that the file is as it was."""
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -55,24 +58,13 @@ class _Plan:
     """What the buffer should hold instead. None for a change on disk."""
     mode: int | None = None
 
-    @property
-    def write(self) -> Write:
-        return Write(self.now.path, self.now.data, self.after, self.mode)
-
-
-class _Turnstile:
-    """A lock that a weak dictionary can hold."""
-
-    def __init__(self) -> None:
-        self.lock = anyio.Lock(fast_acquire=True)
-
 
 class Files:
-    """Paths are resolved ones, from `paths.resolve`. `prefer` is the id of the client that prompted last."""
+    """Files are named as `resolve` names them. `prefer` is the id of the client that prompted last."""
 
     def __init__(self) -> None:
         self._editors: dict[str, Editor] = {}
-        self._turnstiles: WeakValueDictionary[Path, _Turnstile] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[FileId, anyio.Lock] = WeakValueDictionary()
         self._on_write: list[Callable[[Path, bytes | None], None]] = []
         self._on_lost: list[Callable[[str, str], None]] = []
 
@@ -92,20 +84,18 @@ class Files:
         for path in list(editor.buffers):
             self.closed(editor, path)
 
-    def opened(self, editor: Editor, path: Path, text: str, *, uri: str = "", version: int = 0) -> Buffer:
-        """Takes a buffer's whole text: for the first time, or again."""
-        if buffer := editor.buffers.get(path):
-            buffer.replace(text)
-            buffer.uri, buffer.version = uri or buffer.uri, version
-            buffer.notice_reload()
-        else:
-            buffer = editor.buffers[path] = Buffer(path, uri or path.as_uri(), text, version, editor.encoding)
+    def resolve(self, name: str, workspace: Path) -> FileId:
+        """The file that a model or a client means."""
+        return resolve(name, workspace, ChainMap(*(editor.buffers for editor in self._editors.values())))
+
+    def opened(self, editor: Editor, path: FileId, text: str) -> Buffer:
+        buffer = editor.buffers[path] = Buffer(path, to_uri(path), text, 0, editor.encoding)
         return buffer
 
     def saved(self, buffer: Buffer) -> None:
         self._wrote(buffer.path, buffer.notice_save())
 
-    def closed(self, editor: Editor, path: Path) -> None:
+    def closed(self, editor: Editor, path: FileId) -> None:
         buffer = editor.buffers.pop(path, None)
         if buffer is None or not buffer.authors:
             return
@@ -118,7 +108,9 @@ class Files:
     def editor(self, client_id: str | None) -> Editor | None:
         return self._editors.get(client_id or "")
 
-    def serving(self, service: str, workspace: Path, *, prefer: str | None, path: Path | None = None) -> Editor | None:
+    def serving(
+        self, service: str, workspace: Path, *, prefer: str | None, path: FileId | None = None
+    ) -> Editor | None:
         """The editor whose language servers know most about a file, or about the workspace."""
 
         def knows(editor: Editor) -> bool:
@@ -149,17 +141,17 @@ class Files:
         holders: dict[Path, list[Held]] = {}
         for editor in self._counting(prefer):
             for path, buffer in editor.buffers.items():
-                if buffer.unsaved and path.is_relative_to(root):
+                if isinstance(path, Path) and buffer.unsaved and path.is_relative_to(root):
                     buffer.notice_reload()
                     if buffer.unsaved:
                         holders.setdefault(path, []).append((editor, buffer))
         return {path: _foremost(rivals, prefer)[1].contents()[1].text for path, rivals in holders.items()}
 
-    async def read(self, path: Path, *, prefer: str | None = None) -> Snapshot:
+    async def read(self, path: FileId, *, prefer: str | None = None) -> Snapshot:
         if editor := self.editor(prefer):
             with patiently(f"read {path}"):
                 await editor.fetch(path)
-        data = None if is_untitled(path) else await disk.read(path)
+        data = await disk.read(path)
         holders = [(each, each.buffers[path]) for each in self._counting(prefer) if path in each.buffers]
         if not holders:
             return Snapshot(path, data, await sized(len(data or b""), decode, data or b""))
@@ -171,44 +163,49 @@ class Files:
         *,
         save: SavePolicy,
         prefer: str | None = None,
-        intend: Callable[[Sequence[Write]], Awaitable[None]] | None = None,
+        intend: Callable[[Sequence[Applied]], Awaitable[None]] | None = None,
         author: str | None = None,
     ) -> list[Applied]:
         """Merges each edit onto its file as that is now, and makes all of them or none.
 
-        `intend` is awaited before anything changes. From there on it cannot be cancelled, so the caller always learns
+        `intend` is given what is about to be done. From there on it cannot be cancelled, so the caller always learns
         what was done. `author` is the session to tell if the edits are lost unsaved.
         """
-        paths = sorted({edit.base.path for edit in edits})
+        paths = sorted({edit.base.path for edit in edits}, key=str)
         if len(paths) != len(edits):
             raise ValueError("two edits for one file")
-        turnstiles = [self._turnstiles.setdefault(path, _Turnstile()) for path in paths]
         async with AsyncExitStack() as stack:
-            for turnstile in turnstiles:
-                await stack.enter_async_context(turnstile.lock)
-            for _ in range(_ATTEMPTS):
-                plans = [await self._plan(edit, prefer) for edit in edits]
-                if intend:
-                    await intend([plan.write for plan in plans])
-                with anyio.CancelScope(shield=True), suppress(Stale):
-                    await self._carry_out(plans, prefer)
-                    return [await self._settle(plan, save, author) for plan in plans]
-        raise conflict(paths[0], "it has kept changing")
+            for path in paths:
+                await stack.enter_async_context(self._locks.setdefault(path, anyio.Lock(fast_acquire=True)))
+            try:
+                for _ in range(MAX_ATTEMPTS):
+                    plans = [await self._plan(edit, prefer) for edit in edits]
+                    if intend:
+                        await intend([Applied(plan.now.path, plan.now.data, plan.after) for plan in plans])
+                    with anyio.CancelScope(shield=True), suppress(Stale):
+                        await self._carry_out(plans, prefer)
+                        return [await self._settle(plan, save, author) for plan in plans]
+                raise conflict(paths[0], "it has kept changing")
+            except AgentlsError as error:
+                if error.type in _WITHOUT_EFFECT:
+                    raise AgentlsError(error.type, f"{error.message} Nothing was changed.") from None
+                raise
 
     def _counting(self, prefer: str | None) -> list[Editor]:
         return [editor for editor in self._editors.values() if editor.shared or editor.id == prefer]
 
-    def _wrote(self, path: Path, data: bytes | None) -> None:
-        for callback in self._on_write:
-            callback(path, data)
+    def _wrote(self, path: FileId, data: bytes | None) -> None:
+        if isinstance(path, Path):
+            for callback in self._on_write:
+                callback(path, data)
 
     async def _plan(self, edit: FileEdit, prefer: str | None) -> _Plan:
         now = await self.read(edit.base.path, prefer=prefer)
         shown = now.held[1].text if now.held else ""
         after = await sized(len(now.data or b""), edit.onto, now)
         if now.held is None:
-            if is_untitled(now.path):
-                raise AgentlsError("file.not-found", f"No editor has {now.path} open. Nothing was changed.")
+            if isinstance(now.path, Uri):
+                raise AgentlsError("file.not-found", f"No editor has {now.path} open.")
             return _Plan(now, after, shown, None, edit.mode)
         editor, buffer = now.held
         file = decode(after or b"", now.decoded.encoding)
@@ -218,32 +215,36 @@ class Files:
         if now.unsaved:
             raise AgentlsError(
                 "file.unsaved",
-                f"Nothing was changed: {now.path} has unsaved changes in the editor, which this would cost the user. "
+                f"{now.path} has unsaved changes in the editor, which this would cost the user. "
                 "Ask them to save it first.",
             )
         return _Plan(now, after, shown, None, edit.mode)
 
     async def _carry_out(self, plans: list[_Plan], prefer: str | None) -> None:
         """Buffers go first: an editor is likelier to refuse than the disk, and easier to take back."""
-        on_disk = [plan for plan in plans if plan.text is None and plan.after != plan.now.data]
+        on_disk = [
+            Write(plan.now.path, plan.now.data, plan.after, plan.mode)
+            for plan in plans
+            if isinstance(plan.now.path, Path) and plan.text is None and plan.after != plan.now.data
+        ]
         edited: list[_Plan] = []
         try:
             for plan in plans:
                 if await _edit_buffer(plan):
                     edited.append(plan)
             if on_disk:
-                await self._write([plan.write for plan in on_disk])
+                await self._write(on_disk)
         except (AgentlsError, Stale) as error:
             stuck = [str(plan.now.path) for plan in edited if not await self._take_back(plan, prefer)]
             if stuck:
-                reason = str(error).replace("Nothing was changed", "That file was not changed") or "A file changed."
+                reason = str(error) or "A file changed."
                 message = f"{reason} The change to {', '.join(stuck)} was made and could not be taken back."
                 raise AgentlsError("file.partly-changed", message) from None
             raise
 
     async def _take_back(self, plan: _Plan, prefer: str | None) -> bool:
         changed = replace(plan.now, data=plan.after, decoded=decode(plan.after or b"", plan.now.decoded.encoding))
-        for _ in range(_ATTEMPTS):
+        for _ in range(MAX_ATTEMPTS):
             try:
                 with suppress(Stale):
                     reverse = await self._plan(FileEdit(changed, plan.now.data), prefer)
@@ -267,11 +268,11 @@ class Files:
         wanted = policy == "always" or (policy == "clean" and not now.unsaved)
         untouched = same_text(buffer.text, plan.text)  # what the user typed since is theirs to save
         problem = ""
-        if wanted and untouched and not now.conflict and not is_untitled(now.path) and plan.after is not None:
+        if wanted and untouched and not now.conflict and isinstance(now.path, Path) and plan.after is not None:
             try:
-                await self._save(editor, buffer, plan.after)
+                await self._save(editor, buffer, now.path, plan.after)
             except AgentlsError as error:
-                problem = f" Saving it failed: {error.message.removesuffix(' Nothing was changed.')}"
+                problem = f" Saving it failed: {error.message}"
         buffer.notice_reload()
         if buffer.unsaved:
             buffer.authors |= {author} if author else set()
@@ -280,26 +281,26 @@ class Files:
             buffer.authors.clear()
         return Applied(now.path, now.data, plan.after, notes, now.held)
 
-    async def _save(self, editor: Editor, buffer: Buffer, data: bytes) -> None:
+    async def _save(self, editor: Editor, buffer: Buffer, path: Path, data: bytes) -> None:
         text = buffer.text
-        buffer.reconcile(on_disk := await disk.read(buffer.path))
+        buffer.reconcile(on_disk := await disk.read(path))
         if buffer.behind:
             raise AgentlsError("file.conflict", "The file has just changed on disk.")
         if editor.saved_by == "editor" or buffer.text != text:  # a large file is read slowly enough to type
             return
         if editor.saved_by == "request":
-            with patiently(f"save {buffer.path}"):
+            with patiently(f"save {path}"):
                 if not await editor.save(buffer):
                     return
-            on_disk = await disk.read(buffer.path)
-            self._wrote(buffer.path, on_disk)
+            on_disk = await disk.read(path)
+            self._wrote(path, on_disk)
             # An editor's save may even out line endings or replace invalid bytes. Only that is put right.
             if not editor.shared or not same_text(decode(on_disk or b"", buffer.file_encoding).text, text):
                 buffer.notice_save()
                 return
         if on_disk != data:
             with suppress(Stale):
-                await self._write([Write(buffer.path, on_disk, data)])
+                await self._write([Write(path, on_disk, data)])
         buffer.notice_save(text)
 
 
@@ -313,7 +314,7 @@ def _foremost(holders: list[Held], prefer: str | None) -> Held:
     return max(holders, key=rank)
 
 
-def _among_buffers(path: Path, data: bytes | None, holders: list[Held], prefer: str | None) -> Snapshot:
+def _among_buffers(path: FileId, data: bytes | None, holders: list[Held], prefer: str | None) -> Snapshot:
     for _, buffer in holders:
         buffer.reconcile(data)
     editor, buffer = held = _foremost(holders, prefer)

@@ -2,12 +2,12 @@
 
 import hashlib
 from dataclasses import dataclass
-from pathlib import Path
 
 from agentls.text.encoding import Decoded, decode, with_lf
 from agentls.text.merge import merge3
 from agentls.workspace.files.buffers import Buffer
 from agentls.workspace.files.editor import Editor
+from agentls.workspace.files.paths import FileId
 from agentls_protocol.errors import AgentlsError
 
 Held = tuple[Editor, Buffer]
@@ -15,7 +15,7 @@ Held = tuple[Editor, Buffer]
 
 @dataclass(frozen=True, slots=True)
 class Snapshot:
-    path: Path
+    path: FileId
     data: bytes | None
     """The bytes that saving it would give. None if there is no such file."""
     decoded: Decoded
@@ -60,15 +60,15 @@ class FileEdit:
 
 @dataclass(frozen=True, slots=True)
 class Applied:
-    path: Path
+    path: FileId
     before: bytes | None
     after: bytes | None
     notes: tuple[str, ...] = ()
     held: Held | None = None
 
 
-def conflict(path: Path, why: str) -> AgentlsError:
-    return AgentlsError("file.conflict", f"Nothing was changed: since {path} was read, {why}. Read it again.")
+def conflict(path: FileId, why: str) -> AgentlsError:
+    return AgentlsError("file.conflict", f"Since {path} was read, {why}. Read it again.")
 
 
 def fingerprint(text: str) -> str:

@@ -11,7 +11,7 @@ import anyio.to_thread
 from agentls.store.changes import Revision, Revisions
 from agentls.text.lines import bare, is_binary, shown, to_bytes, to_lines
 from agentls.text.merge import common_start, unified
-from agentls.workspace.files.paths import display
+from agentls.workspace.files.paths import FileId, display
 from agentls.workspace.review.weave import Edit, Weave
 from agentls_protocol.changes import FileChange, Hunk
 from agentls_protocol.errors import AgentlsError
@@ -94,7 +94,7 @@ class History:
         lines = [group.start + 1 for group in self._groups(stuck)]
         return to_bytes(self.weave.toggled(edits - stuck).text), edits - stuck, lines
 
-    def review(self, path: Path, workspace: Path, selection: Selection) -> tuple[FileChange | None, set[str]]:
+    def review(self, path: FileId, workspace: Path, selection: Selection) -> tuple[FileChange | None, set[str]]:
         """What the edits amount to, and the turns whose share of them amounts to something."""
         edits = self.select(selection)
         shares: dict[str, set[Edit]] = {}
@@ -104,7 +104,7 @@ class History:
             turn_id for turn_id, share in shares.items() if any(self._groups(share))
         }
 
-    def _describe(self, path: Path, name: str, edits: set[Edit]) -> FileChange | None:
+    def _describe(self, path: FileId, name: str, edits: set[Edit]) -> FileChange | None:
         stuck = self.weave.stuck(edits)
         free, conflicts = list(self._groups(edits - stuck)), list(self._groups(stuck))
         groups = [*conflicts, *free]

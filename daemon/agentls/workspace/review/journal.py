@@ -14,7 +14,7 @@ from agentls.store.database import Database
 from agentls.store.writes import Cause, PendingWrite, Writes
 from agentls.workspace.files import disk
 from agentls.workspace.files.files import Applied, FileEdit, Files
-from agentls.workspace.files.paths import is_untitled
+from agentls.workspace.files.paths import from_stored
 from agentls.workspace.review.mirror import MAX_FILE_BYTES, TOO_LARGE
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import FileIntent
@@ -47,7 +47,7 @@ class Journal:
         """`Files.apply`, recorded. Only the two texts are stored: diffs wait until someone asks."""
         begun: list[PendingWrite] = []
 
-        async def begin(writes: Sequence[disk.Write]) -> None:
+        async def begin(writes: Sequence[Applied]) -> None:
             begun[:] = [PendingWrite(str(w.path), cause, _mode_to_keep(w), w.before, w.after) for w in writes]
             self.catch_up()
             self._writes.begin(begun)
@@ -81,9 +81,9 @@ class Journal:
     def recover(self) -> list[PendingWrite]:
         """Tidies up after the writes that a dead daemon left, and records those that took effect."""
         for write in (pending := self._writes.pending()):
-            path, found = Path(write.path), write.before
+            path, found = from_stored(write.path), write.before
             try:
-                if not is_untitled(path):
+                if isinstance(path, Path):
                     found = disk.recover(disk.Write(path, write.before, write.after))
                 known = found in (write.before, write.after)
             except (AgentlsError, OSError) as error:
@@ -118,8 +118,10 @@ def _hash(data: bytes | None) -> str | None:
     return None if data is None else digest(data)
 
 
-def _mode_to_keep(write: disk.Write) -> int | None:
+def _mode_to_keep(write: Applied) -> int | None:
     try:
-        return stat.S_IMODE(os.stat(write.path).st_mode) if write.after is None else None
+        return (
+            stat.S_IMODE(os.stat(write.path).st_mode) if write.after is None and isinstance(write.path, Path) else None
+        )
     except OSError:
         return None

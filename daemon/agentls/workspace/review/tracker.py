@@ -17,7 +17,7 @@ from agentls.store.changes import Kind, Revisions, Skip
 from agentls.store.database import Database
 from agentls.store.writes import Cause
 from agentls.workspace.files.files import Applied, FileEdit, Files, Snapshot
-from agentls.workspace.files.paths import is_untitled
+from agentls.workspace.files.paths import FileId, Uri, from_stored, is_within
 from agentls.workspace.review.command_watch import CommandWatch
 from agentls.workspace.review.file_history import JOINER, Histories, History, Selection
 from agentls.workspace.review.journal import Intend, Journal
@@ -97,7 +97,7 @@ class Changes:
         workspace: Path,
         *,
         turn_ids: Collection[str] | None = None,
-        path: Path | None = None,
+        path: FileId | None = None,
         hunk_id: str | None = None,
         prefer: str | None = None,
     ) -> ChangeList:
@@ -111,7 +111,7 @@ class Changes:
                 try:
                     if found := await self._now(root_id, name, selection, prefer):
                         review = found[1].review
-                        item, its_turns = await anyio.to_thread.run_sync(review, Path(name), workspace, selection)
+                        item, its_turns = await anyio.to_thread.run_sync(review, found[0].path, workspace, selection)
                         items += [item] if item else []
                         turns |= its_turns
                 except AgentlsError as error:
@@ -125,7 +125,7 @@ class Changes:
         root_id: str,
         *,
         turn_ids: Collection[str] | None = None,
-        path: Path | None = None,
+        path: FileId | None = None,
         hunk_id: str | None = None,
     ) -> Paths:
         """Returns the files that had something to keep."""
@@ -146,7 +146,7 @@ class Changes:
         root_id: str,
         *,
         turn_ids: Collection[str] | None = None,
-        path: Path | None = None,
+        path: FileId | None = None,
         hunk_id: str | None = None,
         kept_too: bool = False,
         save: SavePolicy,
@@ -161,6 +161,7 @@ class Changes:
     async def restore(self, root_id: str, *, save: SavePolicy, prefer: str | None = None) -> Reverted:
         """Undoes the last revert. What is in conflict stays for another try."""
         async with self._lock(root_id):
+            self._respell_uris(root_id)
             reverts = self._revisions.of_batch(root_id, self._revisions.last_batch(root_id))
             if not reverts:
                 raise AgentlsError("changes.nothing-to-restore", "This session has no revert to undo.")
@@ -190,21 +191,29 @@ class Changes:
     def _lock(self, root_id: str) -> anyio.Lock:
         return self._deciding.setdefault(root_id, anyio.Lock())
 
-    def _skipped(self, root_id: str, turn_ids: Collection[str] | None, path: Path | None) -> Iterator[Skip]:
+    def _skipped(self, root_id: str, turn_ids: Collection[str] | None, path: FileId | None) -> Iterator[Skip]:
         for skip in self._revisions.skipped(root_id):
             meant = (turn_ids is None or skip.turn_id in turn_ids) and _within(skip.path, path)
             if meant and not self._commands.is_mark(root_id, skip):
                 yield skip
 
+    def _respell_uris(self, root_id: str) -> None:
+        """0.1.0 stored `scp://host/a` as `scp:/host/a`. Only the open buffer can tell which URI that was."""
+        for name in self._revisions.paths(root_id, None):
+            buffer = None if name.startswith("/") else self._files.resolve(name, Path("/"))
+            if isinstance(buffer, Uri) and buffer.text != name:
+                self._revisions.rename(root_id, name, buffer.text)
+
     def _narrow(
         self,
         root_id: str,
         turn_ids: Collection[str] | None,
-        path: Path | None,
+        path: FileId | None,
         hunk_id: str | None,
         *,
         kept_too: bool = False,
     ) -> tuple[Paths, Selection]:
+        self._respell_uris(root_id)
         if hunk_id is None:
             paths, edit_ids = self._revisions.paths(root_id, turn_ids), None
         else:
@@ -225,8 +234,8 @@ class Changes:
         history = await self._histories.of(root_id, name)
         if not history.select(selection):
             return None
-        path = Path(name)
-        if not is_untitled(path) and os.path.realpath(name) != name:
+        path = from_stored(name)
+        if isinstance(path, Path) and os.path.realpath(name) != name:
             raise AgentlsError("file.conflict", "A symbolic link has taken its place, or that of its directory.")
         snapshot = await self._files.read(path, prefer=prefer)
         if snapshot.conflict:
@@ -271,5 +280,5 @@ class Changes:
             result.conflicts.append(Skipped(path=name, reason=f"It has been changed again since, at {places}."))
 
 
-def _within(name: str, path: Path | None) -> bool:
-    return path is None or Path(name).is_relative_to(path)
+def _within(name: str, path: FileId | None) -> bool:
+    return path is None or is_within(from_stored(name), path)
