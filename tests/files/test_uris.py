@@ -5,7 +5,8 @@ from contextlib import closing
 
 import pytest
 
-from tests.files.helpers import change, fail, propose, use
+from tests.helpers.calls import edit_input
+from tests.helpers.turns import propose, tool_error, tool_output
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -40,11 +41,11 @@ async def test_any_uri_works_from_focus_to_revert(agentls, editor, uri):
     await chat.send("Look", attachments=[{"type": "selection"}, {"type": "file", "path": uri}])
     assert f"looking at {uri}, with" in agentls.model.requests[-1].text
     assert "1\tdraft" in agentls.model.requests[-1].text
-    assert "1\tdraft" in await use(agentls, chat, "read", path=uri)
-    assert await use(agentls, chat, "grep", pattern="dra", path=uri) == f"{uri}:1:draft"
-    assert f"{uri}:1: error: too final" in await use(agentls, chat, "edit", **change(uri, "draft", "final"))
-    assert await use(agentls, chat, "diagnostics") == f"{uri}:1: error: too final"
-    await use(agentls, chat, "write", path=uri, content="final\nword\n")
+    assert "1\tdraft" in await tool_output(agentls, chat, "read", path=uri)
+    assert await tool_output(agentls, chat, "grep", pattern="dra", path=uri) == f"{uri}:1:draft"
+    assert f"{uri}:1: error: too final" in await tool_output(agentls, chat, "edit", **edit_input(uri, "draft", "final"))
+    assert await tool_output(agentls, chat, "diagnostics") == f"{uri}:1: error: too final"
+    await tool_output(agentls, chat, "write", path=uri, content="final\nword\n")
     assert editor.text(uri) == "final\nword\n"
 
     assert [item["path"] for item in (await chat.call("changes.list", path=uri))["items"]] == [uri]
@@ -57,18 +58,18 @@ async def test_uris_that_differ_in_a_slash_are_two_buffers_and_escapes_may_be_le
     chat = await agentls.chat(mode="all")
     for uri in ("scp://host/a", "scp://host//a", "scp://host/b%20c"):
         await editor.open(uri, uri)
-    assert "1\tscp://host/a\n" in await use(agentls, chat, "read", path="scp://host/a")
-    assert "1\tscp://host//a\n" in await use(agentls, chat, "read", path="scp://host//a")
-    assert "1\tscp://host/b%20c\n" in await use(agentls, chat, "read", path="scp://host/b c")
+    assert "1\tscp://host/a\n" in await tool_output(agentls, chat, "read", path="scp://host/a")
+    assert "1\tscp://host//a\n" in await tool_output(agentls, chat, "read", path="scp://host//a")
+    assert "1\tscp://host/b%20c\n" in await tool_output(agentls, chat, "read", path="scp://host/b c")
 
 
 async def test_a_closed_buffer_does_not_become_a_file_and_a_colon_does_not_make_a_uri(agentls):
     chat = await agentls.chat(mode="all")
     for uri in ("scp://host/a.py", "git:/a.py"):
-        assert f"No editor has {uri} open" in await fail(agentls, chat, "write", path=uri, content="x")
+        assert f"No editor has {uri} open" in await tool_error(agentls, chat, "write", path=uri, content="x")
     agentls.seed({"odd:/a.txt": "a"})
     for name in ("notes:monday.txt", "odd:/b.txt"):
-        await use(agentls, chat, "write", path=name, content="x")
+        await tool_output(agentls, chat, "write", path=name, content="x")
     assert agentls.snapshot() == {"notes:monday.txt": "x", "odd:/a.txt": "a", "odd:/b.txt": "x"}
 
 
@@ -78,12 +79,12 @@ async def test_permissions_see_the_path_in_a_uri_and_a_saved_rule_covers_it(agen
     secret, private = f"git:{agentls.workspace}/%2Eenv?ref=HEAD", f"git:{agentls.workspace}/private/a?ref=HEAD"
     for uri in (secret, private):
         await editor.open(uri, "hidden\n")
-    assert "forbids" in await fail(agentls, chat, "read", path=private)
+    assert "forbids" in await tool_error(agentls, chat, "read", path=private)
 
     turn = await propose(agentls, chat, "read", path=secret)
     assert turn.ask.reason == f"{secret} may hold secrets."
     await chat.answer("always")
-    assert "hidden" in await use(agentls, chat, "read", path=secret)
+    assert "hidden" in await tool_output(agentls, chat, "read", path=secret)
 
 
 @pytest.mark.agentls(in_process=False)
@@ -91,11 +92,11 @@ async def test_a_change_that_0_1_0_stored_with_single_slashes_is_reverted_in_its
     uri = "scp://host/a.py"
     chat = await agentls.chat(mode="all")
     await editor.open(uri, "draft\n")
-    await use(agentls, chat, "edit", **change(uri, "draft", "final"))
+    await tool_output(agentls, chat, "edit", **edit_input(uri, "draft", "final"))
     with closing(sqlite3.connect(agentls.home / "agentls.db")) as db, db:
         assert db.execute("UPDATE revisions SET path = 'scp:/host/a.py'").rowcount == 1
 
-    assert "1\tfinal" in await use(agentls, chat, "read", path="scp:/host/a.py")
+    assert "1\tfinal" in await tool_output(agentls, chat, "read", path="scp:/host/a.py")
     assert (await chat.call("changes.revert"))["paths"] == [uri]
     assert editor.text(uri) == "draft\n"
     assert (await chat.call("changes.list"))["items"] == []

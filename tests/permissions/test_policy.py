@@ -1,6 +1,7 @@
 """The policy's verdicts, as tables."""
 
 import os
+import random
 
 import pytest
 
@@ -267,6 +268,53 @@ def test_a_child_has_no_more_rights_than_its_parent(policy):
     assert child.mode == "edits"
     assert [verdict(child, text) for text in ("shell:ls", "read:src/a.py", "edit:b")] == ["ask", "deny", "allow"]
     assert policy(parent=policy(read_only=True)).read_only
+
+
+TREE = ["src/a.py", "src/.env", "src/keys/id_rsa", "src/private/b.txt", ".aws/config", ".env", "notes.txt"]
+TREE += ["../outside/b.txt", "../outside/.env", "../outside/.ssh/known", "../home/agentls.db", "../home/.env"]
+ROOTS = [".", "src", "src/keys", "src/private", ".aws", "..", "../outside", "../outside/.ssh", "../home"]
+PATTERNS = [*TREE, *ROOTS, "**", "*", "src/**", "src/*", "*.txt", ".env*", "private", "~/outside/**", "**/keys/**"]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_stricter_policy_never_shows_more_and_never_drops_a_warning(policy, tmp_path, seed):
+    chance, modes = random.Random(seed), ["ask", "edits", "auto", "all"]
+    files, roots = ([os.path.realpath(tmp_path / "work" / name) for name in names] for names in (TREE, ROOTS))
+
+    def draw(most):
+        return [f"read:{pattern}" for pattern in chance.sample(PATTERNS, chance.randint(0, most))]
+
+    def shown(policy):
+        """By a search of each folder, if the user approves whatever it asks."""
+        open_roots = [root for root in roots if verdict(policy, f"read:{root}") != "deny"]
+        found = [(root, file) for root in open_roots for file in files if file.startswith(f"{root}/")]
+        return {(root, file) for root, file in found if policy.shows(file, approved=root)}
+
+    for _ in range(10):
+        mode, rules = chance.choice(modes), {"allow": draw(3), "ask": draw(2), "deny": draw(1)}
+        loose, more = policy(mode, **rules), {"ask": draw(3), "deny": draw(1)}
+        strict = chance.choice(
+            [
+                policy(mode, **rules | {key: more[key] + rules[key] for key in more}),
+                policy(mode, **rules | {"allow": rules["allow"][1:]}),
+                policy(chance.choice(modes[: modes.index(mode) + 1]), **rules),
+                policy("all", **more, allow=draw(3), parent=loose),
+                policy(mode, **rules, parent=policy("all", **more)),
+            ]
+        )
+        assert shown(strict) <= shown(loose)
+        for wanted in (f"{action}{file}" for file in files for action in ("read:", "edit:", "shell:cat ")):
+            before, after = (each.judge(need(wanted)) for each in (loose, strict))
+            assert ["allow", "ask", "deny"].index(before.verdict) <= ["allow", "ask", "deny"].index(after.verdict)
+            if after.verdict == "ask" and "may hold secrets" in before.reason:
+                assert "may hold secrets" in after.reason
+
+
+def test_rules_do_not_crowd_out_a_warning(policy):
+    decision = policy(ask=["shell:cat *", "read:src", "read:*.txt", "read:.*"]).judge(
+        need("shell:cat src notes.txt .env")
+    )
+    assert decision.reason.startswith(".env may hold secrets.") and decision.reason.endswith("(2 more)")
 
 
 def test_a_pattern_with_many_stars_is_still_matched_at_once(policy):

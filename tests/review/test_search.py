@@ -105,6 +105,16 @@ async def test_nothing_leaks_that_read_may_not_show(agentls, use, tmp_path):
     assert await use("glob", f"{outside}/a", answer="once") == [f"{outside}/a"]
 
 
+async def test_approving_a_folder_shows_no_more_than_was_asked_about(agentls, use):
+    agentls.configure('[permissions]\nask = ["read:src/**", "read:*.draft"]\ndeny = ["read:src/private"]')
+    agentls.seed({f"src/{name}": "KEY\n" for name in (".env", "a.py", "b.draft", "private")})
+    assert await use("grep", {"pattern": "KEY", "path": "src"}, answer="once") == ["src/a.py:1:KEY"]
+
+    agentls.model.reply("Seen.")
+    await (await agentls.chat()).send("Look", attachments=[{"type": "file", "path": "src"}])
+    assert "b.draft" in agentls.model.requests[-1].text and "private" not in agentls.model.requests[-1].text
+
+
 async def test_a_repositorys_own_rg_is_never_run(agentls, use):
     agentls.seed({"rg": "#!/bin/sh\n: > ran\n"})
     (agentls.workspace / "rg").chmod(0o755)

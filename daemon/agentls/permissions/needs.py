@@ -1,7 +1,9 @@
 """What a tool asks for, and what the policy says to it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+MAX_SENTENCES = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,10 +16,30 @@ class Need:
     """Shown when mode `auto` has to ask, as in "bubblewrap is not installed"."""
 
 
+Kind = Literal["secret", "own-data", "controlling", "outside", "unsandboxed", "unclear", "read-only", "invalid", "rule"]
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """Why a need is not simply allowed. Two causes are equal if they differ only in the file that they name."""
+
+    kind: Kind
+    sentence: str = field(compare=False)
+    rule: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class Decision:
     verdict: Literal["allow", "ask", "deny"]
-    reason: str = ""
-    """For `deny`, why. For `ask`, why, unless the mode alone explains it."""
+    causes: tuple[Cause, ...] = ()
+    """All that apply. An `ask` has none if the mode alone explains it."""
     rules: tuple[str, ...] = ()
     """For `ask`: the narrow rules that would allow it from now on."""
+
+    @property
+    def reason(self) -> str:
+        """For people. Rules come last, so that they never crowd out a warning."""
+        causes = sorted(self.causes, key=lambda cause: cause.kind == "rule")
+        sentences = list(dict.fromkeys(cause.sentence for cause in causes))
+        more = len(sentences) - MAX_SENTENCES
+        return " ".join(sentences[:MAX_SENTENCES]) + (f" ({more} more)" if more > 0 else "")

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from agentls.config.secrets import is_secret
 from agentls.config.settings import Rules
 from agentls.permissions import patterns
-from agentls.permissions.needs import Decision, Need
+from agentls.permissions.needs import Cause, Decision, Kind, Need
 from agentls.permissions.patterns import escape, is_inside
 from agentls.permissions.shell import Script, analyse
 from agentls.permissions.simple_command import Command, Word
@@ -24,6 +24,11 @@ _CONTROLLING = {".git", ".agentls", ".mcp.json"}
 """Whoever writes here can have a program started later, with no ask."""
 _HARMLESS_TARGETS = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", "/dev/zero"}
 _NEVER_READING = {"echo", "printf", "ls", "test", "[", "[[", "stat", "cd"}
+_GUARDS = {
+    "secret": "may hold secrets",
+    "own-data": "is part of agentls's own settings and data",
+    "controlling": "controls what git or agentls runs",
+}
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?://[^/?#]*)?(?P<path>[^?#]*)")
 _MAX_MATCHES = 300
 """How many of the paths that a command's wildcards match are judged."""
@@ -54,6 +59,20 @@ class Policy:
         decisions = [self._judge(need) for need in needs]
         return _strictest([*decisions, self._parent.judge(*needs)] if self._parent else decisions)
 
+    def shows(self, path: str, *, approved: str = "") -> bool:
+        """Whether a tool may show a file's text with no further ask, once reading the `approved` folder was allowed.
+
+        The approval covers only what it asked about: a secret in that folder has a cause of its own, and stays hidden.
+        """
+        decision = self.judge(Need("read", path))
+        if decision.verdict == "ask" and approved and is_inside(path, approved):
+            return set(decision.causes) <= set(self.judge(Need("read", approved)).causes)
+        return decision.verdict == "allow"
+
+    def lists(self, path: str) -> bool:
+        """Whether a tool may show a file's name."""
+        return self.judge(Need("read", path)).verdict != "deny"
+
     @property
     def _workspace(self) -> str:
         self._real_workspace = self._real_workspace or os.path.realpath(self._given_workspace)
@@ -61,7 +80,9 @@ class Policy:
 
     def _judge(self, need: Need) -> Decision:
         if self.read_only and need.action in ("edit", "shell", "cell"):
-            return Decision("deny", "This agent is read-only: it cannot change files or run programs.")
+            return Decision(
+                "deny", (Cause("read-only", "This agent is read-only: it cannot change files or run programs."),)
+            )
         if need.action in ("read", "edit"):
             return self._file(need.action, need.subject)
         if self.mode == "all" and not any(rules.deny or rules.ask for rules in self._rules):
@@ -70,7 +91,9 @@ class Policy:
         decision = self._script(analyse(need.subject), free) if need.action == "shell" else self._named(need, free)
         if decision.verdict == "ask" and self.mode == "auto" and not free and need.action in ("shell", "cell"):
             why = f": {need.why_unsandboxed.rstrip('.')}" if need.why_unsandboxed else ""
-            return _strictest([Decision("ask", f"It would run outside the sandbox{why}.", decision.rules), decision])
+            return _strictest(
+                [_ask("unsandboxed", f"It would run outside the sandbox{why}.", *decision.rules), decision]
+            )
         return decision
 
     def _named(self, need: Need, free: bool) -> Decision:
@@ -89,7 +112,7 @@ class Policy:
     def _file(self, action: str, subject: str, *, only_guards: bool = False) -> Decision:
         """With `only_guards`, neither the mode nor being outside the workspace is a reason to ask."""
         if "\0" in subject:
-            return Decision("deny", "A path cannot hold a NUL character.")
+            return Decision("deny", (Cause("invalid", "A path cannot hold a NUL character."),))
         given = os.path.join(self._workspace, subject)
         path = os.path.realpath(given)
         names = {path, os.path.normpath(given)}
@@ -99,7 +122,7 @@ class Policy:
             ["read"] if action == "read" else ["edit", "read"],  # an edit shows the file's text
             lambda pattern: any(patterns.matches_path(pattern, name, self._workspace, widely=True) for name in names),
         )
-        if restricted or self.mode == "all":
+        if self.mode == "all":
             return restricted or _ALLOW
 
         inside = is_inside(path, self._workspace)
@@ -110,30 +133,35 @@ class Policy:
             for pattern in self._patterns("allow", action)
             if patterns.matches_path(pattern, path, self._workspace, widely=False)
         ]
-        if guard := next(filter(None, (self._guard(action, name) for name in names)), None):
-            # `edit:**` was not written with such a file in mind. Only a rule that spells it out counts.
-            if any(pattern == rule or self._guard(action, self._spelled_out(pattern)) for pattern in allowing):
-                return _ALLOW
-            return Decision("ask", f"{shown} {guard}.", (f"{action}:{rule}",))
         free = inside and (action == "read" or self.mode != "ask")
         skill = action == "read" and is_inside(path, f"{self._locations.config_dir}/skills")
-        if allowing or only_guards or free or skill:
-            return _ALLOW
-        return Decision("ask", "" if inside else f"{shown} is outside the workspace.", (f"{action}:{rule}",))
+        if guard := next(filter(None, (self._guard(action, name) for name in sorted(names))), None):
+            # `edit:**` was not written with such a file in mind. Only a rule that spells it out counts.
+            spelled_out = any(
+                pattern == rule or self._guard(action, self._spelled_out(pattern)) for pattern in allowing
+            )
+            usual = _ALLOW if spelled_out else _ask(guard, f"{shown} {_GUARDS[guard]}.", f"{action}:{rule}")
+        elif allowing or only_guards or free or skill:
+            usual = _ALLOW
+        elif inside:
+            usual = Decision("ask", rules=(f"{action}:{rule}",))
+        else:
+            usual = _ask("outside", f"{shown} is outside the workspace.", f"{action}:{rule}")
+        return _strictest([restricted, usual]) if restricted else usual
 
-    def _guard(self, action: str, path: str) -> str | None:
+    def _guard(self, action: str, path: str) -> Kind | None:
         """Why a file needs more care than its neighbours."""
         if is_secret(path) and (is_secret(f"{path}/") or not os.path.isdir(path)):  # `.env/` is a virtual environment
-            return "may hold secrets"
+            return "secret"
         inside = is_inside(path, self._workspace)
         for folder in (self._locations.config_dir, self._locations.data_dir):
             holds_workspace = inside and self._workspace.startswith(f"{folder}/")
             skill = action == "read" and is_inside(path, f"{self._locations.config_dir}/skills")
             if is_inside(path, folder) and not holds_workspace and not skill:
-                return "is part of agentls's own settings and data"
+                return "own-data"
         names = (path[len(self._workspace) :] if inside else path).casefold().split("/")
         if action == "edit" and (not _CONTROLLING.isdisjoint(names) or self._is_linked_in(path)):
-            return "controls what git or agentls runs"
+            return "controlling"
         return None
 
     def _is_linked_in(self, path: str) -> bool:
@@ -154,13 +182,13 @@ class Policy:
                     continue
                 if target.value is None or (script.lost and not os.path.isabs(target.value)):
                     if not free or self._restricts("read", action):
-                        decisions.append(Decision("ask", f"It is not clear which file {target.source} is."))
+                        decisions.append(_ask("unclear", f"It is not clear which file {target.source} is."))
                     continue
                 decisions += (self._file(action, path, only_guards=free) for path in _places(script, target.value))
         if self.mode != "all" or self._restricts("read"):
             decisions += self._files_named(script)
         if unclear and (not free or self._restricts("shell", "edit", "read")):
-            decisions.append(Decision("ask", f"The rules cannot be checked against {unclear}."))
+            decisions.append(_ask("unclear", f"The rules cannot be checked against {unclear}."))
         return _strictest(decisions)
 
     def _command(self, command: Command, free: bool) -> Decision:
@@ -172,7 +200,7 @@ class Policy:
         if (start := command.known_start()) and not command.transparent:
             for pattern in (*self._patterns("deny", "shell"), *self._patterns("ask", "shell")):
                 if patterns.literal_start(pattern).startswith(start):
-                    return Decision("ask", f'Once expanded, `{command}` may match the rule "shell:{pattern}".')
+                    return _ask("unclear", f'Once expanded, `{command}` may match the rule "shell:{pattern}".')
         if free or command.transparent:
             return _ALLOW
         spellings = command.spellings()
@@ -194,14 +222,16 @@ class Policy:
         for path in filter(os.path.exists, (*named, *matched)):
             yield self._file("read", path, only_guards=True)
         if len(matched) > _MAX_MATCHES and self._restricts("read"):
-            yield Decision("ask", "Its wildcards match too many files to check against the rules.")
+            yield _ask("unclear", "Its wildcards match too many files to check against the rules.")
 
     def _restriction(self, actions: Sequence[str], covers: Callable[[str], bool]) -> Decision | None:
+        """What the `deny` and `ask` rules say, if any applies."""
         for verdict, effect in (("deny", "forbids this"), ("ask", "asks for this")):
-            for action in actions:
-                if pattern := next(filter(covers, self._patterns(verdict, action)), None):
-                    reason = f'The rule "{action}:{pattern}" {effect}.'
-                    return Decision("deny" if verdict == "deny" else "ask", reason)
+            rules = [
+                f"{action}:{each}" for action in actions for each in self._patterns(verdict, action) if covers(each)
+            ]
+            if causes := tuple(Cause("rule", f'The rule "{rule}" {effect}.', rule) for rule in rules):
+                return Decision("deny", causes[:1]) if verdict == "deny" else Decision("ask", causes)
         return None
 
     def _restricts(self, *actions: str) -> bool:
@@ -211,6 +241,10 @@ class Policy:
         prefix = f"{action}:"
         texts = (text for rules in self._rules for text in getattr(rules, verdict))
         return [text.removeprefix(prefix).lstrip(" ") for text in texts if text.startswith(prefix)]
+
+
+def _ask(kind: Kind, sentence: str, *rules: str) -> Decision:
+    return Decision("ask", (Cause(kind, sentence),), rules)
 
 
 def _places(script: Script, path: str) -> set[str]:
@@ -245,7 +279,6 @@ def _strictest(decisions: Iterable[Decision]) -> Decision:
             asks.append(decision)
     if not asks:
         return _ALLOW
-    reasons = list(dict.fromkeys(ask.reason for ask in asks if ask.reason))
     # Rules are offered only if, with all of them saved, the same call would not ask again.
     rules = dict.fromkeys(rule for ask in asks for rule in ask.rules) if all(ask.rules for ask in asks) else ()
-    return Decision("ask", " ".join(reasons[:3]), tuple(rules))
+    return Decision("ask", tuple(cause for ask in asks for cause in ask.causes), tuple(rules))

@@ -72,7 +72,7 @@ class _Reader:
         path = self._allowed(name)
         label = display(path, self._workspace)
         if isinstance(path, Path) and path.is_dir():
-            return _text(f"{label}/", await anyio.to_thread.run_sync(_listing, path))
+            return _text(f"{label}/", await anyio.to_thread.run_sync(_listing, path, self._policy))
         file = await self._read(path)
         if file.data and is_image(file.data) and not file.data.isascii():
             return await _image(label, file.data)
@@ -129,10 +129,10 @@ def _from_base64(encoded: str) -> bytes:
         raise _invalid("The image's `data` is not base64.") from None
 
 
-def _listing(folder: Path) -> str:
+def _listing(folder: Path, policy: "Policy") -> str:
     try:
         with os.scandir(folder) as entries:
-            names = sorted(entry.name + "/" * entry.is_dir() for entry in entries)
+            names = sorted(entry.name + "/" * entry.is_dir() for entry in entries if policy.lists(entry.path))
     except OSError as error:
         raise _invalid(f"Cannot list {folder}: {error.strerror}.") from None
     more = f"\n({len(names) - _MAX_ENTRIES} more)" if len(names) > _MAX_ENTRIES else ""

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import anyio
 
-from agentls.permissions.needs import Need
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.file_access import as_tool_errors, locate
 from agentls.workspace.files.editor import Editor
@@ -28,10 +27,6 @@ def serving(scope: Scope, service: str, path: FileId | None = None) -> Editor | 
     return scope.services.files.serving(service, scope.workspace, prefer=scope.client_id, path=path)
 
 
-def may_read(scope: Scope, path: FileId) -> bool:
-    return scope.policy.judge(Need("read", str(path))).verdict == "allow"
-
-
 @tool(
     DiagnosticsArguments,
     effects=False,
@@ -52,7 +47,7 @@ async def diagnostics(context: ToolContext, arguments: DiagnosticsArguments) -> 
             found = await editor.diagnostics(DiagnosticsParams())
             files = {from_uri(item.uri) for item in found.items}
             files = {file for file in files if is_within(file, path) or (not name and isinstance(file, Uri))}
-            files = {file for file in files if may_read(scope, file)}
+            files = {file for file in files if scope.policy.shows(str(file), approved=str(path))}
             found.items = [item for item in found.items if from_uri(item.uri) in files]
         else:
             if (await scope.services.files.read(path, prefer=scope.client_id)).data is None:
@@ -76,7 +71,7 @@ async def after_edit(scope: Scope, applied: Sequence[Applied]) -> str:
     with anyio.move_on_after(_WAIT_AFTER_EDIT + _GRACE):
         async with anyio.create_task_group() as tasks:
             for each in applied:
-                if each.held and "diagnostics" in each.held[0].serves and may_read(scope, each.path):
+                if each.held and "diagnostics" in each.held[0].serves and scope.policy.shows(str(each.path)):
                     reports[each.path] = Diagnostics(pending=True)
                     tasks.start_soon(collect, each.held[0], each.path)
     items = [item for report in reports.values() if not report.pending for item in report.items if item.severity <= 2]

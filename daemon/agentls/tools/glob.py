@@ -5,9 +5,9 @@ import re
 from itertools import islice
 from pathlib import Path
 
+from anyio import to_thread
 from pydantic import Field
 
-from agentls.permissions.needs import Need
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.file_access import as_tool_errors
 from agentls.tools.searching import not_found, permitted_root, report, searcher
@@ -37,6 +37,6 @@ async def glob(context: ToolContext, arguments: GlobArguments) -> ToolResult:
     if not root.is_dir():
         raise ToolError(f"{name} is a file, and `path` must be a directory.")
     found = await searcher(scope).files(root, pattern, scope.services.files.unsaved(root, prefer=scope.client_id))
-    allowed = (path for path in sorted(found.files) if scope.policy.judge(Need("read", path)).verdict != "deny")
-    names = [display(Path(path), scope.workspace) for path in islice(allowed, MAX_FILES + 1)]
+    paths = await to_thread.run_sync(list, islice(filter(scope.policy.lists, sorted(found.files)), MAX_FILES + 1))
+    names = [display(Path(path), scope.workspace) for path in paths]
     return ToolResult(report(names[:MAX_FILES], found, more=len(names) > MAX_FILES, nothing="No files match."))

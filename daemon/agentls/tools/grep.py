@@ -5,9 +5,9 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from anyio import to_thread
 from pydantic import Field
 
-from agentls.permissions.needs import Need
 from agentls.text.encoding import decode
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.file_access import as_tool_errors
@@ -42,15 +42,7 @@ async def grep(context: ToolContext, arguments: GrepArguments) -> ToolResult:
     unsaved = scope.services.files.unsaved(root, prefer=scope.client_id)
     found = await searcher(scope).lines(root, arguments.pattern, arguments.glob or "*", unsaved)
     # That a file was held back is not said either: it would tell the model what the file matches.
-    return _result(scope, found, partial(_shows, scope, root))
-
-
-def _shows(scope: Scope, root: Path, path: str) -> bool:
-    """Whether `read` would show the file, given that the user has agreed to whatever its root asked."""
-    decision = scope.policy.judge(Need("read", path))
-    if decision.verdict != "ask":
-        return decision.verdict == "allow"
-    return decision.reason.replace(path, str(root)) == scope.policy.judge(Need("read", str(root))).reason
+    return await to_thread.run_sync(_result, scope, found, partial(scope.policy.shows, approved=str(root)))
 
 
 async def _in_file(scope: Scope, path: FileId, name: str, pattern: str) -> Found:

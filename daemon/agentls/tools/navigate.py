@@ -2,20 +2,22 @@
 
 import re
 from collections import defaultdict
+from functools import cache
 from typing import Literal
 
+from anyio import to_thread
 from pydantic import Field
 
 from agentls.text.encoding import restyle
 from agentls.text.merge import split_lines
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.diagnostics import may_read, serving
+from agentls.tools.diagnostics import serving
 from agentls.tools.editing import drafting
 from agentls.tools.file_access import as_tool_errors, locate
 from agentls.workspace.files.buffers import same_text
 from agentls.workspace.files.documents import Change, Document, to_units
 from agentls.workspace.files.editor import Editor
-from agentls.workspace.files.files import patiently
+from agentls.workspace.files.files import patiently, sized
 from agentls.workspace.files.paths import FileId, display, from_uri, to_uri
 from agentls_protocol.editor import Location, NavigateParams, Position, TextEdit
 from agentls_protocol.errors import AgentlsError
@@ -61,7 +63,7 @@ async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolRe
         return await _rename(context, editor, answer.edits, versions, arguments)
     if action == "hover":
         return ToolResult(answer.text or "The editor knows nothing of it.")
-    return ToolResult(await _listed(scope, answer.locations) or "The editor found nothing. Try grep.")
+    return ToolResult(await _listed(scope, answer.locations, path) or "The editor found nothing. Try grep.")
 
 
 async def _params(scope: Scope, editor: Editor, path: FileId, arguments: NavigateArguments) -> NavigateParams:
@@ -91,26 +93,27 @@ async def _params(scope: Scope, editor: Editor, path: FileId, arguments: Navigat
     return params
 
 
-async def _listed(scope: Scope, locations: list[Location]) -> str:
-    """A line's text is shown only if the model may read its file."""
+async def _listed(scope: Scope, locations: list[Location], approved: FileId) -> str:
+    """As in `glob` and `grep`, a denied file is left out, and a line's text is shown only if its file may be read."""
+    listed = cache(lambda uri: scope.policy.lists(str(from_uri(uri))))
+    locations = await to_thread.run_sync(list, (location for location in locations if listed(location.uri)))
     texts: dict[FileId, list[str]] = {}
     rows = []
     for location in locations[:_MAX_RESULTS]:
         path, line = from_uri(location.uri), location.range.start.line
         if path not in texts:
-            texts[path] = await _readable_lines(scope, path)
+            texts[path] = await _lines(scope, path) if scope.policy.shows(str(path), approved=str(approved)) else []
         text = (location.name or "".join(texts[path][line : line + 1]).strip()[:200]) if texts[path] else ""
         rows.append(f"{display(path, scope.workspace)}:{line + 1}{text and f': {text}'}")
     return "\n".join(rows + ([f"({len(locations) - _MAX_RESULTS} more)"] if len(locations) > _MAX_RESULTS else []))
 
 
-async def _readable_lines(scope: Scope, path: FileId) -> list[str]:
+async def _lines(scope: Scope, path: FileId) -> list[str]:
     try:
-        if may_read(scope, path):
-            return split_lines((await scope.services.files.read(path, prefer=scope.client_id)).text)
+        text = (await scope.services.files.read(path, prefer=scope.client_id)).text
     except AgentlsError:
-        pass
-    return []
+        return []
+    return await sized(len(text), split_lines, text)
 
 
 async def _rename(
