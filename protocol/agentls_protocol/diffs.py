@@ -36,4 +36,4 @@ class DiffStat(Model):
     """Lines."""
     removed: int
     truncated: Opt[bool] = None
-    """The diff was too long: it, its hunks and these counts cover only its start."""
+    """The diff is too long: its hunks cover only its start."""

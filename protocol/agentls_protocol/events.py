@@ -300,7 +300,7 @@ class Delta(Model):
     reset: Opt[bool] = None
     """The text replaces what the client holds of this part and kind."""
     summary: Opt[str] = None
-    """With `toolInput`: the part's `summary`, as soon as the arguments so far give it."""
+    """With `toolInput`: the part's `summary`, from when the arguments so far give it."""
 
 
 class SessionChanged(Model):

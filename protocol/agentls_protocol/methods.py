@@ -5,7 +5,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from pydantic import RootModel
 
-from agentls_protocol import asks, changes, editor, events, messages, sessions, status
+from agentls_protocol import asks, changes, editor, events, files, messages, sessions, status
 from agentls_protocol.base import Empty, Items, Page, Params, SessionParams, WorkspaceParams
 from agentls_protocol.sessions import Session
 
@@ -106,8 +106,14 @@ MODEL_LIST = Method("model.list", WorkspaceParams, Items[status.ModelInfo], "obs
     "The models that the settings and this client's keys make usable.")
 AGENT_LIST = Method("agent.list", WorkspaceParams, Items[status.AgentInfo], "observe",
     "The agents.")
-COMMAND_LIST = Method("command.list", WorkspaceParams, Items[status.CommandInfo], "observe",
+COMMAND_LIST = Method("command.list", status.CommandListParams, Items[status.CommandInfo], "observe",
     "The slash commands.")
+FILE_SEARCH = Method("file.search", files.FileSearchParams, Items[files.FileMatch], "prompt",
+    "The files and folders that best fit what follows an `@`, open ones first. Ignored files are left out.")
+MENTION_FIND = Method("mention.find", files.MentionFindParams, Items[files.Mention], "prompt",
+    "The `@` mentions in a draft that name something. Any other `@word`, and all in a code fence, is only text.")
+MENTION_FORMAT = Method("mention.format", files.MentionFormatParams, files.MentionText, "prompt",
+    "Spells a file, or some of its lines, as a mention.")
 TRUST_GET = Method("trust.get", status.TrustQuery, status.Trust, "observe",
     "Whether a workspace's own settings are trusted, and what they would do.")
 TRUST_SET = Method("trust.set", status.TrustParams, status.Trust, "full",

@@ -1,8 +1,11 @@
 """One attempt's stream, checked against the part grammar and turned into events."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
+
+from pydantic_core import from_json
 
 from agentls.agent.prompt.render import clip
 from agentls.providers import types as stream
@@ -10,6 +13,8 @@ from agentls.providers.types import ProviderError
 from agentls.sessions.publisher import Publisher
 from agentls.store.ids import new_id
 from agentls.tools.base import OUTPUT_BOUND, Tool
+from agentls.tools.display import one_line
+from agentls.tools.registry import RESERVED_NAMES
 from agentls_protocol import _json
 from agentls_protocol.base import Error
 from agentls_protocol.events import DeltaKind, PartEnded, PartStarted, ToolCalled, ToolCompleted, ToolFailed
@@ -18,6 +23,8 @@ from agentls_protocol.messages import TextPart, Tokens, ToolPart
 MAX_REPLY = 4_000_000
 """Characters in one reply."""
 MAX_PARTS = 2000
+MAX_PEEK = 1000
+"""Characters of a call's arguments in which its subject is looked for while they stream."""
 
 
 @dataclass(slots=True)
@@ -27,6 +34,8 @@ class _Part:
     pieces: list[str] = field(default_factory=list)
     ended: bool = False
     answered: bool = False
+    head: str = ""
+    summary: str | None = None
 
 
 class Reply:
@@ -101,7 +110,17 @@ class Reply:
             (part, start), self._unsent = self._unsent, None
             kind: DeltaKind = "toolInput" if part.start.kind == "tool" else part.start.kind
             if text := "".join(part.pieces[start:]):
-                self._publisher.delta(self._session_id, self._message_id, part.id, kind, text)
+                summary = self._peek(part, text) if kind == "toolInput" else None
+                self._publisher.delta(self._session_id, self._message_id, part.id, kind, text, summary)
+
+    def _peek(self, part: _Part, more: str) -> str | None:
+        """The call's subject, the first time that it is whole: a long write names its file long before it ends."""
+        if part.summary or len(part.head) >= MAX_PEEK or not (tool := self._tools.get(part.start.name)):
+            return None
+        part.head += more[:MAX_PEEK]
+        with suppress(ValueError, AttributeError):
+            part.summary = one_line(from_json(part.head, allow_partial=True).get(tool.subject))
+        return part.summary
 
     def _other(self, event: stream.StreamEvent) -> None:
         match event:
@@ -130,9 +149,7 @@ class Reply:
         part = _Part(new_id("prt"), start)
         shown: TextPart | ToolPart
         if start.kind == "tool":
-            shown = ToolPart(
-                id=part.id, call_id=start.call_id, name=start.name, hosted=start.hosted, status="streaming"
-            )
+            shown = ToolPart(id=part.id, **self._naming(start), status="streaming")
         else:
             shown = TextPart(id=part.id, type=start.kind, text="")
         self._publisher.log(self._session_id, PartStarted(message_id=self._message_id, part=shown))
@@ -148,11 +165,10 @@ class Reply:
         arguments = _arguments(text)
         tool = None if start.hosted else self._tools.get(start.name)
         call = ToolCalled(
-            **self._about(part),
-            hosted=start.hosted,
+            **self._about(part) | self._naming(start),
             input=arguments or {},
             raw_input=text if arguments is None else None,
-            title=_title((arguments or {}).get(tool.subject if tool else "query")),
+            title=one_line((arguments or {}).get(tool.subject if tool else "query")),
             state=state,
         )
         self._publisher.log(self._session_id, call)
@@ -172,6 +188,13 @@ class Reply:
             self._publisher.log(self._session_id, ToolCompleted(**self._about(part), output=output, state=result.state))
         part.answered = True
 
+    def _naming(self, start: stream.PartStart) -> dict[str, Any]:
+        """A server or a client may be gone when history is read, so its tool's kind and label are stored."""
+        fields: dict[str, Any] = {"call_id": start.call_id, "name": start.name, "hosted": start.hosted}
+        if not start.hosted and start.name not in RESERVED_NAMES and (tool := self._tools.get(start.name)):
+            fields |= {"kind": tool.display.kind, "label": tool.display.label}
+        return fields
+
     def _about(self, part: _Part) -> dict[str, Any]:
         return {
             "message_id": self._message_id,
@@ -187,12 +210,3 @@ def _arguments(text: str) -> dict[str, Any] | None:
     except ValueError:
         return None
     return parsed if isinstance(parsed, dict) else None
-
-
-def _title(subject: Any) -> str | None:
-    if isinstance(subject, list):
-        subject = "; ".join(item for item in subject if isinstance(item, str))
-    if not isinstance(subject, str) or not subject.strip():
-        return None
-    line, more, _ = subject.strip().partition("\n")
-    return line[:200] + (" …" if more or len(line) > 200 else "")

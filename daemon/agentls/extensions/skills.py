@@ -21,6 +21,12 @@ from agentls.tools.base import (
     ToolResult,
     tool,
 )
+from agentls.tools.display import Display
+from agentls_protocol.messages import CallFacts
+
+DISPLAY = Display(
+    "read", "Use skill", lambda given: CallFacts(summary=f"{given['name']} {given.get('file') or ''}"), markdown=True
+)
 
 
 class Skills(Source):

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from anyio import to_thread
 
 from agentls.config.markdown import library_folders, read_document, visible_entries
 from agentls.extensions.skill_library import find_skills
 from agentls.tools.base import ToolError
-from agentls_protocol.errors import AgentlsError
+from agentls_protocol.errors import Action, AgentlsError
 from agentls_protocol.status import CommandInfo
 
 if TYPE_CHECKING:
@@ -19,7 +19,34 @@ if TYPE_CHECKING:
 
 _INVOCATION = re.compile(r"/([^\s/]+)(?:\s+(.*))?", re.DOTALL)
 _PLACEHOLDER = re.compile(r"\$(ARGUMENTS\b|[1-9](?![0-9]|[.,][0-9]))")
-_DEEPEST_FOLDER = 3
+MAX_DEPTH = 3
+
+BUILT_IN = {
+    name: CommandInfo(name=name, description=description, builtin=True, argument=argument, action=cast(Action, action))
+    for name, argument, action, description in (
+        ("compact", None, None, "Summarise the earlier conversation"),
+        ("model", "MODEL", "pick-model", "Change the model"),
+        ("agent", "AGENT", "pick-agent", "Change the agent"),
+        ("mode", "MODE", "pick-mode", "Change what needs asking: ask, edits, auto or all"),
+        ("rename", "TITLE", None, "Change the session's title"),
+        ("new", None, "new-session", "Start a new session"),
+        ("sessions", None, "pick-session", "Switch to another session"),
+        ("review", None, "review", "Review the agent's changes"),
+        ("fork", None, "fork", "Go on in a copy of this session"),
+        ("export", None, "export", "Show this session as Markdown"),
+    )
+}
+
+
+async def find_builtin(
+    services: "Services", workspace: Path, env: Mapping[str, str], text: str
+) -> tuple[CommandInfo, str] | None:
+    """The built-in command that `text` invokes, and its argument. None also if the user has one of that name."""
+    if not (invocation := _INVOCATION.fullmatch(text.strip())) or (name := invocation[1]) not in BUILT_IN:
+        return None
+    config_dir = services.locations.config_dir
+    own = _command_files(workspace, config_dir, env) | (await find_skills(workspace, config_dir, env)).skills
+    return None if name in own else (BUILT_IN[name], invocation[2] or "")
 
 
 async def expand_command(services: "Services", workspace: Path, env: Mapping[str, str], text: str) -> str | None:
@@ -83,7 +110,7 @@ def _files_under(folder: str, prefix: str = "") -> Iterator[tuple[str, str]]:
         name = prefix + "-".join(entry.name.split())
         if name.endswith(".md"):
             yield name.removesuffix(".md"), entry.path
-        elif prefix.count(":") < _DEEPEST_FOLDER:
+        elif prefix.count(":") < MAX_DEPTH:
             yield from _files_under(entry.path, f"{name}:")
 
 

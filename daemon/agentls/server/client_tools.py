@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from agentls.providers.types import ToolSpec
 from agentls.server.connection import Connection
 from agentls.tools.base import Offer, Scope, Source, Tool, ToolContext, ToolError, ToolResult, explain
+from agentls.tools.display import Display
 from agentls.tools.registry import RESERVED_NAMES
 from agentls.tools.schemas import Schema
 from agentls_protocol.editor import ClientTool, ToolCallParams, ToolCallResult
@@ -58,4 +59,5 @@ def _remote(connection: Connection, tool: ClientTool, schema: Schema) -> Tool:
         except AgentlsError as error:
             raise ToolError(error.message) from None
 
-    return Tool(ToolSpec(tool.name, tool.description, tool.input_schema), run, effects=not tool.read_only)
+    spec = ToolSpec(tool.name, tool.description, tool.input_schema)
+    return Tool(spec, run, not tool.read_only, tool.subject or "", display=Display(tool.kind, tool.label))

@@ -16,7 +16,7 @@ from agentls.errors import logging_failure
 from agentls.server.framing import MAX_FRAME, BrokenFraming, Framing, Oversized
 from agentls.server.outbox import Outbox
 from agentls_protocol import _json
-from agentls_protocol.errors import AgentlsError
+from agentls_protocol.errors import AgentlsError, as_remedies
 
 logger = logging.getLogger(__name__)
 
@@ -216,7 +216,7 @@ class Connection:
         body = {
             "code": self.codes.get(error.type, self.default_code),
             "message": error.message,
-            "data": {"type": error.type},
+            "data": {"type": error.type} | ({"remedies": as_remedies(*error.actions)} if error.actions else {}),
         }
         self.send({"id": request_id, "error": body})
 

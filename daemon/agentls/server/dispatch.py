@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from agentls.server import methods
 from agentls.server.client import Client
+from agentls.sessions.describe import described_result
 from agentls.tools.base import explain
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.methods import METHODS, SESSION_FORK, SESSION_PROMPT, SESSION_UPDATE, TOOL_REGISTER, Method
@@ -39,6 +40,24 @@ def load_handlers() -> None:
 
 async def dispatch(client: Client, name: str, params: Any) -> Any:
     """Calls a method as this client. Other endpoints use it too, and get the same checks."""
+    parsed = _checked(client, name, params)
+    if (session_id := getattr(parsed, "session_id", None)) is not None:
+        await client.its_turn(None)  # tools that it registered for all its sessions are in place
+    if name in _HOLD_THE_LINE:
+        async with client.line(session_id):
+            result = await _HANDLERS[name](client, parsed)
+    else:
+        await client.its_turn(session_id)
+        result = await _HANDLERS[name](client, parsed)
+    return await described_result(client.engine.store, result)
+
+
+async def call_in_line(client: Client, name: str, params: Any) -> Any:
+    """The same, from a handler that holds the client's line already."""
+    return await _HANDLERS[name](client, _checked(client, name, params))
+
+
+def _checked(client: Client, name: str, params: Any) -> Any:
     if name not in _HANDLERS:
         close = difflib.get_close_matches(name[:100], _HANDLERS, 1)
         hint = f"Did you mean {close[0]}?" if close else "`rpc.discover` lists them."
@@ -47,13 +66,6 @@ async def dispatch(client: Client, name: str, params: Any) -> Any:
     client.require(method.access, name)
     try:
         # Lua cannot tell an empty object from an empty list.
-        parsed = method.params.model_validate({} if params in (None, []) else params, strict=True, by_name=False)
+        return method.params.model_validate({} if params in (None, []) else params, strict=True, by_name=False)
     except ValidationError as error:
         raise AgentlsError("rpc.invalid-params", f"Bad params for {name}: {explain(error)}.") from None
-    if (session_id := getattr(parsed, "session_id", None)) is not None:
-        await client.its_turn(None)  # tools that it registered for all its sessions are in place
-    if name in _HOLD_THE_LINE:
-        async with client.line(session_id):
-            return await _HANDLERS[name](client, parsed)
-    await client.its_turn(session_id)
-    return await _HANDLERS[name](client, parsed)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import anyio.to_thread
 
+from agentls.sessions.describe import described
 from agentls.store.batches import read_records
 from agentls.store.store import Store
 from agentls_protocol.events import NoteAdded
@@ -17,9 +18,10 @@ Listed = UserMessage | AssistantMessage | CompactionMessage
 
 async def export(store: Store, params: ExportParams) -> str:
     records = await read_records(store, params.session_id)
+    session = described(store, store.session(params.session_id))
     messages = [record for _, record in records if not isinstance(record, NoteAdded)]
     render = _as_json if params.format == "json" else _as_markdown
-    return await anyio.to_thread.run_sync(render, store.session(params.session_id), messages)
+    return await anyio.to_thread.run_sync(lambda: render(session, described(store, messages, session.workspace)))
 
 
 def _as_json(session: Session, messages: list[Listed]) -> str:

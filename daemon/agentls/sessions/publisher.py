@@ -59,6 +59,7 @@ class _OpenPart:
     saved: list[str] = field(default_factory=list)
     unsaved: list[str] = field(default_factory=list)
     burst: int = 0
+    summary: str | None = None
 
     @property
     def text(self) -> str:
@@ -73,6 +74,7 @@ class _OpenPart:
             kind=self.kind,
             text=text,
             reset=reset,
+            summary=self.summary,
         )
 
 
@@ -105,12 +107,15 @@ class Publisher:
         for watcher in tuple(self._watchers):
             _tell(watcher, change)
 
-    def delta(self, session_id: str, message_id: str, part_id: str, kind: DeltaKind, text: str) -> None:
+    def delta(
+        self, session_id: str, message_id: str, part_id: str, kind: DeltaKind, text: str, summary: str | None = None
+    ) -> None:
         open_parts = self._open.setdefault(session_id, {})
         part = open_parts.get(part_id) or open_parts.setdefault(
             part_id, _OpenPart(session_id, message_id, part_id, kind)
         )
         part.unsaved.append(text)
+        part.summary = summary or part.summary
         self._unsaved.set()
         if kind == "toolOutput":
             part.burst += len(text)

@@ -1,7 +1,7 @@
 """Reading a session's history."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from pydantic_core import from_json
@@ -9,9 +9,17 @@ from pydantic_core import from_json
 from agentls.store.database import Database
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import FileIntent, NoteAdded
-from agentls_protocol.messages import AssistantMessage, CompactionMessage, ToolPart, UserMessage
+from agentls_protocol.messages import (
+    ArtifactMessage,
+    AssistantMessage,
+    CompactionMessage,
+    NoticeMessage,
+    ToolPart,
+    UserMessage,
+)
 
 Record = UserMessage | AssistantMessage | CompactionMessage | NoteAdded
+Aside = NoticeMessage | ArtifactMessage
 
 END = 2**62
 _TYPES: dict[str, type[Record]] = {
@@ -22,19 +30,50 @@ _TYPES: dict[str, type[Record]] = {
 }
 
 
+def aside_id(seq: int) -> str:
+    return f"event-{seq}"
+
+
 class Messages:
     def __init__(self, db: Database) -> None:
         self._db = db
 
     def page(
-        self, session_id: str, cursor: str | None, limit: int, *, newest_first: bool
-    ) -> tuple[list[Record], str | None]:
+        self, session_id: str, cursor: str | None, limit: int, *, newest_first: bool, include: Collection[str] = ()
+    ) -> tuple[list[Record | Aside], str | None]:
         if cursor is not None and not (cursor.startswith("m") and cursor[1:].isdecimal() and len(cursor) < 19):
             raise AgentlsError("cursor.invalid", "That is no cursor of session.messages. Pass a page's nextCursor.")
         edge = int(cursor[1:]) if cursor else END if newest_first else 0
         where = "seq < ? ORDER BY seq DESC" if newest_first else "seq > ? ORDER BY seq"
         found = self._select(session_id, f"type != 'note' AND {where} LIMIT ?", edge, limit + 1)
-        return [record for _, record in found[:limit]], f"m{found[limit - 1][0]}" if len(found) > limit else None
+        found, last = found[:limit], found[limit - 1][0] if len(found) > limit else None
+        if include:
+            span = (last or 0, edge) if newest_first else (edge, last or END)
+            found += (pair for pair in self.asides(session_id, *span) if pair[1].type in include)
+            found.sort(key=lambda pair: pair[0], reverse=newest_first)
+        return [record for _, record in found], (last and f"m{last}") or None
+
+    def asides(self, session_id: str, after: int = 0, before: int = END) -> list[tuple[int, Aside]]:
+        """The notices and artifacts between two messages' places, from the log itself, less those that were rewound."""
+        found: list[tuple[int, Aside]] = []
+        for seq, kind, time, data in self._db.rows(
+            "SELECT seq, type, time, data FROM events WHERE session_id = ? AND seq > ? AND seq < ?"
+            " AND type IN ('notice', 'artifact.saved', 'session.rewound') ORDER BY seq",
+            (session_id, after, before),
+        ):
+            fields = {**from_json(data), "id": aside_id(seq), "time": time}
+            if kind == "notice":
+                found.append((seq, NoticeMessage(text=fields["message"], **fields)))
+            elif kind == "artifact.saved":
+                found.append((seq, ArtifactMessage(**fields)))
+            elif found:
+                prompt = self._db.value(
+                    "SELECT seq FROM events WHERE session_id = ? AND seq < ? AND type IN ('input.promoted',"
+                    " 'message.copied') AND json_extract(data, '$.message.id') = ? ORDER BY seq DESC LIMIT 1",
+                    (session_id, seq, fields["messageId"]),
+                )
+                found = [pair for pair in found if pair[0] < prompt]
+        return found
 
     def between(self, session_id: str, after: int = 0, before: int = END) -> Iterator[tuple[int, Record]]:
         """Messages and notes in order, each with its place. They are fetched a few at a time."""
@@ -71,6 +110,13 @@ class Messages:
             " AND json_extract(data, '$.status') = 'completed' AND NOT json_extract(data, '$.hosted')"
             " ORDER BY message_seq DESC, key DESC LIMIT 1",
             (session_id, before, name),
+        )
+        return self._db.parse(ToolPart, found) if found else None
+
+    def call(self, session_id: str, part_id: str) -> ToolPart | None:
+        found = self._db.value(
+            "SELECT data FROM parts WHERE session_id = ? AND id = ? ORDER BY message_seq DESC LIMIT 1",
+            (session_id, part_id),
         )
         return self._db.parse(ToolPart, found) if found else None
 

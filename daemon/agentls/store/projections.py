@@ -81,8 +81,10 @@ class Projector:
         )
 
     def on_input_withdrawn(self, data: Data) -> None:
+        # A built-in command leaves the inbox because it was carried out, so it has a turn to wait for.
+        status = "iif(json_extract(data, '$.kind') = 'command', 'promoted', 'withdrawn')"
         self._run(
-            "UPDATE inputs SET status = 'withdrawn', result = 'null' WHERE session_id = ? AND id = ?", data["inputId"]
+            f"UPDATE inputs SET status = {status}, result = 'null' WHERE session_id = ? AND id = ?", data["inputId"]
         )
 
     def on_input_promoted(self, data: Data) -> None:

@@ -1,22 +1,35 @@
 import os
 import stat
 from pathlib import Path
+from typing import Any
 
 from agentls.text.patch import FilePatch, apply_hunks, parse
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.display import Display
 from agentls.tools.editing import Draft, drafting
 from agentls.tools.file_access import as_tool_errors
 from agentls.workspace.files.files import sized
 from agentls.workspace.files.paths import absolute
 from agentls.workspace.review.mirror import MAX_FILE_BYTES
 from agentls_protocol.errors import AgentlsError
+from agentls_protocol.messages import CallFacts, Place
 
 
 class PatchArguments(Arguments):
     patch: str
 
 
-@tool(PatchArguments, effects=True, available=lambda scope: scope.family == "gpt")
+def _facts(given: dict[str, Any]) -> CallFacts:
+    paths = [patch.path for patch in parse(given["patch"])]
+    return CallFacts(place=Place(path=paths[0]), summary=", ".join(paths) if paths[1:] else None)
+
+
+@tool(
+    PatchArguments,
+    effects=True,
+    display=Display("edit", "Patch", _facts),
+    available=lambda scope: scope.family == "gpt",
+)
 @as_tool_errors
 async def apply_patch(context: ToolContext, arguments: PatchArguments) -> ToolResult:
     """Changes several files at once, all or none. Between the lines `*** Begin Patch` and `*** End Patch`:

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from agentls.config.settings import Settings
 from agentls.permissions.needs import Need
 from agentls.providers.types import Image, ToolSpec
+from agentls.tools.display import PLAIN, Display
 from agentls_protocol.asks import FilePreview
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import EventData, FileIntent
@@ -59,6 +60,7 @@ class Scope:
 @dataclass(slots=True)
 class ToolResult:
     output: str
+    """What the model reads."""
     diffs: Sequence[FileDiff] = ()
     images: Sequence[Image] = ()
     exit_code: int | None = None
@@ -66,6 +68,18 @@ class ToolResult:
     """The files that the model now knows, each with the hash of its text."""
     waited: bool = False
     """The call was a way of waiting, so repeating it is no sign of being stuck."""
+    body: str | None = None
+    """The start of `output` that the user is shown, if the rest is for the model alone."""
+    notes: list[str] = field(default_factory=list)
+    """What the user should know of that rest."""
+    answer: str | None = None
+    """What the user said to a question."""
+
+    def remark(self, text: str, note: str) -> None:
+        """Appends `text` for the model, and shows the user `note` beside the result."""
+        self.body = self.output if self.body is None else self.body
+        self.output += text
+        self.notes += [note] if note else []
 
 
 class ToolContext(Protocol):
@@ -128,6 +142,7 @@ class Tool:
     """Once it has been offered, a tool stays offered, so `run` must cope when this is no longer true."""
     is_barrier: Callable[[dict[str, Any]], bool] = lambda arguments: False
     """For a tool without `effects`: whether this call must still run alone and in order."""
+    display: Display = PLAIN
 
 
 class Arguments(BaseModel):
@@ -143,6 +158,7 @@ def tool(
     arguments: type[A],
     *,
     effects: bool,
+    display: Display = PLAIN,
     subject: str = "",
     available: Callable[[Scope], bool] = lambda scope: True,
     is_barrier: Callable[[dict[str, Any]], bool] = lambda arguments: False,
@@ -159,7 +175,7 @@ def tool(
 
         description = " ".join((function.__doc__ or "").split())
         spec = ToolSpec(function.__name__, description, _compact(arguments.model_json_schema()))
-        return Tool(spec, run, effects, subject, available, is_barrier)
+        return Tool(spec, run, effects, subject, available, is_barrier, display)
 
     return decorate
 

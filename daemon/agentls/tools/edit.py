@@ -1,5 +1,6 @@
 from agentls.text.match import replace
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.display import Display, by_path
 from agentls.tools.editing import drafting
 from agentls.tools.file_access import as_tool_errors
 from agentls.workspace.files.files import sized
@@ -13,7 +14,7 @@ class EditArguments(Arguments):
     replace_all: bool = False
 
 
-@tool(EditArguments, effects=True, subject="path")
+@tool(EditArguments, effects=True, subject="path", display=Display("edit", "Edit", by_path))
 @as_tool_errors
 async def edit(context: ToolContext, arguments: EditArguments) -> ToolResult:
     """Replaces old_string in a file. Quote it exactly, without line numbers, with enough lines to be unique."""

@@ -110,7 +110,8 @@ class Draft:
             for edit in edits
             if edit.data is not None and (edit.base.path in self.authored or _knows(context, edit.base))
         }
-        result.output += await after_edit(scope, applied)
+        problems = await after_edit(scope, applied)
+        result.remark(problems, problems.strip())
         return result
 
     def _report(
@@ -124,7 +125,7 @@ class Draft:
                 diffs[n] = _shown(edit.base, each.before, each.after, self.context)[0]
             prefix = f"{display(each.path, self.context.scope.workspace)}: " if len(edits) > 1 else ""
             lines += (prefix + note for note in notes)
-        return ToolResult("\n".join(lines), diffs=diffs)
+        return ToolResult("\n".join(lines), diffs=diffs, body="", notes=lines[1:])
 
 
 @asynccontextmanager

@@ -3,6 +3,8 @@
 from pydantic import Field
 
 from agentls.tools.base import Arguments, ToolContext, ToolResult, tool
+from agentls.tools.display import Display
+from agentls_protocol.messages import CallFacts, Code
 
 
 class Question(Arguments):
@@ -10,7 +12,11 @@ class Question(Arguments):
     options: list[str] = Field(default=[], description="Likely answers, the best first")
 
 
-@tool(Question, effects=False, subject="question")
+_DISPLAY = Display("question", "Ask", lambda given: CallFacts(source=Code(text=given["question"], language="markdown")))
+
+
+@tool(Question, effects=False, subject="question", display=_DISPLAY)
 async def question(context: ToolContext, arguments: Question) -> ToolResult:
     """Ask the user and wait for the answer. Only for decisions that you cannot make or find out yourself."""
-    return ToolResult(f"The user answered: {await context.question(arguments.question, arguments.options)}")
+    answer = await context.question(arguments.question, arguments.options)
+    return ToolResult(f"The user answered: {answer}", body="", answer=answer)

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from agentls.text.encoding import with_lf
 from agentls.tools.base import OUTPUT_BOUND, Arguments, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.display import Display, by_path
 from agentls.tools.file_access import as_tool_errors, locate
 from agentls.workspace.files.files import sized
 from agentls.workspace.files.images import fit_image, is_image
@@ -37,7 +38,12 @@ class ReadArguments(Arguments):
     limit: int | None = Field(default=None, description="Number of lines")
 
 
-@tool(ReadArguments, effects=False, subject="path")
+@tool(
+    ReadArguments,
+    effects=False,
+    subject="path",
+    display=Display("read", "Read", lambda given: by_path(given, given.get("offset"))),
+)
 @as_tool_errors
 async def read(context: ToolContext, arguments: ReadArguments) -> ToolResult:
     """Reads a text file, with line numbers and the user's unsaved changes, or an image."""
@@ -56,11 +62,14 @@ async def read(context: ToolContext, arguments: ReadArguments) -> ToolResult:
     if file.decoded.binary:
         raise ToolError(f"{name} is a binary file of {len(file.data):,} bytes. Look into it with a command.")
     shown = await sized(len(file.text), page, file.text, first, limit)
-    output = shown.text
+    result = ToolResult("\n".join(shown.rows))
+    if more := shown.text.removeprefix(result.output):
+        result.remark(more, f"Lines {shown.lines.start + 1}-{shown.lines.stop} of {shown.total}.")
     for note in ("This includes unsaved changes in the editor.", *file.notes) if file.unsaved else ():
-        output += f"\n({note})"
+        result.remark(f"\n({note})", note)
     whole = await sized(len(file.text), fingerprint, file.text)
-    return ToolResult(output, seen={str(path): _known_after(shown, whole, context.seen(str(path)))})
+    result.seen = {str(path): _known_after(shown, whole, context.seen(str(path)))}
+    return result
 
 
 def lines_read(seen: str | None, whole: str) -> int | None:

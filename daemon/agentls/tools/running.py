@@ -4,13 +4,14 @@ import errno
 import signal
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any
 
 import anyio
 
 from agentls.process.processes import Process
 from agentls.process.programs import find_program
 from agentls.process.sandbox import Sandbox
-from agentls.tools.base import Scope, ToolError
+from agentls.tools.base import Scope, ToolError, ToolResult
 
 _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER", "SYSTEMD_PAGER"), "cat"),
@@ -88,6 +89,10 @@ def unsaved_note(scope: Scope) -> str:
         return ""
     more = f" and {len(paths) - 20} more" if len(paths) > 20 else ""
     return f"The command could not see the unsaved changes in the editor to: {', '.join(paths[:20])}{more}"
+
+
+def noted(output: str, *notes: str, **fields: Any) -> ToolResult:
+    return ToolResult(with_notes(output, *notes), body=output, notes=list(filter(None, notes)), **fields)
 
 
 def with_notes(output: str, *notes: str) -> str:

@@ -1,6 +1,7 @@
 """The `shell` tool."""
 
 import re
+from typing import Any
 
 import anyio
 from pydantic import Field
@@ -10,7 +11,9 @@ from agentls.permissions.shell import analyse
 from agentls.process.output import LiveOutput, Output, excerpt
 from agentls.process.sandbox import Sandbox, sandbox_for
 from agentls.tools.base import OUTPUT_BOUND, Arguments, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.running import ending, follow, started, unsaved_note, with_notes
+from agentls.tools.display import Display
+from agentls.tools.running import ending, follow, noted, started, unsaved_note, with_notes
+from agentls_protocol.messages import CallFacts, Code
 
 _DEFAULT_TIMEOUT = 120
 _MAX_TIMEOUT = 3_600
@@ -36,7 +39,11 @@ class ShellArguments(Arguments):
     unsandboxed: bool = Field(default=False, description="Ask to leave the sandbox, if there is one")
 
 
-@tool(ShellArguments, effects=True, subject="command")
+def _facts(given: dict[str, Any]) -> CallFacts:
+    return CallFacts(source=Code(text=given["command"], language="bash"), background=given.get("background") or None)
+
+
+@tool(ShellArguments, effects=True, subject="command", display=Display("execute", "Run", _facts))
 async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
     """Runs a bash command in the workspace, with no terminal and no stdin. Each call is a new shell, and whatever it
     leaves running is stopped."""
@@ -54,7 +61,7 @@ async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
     if arguments.background:
         job_id = await scope.services.jobs.start(context, command, sandbox, arguments.timeout)
         news = f"Started job {job_id}. You will be told when it ends."
-        return ToolResult(with_notes(news, _SANDBOXED_JOB if sandbox else "", unsaved))
+        return noted(news, _SANDBOXED_JOB if sandbox else "", unsaved)
 
     output, live = Output(), LiveOutput(context.stream)
 
@@ -81,8 +88,10 @@ async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
         _LEFT_BEHIND if process.left_processes or (sandbox and _abandons(command)) else "",
         unsaved,
     )
-    exit_code = code if code >= 0 else 128 - code
-    return ToolResult(with_notes(text, *notes), exit_code=exit_code, waited=bool(_SLEEPS.search(command)))
+    result = noted(text, *notes, exit_code=code if code >= 0 else 128 - code, waited=bool(_SLEEPS.search(command)))
+    if code > 0:
+        del result.notes[0]  # clients show the exit code by itself
+    return result
 
 
 def _abandons(command: str) -> bool:

@@ -4,8 +4,10 @@ from typing import Any
 
 from agentls.providers.types import ToolSpec
 from agentls.tools.base import Tool, ToolContext, ToolResult
+from agentls.tools.display import Display
 from agentls_protocol.errors import AgentlsError
 
+DISPLAY = Display("other", "Submit")
 _DESCRIPTION = "Hand in the final result. The task is complete only once you call this; call it last."
 
 
@@ -17,7 +19,7 @@ def submit_tool(schema: dict[str, Any]) -> Tool:
         if wrapped and "result" not in arguments:
             raise AgentlsError("tool.invalid-input", "Put the result under the key `result`.")
         context.submit(arguments["result"] if wrapped else arguments)
-        return ToolResult("Submitted.")
+        return ToolResult("Submitted.", body="")
 
     return Tool(
         ToolSpec("submit", _DESCRIPTION, _wrap(schema) if wrapped else schema),

@@ -1,12 +1,13 @@
 """`todo`: the model's plan, which clients show."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from agentls.tools.base import Arguments, ToolContext, ToolResult, tool
+from agentls.tools.display import Display
 from agentls_protocol.events import TodosUpdated
-from agentls_protocol.messages import Todo
+from agentls_protocol.messages import CallFacts, Todo
 
 
 class Item(Arguments):
@@ -18,9 +19,14 @@ class Todos(Arguments):
     todos: list[Item] = Field(max_length=100)
 
 
-@tool(Todos, effects=False)
+def _facts(given: dict[str, Any]) -> CallFacts:
+    todos = [Todo(text=item.text, status=item.status) for item in Todos(**given).todos]
+    return CallFacts(summary=f"{sum(todo.status == 'done' for todo in todos)} of {len(todos)} done", todos=todos)
+
+
+@tool(Todos, effects=False, display=Display("plan", "Update todos", _facts))
 async def todo(context: ToolContext, arguments: Todos) -> ToolResult:
     """Replace the todo list that the user sees. Use it for work of three or more steps, and keep it current."""
     context.log(TodosUpdated(todos=[Todo(text=item.text, status=item.status) for item in arguments.todos]))
     done = sum(item.status == "done" for item in arguments.todos)
-    return ToolResult(f"{done} of {len(arguments.todos)} done.")
+    return ToolResult(f"{done} of {len(arguments.todos)} done.", body="")

@@ -1,4 +1,5 @@
 from agentls.tools.base import Arguments, ToolContext, ToolResult, tool
+from agentls.tools.display import Display, by_path
 from agentls.tools.editing import drafting
 from agentls.tools.file_access import as_tool_errors
 from agentls.workspace.files.paths import display
@@ -9,7 +10,7 @@ class WriteArguments(Arguments):
     content: str
 
 
-@tool(WriteArguments, effects=True, subject="path")
+@tool(WriteArguments, effects=True, subject="path", display=Display("edit", "Write", by_path))
 @as_tool_errors
 async def write(context: ToolContext, arguments: WriteArguments) -> ToolResult:
     """Creates a file and its folders, or replaces a file that you have read. For a part of a file, use edit."""

@@ -270,6 +270,13 @@ export interface CommandInfoItems {
   items: CommandInfo[];
 }
 
+export interface CommandListParams {
+  /** An absolute path. */
+  workspace?: string;
+  /** Also list the built-in commands, last. One of the user's own hides a built-in of the same name. */
+  builtins?: boolean;
+}
+
 export interface CompactionEnded {
   tokens: Tokens;
   cost?: number;
@@ -386,7 +393,7 @@ export interface Delta {
   text: string;
   /** The text replaces what the client holds of this part and kind. */
   reset?: boolean;
-  /** With `toolInput`: the part's `summary`, as soon as the arguments so far give it. */
+  /** With `toolInput`: the part's `summary`, from when the arguments so far give it. */
   summary?: string;
 }
 
@@ -441,7 +448,7 @@ export interface DiffStat {
   /** Lines. */
   added: number;
   removed: number;
-  /** The diff was too long: it, its hunks and these counts cover only its start. */
+  /** The diff is too long: its hunks cover only its start. */
   truncated?: boolean;
 }
 
@@ -517,6 +524,21 @@ export interface FileIntent {
   after: string | null;
 }
 
+export interface FileMatch {
+  /** Absolute, or a buffer's URI. */
+  path: string;
+  /** What to show: relative to the workspace if it lies there. A folder's ends in `/`. */
+  name: string;
+  /** What to put into the prompt, with its `@`. */
+  mention: string;
+  /** An editor has it open. */
+  open: boolean;
+}
+
+export interface FileMatchItems {
+  items: FileMatch[];
+}
+
 export interface FilePreview {
   path: string;
   /** Null for a new file. */
@@ -527,6 +549,13 @@ export interface FilePreview {
 
 export interface FilePreviewItems {
   items: FilePreview[];
+}
+
+export interface FileSearchParams {
+  workspace: string;
+  /** What follows the `@`. A path matches if it has these characters in this order, in either case. */
+  query?: string;
+  limit?: number;
 }
 
 export interface FocusParams {
@@ -621,6 +650,40 @@ export interface Location {
   range: Range;
   /** A symbol's kind and name. */
   name?: string;
+}
+
+/** `@path`, `@path:10`, `@path:10-20` or `@"a path"`, where the path names a file, a folder or a buffer. */
+export interface Mention {
+  /** The offset of its `@` in the text, from 0. */
+  start: number;
+  /** Exclusive. Punctuation after the path is not part of it. */
+  end: number;
+  /** What it attaches. */
+  attachment: Attachment;
+}
+
+export interface MentionFindParams {
+  workspace: string;
+  text: string;
+  /** The units of the result's offsets: bytes for Lua, `utf-16` for JavaScript, characters for Python. */
+  encoding?: "utf-8" | "utf-16" | "utf-32";
+}
+
+export interface MentionFormatParams {
+  workspace: string;
+  /** Absolute, relative to the workspace, or a buffer's URI. */
+  path: string;
+  startLine?: number;
+  endLine?: number;
+}
+
+export interface MentionItems {
+  items: Mention[];
+}
+
+export interface MentionText {
+  /** With its `@`. */
+  text: string;
 }
 
 /** A fork took this message over. */
@@ -1317,7 +1380,13 @@ export interface ClientRequests {
   /** The agents. */
   "agent.list": { params: WorkspaceParams; result: AgentInfoItems };
   /** The slash commands. */
-  "command.list": { params: WorkspaceParams; result: CommandInfoItems };
+  "command.list": { params: CommandListParams; result: CommandInfoItems };
+  /** The files and folders that best fit what follows an `@`, open ones first. Ignored files are left out. */
+  "file.search": { params: FileSearchParams; result: FileMatchItems };
+  /** The `@` mentions in a draft that name something. Any other `@word`, and all in a code fence, is only text. */
+  "mention.find": { params: MentionFindParams; result: MentionItems };
+  /** Spells a file, or some of its lines, as a mention. */
+  "mention.format": { params: MentionFormatParams; result: MentionText };
   /** Whether a workspace's own settings are trusted, and what they would do. */
   "trust.get": { params: TrustQuery; result: Trust };
   /** Trusts a workspace's settings as they are now, or withdraws trust. */

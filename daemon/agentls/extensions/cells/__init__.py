@@ -1,5 +1,6 @@
 """Code cells in Jupyter kernels. Only `source` is imported until a cell is run."""
 
+from agentls.extensions.cells.arguments import DISPLAY
 from agentls.extensions.cells.source import Kernels
 
-__all__ = ["Kernels"]
+__all__ = ["DISPLAY", "Kernels"]

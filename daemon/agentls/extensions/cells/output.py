@@ -11,7 +11,7 @@ from agentls.extensions.cells.host import MAX_ARTIFACT_BYTES, REQUEST
 from agentls.process.output import LiveOutput, Output, readable
 from agentls.providers.types import Image
 from agentls.tools.base import ToolContext, ToolResult
-from agentls.tools.running import with_notes
+from agentls.tools.running import noted
 from agentls.workspace.files.images import fit_image
 from agentls_protocol.errors import AgentlsError
 
@@ -56,8 +56,7 @@ class CellOutput:
                 images.append(await to_thread.run_sync(fit_image, base64.b64decode(encoded)))
             except (AgentlsError, ValueError):
                 notes += (f"Image {number} is damaged, and is not shown.",)
-        text = with_notes((await self._output.read()).rstrip(), *notes)
-        return ToolResult(text, images=images, exit_code=1 if self._failed else None)
+        return noted((await self._output.read()).rstrip(), *notes, images=images, exit_code=1 if self._failed else None)
 
     def _display(self, forms: dict[str, Any]) -> None:
         if image := forms.get("image/png") or forms.get("image/jpeg"):

@@ -13,7 +13,7 @@ from agentls.extensions.cells.specs import KernelSpec, canonical, find_kernel
 from agentls.permissions.needs import Need
 from agentls.process.sandbox import Sandbox, sandbox_for
 from agentls.tools.base import Scope, ToolContext, ToolError, ToolResult
-from agentls.tools.running import unsaved_note, with_notes
+from agentls.tools.running import unsaved_note
 
 _SANDBOXED = (
     "The kernel is sandboxed: it has no network, and writes only in the workspace. "
@@ -79,7 +79,7 @@ class Pool:
             raise ToolError(" ".join(filter(None, [news, timed_out, gone])))
         result = await output.result(news, unsaved)
         if sandbox and result.exit_code and _SANDBOX_SIGNS.search(result.output[-4000:]):
-            result.output = with_notes(result.output, _SANDBOXED)
+            result.remark(f"\n[{_SANDBOXED}]", _SANDBOXED)
         result.waited = "sleep(" in args.code
         return result
 

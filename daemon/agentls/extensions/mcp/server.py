@@ -19,6 +19,7 @@ from agentls.permissions.needs import Need
 from agentls.process.service import Program, explain_failure, root_cause
 from agentls.providers.types import ToolSpec
 from agentls.tools.base import Tool, ToolContext, ToolError, ToolResult
+from agentls.tools.display import Display
 
 if TYPE_CHECKING:
     from agentls.extensions.mcp.client import McpClient
@@ -228,7 +229,8 @@ class Server:
         self.tools = []
         for remote in listing.tools:
             spec = ToolSpec(tool_name(self.name, remote.name), remote.description, remote.arguments.schema)
-            self.tools.append((remote, Tool(spec, partial(self._call, remote, spec.name), not remote.read_only)))
+            run, display = partial(self._call, remote, spec.name), Display(label=f"{self.name}: {remote.name}")
+            self.tools.append((remote, Tool(spec, run, not remote.read_only, display=display)))
 
     def _explain(self, error: BaseException) -> str:
         return self._variables.hide(explain_failure(error))

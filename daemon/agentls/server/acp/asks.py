@@ -23,7 +23,7 @@ class Asker:
         if ask.id in self._open:
             return
         if ask.child_id:  # the client has not heard of a child's calls
-            call = {"toolCallId": ask.part_id, "title": ask.title, "kind": updates.kind_of(ask.tool)}
+            call = {"toolCallId": ask.part_id, "title": ask.title, "kind": updates.kind_of(ask.call)}
             self._remote.update(ask.session_id, "tool_call", call)
         self._open[ask.id] = ask, anyio.CancelScope()
         self._remote.connection.start_soon(self._pursue, *self._open[ask.id])
@@ -52,7 +52,7 @@ class Asker:
     async def _permission(self, ask: Ask) -> str:
         content = [updates.diff(file.path, file.before, file.after) for file in self._asks.find(ask.id).previews]
         if ask.command and ask.command != ask.title:
-            content.append(updates.fenced(ask.command))
+            content.append(updates.fenced(ask.command, ask.language or ""))
         if ask.reason:
             content.append(updates.prose(ask.reason))
         options = [
@@ -60,7 +60,7 @@ class Asker:
             *([_option("always", f"Always allow {', '.join(ask.rules)}", "allow_always")] if ask.rules else []),
             _option("reject", "Reject", "reject_once"),
         ]
-        call = {"toolCallId": ask.part_id, "title": ask.title, "kind": updates.kind_of(ask.tool), "content": content}
+        call = {"toolCallId": ask.part_id, "title": ask.title, "kind": updates.kind_of(ask.call), "content": content}
         result = await self._remote.request(
             "session/request_permission", {"sessionId": ask.session_id, "toolCall": call, "options": options}
         )

@@ -38,8 +38,8 @@ _CODES = {
     "session.not-found": _NOT_FOUND,
     **dict.fromkeys(("workspace.invalid", "attachment.invalid", "input.empty", "input.too-large"), _INVALID),
     **dict.fromkeys(("workspace.missing", "model.unknown", "agent.unknown", "cursor.invalid"), _INVALID),
+    **dict.fromkeys(("command.invalid", "command.needs-client"), _INVALID),
 }
-_COMPACT = {"name": "compact", "description": "Summarise the conversation to free its context"}
 
 
 @dataclass(eq=False)
@@ -134,15 +134,15 @@ class AcpServer:
 
     async def _follow_up(self, view: View) -> None:
         view.put_open_asks()
-        commands: dict[str, Json] = {"compact": _COMPACT}
+        commands: list[Json] = []
         with suppress(AgentlsError):
-            for each in (await self._call("command.list", workspace=str(view.workspace))).items:
-                commands[each.name] = {
-                    "name": each.name,
-                    "description": each.description,
-                    "input": {"hint": "arguments"},
-                }
-        view.send("available_commands_update", {"availableCommands": list(commands.values())})
+            for each in (await self._call("command.list", workspace=str(view.workspace), builtins=True)).items:
+                hint = each.argument if each.builtin else "arguments"
+                if hint or not each.action:  # ACP has no way to show the others' screens
+                    commands.append(
+                        {"name": each.name, "description": each.description, "input": hint and {"hint": hint}}
+                    )
+        view.send("available_commands_update", {"availableCommands": commands})
 
     async def _list(self, params: acp.ListSessions) -> Json:
         page = await self._call("session.list", workspace=params.cwd, cursor=params.cursor)
@@ -205,14 +205,14 @@ class AcpServer:
             self._client.engine.asks.answer(view.question.id, text, None)
             view.put_open_asks()
             return None
-        if text.strip() == "/compact":
-            return str((await self._call("session.compact", sessionId=view.id)).id)
         if self._editor:  # `grep` goes by these without asking again
             with suppress(AgentlsError), patiently("read its unsaved files"):
                 for path in list(self._editor.buffers):
                     await self._editor.fetch(path)
         view.own_inputs.add(input_id := new_id("msg"))
-        await self._call("session.prompt", sessionId=view.id, id=input_id, text=text, attachments=attachments)
+        prompt = {"id": input_id, "text": text, "attachments": attachments, "mentions": True}
+        if done := (await self._call("session.prompt", sessionId=view.id, **prompt)).message:
+            view.notice(done, "info")
         return input_id
 
     async def _cancel(self, params: acp.OfSession) -> Json:

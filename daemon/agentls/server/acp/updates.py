@@ -1,13 +1,14 @@
 """Our messages, calls and settings in ACP's shapes."""
 
 import os
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from agentls.sessions.export import code_block
-from agentls_protocol.messages import FileDiff, Todo, ToolDetails
+from agentls_protocol.diffs import DiffHunk
+from agentls_protocol.events import ToolCalled, ToolCompleted
+from agentls_protocol.messages import CallFacts, Todo, ToolPart
 from agentls_protocol.sessions import Session
 
 Json = dict[str, Any]
@@ -18,55 +19,52 @@ MODES = {
     "auto": ("Auto", "Commands in the sandbox are free too."),
     "all": ("Allow all", "Nothing asks, and commands run outside the sandbox."),
 }
-_KINDS = {
-    **dict.fromkeys(("read", "diagnostics", "skill"), "read"),
-    **dict.fromkeys(("edit", "write", "apply_patch"), "edit"),
-    **dict.fromkeys(("grep", "glob", "navigate"), "search"),
-    **dict.fromkeys(("shell", "job", "cell"), "execute"),
-    **dict.fromkeys(("todo", "delegate"), "think"),
-    "fetch": "fetch",
-}
-_PROSE = ("delegate", "question", "skill", "fetch")
-"""Tools whose output is Markdown already. That of the others is fenced, as editors render all text as Markdown."""
-_HUNK = re.compile(r"^@@ -[\d,]+ \+(\d+).*\n", re.MULTILINE)
+_NO_LINES = DiffHunk(old_start=1, old_count=0, new_start=1, new_count=0, blocks=[])
+_KINDS = {"plan": "think", "delegate": "think", "question": "other"}
+"""The kinds for which ACP has another word."""
 
 
-def kind_of(tool: str) -> str:
-    return _KINDS.get(tool, "other")
+def kind_of(call: CallFacts | None) -> str:
+    kind = (call and call.kind) or "other"
+    return _KINDS.get(kind, kind)
 
 
 def text(value: str) -> Json:
     return {"type": "text", "text": value}
 
 
-def fenced(value: str) -> Json:
-    return prose(code_block(value))
+def fenced(value: str, language: str = "") -> Json:
+    return prose(code_block(value, language))
 
 
 def prose(value: str) -> Json:
     return {"type": "content", "content": text(value)}
 
 
-def called(name: str, title: str | None, input: Json, workspace: str) -> Json:
-    fields: Json = {"title": title_of(name, title), "kind": kind_of(name), "rawInput": input}
-    if name in ("read", "edit", "write") and isinstance(path := input.get("path"), str) and ":" not in path:
-        location: Json = {"path": os.path.normpath(os.path.join(workspace, path))}
-        if type(line := input.get("offset")) is int and 0 < line < 2**32:
-            location["line"] = line
-        fields["locations"] = [location]
+def called(call: ToolPart | ToolCalled) -> Json:
+    """An editor shows a command or a question as such, so those go without the tool's name."""
+    bare = call.kind in ("execute", "question") and call.source and call.source.language != "json"
+    title = " ".join(filter(None, (None if bare else call.name, call.summary)))
+    fields: Json = {"title": title or call.name, "kind": kind_of(call), "rawInput": call.input}
+    if call.place and os.path.isabs(call.place.path):
+        fields["locations"] = [call.place.model_dump()]
     return fields
 
 
-def title_of(name: str, subject: str | None) -> str:
-    return subject if subject and name in ("shell", "question") else f"{name} {subject or ''}".strip()
-
-
-def completed(name: str, output: str, details: ToolDetails | None) -> Json:
-    if details and details.diffs:
-        content, locations = zip(*(pair for diff in details.diffs for pair in _hunks(diff)), strict=True)
-        return {"status": "completed", "content": content, "locations": locations, "rawOutput": output}
-    content = (prose(output) if name in _PROSE else fenced(output),) if output else ()
-    return {"status": "failed" if details and details.exit_code else "completed", "content": content}
+def completed(result: ToolPart | ToolCompleted) -> Json:
+    """Plain output is fenced, as editors render all text as Markdown."""
+    fields: Json = {"status": "failed" if result.failure else "completed", "content": []}
+    for file in (result.details and result.details.diffs) or ():
+        for hunk in file.hunks or [_NO_LINES]:  # ACP wants texts, so each hunk goes as the two that it spans
+            old, new = (_side(hunk, without) for without in ("added", "removed"))
+            fields["content"].append(diff(file.path, None if file.status == "added" else old, new))
+            fields.setdefault("locations", []).append({"path": file.path, "line": hunk.new_start})
+        fields["rawOutput"] = result.output
+    body = result.output if result.body is None else result.body
+    code = result.details and result.details.exit_code
+    remarks = filter(None, (result.answer, f"Exit code {code}" if code else "", *(result.notes or ())))
+    fields["content"] += [*([prose(body) if result.markdown else fenced(body)] if body else []), *map(fenced, remarks)]
+    return fields
 
 
 def failed(message: str, output: str | None) -> Json:
@@ -77,15 +75,9 @@ def diff(path: str, old: str | None, new: str | None) -> Json:
     return {"type": "diff", "path": path, "oldText": old, "newText": new or ""}
 
 
-def _hunks(file: FileDiff) -> Iterator[tuple[Json, Json]]:
-    """ACP wants texts where the log has a unified diff, so each hunk goes as the two texts that it spans."""
-    _, *pieces = _HUNK.split(file.diff)
-    for start, body in zip(pieces[::2] or ["1"], pieces[1::2] or [""], strict=True):
-        rows = re.findall(r".*\n(?:\\.*\n)?", body)
-        old, new = (
-            "".join(re.sub(r"\n\\.*\n", "", row[1:]) for row in rows if row[0] in marks) for marks in (" -", " +")
-        )
-        yield diff(file.path, None if file.status == "added" else old, new), {"path": file.path, "line": int(start)}
+def _side(hunk: DiffHunk, without: str) -> str:
+    blocks = [block for block in hunk.blocks if block.kind != without]
+    return "".join("\n".join(block.lines) + "\n" * (not block.no_newline) for block in blocks)
 
 
 def plan(todos: Sequence[Todo]) -> Json:

@@ -12,12 +12,13 @@ from agentls.server.acp.asks import Asker
 from agentls.server.acp.remote import RemoteEditor
 from agentls.server.acp.updates import Json
 from agentls.server.client import Client
+from agentls.sessions.describe import described, described_event
 from agentls.store.log import Logged
 from agentls_protocol import events
 from agentls_protocol.asks import Ask
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import Delta
-from agentls_protocol.messages import AssistantMessage, Attached, TextPart, ToolDetails, ToolPart, UserMessage
+from agentls_protocol.messages import AssistantMessage, Attached, NoticeMessage, TextPart, ToolPart, UserMessage
 from agentls_protocol.sessions import Session
 
 _CHUNKS = {"text": "agent_message_chunk", "reasoning": "agent_thought_chunk"}
@@ -60,7 +61,7 @@ class View:
         await self._engine.publisher.subscribe(self.id, self, after)
 
     def put_open_asks(self) -> None:
-        for ask in self._engine.store.open_asks(self.id):
+        for ask in described(self._engine.store, self._engine.store.open_asks(self.id)):
             self._ask(ask)
 
     def close(self) -> None:
@@ -70,11 +71,11 @@ class View:
     def send(self, kind: str, fields: Json) -> None:
         self._remote.update(self.id, kind, fields)
 
-    def notice(self, message: str, severity: str = "warning") -> None:
+    def notice(self, message: str, severity: str = "warning", id: str = "") -> None:
         if self._remote.abilities.notices:
             self.send("notice", {"severity": severity, "title": message})
         else:
-            self._say("text", f"notice-{self._engine.store.log.last_seq(self.id)}", f"_{message}_\n\n")
+            self._say("text", id or f"notice-{self._engine.store.log.last_seq(self.id)}", f"_{message}_\n\n")
 
     def options(self) -> list[Json]:
         services, session = self._client.services, self._engine.store.session(self.id)
@@ -104,11 +105,11 @@ class View:
     def event(self, logged: Logged) -> None:
         if logged.type in _UNSHOWN:
             return
-        match event := logged.parsed():
+        match event := described_event(self._engine.store, logged).parsed():
             case events.ToolEvent():
                 self._tool_event(event)
             case events.PartStarted(part=ToolPart() as part):
-                self._call(part.id, part.name, {"kind": updates.kind_of(part.name), "status": "pending"})
+                self._call(part.id, part.name, {"kind": updates.kind_of(part), "status": "pending"})
             case events.PartEnded(part=part):
                 self._say(part.type, part.id, part.text[self._sent.pop(part.id, 0) :])
             case events.StepEnded() | events.StepFailed():
@@ -148,17 +149,17 @@ class View:
                 self._send_usage()
             case events.SessionRewound():
                 self.notice("Another client rewound this session. Load it again to see what is left.")
-            case events.RunEnded(outcome="cost-limit" | "no-progress") if event.error:
-                self.notice(event.error.message)
+            case events.RunEnded(outcome="cost-limit" | "no-progress") if event.ending:
+                self.notice(event.ending.message)
 
     def _tool_event(self, event: events.ToolEvent) -> None:
         match event:
             case events.ToolCalled():
-                fields = updates.called(event.name, event.title, event.input, str(self.workspace))
+                fields = updates.called(event)
             case events.ToolStarted():
                 fields = {"status": "in_progress"}
             case events.ToolCompleted():
-                fields = self._completed(event.name, event.output, event.details)
+                fields = self._completed(event)
             case events.ToolFailed():
                 fields = updates.failed(event.error.message, event.output)
             case _:
@@ -177,9 +178,9 @@ class View:
             self._calls.remove(part_id)
             self._outputs.pop(part_id, None)
 
-    def _completed(self, name: str, output: str, details: ToolDetails | None) -> Json:
-        fields = updates.completed(name, output, details)
-        if details and details.images:
+    def _completed(self, result: ToolPart | events.ToolCompleted) -> Json:
+        fields = updates.completed(result)
+        if (details := result.details) and details.images:
             images = ({"type": "content", "content": self._attached(image)} for image in details.images)
             fields["content"] = [*fields["content"], *images]
         return fields
@@ -218,23 +219,26 @@ class View:
         """Returns the last event that the history reflects. It is read at one go, and only then sent."""
         store = self._engine.store
         last = store.log.last_seq(self.id)
-        for count, (_, message) in enumerate(list(store.messages.between(self.id)), 1):
+        history = sorted([*store.messages.between(self.id), *store.messages.asides(self.id)], key=lambda pair: pair[0])
+        for count, (_, message) in enumerate(history, 1):
             if isinstance(message, UserMessage):
                 self._user(message)
+            elif isinstance(message, NoticeMessage):
+                self.notice(message.text, id=message.id)
             elif isinstance(message, AssistantMessage):
                 for part in message.parts:
                     if isinstance(part, TextPart):
                         self._say(part.type, part.id, part.text)
                     elif isinstance(part, ToolPart):
-                        self._call(part.id, part.name, self._as_it_stands(part))
+                        self._call(part.id, part.name, self._as_it_stands(described(store, part, str(self.workspace))))
             if count % _DRAIN_EVERY == 0:
                 await self.drained()
         return last
 
     def _as_it_stands(self, part: ToolPart) -> Json:
-        fields = updates.called(part.name, part.title, part.input, str(self.workspace))
+        fields = updates.called(part)
         if part.status == "completed":
-            return fields | self._completed(part.name, part.output or "", part.details)
+            return fields | self._completed(part)
         if part.error:
             return fields | updates.failed(part.error.message, part.output)
         return fields | {"status": "in_progress" if part.status == "running" else "pending"}

@@ -18,6 +18,7 @@ from agentls.server.lsp.follower import Follower, brief, choices, details
 from agentls.server.lsp.remote import CONVERTER, RemoteEditor
 from agentls.server.lsp.synced_editor import LspEditor
 from agentls.server.lsp.windows import Windows
+from agentls.sessions.describe import described
 from agentls.tools.base import explain
 from agentls.workspace.files.editor import Focus
 from agentls.workspace.files.paths import display, from_uri
@@ -128,7 +129,15 @@ class Commands:
     async def _prompt(self, arguments: _Arguments) -> None:
         if not arguments.text.strip():
             raise _misuse("agentls.prompt needs the text to send.")
-        await self._send(arguments.text, arguments)
+        if arguments.text.lstrip().startswith("/"):
+            listed = await self._call("command.list", workspace=str(self._workspace(arguments)), builtins=True)
+            builtins = {f"/{each.name}": each for each in listed.items if each.builtin}
+            screens = {"new-session": self._new, "review": self._diff}
+            if (alone := builtins.get(arguments.text.strip())) and alone.action in screens:
+                return await screens[alone.action](arguments)
+            if arguments.text.split()[0] in builtins:  # where the cursor happens to be is no attachment of the user's
+                return await self._send(arguments.text, arguments, attach=False)
+        return await self._send(arguments.text, arguments, mentions=True)
 
     async def _fix(self, arguments: _Arguments) -> None:
         await self._send(f"Fix the problem at {self._place(arguments)}. {arguments.text}".strip(), arguments)
@@ -155,7 +164,8 @@ class Commands:
             name, text = details(ask)
             return await self._windows.show(name, "\n".join(filter(None, (ask.reason, text))) or ask.title)
         follower = self._required()
-        result = self._client.engine.store.last_run(follower.session_id)
+        store = self._client.engine.store
+        result = described(store, store.last_run(follower.session_id))
         if result.outcome is None:
             raise _misuse("There is no answer yet.")
         return await follower.show_result(result, wanted=True)
@@ -197,9 +207,9 @@ class Commands:
         await self._follow(sessions[0].id)
         self._windows.tell(f"Continuing: {sessions[0].title}")
 
-    async def _send(self, text: str, arguments: _Arguments) -> None:
+    async def _send(self, text: str, arguments: _Arguments, *, attach: bool = True, mentions: bool = False) -> None:
         self._editor.focus = focus = _focus(arguments)
-        attachments = [self._attachment(focus)] if focus else []
+        attachments = [self._attachment(focus)] if focus and attach else []
         async with self._opening:
             follower, workspace = self._current(), str(self._workspace(arguments))
             elsewhere = (
@@ -207,7 +217,9 @@ class Commands:
             )
             if follower is None or elsewhere:
                 follower = await self._follow((await self._call("session.create", workspace=workspace)).id)
-        await self._call("session.prompt", sessionId=follower.session_id, text=text, attachments=attachments)
+        prompt = {"text": text, "attachments": attachments, "mentions": mentions}
+        if done := (await self._call("session.prompt", sessionId=follower.session_id, **prompt)).message:
+            self._windows.tell(done)
 
     def _attachment(self, focus: Focus) -> dict[str, Any]:
         attachment: dict[str, Any] = {"type": "file", "path": str(focus.path)}
@@ -262,7 +274,8 @@ class Commands:
 
     def _asks(self) -> list[Ask]:
         follower = self._current()
-        return self._client.engine.store.open_asks(follower.session_id) if follower else []
+        store = self._client.engine.store
+        return described(store, store.open_asks(follower.session_id)) if follower else []
 
     def _ask(self, arguments: _Arguments) -> Ask:
         for ask in self._asks():

@@ -8,6 +8,7 @@ from lsprotocol import types
 from agentls.server.client import Client
 from agentls.server.dispatch import dispatch
 from agentls.server.lsp.windows import Windows
+from agentls.sessions.describe import described, described_event
 from agentls.store.log import Logged
 from agentls_protocol import events
 from agentls_protocol.asks import Ask
@@ -41,7 +42,7 @@ def details(ask: Ask) -> tuple[str, str]:
     """All of what would happen, and a file name for it."""
     if ask.command:
         text = f"{ask.command}\n(in {ask.cwd})" if ask.cwd else ask.command
-        return "command.sh" if ask.tool == "shell" else "call.txt", text
+        return "command.sh" if ask.language == "bash" else "call.txt", text
     return "change.diff", "".join(diff.diff for diff in ask.diffs).rstrip()
 
 
@@ -66,7 +67,7 @@ class Follower:
         self._client.subscriptions[self._key] = self._end
         if engine.store.session(self.session_id).status != "idle":
             self._send.send_nowait(events.RunStarted())
-        for ask in engine.store.open_asks(self.session_id):
+        for ask in described(engine.store, engine.store.open_asks(self.session_id)):
             self._send.send_nowait(events.AskOpened(**dict(ask)))
         self._client.connection.start_soon(self._follow)
 
@@ -83,7 +84,7 @@ class Follower:
 
     def event(self, event: Logged) -> None:
         if issubclass(events.EVENTS[event.type], _SHOWN):
-            self._send.send_nowait(event.parsed())
+            self._send.send_nowait(described_event(self._client.engine.store, event).parsed())
 
     def delta(self, delta: events.Delta) -> None:
         pass
@@ -106,7 +107,7 @@ class Follower:
             case events.StepStarted():
                 self._report("Thinking")
             case events.ToolCalled():
-                self._report(f"{event.name} {event.title or ''}".strip())
+                self._report(f"{event.name} {event.summary or ''}".strip())
             case events.RetryScheduled():
                 self._report(f"Trying again in {event.delay:.0f} s: {event.error.message}")
             case events.AskOpened():
@@ -118,21 +119,18 @@ class Follower:
             case events.Notice():
                 self._windows.tell(event.message, types.MessageType.Warning)
             case events.RunEnded():
-                self._end_progress("Done" if event.outcome == "completed" else "Stopped")
+                self._end_progress(event.ending.label if event.ending else "Done")
                 await self.show_result(event, wanted=False)
 
     async def show_result(self, result: RunResult, *, wanted: bool) -> None:
-        if result.outcome == "completed":
+        if not (ending := result.ending):
             text = result.text.strip() or "Done."
             if wanted:
                 await self._windows.show("answer.md", text)
             elif not await self._windows.offer("answer.md", text):
                 self._windows.tell(text if brief(text) == text else f"{brief(text)} (a code action shows the rest)")
-        elif result.outcome == "interrupted":
-            self._windows.tell("Stopped.")
         else:
-            why = result.error.message if result.error else f"The run ended: {result.outcome}."
-            self._windows.tell(why, types.MessageType.Error)
+            self._windows.tell(ending.message, types.MessageType[ending.severity.capitalize()])
 
     def _report(self, message: str) -> None:
         self._windows.progress(self.token, types.WorkDoneProgressReport(message=message.partition("\n")[0][:120]))
@@ -148,7 +146,7 @@ class Follower:
         with dialog:
             if not fits:
                 await self._windows.offer(name, text)
-            message = "\n".join(filter(None, (ask.title, ask.reason, text if fits else "")))
+            message = "\n".join(filter(None, (ask.heading if fits else ask.title, ask.reason, text if fits else "")))
             try:
                 chosen = await self._windows.choose(message, [_LATER, *choices(ask)])
             except AgentlsError:

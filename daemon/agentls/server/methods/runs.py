@@ -1,8 +1,12 @@
 """Giving a session work, and stopping it."""
 
+from agentls.extensions.slash_commands import find_builtin
+from agentls.server.builtin_commands import run_builtin
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.sessions import inbox, operations
+from agentls.workspace.files.mentions import with_mentions
+from agentls.workspace.files.paths import as_path
 from agentls_protocol import methods
 from agentls_protocol.base import Empty, Items, SessionParams
 from agentls_protocol.editor import RegisterParams
@@ -24,6 +28,14 @@ from agentls_protocol.sessions import (
 async def prompt(client: Client, params: PromptParams) -> Admitted:
     if params.allow:
         client.require("full", "Granting permissions with `allow`")
+    services = client.services
+    if params.text.lstrip().startswith("/"):
+        workspace = as_path(client.engine.store.session(params.session_id).workspace)
+        if builtin := await find_builtin(services, workspace, client.env, params.text):
+            return await run_builtin(client, *builtin, params)
+    if params.mentions and "@" in params.text:
+        workspace = as_path(client.engine.store.session(params.session_id).workspace)
+        params.attachments = await with_mentions(services.files, params, workspace, client.id)
     return Admitted(id=await inbox.prompt(client.engine, params, client.sender))
 
 

@@ -5,6 +5,7 @@ import base64
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.sessions import operations
+from agentls.sessions.describe import described_history
 from agentls.sessions.export import export
 from agentls.sessions.operations import optional_workspace, workspace_path
 from agentls_protocol import methods
@@ -67,9 +68,13 @@ async def list_sessions(client: Client, params: ListParams) -> Page[Session]:
 @handles(methods.SESSION_MESSAGES)
 async def messages(client: Client, params: MessagesParams) -> MessagePage:
     store, session_id = client.engine.store, params.session_id
-    store.session(session_id)
-    items, cursor = store.messages.page(session_id, params.cursor, params.limit, newest_first=params.order == "desc")
-    return MessagePage.model_construct(items=items, next_cursor=cursor, seq=store.log.last_seq(session_id))
+    workspace, seq = store.session(session_id).workspace, store.log.last_seq(session_id)
+    items, cursor = store.messages.page(
+        session_id, params.cursor, params.limit, newest_first=params.order == "desc", include=params.include
+    )
+    return MessagePage.model_construct(
+        items=await described_history(store, items, workspace), next_cursor=cursor, seq=seq
+    )
 
 
 @handles(methods.SESSION_FORK)

@@ -5,8 +5,10 @@ import anyio
 from agentls.server.client import Client
 from agentls.server.connection import Connection
 from agentls.server.dispatch import handles
+from agentls.sessions.describe import described, described_event
 from agentls.sessions.operations import workspace_path
 from agentls.store.log import Logged
+from agentls.store.store import Store
 from agentls_protocol import methods
 from agentls_protocol.base import Empty, WorkspaceParams
 from agentls_protocol.errors import AgentlsError
@@ -15,11 +17,12 @@ from agentls_protocol.sessions import Subscribed, SubscribeParams
 
 
 class _Notifier:
-    def __init__(self, connection: Connection) -> None:
+    def __init__(self, connection: Connection, store: Store) -> None:
+        self._store = store
         self._connection = connection
 
     def event(self, event: Logged) -> None:
-        self._connection.notify(methods.SESSION_EVENT.name, event.encode())
+        self._connection.notify(methods.SESSION_EVENT.name, described_event(self._store, event).encode())
 
     def delta(self, delta: Delta) -> None:
         self._connection.notify(methods.SESSION_DELTA.name, delta)
@@ -30,7 +33,7 @@ class _Notifier:
 
 @handles(methods.SESSION_SUBSCRIBE)
 async def subscribe(client: Client, params: SubscribeParams) -> Subscribed:
-    publisher, notifier = client.engine.publisher, _Notifier(client.connection)
+    publisher, notifier = client.engine.publisher, _Notifier(client.connection, client.engine.store)
     # A refusal leaves an earlier subscription alone.
     after = publisher.starting_point(params.session_id, params.after_seq)
     with anyio.CancelScope() as catching_up:
@@ -60,7 +63,7 @@ async def watch(client: Client, params: WorkspaceParams) -> Empty:
     def tell(change: SessionChanged) -> None:
         belongs = workspace in (None, change.session.workspace)
         if belongs or change.session.id in shown:  # one that has moved away is reported once more
-            client.connection.notify(methods.SESSION_CHANGED.name, change)
+            client.connection.notify(methods.SESSION_CHANGED.name, described(client.engine.store, change))
         (shown.add if belongs and workspace and not change.deleted else shown.discard)(change.session.id)
 
     client.end_subscription(f"watch {workspace}")

@@ -88,6 +88,11 @@ class Files:
         """The file that a model or a client means."""
         return resolve(name, workspace, ChainMap(*(editor.buffers for editor in self._editors.values())))
 
+    def open_files(self, prefer: str | None) -> list[FileId]:
+        """What the editors have open: first what is unsaved, and otherwise the latest first."""
+        buffers = [buffer for editor in self._counting(prefer) for buffer in reversed(editor.buffers.values())]
+        return list(dict.fromkeys(each.path for each in sorted(buffers, key=lambda each: not each.unsaved)))
+
     def opened(self, editor: Editor, path: FileId, text: str) -> Buffer:
         buffer = editor.buffers[path] = Buffer(path, to_uri(path), text, 0, editor.encoding)
         return buffer

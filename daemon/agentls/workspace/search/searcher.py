@@ -24,6 +24,7 @@ from agentls_protocol.errors import AgentlsError
 ENOUGH = 20_000
 """A search stops once it has this many results."""
 TIME_LIMIT = 60
+MAX_NAMES = 500_000
 
 Lines = list[tuple[int, bytes]]
 
@@ -59,6 +60,17 @@ class Searcher:
         await self._run(_as_folder(root), glob, None, b"\0", take, found)
         found.files.update((path, []) for path in map(str, unsaved) if wanted(path) and self._visible(root, path))
         return found
+
+    async def names(self) -> list[str]:
+        """The workspace's files that are not ignored, relative to it and in no order."""
+        names, found = list[str](), Found()
+
+        def take(record: bytes) -> None:
+            names.append(os.fsdecode(record).removeprefix(self._workspace))
+            found.count = ENOUGH * (len(names) >= MAX_NAMES)
+
+        await self._run(self._workspace, "*", None, b"\0", take, found)
+        return names
 
     async def lines(self, root: Path, pattern: str, glob: str, unsaved: Mapping[Path, str]) -> Found:
         wanted = self._filter(root, glob)

@@ -1,0 +1,51 @@
+"""Carries out the built-in slash commands that need no screen, with the access of the client that sent them."""
+
+from agentls.server.client import Client
+from agentls.server.dispatch import call_in_line
+from agentls.store.ids import new_id
+from agentls_protocol import methods
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import InputAdmitted, InputWithdrawn, TurnEnded
+from agentls_protocol.sessions import Admitted, Input, PromptParams
+from agentls_protocol.status import CommandInfo
+
+
+async def run_builtin(client: Client, command: CommandInfo, argument: str, params: PromptParams) -> Admitted:
+    engine, session_id, name = client.engine, params.session_id, command.name
+    _check(command, argument, params)
+    item = Input(id=params.id or new_id("msg"), kind="compaction" if name == "compact" else "command", text=params.text)
+    earlier = engine.store.input(session_id, item.id)
+    if earlier.input != item if earlier else engine.store.messages.exists(session_id, item.id):
+        raise AgentlsError("input.conflict", f"The id {item.id!r} was used for something else. Choose a new one.")
+    if earlier:
+        return Admitted(id=item.id, message=earlier.turn.text if earlier.turn and argument else None)
+    message = None
+    if argument:
+        field = "title" if name == "rename" else name
+        await call_in_line(client, methods.SESSION_UPDATE.name, {"sessionId": session_id, field: argument})
+        message = f"The {field} is now {argument}."
+        ended = TurnEnded(input_ids=[item.id], outcome="completed", text=message)
+        engine.publisher.log(session_id, InputAdmitted(input=item), InputWithdrawn(input_id=item.id), ended)
+    else:
+        engine.publisher.log(session_id, InputAdmitted(input=item))
+        if params.run:
+            engine.wake(session_id, client.sender, item.id)
+    await engine.store.db.sync()
+    return Admitted(id=item.id, message=message)
+
+
+def _check(command: CommandInfo, argument: str, params: PromptParams) -> None:
+    usage = f"/{command.name} {command.argument or ''}".strip()
+    if command.action and not argument:
+        instead = f"Give it an argument: {usage}" if command.argument else "Use it in an editor's chat."
+        raise AgentlsError("command.needs-client", f"/{command.name} needs a screen, and was not sent. {instead}")
+    if bool(argument) != bool(command.argument) or "\n" in argument:
+        wanted = "one line of text" if command.argument else "no further text"
+        raise AgentlsError("command.invalid", f"/{command.name} takes {wanted}, and was not sent. Use it as: {usage}")
+    unusable = {
+        "attachments": params.attachments,
+        "output schema": params.output_schema is not None,
+        "rules": params.allow,
+    }
+    if given := [what for what, value in unusable.items() if value]:
+        raise AgentlsError("command.invalid", f"/{command.name} takes no {given[0]}, and was not sent.")

@@ -1,0 +1,95 @@
+"""Finding files for a prompt, and its `@` mentions."""
+
+from itertools import accumulate, pairwise
+from pathlib import Path
+
+import anyio
+from anyio import to_thread
+
+from agentls.server.client import Client
+from agentls.server.dispatch import handles
+from agentls.sessions.inbox import MAX_PROMPT
+from agentls.sessions.operations import workspace_path
+from agentls.workspace.files.mentions import find_mentions, spell_mention
+from agentls.workspace.files.paths import display, is_within
+from agentls.workspace.search.fuzzy import best_matches, with_folders
+from agentls.workspace.search.searcher import Searcher
+from agentls_protocol import methods
+from agentls_protocol.base import Items
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.files import (
+    FileMatch,
+    FileSearchParams,
+    Mention,
+    MentionFindParams,
+    MentionFormatParams,
+    MentionText,
+)
+
+MAX_UNCACHED = 5000
+"""A listing of more names is kept for the next keystrokes, for `_CACHE_SECONDS`."""
+_CACHE_SECONDS = 10
+_listings: dict[Path, list[str]] = {}
+
+
+@handles(methods.FILE_SEARCH)
+async def search(client: Client, params: FileSearchParams) -> Items[FileMatch]:
+    workspace, query = Path(workspace_path(params.workspace)), params.query.removeprefix("./").strip('"')
+    names = await _listing(client, workspace)
+    files, own = client.services.files, client.services.files.editor(client.id)
+    opened = {
+        display(file, workspace): file
+        for file in files.open_files(client.id)
+        if is_within(file, workspace) or (own and file in own.buffers)
+    }
+    best = list(opened) if not query else best_matches(opened, query, params.limit)
+    best += await to_thread.run_sync(best_matches, names, query, params.limit)
+    return Items[FileMatch](
+        items=[
+            FileMatch(
+                path=str(opened.get(name) or workspace / name),
+                name=name,
+                mention=spell_mention(name),
+                open=name in opened,
+            )
+            for name in list(dict.fromkeys(best))[: params.limit]
+        ]
+    )
+
+
+async def _listing(client: Client, workspace: Path) -> list[str]:
+    async def expire() -> None:
+        try:
+            await anyio.sleep(_CACHE_SECONDS)
+        finally:
+            _listings.pop(workspace, None)
+
+    async with client.line(f"list {workspace}"):  # keystrokes that come during a listing wait for it
+        if workspace in _listings:
+            return _listings[workspace]
+        files = await Searcher(client.services.processes, workspace, client.env).names()
+        if len(names := await to_thread.run_sync(with_folders, files)) > MAX_UNCACHED:
+            _listings[workspace] = names
+            client.connection.start_soon(expire)
+        return names
+
+
+@handles(methods.MENTION_FIND)
+async def find(client: Client, params: MentionFindParams) -> Items[Mention]:
+    workspace, text = Path(workspace_path(params.workspace)), params.text
+    if len(text) > MAX_PROMPT:
+        raise AgentlsError("input.too-large", f"A prompt may have {MAX_PROMPT // 2**20} MiB of text at most.")
+    mentions = await to_thread.run_sync(find_mentions, text, workspace, client.services.files.open_files(client.id))
+    codec, unit = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}[params.encoding]
+    cuts = [0, *(offset for mention in mentions for offset in (mention.start, mention.end))]
+    offsets = accumulate(len(text[start:end].encode(codec)) // unit for start, end in pairwise(cuts))
+    for mention in mentions:
+        mention.start, mention.end = next(offsets), next(offsets)
+    return Items[Mention](items=mentions)
+
+
+@handles(methods.MENTION_FORMAT)
+async def spell(client: Client, params: MentionFormatParams) -> MentionText:
+    workspace = Path(workspace_path(params.workspace))
+    name = display(client.services.files.resolve(params.path, workspace), workspace)
+    return MentionText(text=spell_mention(name, params.start_line, params.end_line))

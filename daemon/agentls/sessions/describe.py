@@ -1,0 +1,203 @@
+"""Adds what things mean to what leaves the daemon: facts of calls, hunks, remedies and the wording of outcomes.
+
+These are worked out on the way out and not stored, so the sessions of earlier releases get them too. What is passed in
+is never changed: the agent may hold it.
+"""
+
+import json
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any, Literal, TypeVar, cast
+
+from anyio import to_thread
+from anyio.lowlevel import checkpoint
+from pydantic import BaseModel
+
+from agentls.agent.prompt.render import OUTPUT_ADDRESS
+from agentls.extensions import cells, skills
+from agentls.sessions.old_results import old_result
+from agentls.store.log import Logged
+from agentls.store.messages import aside_id
+from agentls.store.store import Store
+from agentls.text.hunks import read_hunks
+from agentls.tools import submit
+from agentls.tools.display import PLAIN, one_line
+from agentls.tools.hosted import HOSTED
+from agentls.tools.registry import BUILT_IN
+from agentls.workspace.files.paths import as_path, display, resolve
+from agentls_protocol import events
+from agentls_protocol.asks import Ask
+from agentls_protocol.base import Error, Items, Page, Remedy
+from agentls_protocol.changes import ChangeList, FileChange
+from agentls_protocol.errors import Action, AgentlsError, as_remedies
+from agentls_protocol.messages import AssistantMessage, CallFacts, Code, FileDiff, MessagePage, Place, ToolPart
+from agentls_protocol.sessions import Ending, RunResult, Session
+
+T = TypeVar("T")
+Fields = dict[str, Any]
+
+MAX_INLINE_DIFF = 50_000
+_SLICE = 0.01
+_DISPLAYS = {tool.spec.name: tool.display for tool in BUILT_IN}
+_DISPLAYS |= {"cell": cells.DISPLAY, "skill": skills.DISPLAY, "submit": submit.DISPLAY}
+_ENDINGS: dict[str, tuple[str, Literal["info", "warning", "error"], *tuple[Action, ...]]] = {
+    "interrupted": ("Stopped.", "info", "resume"),
+    "failed": ("The run failed.", "error", "resume"),
+    "step-limit": ("Stopped at the agent's step limit.", "warning", "resume"),
+    "cost-limit": ("Stopped at the cost limit.", "warning", "open-settings", "resume"),
+    "no-progress": ("Stopped: the agent kept repeating itself. Tell it what to try instead.", "warning", "resume"),
+}
+_NO_FAULT = {"aborted": "stopped", "permission.rejected": "rejected"}
+_PLAIN_EVENTS = {"step.started", "step.ended", "part.ended", "tool.started", "input.admitted", "input.promoted"}
+"""Frequent ones to which nothing is added, so that a replay need not parse them."""
+
+
+def described_event(store: Store, event: Logged) -> Logged:
+    if event.type in _PLAIN_EVENTS:
+        return event
+    data = told = event.parsed()
+    if isinstance(data, events.Notice | events.ArtifactSaved):
+        told = data.model_copy(update={"id": aside_id(event.seq)})
+    elif isinstance(data, events.ToolCalled | events.MessageCopied):
+        told = described(store, data, store.session(event.session_id).workspace)
+    elif (told := described(store, data)) is data:
+        return event
+    return Logged(event.session_id, event.seq, event.type, event.time, told.model_dump_json(), told)
+
+
+async def described_result(store: Store, result: T) -> T:
+    if isinstance(result, ChangeList) and sum(len(change.diff) for change in result.items) > MAX_INLINE_DIFF:
+        return await to_thread.run_sync(described, store, result)
+    return result if isinstance(result, MessagePage) else described(store, result)  # see `described_history`
+
+
+async def described_history(store: Store, messages: Iterable[T], workspace: str) -> list[T]:
+    """Lets other tasks run in between, since a page may hold many long diffs."""
+    told, paused = [], time.monotonic()
+    for message in messages:
+        told.append(described(store, message, workspace))
+        if time.monotonic() - paused > _SLICE:
+            await checkpoint()
+            paused = time.monotonic()
+    return told
+
+
+def described(store: Store, value: T, workspace: str = "") -> T:
+    """`workspace` is needed for calls and for what holds them. Only for asks is the store read."""
+    fields: Fields = {}
+    match value:
+        case list():
+            return cast(T, [described(store, item, workspace) for item in value])
+        case ToolPart():
+            fields = _call(value, workspace) | _result(value)
+        case events.ToolCalled():
+            fields = _call(value, workspace)
+        case events.ToolCompleted() | events.ToolFailed():
+            fields = _result(value)
+        case Ask():
+            fields = _ask(store, value)
+        case FileChange():
+            fields = dict(zip(("diff_hunks", "stat"), read_hunks(value.diff), strict=True))
+        case Session() | RunResult() if value.outcome in _ENDINGS:
+            fields = {"ending": _ending(value)}
+        case Items() | Page() | ChangeList() | AssistantMessage() | events.SessionChanged():
+            inner = (name for name in ("items", "parts", "session", "asks") if name in value.__dict__)
+            fields = {name: described(store, getattr(value, name), workspace) for name in inner}
+        case events.PartStarted(part=ToolPart() as part):
+            fields = {"part": described(store, part)}
+        case events.MessageCopied(message=message):
+            fields = {"message": described(store, message, workspace)}
+    if isinstance(value, BaseModel) and (error := value.__dict__.get("error")) and (remedies := _remedies(error)):
+        fields["error"] = error.model_copy(update={"remedies": remedies})
+    return cast(T, cast(BaseModel, value).model_copy(update=fields)) if fields else value
+
+
+def _remedies(error: Error | None, *further: Action) -> list[Remedy]:
+    actions = AgentlsError(error.type, error.message).actions if error else ()
+    return [Remedy.model_validate(remedy) for remedy in as_remedies(*actions, *further)]
+
+
+def _ending(run: Session | RunResult) -> Ending:
+    message, severity, *actions = _ENDINGS[run.outcome or ""]
+    failed = run.outcome == "failed"
+    return Ending(
+        label="Failed" if failed else "Stopped",
+        message=run.error.message if run.error and failed else message,
+        severity=severity,
+        remedies=[] if isinstance(run, Session) and run.parent_id else _remedies(run.error, *actions),
+    )
+
+
+def _call(call: ToolPart | events.ToolCalled, workspace: str) -> Fields:
+    shown = (HOSTED if call.hosted else _DISPLAYS).get(call.name) or PLAIN
+    facts = None
+    with suppress(LookupError, TypeError, ValueError, AttributeError, AgentlsError):  # a model may send anything
+        if shown.facts and call.raw_input is None and getattr(call, "status", None) != "streaming":
+            found = shown.facts(call.input)
+            if found.place and found.place.path.startswith(OUTPUT_ADDRESS):
+                found.place, found.summary = None, "the whole of an earlier output"
+            elif found.place:
+                file = resolve(found.place.path, as_path(workspace))
+                found.place.path, found.summary = str(file), found.summary or display(file, as_path(workspace))
+            facts = found
+    if facts is None:
+        facts = _as_arguments(call)
+    summary = one_line(facts.summary) or call.title or one_line(facts.source and facts.source.text)
+    named = {"kind": call.kind or shown.kind, "label": call.label or shown.label or call.name}
+    return facts.__dict__ | named | {"summary": summary}
+
+
+def _as_arguments(call: ToolPart | events.ToolCalled) -> CallFacts:
+    if call.raw_input or not call.input:
+        return CallFacts(source=Code(text=call.raw_input, language="text") if call.raw_input else None)
+    pairs = (f"{name}: {_json(value) if not isinstance(value, str) else value}" for name, value in call.input.items())
+    source = Code(text=_json(call.input, indent=2), language="json")
+    return CallFacts(summary=call.title or ", ".join(pairs), source=source)
+
+
+def _json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(value, indent=indent, ensure_ascii=False)
+
+
+def _result(result: ToolPart | events.ToolCompleted | events.ToolFailed) -> Fields:
+    if error := getattr(result, "error", None):
+        return {"failure": _NO_FAULT.get(error.type, "failed")}
+    if not (details := getattr(result, "details", None)):
+        return {}
+    output, fields = result.output or "", Fields()
+    if details.trailer is None and result.notes is None:
+        fields = old_result(result.name, output, edited=bool(details.diffs))
+    elif details.trailer:
+        fields["body"] = output[: -details.trailer]
+    if details.exit_code:
+        fields["failure"] = "failed"
+    if result.name in _DISPLAYS and _DISPLAYS[result.name].markdown:
+        fields["markdown"] = True
+    if details.diffs:
+        diffs = [_with_hunks(diff) for diff in details.diffs]
+        fields["details"] = details.model_copy(update={"diffs": diffs})
+        if first := next((diff for diff in diffs if diff.status != "deleted"), None):
+            changed = (block for hunk in first.hunks or () for block in hunk.blocks if block.kind != "context")
+            fields["place"] = Place(path=first.path, line=next((block.new_start for block in changed), None))
+    return fields
+
+
+def _with_hunks(diff: FileDiff) -> FileDiff:
+    hunks, stat = read_hunks(diff.diff)
+    return diff.model_copy(update={"hunks": hunks, "stat": stat})
+
+
+def _ask(store: Store, ask: Ask) -> Fields:
+    asker = ask.child_id or ask.session_id
+    if part := store.messages.call(asker, ask.part_id):
+        call = CallFacts(**_call(part, store.session(asker).workspace))
+    else:  # an old event, whose call was rewound since
+        call = CallFacts(**_call(ToolPart(id=ask.part_id, call_id="", name=ask.tool, status="streaming"), ""))
+    language = call.source.language if call.source else "text"
+    return {
+        "heading": "Run this command?" if ask.command and ask.tool == "shell" else ask.title,
+        "language": None if ask.command is None else language,
+        "call": call.model_copy(update={"source": None}),  # `command` has it, as it is approved
+        "diffs": [_with_hunks(diff) for diff in ask.diffs],
+    }
