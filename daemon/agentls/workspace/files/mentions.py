@@ -43,8 +43,10 @@ async def with_mentions(files: Files, prompt: PromptParams, workspace: Path, cli
 
 def find_mentions(text: str, workspace: Path, buffers: Collection[FileId]) -> list[Mention]:
     """Blocking. Offsets are in characters."""
-    mentions = []
+    mentions: list[Mention] = []
     for offset, found in islice(_candidates(text), MAX_CANDIDATES):
+        if mentions and offset + found.start() < mentions[-1].end:
+            continue
         for name, lines, end in _readings(found):
             with suppress(AgentlsError, OSError, ValueError):
                 file = resolve(name, workspace, buffers)
@@ -70,7 +72,9 @@ def _candidates(text: str) -> Iterator[tuple[int, re.Match[str]]]:
         if marks := _FENCE.match(line):
             fence = marks[1] if not fence else "" if marks[1].startswith(fence) else fence
         elif not fence and "@" in line:
-            yield from ((offset, found) for found in _CANDIDATE.finditer(line))
+            # One search of a huge line would keep the event loop's thread waiting.
+            matches = (_CANDIDATE.match(line, at.start()) for at in re.finditer("@", line))
+            yield from ((offset, found) for found in matches if found)
         offset += len(line) + 1
 
 
