@@ -4,6 +4,7 @@ import fcntl
 import gc
 import os
 import sys
+import threading
 from collections.abc import Callable
 
 from agentls_protocol._locations import Locations
@@ -54,7 +55,13 @@ def _serve(locations: Locations, on_ready: Callable[[], None]) -> None:
     gc.freeze()
     gc.set_threshold(10_000)  # at the default, every step would pause for a collection
     gc.enable()
-    run(locations, on_ready)
+
+    def ready() -> None:
+        on_ready()
+        # The first prompt should not wait for this import, nor the first client.
+        threading.Thread(target=__import__, args=["agentls.providers.network"]).start()
+
+    run(locations, ready)
 
 
 def _go_quiet(locations: Locations) -> None:

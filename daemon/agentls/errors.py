@@ -1,7 +1,7 @@
 """Whatever was raised, as an error that can be logged and shown."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import anyio
@@ -15,9 +15,22 @@ INTERRUPTED = Error(type="aborted", message="The run was interrupted.")
 CRASHED = Error(type="aborted", message="The daemon stopped unexpectedly.")
 
 
-def describe(error: BaseException) -> Error:
+def root_cause(error: BaseException) -> BaseException:
+    """The first error inside a task group's, however deep."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
+    return error
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and in turn each that led to it."""
+    while error:
+        yield (error := root_cause(error))
+        error = error.__cause__ or error.__context__
+
+
+def describe(error: BaseException) -> Error:
+    error = root_cause(error)
     if isinstance(error, AgentlsError):
         return Error.of(error)
     if isinstance(error, anyio.get_cancelled_exc_class()):

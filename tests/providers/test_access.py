@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from agentls.providers.proxies import proxy_in
+from agentls.providers.transport import proxy_in
 from agentls.testing.model import Reply, ScriptedModel
 from tests.providers.driver import ask
 

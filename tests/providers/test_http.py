@@ -1,11 +1,9 @@
 """The HTTP under the wires: framings, TLS and tunnels, against real sockets on loopback."""
 
-import asyncio
 import gzip
 import re
 import ssl
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 
 import anyio
 import pytest
@@ -14,8 +12,9 @@ from anyio.abc import SocketAttribute
 from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.tls import TLSListener
 
-from agentls.providers.http import MAX_UNREAD, Connection, Pacer
-from tests.providers.driver import ask, events
+from agentls.providers.models import Models
+from agentls.providers.transcript import Transcript
+from tests.providers.driver import PREAMBLE, ask, events, model_from
 
 BODY = events({"choices": [{"delta": {"content": "Hi."}, "finish_reason": "stop"}]}).encode()
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -49,6 +48,7 @@ async def serving(respond, authority=None, name="127.0.0.1"):
             async with stream:
                 reader = BufferedByteReceiveStream(stream)
                 heads.append((await reader.receive_until(b"\r\n\r\n", 65536)).decode())
+                heads[-1] = re.sub(r"\n[\w-]+:", lambda name: name[0].lower(), heads[-1])
                 if length := re.search(r"content-length: (\d+)", heads[-1]):
                     await reader.receive_exactly(int(length[1]))
                 await respond(stream, heads[-1])
@@ -110,35 +110,17 @@ async def test_a_reply_is_read_however_it_is_framed(response):
 @pytest.mark.parametrize(
     ("response", "said"),
     [
-        pytest.param(b"SSH-2.0-OpenSSH\r\n", "not HTTP", id="another protocol"),
-        pytest.param(b"", "closed before any reply", id="nothing"),
-        pytest.param(OK + b"A: " + b"a" * 2**20, "KiB of headers", id="an endless header"),
+        pytest.param(b"SSH-2.0-OpenSSH\r\n", "before an HTTP reply", id="another protocol"),
+        pytest.param(b"", "before an HTTP reply came: Server disconnected", id="nothing"),
+        pytest.param(OK + b"A: " + b"a" * 2**20, "too long", id="an endless header"),
         pytest.param(OK + b"Content-Length: 9999\r\n\r\n" + BODY[:30], "ended before", id="less than its length"),
-        pytest.param(OK + b"Transfer-Encoding: chunked\r\n\r\nnonsense\r\n", "HTTP|ended before", id="a bad chunk"),
+        pytest.param(OK + b"Transfer-Encoding: chunked\r\n\r\nnonsense\r\n", "illegal chunk header", id="a bad chunk"),
     ],
 )
 async def test_a_broken_response_is_a_transport_failure(response, said):
     async with serving(saying(response)) as (origin, _):
         error = (await ask(settings(origin))).error
     assert error.kind == "transport" and re.search(said, error.message)
-
-
-async def test_a_connection_is_used_again_after_a_long_body_that_was_left_unread():
-    async def respond(stream, head):
-        await stream.send(OK + b"Content-Length: %d\r\n\r\n" % (MAX_UNREAD + 1) + bytes(MAX_UNREAD + 1))
-        await stream.receive()
-        await stream.send(WHOLE)
-
-    async with serving(respond) as (origin, _):
-        port = int(origin.rpartition(":")[2])
-        connection = Connection(Pacer())
-        await asyncio.get_running_loop().create_connection(lambda: connection, "127.0.0.1", port)
-        await connection.request("GET /", {}, b"", 30)
-        while not connection.reusable:
-            await anyio.lowlevel.checkpoint()
-        await connection.request("GET /", {}, b"", 30)
-        assert await connection.read(30) == BODY
-        connection.close()
 
 
 async def test_a_login_in_the_address_is_sent_as_basic_authorization():
@@ -175,18 +157,51 @@ async def test_a_proxy_that_refuses_is_named(authority, trusting):
         serving(saying(b"HTTP/1.1 407 Login\r\nContent-Length: 0\r\n\r\n")) as (proxy, _),
     ):
         error = (await ask(settings(origin, f'proxy = "{proxy}"'), env=trusting)).error
-    assert f"through the proxy {proxy[7:]}: the proxy answered HTTP 407" in error.message
+    assert f"through the proxy {proxy[7:]}: the proxy answered 407 Login" in error.message
 
 
-async def test_the_pacer_wakes_one_reader_at_once_and_those_that_follow_together(monkeypatch):
-    monkeypatch.setattr("agentls.providers.http.WAKE_INTERVAL", 0.5)
-    pacer, woken, all_woken = Pacer(), [], anyio.Event()
-    pacer.soon(lambda: woken.append("first"))
-    assert woken == ["first"]
+async def test_a_socks_proxy_is_given_the_name_to_look_up():
+    asked = []
 
-    second = partial(woken.append, "second")
-    for wake in (second, second, all_woken.set):
-        pacer.soon(wake)
-    await all_woken.wait()
+    async def socks(stream):
+        async with stream:
+            await stream.receive()
+            await stream.send(b"\5\0")
+            asked.append(await stream.receive())
+            await stream.send(b"\5\0\0\1" + bytes(6))
+            reader = BufferedByteReceiveStream(stream)
+            await reader.receive_until(b"Hello.", 65536)
+            await stream.send(WHOLE)
 
-    assert woken == ["first", "second"]
+    async with await anyio.create_tcp_listener(local_host="127.0.0.1") as proxy, anyio.create_task_group() as tasks:
+        tasks.start_soon(proxy.serve, socks)
+        env = {"ALL_PROXY": f"socks5://127.0.0.1:{proxy.extra(SocketAttribute.local_port)}"}
+        heard = await ask(settings("http://llm.test"), env=env)
+        tasks.cancel_scope.cancel()
+    assert heard.text == "Hi." and b"llm.test" in asked[0]
+
+
+async def test_a_proxy_that_is_not_of_its_kind_is_named():
+    async def nonsense(stream):
+        async with stream:
+            await stream.receive()
+            await stream.send(b"HTTP/1.1 400 Bad\r\n\r\n")
+
+    async with await anyio.create_tcp_listener(local_host="127.0.0.1") as proxy, anyio.create_task_group() as tasks:
+        tasks.start_soon(proxy.serve, nonsense)
+        address = f"127.0.0.1:{proxy.extra(SocketAttribute.local_port)}"
+        heard = await ask(settings("http://llm.test"), env={"ALL_PROXY": f"socks5://me:secret@{address}"})
+        tasks.cancel_scope.cancel()
+    assert f"through the proxy {address}" in heard.error.message
+    assert "socks5://" in (await ask(settings("http://llm.test"), env={"ALL_PROXY": "ftp://p"})).error.message
+
+
+async def test_chunks_that_arrive_together_are_one_batch():
+    delta = events({"choices": [{"delta": {"content": "a"}}]}).encode()
+    chunks = b"".join(b"%x\r\n%s\r\n" % (len(each), each) for each in [delta] * 100 + [BODY, b""])
+    async with serving(saying(OK + b"Transfer-Encoding: chunked\r\n\r\n" + chunks)) as (origin, _):
+        models = Models()
+        async with models.stream(Transcript(model_from(settings(origin))), PREAMBLE, {}) as stream:
+            batches = [batch async for batch in stream]
+        await models.close()
+    assert 0 < len(batches) <= 2

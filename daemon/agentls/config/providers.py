@@ -12,11 +12,15 @@ WireName = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
 Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
 
 
-def _web_address(url: str) -> str:
+def _web_address(url: str, schemes: tuple[str, ...] = ("http", "https")) -> str:
     parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0 or re.search(r"\s", url):
-        raise ValueError("must be an address that starts with http:// or https://")
+    if parts.scheme not in schemes or not parts.hostname or parts.port == 0 or re.search(r"\s", url):
+        raise ValueError(f"must be an address that starts with {':// or '.join(schemes)}://")
     return url
+
+
+def _proxy_address(url: str) -> str:
+    return _web_address(url, ("http", "https", "socks5", "socks5h"))
 
 
 def _variable_name(name: str) -> str:
@@ -64,7 +68,7 @@ class ProviderSettings(Section):
     base_url: Annotated[str, AfterValidator(_web_address)] | None = None
     api_key_env: Annotated[str, AfterValidator(_variable_name)] | None = None
     api_key_command: str | list[str] | None = None
-    proxy: Annotated[str, AfterValidator(_web_address)] | None = None
+    proxy: Annotated[str, AfterValidator(_proxy_address)] | None = None
     timeout: float = Field(default=300, gt=0)
     """Seconds of silence after which a stream counts as stalled."""
     headers: Annotated[dict[str, str], AfterValidator(_sendable)] = {}

@@ -1,14 +1,17 @@
 """The one place that calls a model: a transcript goes in, stream events come out."""
 
+import importlib
 import re
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager, closing
+from contextlib import aclosing, asynccontextmanager
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
+
+import anyio.to_thread
 
 from agentls.providers.catalogue import Model, Provider
 from agentls.providers.failures import classify, presentable
 from agentls.providers.keys import Keys
-from agentls.providers.network import Network, Response
 from agentls.providers.pauses import Pauses
 from agentls.providers.schemas import fit_name
 from agentls.providers.text_tools import FencedCalls
@@ -17,20 +20,24 @@ from agentls.providers.types import Entry, HostedResult, PartEnd, PartStart, Pre
 from agentls.providers.wires.parser import Parser
 from agentls_protocol import __version__
 
+if TYPE_CHECKING:
+    from agentls.providers.network import Network, Response
+
 Batches = AsyncGenerator[list[StreamEvent], None]
 
 
 class Models:
     def __init__(self) -> None:
         self.keys = Keys()
-        self._network = Network()
+        self._network: Network | None = None
 
     def remember(self, env: Mapping[str, str]) -> None:
         """Keeps a prompting client's keys, in memory, for clients that have none."""
         self.keys.remember(env)
 
     async def close(self) -> None:
-        self._network.close()
+        if self._network:
+            await self._network.close()
 
     @asynccontextmanager
     async def stream(
@@ -42,7 +49,7 @@ class Models:
         tail: Sequence[Entry] = (),
         forbid_tools: bool = False,
     ) -> AsyncIterator[AsyncIterator[list[StreamEvent]]]:
-        """One list of events per network read. The last event is a `StreamFinish`, unless `ProviderError` is raised.
+        """Events come in batches. The last is a `StreamFinish`, unless `ProviderError` is raised.
 
         `tail` is sent after the transcript but not kept. Leaving the block hangs up.
         """
@@ -61,12 +68,12 @@ class Models:
             earlier_key = self.keys.printed(provider)
             key = await self.keys.find(provider, env)
             try:
-                with closing(await self._post(transcript, preamble, body, key, env)) as response:
-                    async with aclosing(_parse(response, parser)) as batches:
-                        async for events in batches:
-                            events = fenced.convert(events) if fenced else events
-                            if events := pauses.follow(_labelled(events, names, provider.wire)):
-                                yield events
+                response = await self._post(transcript, preamble, body, key, env)
+                async with aclosing(response), aclosing(_parse(response, parser)) as batches:
+                    async for events in batches:
+                        events = fenced.convert(events) if fenced else events
+                        if events := pauses.follow(_labelled(events, names, provider.wire)):
+                            yield events
             except ProviderError as error:
                 if error.kind == "auth":
                     self.keys.forget(provider, key)
@@ -80,7 +87,7 @@ class Models:
 
     async def _post(
         self, transcript: Transcript, preamble: Preamble, body: bytes, key: str | None, env: Mapping[str, str]
-    ) -> Response:
+    ) -> "Response":
         wire, provider = transcript.wire, transcript.model.provider
         headers = {
             "content-type": "application/json",
@@ -90,10 +97,13 @@ class Models:
             **wire.headers(key),
             **provider.settings.headers,
         }
+        if not self._network:
+            module = await anyio.to_thread.run_sync(importlib.import_module, "agentls.providers.network")
+            self._network = self._network or module.Network()
         return await self._network.post(provider, wire.path(), headers, body, env)
 
 
-async def _parse(response: Response, parser: Parser) -> Batches:
+async def _parse(response: "Response", parser: Parser) -> Batches:
     if response.status != 200:
         raise classify(await response.error_text(), response.status, response.headers)
     try:

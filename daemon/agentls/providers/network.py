@@ -1,75 +1,63 @@
-"""HTTP to providers: pooled connections, proxies, certificates, and network failures as `ProviderError`."""
+"""Requests to providers: bodies that are read in batches, and network failures as `ProviderError`."""
 
 import asyncio
-import errno
 import ssl
-import zlib
 from base64 import b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
-from typing import NamedTuple
-from urllib.parse import quote, unquote, urlsplit
+from functools import lru_cache
+from urllib.parse import urlsplit
 
 import anyio
-import anyio.to_thread
+import httpx2
 
+from agentls.errors import causes
 from agentls.providers.catalogue import Provider
-from agentls.providers.certificates import Authorities, authorities_in, tls_context
-from agentls.providers.http import Connection, Pacer
-from agentls.providers.proxies import proxy_in
+from agentls.providers.transport import UNREACHABLE, Route, reason
 from agentls.providers.types import ProviderError
 
 CONNECT_TIMEOUT = 30
-KEEP_ALIVE_SECONDS = 60
-
-
-class _Address(NamedTuple):
-    secure: bool
-    host: str
-    port: int
-    authority: str
-    """As the Host header names it."""
-    credentials: str | None
-
-
-class _Route(NamedTuple):
-    """Requests on one route can share connections."""
-
-    server: _Address
-    proxy: _Address | None
-    authorities: Authorities
+MAX_UNREAD = 1 << 20
+MIN_INTERVAL, INTERVAL_PER_STREAM, MAX_INTERVAL = 0.005, 0.001, 0.05
+"""Seconds between two batches of one stream. A delta in a batch costs a fraction of one that wakes everyone alone."""
 
 
 class Response:
-    def __init__(self, provider: Provider, connection: Connection, keep: Callable[[], None]) -> None:
-        self.status = connection.status
-        self.headers: Mapping[str, str] = connection.headers
+    """httpx2 yields a body a chunk, and so a delta, at a time. A task gathers them, and `read` takes all at once."""
+
+    def __init__(self, provider: Provider, response: httpx2.Response, streams: set["Response"]) -> None:
+        self.status = response.status_code
+        self.headers: Mapping[str, str] = response.headers
         self._provider = provider
-        self._connection = connection
-        self._keep = keep
-        # We ask for no compression, but a gateway may not care.
-        compressed = self.headers.get("content-encoding") in ("gzip", "deflate")
-        self._inflater = zlib.decompressobj(32 + zlib.MAX_WBITS) if compressed else None
+        self._streams = streams
+        self._unread = bytearray()
+        self._error: Exception | None = None
+        self._due = 0.0
+        self._ready, self._taken = asyncio.Event(), asyncio.Event()
+        self._scope = anyio.CancelScope()
+        self._gathering = asyncio.create_task(self._gather(response))
+        streams.add(self)
 
     @property
     def cut(self) -> bool:
-        return self._connection.cut
+        """The connection ended before the body did."""
+        return self._error is not None
 
     async def read(self) -> bytes:
         """All that has arrived. Empty at the end of the body."""
-        inflater, timeout = self._inflater, self._provider.settings.timeout
-        try:
-            if not inflater:
-                return await self._connection.read(timeout)
-            while not inflater.eof and (data := inflater.unconsumed_tail or await self._connection.read(timeout)):
-                if text := inflater.decompress(data, 1 << 20):
-                    return text
-            return b"" if inflater.eof else inflater.flush()
-        except TimeoutError:
-            raise _silence(self._provider) from None
-        except zlib.error as error:
-            raise _broke(self._provider, error) from None
+        while not (self._unread or self._gathering.done()):
+            self._ready.clear()
+            await self._ready.wait()
+        data = bytes(self._unread)
+        # If the body broke off after some of it was read, the wire knows whether the reply was whole by then.
+        if not data and self._error and (not self._due or isinstance(self._error, httpx2.TimeoutException)):
+            raise _broken(self._provider, self._error)
+        self._unread.clear()
+        self._taken.set()
+        # Streams share their beat, so that their batches leave for a client in one write.
+        interval = min(max(MIN_INTERVAL, INTERVAL_PER_STREAM * len(self._streams)), MAX_INTERVAL)
+        self._due = (self._gathering.get_loop().time() // interval + 1) * interval
+        return data
 
     async def error_text(self) -> str:
         """As much of an error's body as comes soon: the status already says enough."""
@@ -81,181 +69,121 @@ class Response:
 
     async def drain(self) -> None:
         """A connection can be used again only once its body has ended, which is not worth a long wait."""
-        if not self._connection.reusable:
+        if not self._gathering.done():
             with anyio.move_on_after(0.05), suppress(ProviderError):
                 while await self.read():
                     pass
 
-    def close(self) -> None:
-        if self._connection.reusable:
-            self._keep()
-        else:
-            self._connection.close()
+    async def aclose(self) -> None:
+        self._streams.discard(self)
+        if not self._gathering.done():
+            self._scope.cancel()
+            with anyio.CancelScope(shield=True):
+                await self._gathering
+
+    async def _gather(self, response: httpx2.Response) -> None:
+        loop, unread = asyncio.get_running_loop(), self._unread
+        assert isinstance(response.stream, httpx2.AsyncByteStream)
+        # We ask for no compression, but a gateway may not care.
+        chunks = response.aiter_bytes() if "content-encoding" in self.headers else response.stream
+        try:
+            with self._scope:
+                async for chunk in chunks:
+                    if not unread:
+                        loop.call_at(self._due, self._ready.set)
+                    unread += chunk
+                    if len(unread) > MAX_UNREAD:
+                        self._taken.clear()
+                        self._ready.set()
+                        await self._taken.wait()
+        except Exception as error:
+            self._error = error
+        finally:
+            await response.aclose()
+            self._ready.set()
 
 
 class Network:
-    """Proxies and certificates come from the prompting client's environment, not the daemon's."""
-
     def __init__(self) -> None:
-        self._idle: dict[_Route, dict[Connection, asyncio.TimerHandle]] = {}
-        self._pacer = Pacer()
+        self._transports: dict[Route, httpx2.AsyncHTTPTransport] = {}
+        self._streams: set[Response] = set()
 
-    def close(self) -> None:
-        for connections in self._idle.values():
-            for connection in connections:
-                connection.close()
+    async def close(self) -> None:
+        while self._transports:
+            await self._transports.popitem()[1].aclose()
 
     async def post(
         self, provider: Provider, path: str, headers: dict[str, str], body: bytes, env: Mapping[str, str]
     ) -> Response:
         """Redirects are not followed: they would take the key to a host that the user did not choose."""
+        route, seconds = Route.to(provider.base_url, env, provider.settings.proxy), provider.settings.timeout
+        if route not in self._transports:
+            try:
+                self._transports.setdefault(route, await route.open())
+            except ValueError as error:
+                raise ProviderError("no-route", str(error)) from None
+        timeout = {"connect": min(CONNECT_TIMEOUT, seconds), "read": seconds, "write": seconds}
         try:
-            route = _route(provider, env)
-            target, fields = _target(provider.base_url, path), _fields(route, headers, len(body))
-            if route.proxy and not route.server.secure:
-                target = f"http://{route.server.authority}{target}"
-            return await self._send(provider, route, f"POST {target}", fields, body)
-        except ValueError:
+            url, login = _target(provider.base_url, path)
+            fields = {**login, **headers, "accept-encoding": "identity"}
+            request = httpx2.Request("POST", url, headers=fields, content=body, extensions={"timeout": timeout})
+            return Response(provider, await _send(self._transports[route], request), self._streams)
+        except UNREACHABLE as error:
+            raise _unreachable(provider, route, error) from None
+        except (httpx2.InvalidURL, httpx2.LocalProtocolError, ValueError):
             problem = f"The `base_url` or the `headers` of `{provider.name}` cannot be sent."
             raise ProviderError("no-route", problem) from None
-        except TimeoutError:
-            raise _silence(provider) from None
-        except OSError as error:
-            raise _broke(provider, error) from None
-
-    async def _send(
-        self, provider: Provider, route: _Route, line: str, headers: Mapping[str, str], body: bytes
-    ) -> Response:
-        while True:
-            kept = self._take(route)
-            connection = kept or await _connect(Connection(self._pacer), provider, route)
-            try:
-                await connection.request(line, headers, body, provider.settings.timeout)
-                return Response(provider, connection, partial(self._keep, route, connection))
-            except BaseException as error:
-                connection.close()
-                if not (kept and isinstance(error, ConnectionError | ssl.SSLError)):  # else it died while it was kept
-                    raise
-
-    def _take(self, route: _Route) -> Connection | None:
-        idle = self._idle.get(route)
-        while idle:
-            connection, expiry = idle.popitem()
-            expiry.cancel()
-            if connection.reusable:
-                return connection
-        return None
-
-    def _keep(self, route: _Route, connection: Connection) -> None:
-        idle = self._idle.setdefault(route, {})
-
-        def expire() -> None:
-            del idle[connection]
-            connection.close()
-
-        idle[connection] = asyncio.get_running_loop().call_later(KEEP_ALIVE_SECONDS, expire)
+        except httpx2.TransportError as error:
+            raise _broken(provider, error, " before an HTTP reply came") from None
 
 
-def _route(provider: Provider, env: Mapping[str, str]) -> _Route:
-    proxy = provider.settings.proxy or proxy_in(env, provider.base_url)
-    try:
-        through = _address(proxy) if proxy else None
-    except ValueError:
-        raise ProviderError("no-route", "The proxy's address must start with http:// or https://.") from None
-    return _Route(_address(provider.base_url), through, authorities_in(env))
+async def _send(transport: httpx2.AsyncHTTPTransport, request: httpx2.Request) -> httpx2.Response:
+    """Sends again at once if a kept connection turns out to have died while it was idle."""
+    kept = True
+
+    async def trace(event: str, details: object) -> None:
+        nonlocal kept
+        kept = kept and not event.endswith(".connect_tcp.started")
+
+    request.extensions["trace"] = trace
+    while True:
+        try:
+            return await transport.handle_async_request(request)
+        except (httpx2.ReadError, httpx2.RemoteProtocolError):
+            if not kept:
+                raise
 
 
 @lru_cache(maxsize=64)
-def _address(url: str) -> _Address:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError(url)
-    secure, host = parts.scheme == "https", parts.hostname
-    host = host if host.isascii() else host.encode("idna").decode()
-    authority = (f"[{host}]" if ":" in host else host) + (f":{parts.port}" if parts.port else "")
-    login = unquote(f"{parts.username}:{parts.password or ''}").encode()
-    credentials = None if parts.username is None else f"Basic {b64encode(login).decode()}"
-    return _Address(secure, host, parts.port or (443 if secure else 80), authority, credentials)
-
-
-@lru_cache(maxsize=64)
-def _target(base_url: str, path: str) -> str:
+def _target(base_url: str, path: str) -> tuple[httpx2.URL, dict[str, str]]:
+    """The address, and the header for a login in it."""
     base, (path, _, query) = urlsplit(base_url), path.partition("?")
     query = "&".join(filter(None, (base.query, query)))
-    return quote(base.path.rstrip("/") + path + (f"?{query}" if query else ""), safe="%/:?@!$&'()*+,;=")
-
-
-def _fields(route: _Route, headers: Mapping[str, str], length: int) -> dict[str, str]:
-    fields = {"host": route.server.authority}
-    if route.server.credentials:
-        fields["authorization"] = route.server.credentials
-    if route.proxy and route.proxy.credentials and not route.server.secure:
-        fields["proxy-authorization"] = route.proxy.credentials
-    return {**fields, **headers, "accept-encoding": "identity", "content-length": str(length)}
-
-
-async def _connect(connection: Connection, provider: Provider, route: _Route) -> Connection:
-    first = route.proxy or route.server
-    tls = await _tls(route.authorities) if first.secure or route.server.secure else None
-    try:
-        with anyio.fail_after(min(CONNECT_TIMEOUT, provider.settings.timeout)):
-            await asyncio.get_running_loop().create_connection(
-                lambda: connection, first.host, first.port, ssl=tls if first.secure else None, happy_eyeballs_delay=0.25
-            )
-            if tls and route.proxy and route.server.secure:
-                await _tunnel(connection, route.proxy, route.server, tls)
-    except TimeoutError:
-        raise ProviderError("timeout", f"{_who(provider)} did not accept a connection in time.") from None
-    except OSError as error:
-        raise _unreachable(provider, route, error) from None
-    return connection
-
-
-async def _tunnel(connection: Connection, proxy: _Address, server: _Address, tls: ssl.SSLContext) -> None:
-    target = f"{server.authority.removesuffix(f':{server.port}')}:{server.port}"
-    headers = {"host": target} | ({"proxy-authorization": proxy.credentials} if proxy.credentials else {})
-    try:
-        await connection.request(f"CONNECT {target}", headers, b"", CONNECT_TIMEOUT)
-        if connection.status // 100 != 2:
-            raise ConnectionError(f"the proxy answered HTTP {connection.status}")
-        loop = asyncio.get_running_loop()
-        secured = await loop.start_tls(connection.transport, connection, tls, server_hostname=server.host)
-        assert secured
-        connection.connection_made(secured)
-    except BaseException:
-        connection.close()
-        raise
-
-
-async def _tls(authorities: Authorities) -> ssl.SSLContext:
-    try:
-        return await anyio.to_thread.run_sync(tls_context, authorities)
-    except ValueError as error:
-        raise ProviderError("no-route", str(error)) from None
+    url = httpx2.URL(base._replace(path=base.path.rstrip("/") + path, query=query).geturl())
+    login = b64encode(f"{url.username}:{url.password}".encode()).decode()
+    return url, {"authorization": f"Basic {login}"} if url.userinfo else {}
 
 
 def _who(provider: Provider) -> str:
     return f"`{provider.name}` at {provider.address}"
 
 
-def _broke(provider: Provider, error: Exception) -> ProviderError:
-    return ProviderError("transport", f"The connection to {_who(provider)} broke: {error}.")
+def _broken(provider: Provider, error: Exception, when: str = "") -> ProviderError:
+    if isinstance(error, httpx2.ConnectTimeout):
+        return ProviderError("timeout", f"{_who(provider)} did not accept a connection in time.")
+    if isinstance(error, httpx2.TimeoutException):
+        seconds = provider.settings.timeout
+        return ProviderError("timeout", f"{_who(provider)} was silent for {seconds:g} s, which is its `timeout`.")
+    return ProviderError("transport", f"The connection to {_who(provider)} broke{when}: {reason(error)}.")
 
 
-def _silence(provider: Provider) -> ProviderError:
-    seconds = provider.settings.timeout
-    return ProviderError("timeout", f"{_who(provider)} was silent for {seconds:g} s, which is its `timeout`.")
-
-
-def _unreachable(provider: Provider, route: _Route, error: OSError) -> ProviderError:
-    refused = f"[Errno {errno.ECONNREFUSED}]" in str(error)  # a name with several addresses fails with all their errors
-    reason = "the connection was refused" if refused else str(error) or "the connection was closed"
+def _unreachable(provider: Provider, route: Route, error: Exception) -> ProviderError:
     hint = " Is the server running?" if provider.local else ""
-    if untrusted := isinstance(error, ssl.SSLCertVerificationError):
+    if untrusted := any(isinstance(cause, ssl.SSLCertVerificationError) for cause in causes(error)):
         hint = " To trust its issuer, set SSL_CERT_FILE."
-    elif isinstance(error, ssl.SSLError):
+    elif any(isinstance(cause, ssl.SSLError) for cause in causes(error)):
         hint = " Does it speak https?"
-    way = f" through the proxy {route.proxy.authority}" if route.proxy else ""
-    return ProviderError(
-        "transport", f"Cannot reach {_who(provider)}{way}: {reason}.{hint}", should_retry=not untrusted
-    )
+    way = f" through the proxy {urlsplit(route.proxy).netloc.rpartition('@')[2]}" if route.proxy else ""
+    refused = any(isinstance(cause, ConnectionRefusedError) for cause in causes(error))
+    message = f"Cannot reach {_who(provider)}{way}: {'the connection was refused' if refused else reason(error)}.{hint}"
+    return ProviderError("transport", message, should_retry=not untrusted)

@@ -1,8 +1,7 @@
 """The `fetch` tool."""
 
-import os
+import importlib
 import re
-import ssl
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,7 +11,6 @@ from urllib.parse import urljoin
 import anyio
 
 from agentls.permissions.needs import Need
-from agentls.providers.certificates import authorities_in, tls_context
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.workspace.files.images import fit_image, is_image
 from agentls_protocol import __version__
@@ -46,7 +44,7 @@ class _Reply:
 async def fetch(context: ToolContext, arguments: FetchArguments) -> ToolResult:
     """Gets an http(s) URL. HTML comes back as Markdown."""
     env = context.scope.env
-    tls = await anyio.to_thread.run_sync(_load_tls, env)
+    await anyio.to_thread.run_sync(importlib.import_module, "agentls.providers.transport")
     url = first = _parse(arguments.url.strip())
     permitted: set[str] = set()
     for _ in range(_MAX_REDIRECTS + 1):
@@ -55,7 +53,7 @@ async def fetch(context: ToolContext, arguments: FetchArguments) -> ToolResult:
             redirected = f" (redirected from {_host(first)})" if permitted else ""
             await context.permit(Need("fetch", host), title=f"Fetch {url.copy_with(userinfo=b'')}{redirected}")
             permitted.add(host)
-        reply = await _get(url, tls, env)
+        reply = await _get(url, env)
         if reply.location is None:
             break
         url = _parse(reply.location, base=url)
@@ -70,16 +68,6 @@ async def fetch(context: ToolContext, arguments: FetchArguments) -> ToolResult:
     if text is None:
         raise ToolError(f"This is not text or an image, but {reply.media_type or 'binary data'}.")
     return ToolResult((f"[Redirected to {url}]\n" if url != first else "") + (text or "(empty)"))
-
-
-def _load_tls(env: Mapping[str, str]) -> ssl.SSLContext:
-    """Slow the first time, so it runs in a thread, and takes the slow import there too."""
-    import httpx2  # noqa: F401
-
-    try:
-        return tls_context(authorities_in(env))
-    except ValueError as error:
-        raise ToolError(str(error)) from None
 
 
 def _parse(text: str, base: "URL | None" = None) -> "URL":
@@ -103,17 +91,17 @@ def _host(url: "URL") -> str:
     return (f"[{name}]" if ":" in name else name) + (f":{url.port}" if url.port else "")
 
 
-async def _get(url: "URL", tls: ssl.SSLContext, env: Mapping[str, str]) -> _Reply:
+async def _get(url: "URL", env: Mapping[str, str]) -> _Reply:
     """One request. The connection is closed before anyone is asked about a redirect."""
     import httpx2
 
-    from agentls.providers.proxies import proxy_in
+    from agentls.providers.transport import UNREACHABLE, Route, reason
 
     body = bytearray()
     try:
         with anyio.fail_after(_TIMEOUT):
             async with (
-                httpx2.AsyncClient(verify=tls, timeout=None, trust_env=False, proxy=proxy_in(env, str(url))) as client,
+                httpx2.AsyncClient(transport=await Route.to(str(url), env).open(), timeout=None) as client,
                 client.stream("GET", url, headers=_HEADERS) as response,
             ):
                 location = response.headers["location"] if response.has_redirect_location else None
@@ -124,21 +112,12 @@ async def _get(url: "URL", tls: ssl.SSLContext, env: Mapping[str, str]) -> _Repl
                             break
     except TimeoutError:
         raise ToolError(f"{_host(url)} did not finish answering within {_TIMEOUT} s.") from None
-    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError, ImportError) as error:
-        raise ToolError(f"Could not fetch from {_host(url)}: {_cause(error)}.") from None
+    except (*UNREACHABLE, httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
+        raise ToolError(f"Could not fetch from {_host(url)}: {reason(error)}.") from None
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     return _Reply(
         response.status_code, response.reason_phrase, location, media_type, response.charset_encoding, bytes(body)
     )
-
-
-def _cause(error: BaseException) -> str:
-    root = error
-    while inner := root.exceptions[0] if isinstance(root, BaseExceptionGroup) else root.__cause__ or root.__context__:
-        root = inner
-    if isinstance(root, ConnectionError) and root.errno:
-        return os.strerror(root.errno)
-    return str(error).rstrip(".") or type(error).__name__
 
 
 def _as_text(reply: _Reply, url: "URL") -> str | None:

@@ -8,7 +8,6 @@ from functools import partial
 
 import anyio
 import httpx2
-from anyio import to_thread
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
@@ -19,9 +18,7 @@ from agentls.extensions.mcp.client import McpClient, connect
 from agentls.extensions.mcp.server import SessionLost
 from agentls.process.pipes import Pipe
 from agentls.process.processes import Process
-from agentls.process.service import root_cause
-from agentls.providers.certificates import authorities_in, tls_context
-from agentls.providers.proxies import proxy_in
+from agentls.providers.transport import UNREACHABLE, Route, reason
 
 _MAX_MESSAGE_BYTES = 64_000_000
 
@@ -80,14 +77,11 @@ async def over_http(
 ) -> AsyncIterator[McpClient]:
     if not url.startswith(("http://", "https://")):
         raise ValueError("its `url` must start with http:// or https://.")
-    # Making a client loads the system's certificates. Calls have a timeout of their own.
-    http = await to_thread.run_sync(
-        lambda: httpx2.AsyncClient(
-            transport=httpx2.AsyncHTTPTransport(verify=tls_context(authorities_in(env)), proxy=proxy_in(env, url)),
-            headers=headers,
-            timeout=httpx2.Timeout(30, read=None),
-            event_hooks={"response": [partial(_check_status, sse)]},
-        )
+    http = httpx2.AsyncClient(
+        transport=await Route.to(url, env).open(),
+        headers=headers,
+        timeout=httpx2.Timeout(30, read=None),  # calls have a timeout of their own
+        event_hooks={"response": [partial(_check_status, sse)]},
     )
     if sse:
         transport = sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=_MAX_MESSAGE_BYTES)
@@ -96,8 +90,8 @@ async def over_http(
     try:
         async with nullcontext() if sse else http, connect(transport) as connection:
             yield connection
-    except* httpx2.ConnectError as errors:
-        raise ConnectionError(f"its `url` cannot be reached ({root_cause(errors)}).") from None
+    except* UNREACHABLE as errors:
+        raise ConnectionError(f"its `url` cannot be reached ({reason(errors)}).") from None
 
 
 async def _check_status(sse: bool, response: httpx2.Response) -> None:

@@ -1,0 +1,98 @@
+"""The one HTTP stack, for models, `fetch` and MCP: httpx2, with a client's proxy and certificates, not the daemon's.
+
+httpx2 is slow to import, so nothing on the start-up path imports this module.
+"""
+
+import ipaddress
+import os
+import socket
+import ssl
+import sys
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+import anyio.to_thread
+import httpcore2  # noqa: F401  # httpx2 would put this import off until the first request
+import httpx2
+from socksio import SOCKSError
+
+from agentls.errors import causes, root_cause
+
+UNREACHABLE = (httpx2.ConnectError, httpx2.ProxyError, SOCKSError)
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=60)
+
+
+class Route(NamedTuple):
+    """How an address is reached. Requests on one route can share a transport."""
+
+    proxy: str | None
+    authorities: tuple[str | None, str | None] | None
+    """A file and a folder of certificates, or with neither the system's. None where no TLS is spoken."""
+
+    @classmethod
+    def to(cls, address: str, env: Mapping[str, str], proxy: str | None = None) -> "Route":
+        proxy = proxy or proxy_in(env, address)
+        secure = any(url.lower().startswith("https:") for url in (address, proxy or ""))
+        return cls(proxy, (env.get("SSL_CERT_FILE") or None, env.get("SSL_CERT_DIR") or None) if secure else None)
+
+    async def open(self) -> httpx2.AsyncHTTPTransport:
+        """Raises ValueError with the reason."""
+        tls = await anyio.to_thread.run_sync(_tls_context, self.authorities)
+        try:
+            proxy = httpx2.Proxy(self.proxy) if self.proxy else None
+        except (ValueError, httpx2.InvalidURL):
+            raise ValueError("The proxy's address must start with http://, https:// or socks5://.") from None
+        if proxy and proxy.url.scheme == "https":
+            proxy.ssl_context = tls
+        return httpx2.AsyncHTTPTransport(verify=tls, proxy=proxy, limits=_LIMITS)
+
+
+def proxy_in(env: Mapping[str, str], address: str) -> str | None:
+    """The proxy that an environment names for an address. httpx2 can only read the process's own."""
+    url = urlsplit(address)
+    variables = (f"{url.scheme}_proxy", f"{url.scheme.upper()}_PROXY", "all_proxy", "ALL_PROXY")
+    if not (proxy := next((env[name] for name in variables if env.get(name)), None)):
+        return None
+    exempt = ["localhost", "127.0.0.0/8", "::1", *(env.get("no_proxy") or env.get("NO_PROXY") or "").split(",")]
+    if any(_covers(entry.strip().lower(), url.hostname or "", url.port) for entry in exempt):
+        return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def reason(error: BaseException) -> str:
+    """Why a request failed, as part of a sentence. httpx2's own message is often empty, or hides the system's."""
+    error = root_cause(error)
+    if isinstance(error, httpx2.ProxyError):
+        return f"the proxy answered {str(error).rstrip('. ')}"
+    if isinstance(error, SOCKSError):
+        return "the proxy does not speak SOCKS5"
+    for cause in causes(error):
+        if isinstance(cause, OSError) and cause.errno and not isinstance(cause, ssl.SSLError | socket.gaierror):
+            return os.strerror(cause.errno)
+    return str(error).rstrip(".") or "the connection was closed"
+
+
+def _covers(entry: str, host: str, port: int | None) -> bool:
+    try:
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
+    except ValueError:
+        suffix = "." + entry.lstrip("*.")
+        return entry == "*" or f".{host}".endswith(suffix) or f".{host}:{port}".endswith(suffix)
+
+
+@lru_cache(maxsize=8)
+def _tls_context(authorities: tuple[str | None, str | None] | None) -> ssl.SSLContext:
+    if authorities is None:
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and so is quick to make
+    file, folder = authorities
+    try:
+        context = ssl.create_default_context(cafile=file, capath=folder)
+    except OSError as error:
+        raise ValueError(f"SSL_CERT_FILE ({file}) cannot be used: {error}") from None
+    if file or folder or (sys.platform != "darwin" and context.get_ca_certs()):
+        return context
+    import truststore  # it knows where a system keeps what OpenSSL does not find, but looks again for each connection
+
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
