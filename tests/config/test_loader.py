@@ -152,7 +152,7 @@ def test_settings_that_narrow_need_no_trust(files):
         ["read"],
         "Hi",
     )
-    assert files.config.trusted(files.workspace)
+    assert files.config.trust(files.workspace).trusted
 
 
 def test_a_workspace_may_ask_for_plan_unless_that_would_shed_the_users_rules(files):

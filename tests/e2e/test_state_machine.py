@@ -28,6 +28,11 @@ from tests.helpers.event_log import assert_well_formed
 EXAMPLES = int(os.environ.get("AGENTLS_STATE_EXAMPLES", "8"))
 WINDOW = 50_000
 
+
+def job(command):
+    return Call("shell", {"command": command, "background": True})
+
+
 # Each takes a gate to stall at, and a mark that no other reply has.
 REPLIES = {
     "text": lambda gate, mark: Reply(Reasoning("Hm."), "Done."),
@@ -35,18 +40,21 @@ REPLIES = {
     "stalled reasoning": lambda gate, mark: Reply(Reasoning("Hm"), gate, "Done."),
     "stalled arguments": lambda gate, mark: Reply(read(pause=gate)),
     "reads": lambda gate, mark: Reply("Looking.", read(), read("missing.txt"), gate),
-    "command": lambda gate, mark: Reply(shell(f"echo {mark} >> ran.log")),
-    "endless command": lambda gate, mark: Reply(shell(f"echo {mark} >> ran.log; sleep 600"), read()),
+    "command": lambda gate, mark: Reply(shell(f"echo {mark} >> ../ran.log")),
+    "endless command": lambda gate, mark: Reply(shell(f"echo {mark} >> ../ran.log; sleep 600"), read()),
     "write and read": lambda gate, mark: Reply(Call("write", {"path": mark, "content": "x"}), read(mark), gate),
     "question": lambda gate, mark: Reply(Call("question", {"question": "Which?"})),
     "child": lambda gate, mark: Reply(Call("delegate", {"tasks": ["one", "two"]})),
     "background child": lambda gate, mark: Reply(Call("delegate", {"tasks": ["one"], "wait": False})),
+    "quick job": lambda gate, mark: Reply(job(f"echo {mark} >> ../ran.log")),
+    "job": lambda gate, mark: Reply(job(f"echo {mark} >> ../ran.log; read < ../jobs; echo x > {mark}")),
+    "whose turn": lambda gate, mark: Reply(shell("echo sent by $SENDER"), gate),
     "bad calls": lambda gate, mark: Reply(Call("nothing", {}), Call("read", {"path": 1})),
     "full context": lambda gate, mark: Reply(read(), usage=Tokens(input=WINDOW)),
     "empty": lambda gate, mark: Reply(),
     "cut off": lambda gate, mark: Reply("And then", finish="length"),
     "filtered": lambda gate, mark: Reply("Well", finish="content-filter"),
-    "dropped after a call": lambda gate, mark: Reply(shell(f"echo {mark} >> ran.log"), "And", gate, Drop()),
+    "dropped after a call": lambda gate, mark: Reply(shell(f"echo {mark} >> ../ran.log"), "And", gate, Drop()),
     "dropped in a call": lambda gate, mark: Reply("So", read(pause=Drop())),
     "garbage": lambda gate, mark: Reply("So", Raw(b"data: {not json\n\n"), Drop()),
     "overloaded": lambda gate, mark: Failure(503, "Overloaded"),
@@ -56,6 +64,8 @@ REPLIES = {
 
 some_chat = st.integers(0, 3)
 some_replies = st.lists(st.sampled_from(list(REPLIES)), max_size=3)
+some_delivery = st.sampled_from(["steer", "queue"])
+some_client = st.sampled_from("AB")
 some_answer = st.sampled_from([("reject", None), ("reject", "Not so"), ("once", None), ("always", None)])
 
 
@@ -84,6 +94,22 @@ def state_shown_by(event):
     return f"{event.type} {detail or (data['message']['reason'] if event.type == 'compaction.started' else '')}"
 
 
+def assert_turns_keep_their_sender(events, by_input):
+    """A turn's commands all have one client's environment: with `by_input`, that of the prompt which began it."""
+    senders, begun = set(), False
+    for event in events:
+        data = event.data
+        if event.type == "turn.ended":
+            senders, begun = set(), False
+        elif event.type == "step.started":
+            begun = True
+        elif event.type == "input.promoted" and by_input and not begun and " from " in data["message"]["text"][:20]:
+            senders = {data["message"]["text"][-1]}
+        elif event.type == "tool.completed" and data["output"].startswith("sent by "):
+            senders.add(data["output"][8])
+            assert len(senders) == 1, event
+
+
 class Sessions(RuleBasedStateMachine):
     """Timing decides what each action meets, so no rule may depend on the daemon's state."""
 
@@ -94,14 +120,23 @@ class Sessions(RuleBasedStateMachine):
         folder = self.stack.enter_context(tempfile.TemporaryDirectory())
         self.portal = self.stack.enter_context(start_blocking_portal())
         self.rig = self.stack.enter_context(self.portal.wrap_async_context_manager(Rig.open(folder)))
-        self.rig.seed({"a.txt": "a\n", "ran.log": ""})
+        self.rig.seed({"a.txt": "a\n", "../ran.log": ""})
         self.rig.configure(f"[providers.scripted.models.test]\ncontext = {WINDOW}")
         self.rig.model.respond(lambda request: Reply("Done."))
+        os.mkfifo(self.rig.workspace.parent / "jobs")
+        self.jobs = self.stack.enter_context((self.rig.workspace.parent / "jobs").open("r+b", buffering=0))
+        self.clients = {
+            name: self.portal.call(functools.partial(self.rig.connect, env={"SENDER": name})) for name in "AB"
+        }
         self.chats = [self.portal.call(self.rig.chat)]
+        self.stopped = {}
+        """The sessions that must not run, each with its last event when it was stopped."""
         self.marks = (f"mark{number}" for number in itertools.count())
         self.gates = deque()
         self.acknowledged = []
         self.taken_back = set()
+        self.resumed = set()
+        """The sessions in which a turn may have passed to another client."""
 
     def chat(self, number):
         return self.chats[number % len(self.chats)]
@@ -120,18 +155,20 @@ class Sessions(RuleBasedStateMachine):
             if len(chat.events.all) == seen:
                 return
 
-    @rule(number=some_chat, replies=some_replies, delivery=st.sampled_from(["steer", "queue"]), run=st.booleans())
+    @rule(number=some_chat, replies=some_replies, delivery=some_delivery, run=st.booleans(), by=some_client)
     @in_the_loop
-    async def admit(self, number, replies, delivery, run):
+    async def admit(self, number, replies, delivery, run, by):
         self.script(replies)
         chat, mark = self.chat(number), next(self.marks)
-        params = {"id": mark, "text": mark, "delivery": delivery, "run": run}
-        await chat.call("session.prompt", **params)
+        params = {"id": mark, "text": f"{mark} from {by}", "delivery": delivery, "run": run}
+        await self.clients[by].call("session.prompt", sessionId=chat.id, **params)
+        if run:
+            self.stopped.pop(chat.id, None)
         self.acknowledged.append((chat, params))
 
-    @rule(number=some_chat, replies=some_replies)
-    def prompt_and_watch(self, number, replies):
-        self.admit(number=number, replies=replies, delivery="steer", run=True)
+    @rule(number=some_chat, replies=some_replies, by=some_client)
+    def prompt_and_watch(self, number, replies, by="A"):
+        self.admit(number=number, replies=replies, delivery="steer", run=True, by=by)
         self.portal.call(self.steady, self.chat(number))
 
     @rule(number=some_chat, first=st.sampled_from(["full context", "overflow"]), replies=some_replies)
@@ -145,11 +182,60 @@ class Sessions(RuleBasedStateMachine):
         self.prompt_and_watch(number=number, replies=[first])
         self.answer(answer=answer)
 
+    @rule(number=some_chat, first=st.sampled_from(["job", "quick job", "background child"]), replies=some_replies)
+    def leave_work_behind(self, number, first, replies):
+        self.rig.model.clear()
+        self.switch(number=number, wire=WIRES[0], mode="all")
+        self.prompt_and_watch(number=number, replies=[first, *replies])
+
+    @rule(number=some_chat, first=some_client, second=some_client, delivery=some_delivery)
+    def share_a_session(self, number, first, second, delivery):
+        self.rig.model.clear()
+        self.switch(number=number, wire=WIRES[0], mode="all")
+        self.prompt_and_watch(number=number, replies=["whose turn"] * 3, by=first)
+        self.admit(number=number, replies=[], delivery=delivery, run=True, by=second)
+        self.let_the_model_go_on()
+        self.portal.call(self.steady, self.chat(number))
+
+    @rule()
+    def let_jobs_end(self):
+        self.jobs.write(b"\n")
+
+    @rule(number=some_chat, method=st.sampled_from(["revert", "restore", "keep", "list"]))
+    @in_the_loop
+    async def review(self, number, method):
+        with overtaken("changes.nothing-to-restore"):
+            await self.chat(number).call(f"changes.{method}")
+
+    @rule(number=some_chat, reverting=st.booleans())
+    @in_the_loop
+    async def delete(self, number, reverting):
+        chat = self.chat(number)
+
+        async def revert():
+            with overtaken("session.not-found"):
+                await self.clients["B"].call("changes.revert", sessionId=chat.id)
+
+        async with anyio.create_task_group() as tasks:
+            if reverting:
+                tasks.start_soon(revert)
+            tasks.start_soon(chat.call, "session.delete")
+        self.reached.update(["session deleted", *map(state_shown_by, chat.events.all)])
+        self.chats[self.chats.index(chat)] = await self.rig.chat()
+        self.acknowledged = [(owner, params) for owner, params in self.acknowledged if owner is not chat]
+
+    @rule(number=some_chat, method=st.sampled_from(["session.interrupt", "session.delete"]))
+    @in_the_loop
+    async def meddle_with_a_child(self, number, method):
+        for child in (await self.rig.client.call("session.list", parentId=self.chat(number).id))["items"][:1]:
+            await self.clients["B"].call(method, sessionId=child["id"])
+
     @rule(which=st.integers(0, 50))
     @in_the_loop
     async def send_again(self, which):
         for chat, params in self.acknowledged[which % (len(self.acknowledged) or 1) :][:1]:
-            await chat.call("session.prompt", **params)
+            await self.clients[params["text"][-1]].call("session.prompt", sessionId=chat.id, **params)
+            self.stopped.pop(chat.id, None)
 
     @rule(number=some_chat)
     @in_the_loop
@@ -175,12 +261,16 @@ class Sessions(RuleBasedStateMachine):
     @rule(number=some_chat)
     @in_the_loop
     async def interrupt(self, number):
-        await self.chat(number).call("session.interrupt")
+        chat = self.chat(number)
+        await chat.call("session.interrupt")
+        self.stopped[chat.id] = await chat._catch_up()
 
     @rule(number=some_chat, replies=some_replies)
     @in_the_loop
     async def resume(self, number, replies):
         self.script(replies)
+        self.stopped.pop(self.chat(number).id, None)
+        self.resumed.add(self.chat(number).id)
         with anyio.move_on_after(0.1):  # it answers only when the run ends
             await self.chat(number).call("session.resume")
 
@@ -188,6 +278,7 @@ class Sessions(RuleBasedStateMachine):
     @in_the_loop
     async def compact(self, number, replies):
         self.script(replies)
+        self.stopped.pop(self.chat(number).id, None)
         await self.chat(number).call("session.compact")
 
     @rule(number=some_chat, place=st.integers(0, 20))
@@ -219,6 +310,7 @@ class Sessions(RuleBasedStateMachine):
         if killed:
             await self.rig.kill()
         await self.rig.restart()
+        self.resumed.update(chat.id for chat in self.chats)
         assert (await self.rig.client.call("ask.list"))["items"] == []
         assert {(await chat.call("session.get"))["status"] for chat in self.chats} == {"idle"}
 
@@ -230,10 +322,13 @@ class Sessions(RuleBasedStateMachine):
         for chat in self.chats:
             await chat._catch_up()
             assert_well_formed(chat.events.all)
+            if chat.id in self.stopped:
+                assert "run.started" not in chat.events.types[self.stopped[chat.id] :]
+            assert_turns_keep_their_sender(chat.events.all, by_input=chat.id not in self.resumed)
         for chat, params in self.acknowledged:
             admitted = (event.data["input"]["id"] for event in chat.events.all if event.type == "input.admitted")
             assert list(admitted).count(params["id"]) == 1
-        assert set(Counter(self.rig.snapshot()["ran.log"].split()).values()) <= {1}
+        assert set(Counter((self.rig.workspace.parent / "ran.log").read_text().split()).values()) <= {1}
 
     def teardown(self):
         with self.stack:
@@ -248,6 +343,7 @@ class Sessions(RuleBasedStateMachine):
         self.let_the_model_go_on()
         for chat in self.chats:
             await chat.call("session.interrupt")
+        self.stopped.clear()
         for chat in self.chats:
             turn = await chat.send("The last word", delivery="queue")
             assert (turn.outcome, turn.text) == ("completed", "Done."), turn

@@ -1,4 +1,4 @@
-"""What extensions leave behind when the daemon ends, and what they cost when unused."""
+"""What extensions leave behind when their owner ends, and what they cost when unused."""
 
 import subprocess
 import sys
@@ -8,8 +8,9 @@ import pytest
 
 from agentls.testing.model import Call, Gate, Reply
 from tests.extensions.servers import add_server, odd_server
+from tests.helpers.checks import in_process
 from tests.helpers.processes import ended, programs
-from tests.helpers.turns import call_tool, script
+from tests.helpers.turns import call_tool, script, tool_output
 from tests.helpers.views import children
 
 BUSY_CELL = Call("cell", {"code": "import os; os.system('sleep 600 &'); print('busy', flush=True)\nwhile True: pass"})
@@ -67,7 +68,7 @@ async def main():
         agentls.model.reply("Done.")
         turn = await (await agentls.chat()).send("Hello.")
         loaded = {"mcp", "mcp_types", "jupyter_client", "zmq", "yaml", "jsonschema"} & sys.modules.keys()
-        loaded |= {"agentls.extensions.mcp.server", "agentls.extensions.cells.pool"} & sys.modules.keys()
+        loaded |= {"agentls.extensions.mcp.server", "agentls.extensions.cells.kernels"} & sys.modules.keys()
         started = [child for child in psutil.Process().children(recursive=True) if "ipykernel" in str(child.cmdline())]
         print(turn.text, "cell" in agentls.model.requests[0].tools, sorted(loaded), started)
 
@@ -79,3 +80,64 @@ def test_a_turn_that_uses_no_extension_starts_no_kernel_and_imports_none_of_thei
     printed = subprocess.check_output([sys.executable, "-c", ONE_TURN, tmp_path], text=True)
 
     assert printed == "Done. True [] []\n"
+
+
+async def session_with_a_server(agentls, folder):
+    agentls.seed({f"{folder}/a.txt": ""})
+    chat = await agentls.chat(workspace=agentls.workspace / folder, mode="all")
+    return chat, psutil.Process(int(await tool_output(agentls, chat, "odd_pid")))
+
+
+@in_process
+async def test_a_workspaces_servers_end_with_its_last_session(agentls):
+    add_server(agentls, "odd", command=odd_server(), wait=60)
+    (first, shared), (second, _), (moved, own) = [await session_with_a_server(agentls, name) for name in "aab"]
+
+    await first.call("session.delete")
+    assert shared.is_running()
+    await second.call("session.delete")
+    await moved.call("session.update", workspace=str(agentls.workspace))
+
+    assert not shared.is_running() and not own.is_running()
+
+
+@in_process
+async def test_an_editor_keeps_its_workspaces_servers_until_it_closes(agentls):
+    add_server(agentls, "odd", command=odd_server(), wait=60)
+    chat, server = await session_with_a_server(agentls, "a")
+    editor = await agentls.editor(workspace=agentls.workspace / "a")
+
+    await chat.call("session.delete")
+    chat, same = await session_with_a_server(agentls, "a")
+    await chat.call("session.delete")
+    assert same == server
+
+    await editor.aclose()
+    await ended([server])
+
+
+@in_process
+async def test_an_idle_workspace_is_released_and_comes_back_with_its_next_prompt(agentls, monkeypatch):
+    add_server(agentls, "odd", command=odd_server(), wait=60)
+    chat, server = await session_with_a_server(agentls, "a")
+
+    with monkeypatch.context() as patched:
+        patched.setattr("agentls.workspace.workspace.IDLE_SECONDS", 0)
+        patched.setattr("agentls.workspace.workspace.UNUSED_SECONDS", 0)
+        patched.setattr("agentls.sessions.manager.IDLE_SECONDS", 0)
+        await ended([server])
+
+    assert int(await tool_output(agentls, chat, "odd_pid")) != server.pid
+
+
+@in_process
+async def test_a_rewind_ends_a_kernel_only_if_its_turns_started_it(agentls):
+    chat = await agentls.chat(mode="all")
+    for code in ("x = 1", "x"):
+        await tool_output(agentls, chat, "cell", code=code)
+    first, second = (message.id for message in await chat.history() if message.type == "user")
+
+    await chat.call("session.rewind", message_id=second)
+    assert programs(agentls, "ipykernel")
+    await chat.call("session.rewind", message_id=first)
+    assert not programs(agentls, "ipykernel")

@@ -78,19 +78,20 @@ def assert_well_formed(events):
 
 
 def _assert_input_is_seen_through(events):
-    """Input is taken once, a run ends the turn of all that it took, and a completed one leaves none waiting."""
-    waiting, taken = set(), set()
+    """Input is taken once, a run ends the turn of all that it took, and a completed one leaves no prompt waiting."""
+    waiting, taken = {}, set()
     for event in events:
         data = event.data
         match event.type:
             case "input.admitted":
-                waiting.add(data["input"]["id"])
+                waiting[data["input"]["id"]] = data["input"]
             case "input.withdrawn":
-                waiting.remove(data["inputId"])
+                del waiting[data["inputId"]]
             case "input.promoted" | "compaction.started" if data["message"].get("reason", "manual") == "manual":
-                waiting.remove(data["message"]["id"])
+                del waiting[data["message"]["id"]]
                 taken.add(data["message"]["id"])
             case "turn.ended":
                 taken -= set(data["inputIds"])
             case "run.ended":
-                assert not taken and not (waiting and data["outcome"] == "completed"), event
+                prompts = [item for item in waiting.values() if not item["synthetic"]]
+                assert not taken and not (prompts and data["outcome"] == "completed"), event

@@ -1,14 +1,13 @@
-"""The engine's side of `ToolContext`."""
+"""The turn loop's side of `ToolContext`."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from agentls.agent.context import Setup
+from agentls.agent.context import StepContext
+from agentls.agent.host import Host
 from agentls.agent.prompt.render import OUTPUT_ADDRESS
 from agentls.config.settings import Settings
 from agentls.permissions.needs import Decision, Need
-from agentls.sessions import children, inbox
 from agentls.store.ids import new_id
 from agentls.tools.base import ToolError
 from agentls_protocol import _json
@@ -28,21 +27,19 @@ from agentls_protocol.messages import Artifact, FileDiff
 
 
 class CallContext:
-    def __init__(self, setup: Setup, call: ToolCalled, *, effects: bool) -> None:
-        self._setup = setup
-        self._engine = setup.engine
+    def __init__(self, host: Host, step: StepContext, call: ToolCalled, *, effects: bool) -> None:
+        self._host = host
+        self._step = step
         self._call = call
         self._started = False
         self._closed = False
-        self.scope = setup.call_scope()
+        self.scope = step.scope
+        self.message_id = call.message_id
         self.effects = effects
         self.about: dict[str, Any] = {key: getattr(call, key) for key in ("message_id", "part_id", "call_id", "name")}
         self.stopped = False
         """The user said no and gave no direction, which ends the run."""
-        # A job keeps this for as long as it lives, so it must not hold on to the step and its history.
-        self.notify: Callable[[str], None] = partial(
-            inbox.notify, self._engine, setup.session.id, sender=setup.run.sender
-        )
+        self.report = host.reporter(call.message_id)
 
     async def permit(
         self,
@@ -54,8 +51,7 @@ class CallContext:
     ) -> None:
         def judge(settings: Settings | None = None) -> Decision:
             """By the mode and the rules as they are now: an earlier call of this step may have saved one."""
-            session = self._engine.store.session(self.scope.session_id)
-            return self._engine.policy(session, settings=settings, agent=self._setup.agent).judge(*needs)
+            return self._host.policy(self._step, settings).judge(*needs)
 
         decision = judge(self.scope.settings) if needs else Decision("allow")
         if decision.verdict == "ask":
@@ -64,13 +60,11 @@ class CallContext:
                 title or f"{self._call.name} {self._call.title or ''}".strip(),
                 reason=decision.reason or None,
                 command=command,
-                cwd=None if command is None else str(self.scope.workspace),
+                cwd=None if command is None else str(self.scope.folder),
                 diffs=list(diffs),
                 rules=list(decision.rules),
             )
-            answer = await self._engine.asks.put(
-                ask, workspace=self._setup.session.workspace, previews=previews, judge=judge
-            )
+            answer = await self._host.ask(self._step, ask, previews, judge)
             if answer.answer == "reject" and answer.feedback:
                 raise AgentlsError(
                     "permission.rejected", f"The user refused, and nothing changed. They said: {answer.feedback}"
@@ -84,43 +78,44 @@ class CallContext:
 
     async def intend(self, files: Sequence[FileIntent]) -> None:
         self.log(ToolWriting(**self.about, files=list(files)))
-        await self._engine.store.db.sync()
+        await self._host.store.db.sync()
 
     def stream(self, text: str) -> None:
         if text and not self._closed:
-            self._engine.publisher.delta(
-                self.scope.session_id, self._call.message_id, self._call.part_id, "toolOutput", _json.clean(text)
-            )
+            self._host.delta(self._call.message_id, self._call.part_id, "toolOutput", _json.clean(text))
 
     def seen(self, path: str) -> str | None:
-        return self._setup.history.seen.get(path)
+        return self._step.history.seen.get(path)
 
     def stored_output(self, path: str) -> str | None:
         if not path.startswith(OUTPUT_ADDRESS):
             return None
-        data = self._engine.store.blobs.get(self.scope.session_id, path.removeprefix(OUTPUT_ADDRESS).strip())
+        data = self._host.store.blobs.get(self.scope.session_id, path.removeprefix(OUTPUT_ADDRESS).strip())
         if data is None:
             raise ToolError(f"This session has no stored output {path}. Copy the address exactly.")
         return data.decode(errors="replace")
 
     def log(self, event: EventData) -> None:
-        self._engine.publisher.log(self.scope.session_id, event)
+        self._host.log(event)
 
     async def question(self, title: str, options: Sequence[str]) -> str:
-        answer = await self._engine.asks.put(self._ask("question", title, options=list(options)))
+        answer = await self._host.ask(self._step, self._ask("question", title, options=list(options)))
         if answer.answer == "reject" and not answer.feedback:
             self._stop("The user dismissed the question.")
-        return answer.feedback if answer.answer == "reject" and answer.feedback else answer.answer
+        return (answer.feedback if answer.answer == "reject" else answer.answer) or ""
 
     def submit(self, value: Any) -> None:
-        turn = self._setup.run.turn
+        turn = self._host.turn
         if not turn.schema:
             raise ToolError("This turn has no output schema, so there is nothing to submit. Just answer.")
         turn.schema.check(value)
         turn.submitted[:] = [value]
 
+    def has_called(self, tool: str) -> bool:
+        return self._host.store.has_called(self.scope.session_id, tool)
+
     def save_artifact(self, name: str, media_type: str, data: bytes) -> Artifact:
-        store, session_id = self._engine.store, self.scope.session_id
+        store, session_id = self._host.store, self.scope.session_id
         version = 1 + sum(artifact.name == name for artifact in store.artifacts(session_id))
         blob = store.blobs.put(session_id, data)
         saved = ArtifactSaved(name=name, version=version, media_type=media_type, size=len(data), blob=blob)
@@ -130,10 +125,10 @@ class CallContext:
     async def delegate(
         self, tasks: Sequence[str], *, agent: str | None, wait: bool, output_schema: dict[str, Any] | None
     ) -> str:
-        team = await children.create(self._setup, tasks, agent, output_schema)
+        team = await self._host.delegate(self._step, tasks, agent, output_schema)
         self.log(ToolStarted(**self.about))
         self.log(ToolDelegated(**self.about, children=team.ids))
-        return await team.work() if wait else team.work_in_background()
+        return await team.work() if wait else team.work_in_background(self.report)
 
     def close(self) -> None:
         self._closed = True
@@ -143,7 +138,7 @@ class CallContext:
             self._started = True
             self.log(ToolStarted(**self.about))
             if self.effects:
-                await self._engine.store.db.sync()
+                await self._host.store.db.sync()
 
     def _ask(self, kind: str, title: str, **fields: Any) -> AskOpened:
         root_id, session_id = self.scope.root_id, self.scope.session_id

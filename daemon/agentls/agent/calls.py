@@ -1,13 +1,13 @@
 """Running a step's tool calls: each as soon as it may, and each to exactly one outcome."""
 
 import hashlib
-from collections.abc import Mapping
 
 import anyio
 from anyio.abc import TaskGroup
 
 from agentls.agent.call_context import CallContext
-from agentls.agent.context import Setup
+from agentls.agent.context import StepContext
+from agentls.agent.host import Host
 from agentls.agent.prompt.render import clip, excerpt_of
 from agentls.errors import describe
 from agentls.extensions import hooks
@@ -22,11 +22,12 @@ from agentls_protocol.messages import Attached, ToolDetails
 class Calls:
     tasks: TaskGroup
 
-    def __init__(self, setup: Setup, tools: Mapping[str, Tool], *, forbidden: bool) -> None:
-        self._setup = setup
-        self._tools = tools
+    def __init__(self, host: Host, step: StepContext, *, forbidden: bool) -> None:
+        self._host = host
+        self._step = step
+        self._tools = step.tools
         self._forbidden = forbidden
-        self._slots = anyio.Semaphore(setup.scope.settings.limits.parallel_tools, fast_acquire=True)
+        self._slots = anyio.Semaphore(step.scope.settings.limits.parallel_tools, fast_acquire=True)
         self._barrier: list[anyio.Event] = []
         self._since_barrier: list[anyio.Event] = []
         self._refused = False
@@ -47,7 +48,7 @@ class Calls:
     async def _settle(self, call: ToolCalled, tool: Tool | None, after: list[anyio.Event], done: anyio.Event) -> None:
         for earlier in after:
             await earlier.wait()
-        context = CallContext(self._setup, call, effects=_is_barrier(tool, call))
+        context = CallContext(self._host, self._step, call, effects=_is_barrier(tool, call))
         outcome: ToolResult | Error
         try:
             async with self._slots:
@@ -64,7 +65,7 @@ class Calls:
             )
             self._refused = True
         if context.stopped:
-            self._setup.engine.interrupt_tree(self._setup.root.id)
+            self._host.interrupt_root()
         if not (isinstance(outcome, ToolResult) and outcome.waited):
             result = outcome.output if isinstance(outcome, ToolResult) else outcome.message
             self.signature |= {hashlib.sha256(_json.dumps([call.name, call.input, call.raw_input, result])).digest()}
@@ -93,12 +94,12 @@ class Calls:
         context.close()
         if isinstance(outcome, Error):
             if context.about["name"] == "submit":
-                self._setup.run.turn.spent["invalid results"] += 1
+                self._host.turn.budget.invalid_results += 1
             error = Error(type=outcome.type, message=clip(outcome.message, OUTPUT_BOUND))
-            printed = self._setup.engine.publisher.text_so_far(self._setup.session.id, context.about["part_id"])
+            printed = self._host.text_so_far(context.about["part_id"])
             context.log(ToolFailed(**context.about, error=error, output=printed or None))
             return
-        blobs, session_id = self._setup.engine.store.blobs, self._setup.session.id
+        blobs, session_id = self._host.store.blobs, self._host.id
         output, whole = _json.clean(outcome.output), None
         if len(output) > OUTPUT_BOUND:
             whole = blobs.put(session_id, clip(output, OUTPUT_CAP).encode())
@@ -114,7 +115,7 @@ class Calls:
             seen=dict(outcome.seen) or None,
         )
         context.log(ToolCompleted(**context.about, output=output, details=details))
-        self._setup.history.seen |= outcome.seen  # a later call of this step may build on it
+        self._step.history.seen |= outcome.seen  # a later call of this step may build on it
 
 
 def _is_barrier(tool: Tool | None, call: ToolCalled) -> bool:

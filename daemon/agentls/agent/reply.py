@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from agentls.agent.host import Host
 from agentls.agent.prompt.render import clip
 from agentls.providers import types as stream
 from agentls.providers.types import ProviderError
-from agentls.sessions.publisher import Publisher
 from agentls.store.ids import new_id
 from agentls.tools.base import OUTPUT_BOUND, Tool
 from agentls.tools.display import one_line
@@ -41,14 +41,12 @@ class _Part:
 class Reply:
     def __init__(
         self,
-        publisher: Publisher,
-        session_id: str,
+        host: Host,
         message_id: str,
         tools: Mapping[str, Tool],
         on_call: Callable[[ToolCalled], None],
     ) -> None:
-        self._publisher = publisher
-        self._session_id = session_id
+        self._host = host
         self._message_id = message_id
         self._tools = tools
         self._on_call = on_call
@@ -111,7 +109,7 @@ class Reply:
             kind: DeltaKind = "toolInput" if part.start.kind == "tool" else part.start.kind
             if text := "".join(part.pieces[start:]):
                 summary = self._peek(part, text) if kind == "toolInput" else None
-                self._publisher.delta(self._session_id, self._message_id, part.id, kind, text, summary)
+                self._host.delta(self._message_id, part.id, kind, text, summary)
 
     def _peek(self, part: _Part, more: str) -> str | None:
         """The call's subject, the first time that it is whole: a long write names its file long before it ends."""
@@ -152,14 +150,14 @@ class Reply:
             shown = ToolPart(id=part.id, **self._naming(start), status="streaming")
         else:
             shown = TextPart(id=part.id, type=start.kind, text="")
-        self._publisher.log(self._session_id, PartStarted(message_id=self._message_id, part=shown))
+        self._host.log(PartStarted(message_id=self._message_id, part=shown))
         self._parts[start.key] = part
 
     def _end(self, part: _Part, state: stream.State | None) -> None:
         text, start = "".join(part.pieces), part.start
         if start.kind != "tool":
             ended = TextPart(id=part.id, type=start.kind, text=text, state=state)
-            self._publisher.log(self._session_id, PartEnded(message_id=self._message_id, part=ended))
+            self._host.log(PartEnded(message_id=self._message_id, part=ended))
             part.ended = True
             return
         arguments = _arguments(text)
@@ -171,7 +169,7 @@ class Reply:
             title=one_line((arguments or {}).get(tool.subject if tool else "query")),
             state=state,
         )
-        self._publisher.log(self._session_id, call)
+        self._host.log(call)
         part.ended = True
         if not start.hosted:
             self._on_call(call)
@@ -183,9 +181,9 @@ class Reply:
         output = clip(result.output, OUTPUT_BOUND)
         if result.failed:
             error = Error(type="tool.execution", message=output)
-            self._publisher.log(self._session_id, ToolFailed(**self._about(part), error=error, state=result.state))
+            self._host.log(ToolFailed(**self._about(part), error=error, state=result.state))
         else:
-            self._publisher.log(self._session_id, ToolCompleted(**self._about(part), output=output, state=result.state))
+            self._host.log(ToolCompleted(**self._about(part), output=output, state=result.state))
         part.answered = True
 
     def _naming(self, start: stream.PartStart) -> dict[str, Any]:

@@ -1,24 +1,28 @@
 """A step: one model request, tried as often as it may be, and the settling of its tool calls."""
 
+from typing import Literal
+
 import anyio
 
 from agentls.agent.calls import Calls
 from agentls.agent.compaction import compact
-from agentls.agent.context import Setup
+from agentls.agent.context import StepContext
+from agentls.agent.host import RESULT_MISSING, Host
 from agentls.agent.prompt.render import note_entry
 from agentls.agent.reply import Reply
 from agentls.agent.retries import Backoff
 from agentls.agent.turn import StepResult
 from agentls.errors import describe
 from agentls.providers.types import ProviderError
-from agentls.sessions.settlement import RESULT_MISSING, settle_parts
 from agentls.store.ids import new_id
 from agentls_protocol.base import Error
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.events import EventData, RetryScheduled, StepEnded, StepFailed, StepStarted, Usage
+from agentls_protocol.events import RetryScheduled, StepEnded, StepFailed, StepStarted, Usage
 from agentls_protocol.messages import Finish
 
 MAX_EMPTY_REPLIES = 2
+
+_Mishap = Literal["empty", "stale", "overflow"]
 
 _LAST_STEP = note_entry(
     "You have reached your step limit, and can call no more tools. Sum up what you did, and what is left to do."
@@ -33,33 +37,32 @@ class _EmptyReply(ProviderError):
         super().__init__("invalid-output", "The model gave no answer and called no tool.")
 
 
-async def take_step(setup: Setup) -> StepResult:
-    await compact.make_room(setup)
-    return await _Step(setup).take()
+async def take_step(host: Host, context: StepContext) -> StepResult:
+    await compact.make_room(host, context)
+    return await _Step(host, context).take()
 
 
 class _Step:
     _reply: Reply
     _calls: Calls
 
-    def __init__(self, setup: Setup) -> None:
-        self._setup = setup
-        self._engine = setup.engine
-        self._session_id = setup.session.id
+    def __init__(self, host: Host, context: StepContext) -> None:
+        self._host = host
+        self._context = context
         self._id = new_id("msg")
         self._attempt = 0
         self._last = False
         self._backoff = Backoff()
-        self._second_chances = {"empty": MAX_EMPTY_REPLIES, "stale": 1, "overflow": 1}
+        self._second_chances: dict[_Mishap, int] = {"empty": MAX_EMPTY_REPLIES, "stale": 1, "overflow": 1}
 
     async def take(self) -> StepResult:
         self._begin()
         try:
             while (error := await self._request()) and await self._may_retry(error):
-                await self._setup.history.catch_up()
+                await self._context.history.catch_up()
                 self._begin()
         except BaseException as raised:
-            self._setup.run.turn.text = self._reply.text or self._setup.run.turn.text
+            self._host.turn.text = self._reply.text or self._host.turn.text
             self._end(describe(raised), "error" if isinstance(raised, Exception) else "aborted")
             raise
         reason = self._reply.finish.reason if self._reply.finish else "stop"
@@ -71,34 +74,33 @@ class _Step:
         return StepResult(finish, self._reply.text, failure, self._reply.called, self._calls.signature, self._last)
 
     def _begin(self) -> None:
-        setup, turn = self._setup, self._setup.run.turn
+        host, context = self._host, self._context
         self._attempt += 1
-        turn.steps += 1
-        self._last = setup.agent.steps is not None and turn.steps >= setup.agent.steps
-        tools = setup.tools()
-        self._calls = Calls(setup, tools, forbidden=self._last)
-        self._reply = Reply(self._engine.publisher, self._session_id, self._id, tools, self._calls.start)
-        self._log(
+        host.turn.budget.steps += 1
+        self._last = context.agent.steps is not None and host.turn.budget.steps >= context.agent.steps
+        self._calls = Calls(host, context, forbidden=self._last)
+        self._reply = Reply(host, self._id, context.tools, self._calls.start)
+        self._host.log(
             StepStarted(
                 message_id=self._id,
-                agent=setup.session.agent,
-                model=setup.model.id,
+                agent=context.session.agent,
+                model=context.model.id,
                 attempt=self._attempt,
-                context_window=setup.model.context,
+                context_window=context.model.context,
             )
         )
 
     async def _request(self) -> AgentlsError | None:
         """Streams a reply, and waits for the tools that it starts, even if the stream then fails."""
-        setup, failure = self._setup, None
+        host, context, failure = self._host, self._context, None
         async with anyio.create_task_group() as self._calls.tasks:
             try:
                 async with (
-                    self._engine.request_slots(setup.root.id, setup.scope.settings),
-                    self._engine.services.models.stream(
-                        setup.history.transcript,
-                        setup.preamble(),
-                        setup.run.sender.env,
+                    host.request_slot(context),
+                    host.models.stream(
+                        context.history.transcript,
+                        context.preamble(),
+                        host.env,
                         tail=[_LAST_STEP] if self._last else (),
                         forbid_tools=self._last,
                     ) as batches,
@@ -132,15 +134,15 @@ class _Step:
             return False
         delay: float | None = 0
         if error.kind == "context-overflow":
-            if not (self._take_chance("overflow") and await compact.after_overflow(self._setup)):
+            if not (self._take_chance("overflow") and await compact.after_overflow(self._host, self._context)):
                 return False
         elif error.stale_state and self._take_chance("stale"):
-            self._setup.history.drop_provider_state()
+            self._context.history.drop_provider_state()
         elif not (isinstance(error, _EmptyReply) and self._take_chance("empty")):
             delay = self._backoff.delay_after(error)
         if delay is None:
             return False
-        self._log(
+        self._host.log(
             RetryScheduled(
                 message_id=self._id,
                 attempt=self._attempt + 1,
@@ -150,10 +152,10 @@ class _Step:
             )
         )
         if delay:
-            await self._engine.sleep(delay)
+            await self._host.sleep(delay)
         return True
 
-    def _take_chance(self, kind: str) -> bool:
+    def _take_chance(self, kind: _Mishap) -> bool:
         self._second_chances[kind] -= 1
         return self._second_chances[kind] >= 0
 
@@ -161,26 +163,22 @@ class _Step:
         self._warn_of_truncation()
         leftovers = []
         if error or not self._reply.settled:
-            leftovers = settle_parts(self._engine.publisher, self._engine.store, self._session_id, error or _CUT_CALL)
+            leftovers = self._host.settle_parts(error or _CUT_CALL)
         fields = {"message_id": self._id, "finish": finish, **dict(self._usage())}
-        self._log(*leftovers, StepFailed(**fields, error=error) if error else StepEnded(**fields))
+        self._host.log(*leftovers, StepFailed(**fields, error=error) if error else StepEnded(**fields))
 
     def _usage(self) -> Usage:
         tokens, self._reply.tokens = self._reply.tokens, None  # charged once
-        return self._setup.charge(tokens)
+        return self._host.charge(self._context, tokens)
 
     def _warn_of_truncation(self) -> None:
         """Ollama drops what does not fit its context without a word."""
         tokens = self._reply.tokens
         if (
             tokens
-            and 1000 < tokens.input + tokens.cache_read + tokens.cache_write < self._setup.history.legible_size / 3
+            and 1000 < tokens.input + tokens.cache_read + tokens.cache_write < self._context.history.legible_size / 3
         ):
-            self._engine.notice(
-                self._session_id,
-                f"{self._setup.model.id} counted far fewer tokens than were sent, so its server may be dropping part "
+            self._host.notice(
+                f"{self._context.model.id} counted far fewer tokens than were sent, so its server may be dropping part "
                 "of the conversation. Raise its context size, or set the model's `context` to match it.",
             )
-
-    def _log(self, *events: EventData) -> None:
-        self._engine.publisher.log(self._session_id, *events)

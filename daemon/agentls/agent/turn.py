@@ -1,6 +1,5 @@
 """What a turn has come to, and whether it goes on. Every way of going on unasked is bounded here."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,18 +32,30 @@ class GoOn:
     note: str = ""
 
 
+@dataclass(slots=True)
+class Budget:
+    """What has been spent since the user last spoke. A report starts a new turn, but not a new budget."""
+
+    steps: int = 0
+    continuations: int = 0
+    """In a row."""
+    reminders: int = 0
+    invalid_results: int = 0
+    objections: int = 0
+    repeats: int = 0
+    last_signature: frozenset[bytes] = frozenset()
+
+
 @dataclass
 class Turn:
     inputs: list[Input] = field(default_factory=list)
     resumed: bool = False
-    steps: int = 0
     text: str = ""
     schema: Schema | None = None
     submitted: list[Any] = field(default_factory=list)
     """Empty, or the result, which may be null."""
-    spent: Counter[str] = field(default_factory=Counter)
+    budget: Budget = field(default_factory=Budget)
     _cut_text: str = ""
-    _signature: frozenset[bytes] = frozenset()
 
     @property
     def begun(self) -> bool:
@@ -55,15 +66,10 @@ class Turn:
         return [rule for item in self.inputs for rule in item.allow]
 
     def take(self, inputs: list[Input]) -> None:
-        """New input gives the turn a fresh allowance of everything."""
-        if inputs:
-            self.inputs += inputs
-            self.steps, self._cut_text, self._signature = 0, "", frozenset()
-            self.spent.clear()
-
-    def spend(self, what: str, allowance: int) -> bool:
-        self.spent[what] += 1
-        return self.spent[what] <= allowance
+        self.inputs += inputs
+        self._cut_text = ""
+        if not all(item.synthetic for item in inputs):
+            self.budget = Budget()
 
     def result(self, outcome: Outcome, error: Error | None = None) -> RunResult:
         output = self.submitted[0] if self.submitted and outcome == "completed" else None
@@ -78,25 +84,28 @@ class Turn:
             return self.result("completed")
         if step.last:
             return self.result("step-limit")
+        budget = self.budget
+        budget.continuations = budget.continuations + 1 if step.finish == "length" else 0
         if step.finish == "length":
-            if self.spend("continuations", MAX_CONTINUATIONS):
+            if budget.continuations <= MAX_CONTINUATIONS:
                 return GoOn("Your reply was cut off at the output limit. Go on from exactly there, in smaller pieces.")
             return self._failed("provider.invalid-output", "The model's reply kept being cut off at its output limit.")
-        del self.spent["continuations"]
-        if self.spent["invalid results"] >= MAX_INVALID_RESULTS:
+        if budget.invalid_results >= MAX_INVALID_RESULTS:
             return self._failed("output.invalid", "The model kept submitting results that do not fit the schema.")
         if step.called:
             return self.result("no-progress") if self._is_stuck(step.signature) else GoOn()
         if not self.schema:
             return self.result("completed")
-        if self.spend("reminders", MAX_REMINDERS):
+        budget.reminders += 1
+        if budget.reminders <= MAX_REMINDERS:
             return GoOn("You have not handed in a result. Call the submit tool with it now.")
         return self._failed("output.missing", "The model stopped without submitting a result.")
 
     def _is_stuck(self, signature: frozenset[bytes]) -> bool:
-        self.spent["repeats"] = self.spent["repeats"] + 1 if signature and signature == self._signature else 1
-        self._signature = signature
-        return self.spent["repeats"] >= MAX_REPEATS
+        budget = self.budget
+        budget.repeats = budget.repeats + 1 if signature and signature == budget.last_signature else 1
+        budget.last_signature = signature
+        return budget.repeats >= MAX_REPEATS
 
     def _failed(self, kind: str, message: str) -> RunResult:
         return self.result("failed", Error(type=kind, message=message))

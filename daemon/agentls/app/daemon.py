@@ -1,4 +1,4 @@
-"""Wiring and life cycle: migrate, recover, listen, and exit when idle. The caller holds the lock."""
+"""The life cycle: migrate, recover, listen, and exit when idle. The caller holds the lock."""
 
 import logging
 import os
@@ -12,15 +12,15 @@ from pathlib import Path
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
+from agentls.app.services import open_sessions
 from agentls.config.settings import Settings
 from agentls.server import listener
 from agentls.server.client import Client
 from agentls.server.client_tools import ClientTools
 from agentls.server.dispatch import load_handlers
-from agentls.sessions.manager import Engine
+from agentls.sessions.manager import Sessions
 from agentls.sessions.settlement import recover
 from agentls.store.store import Store
-from agentls.tools.services import Services
 from agentls_protocol import __version__
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
@@ -76,32 +76,25 @@ async def serve(
     load_handlers()
     os.makedirs(locations.data_dir, 0o700, exist_ok=True)
     store = Store(None if in_memory else Path(locations.database))
-    async with anyio.create_task_group() as work:
-        daemon = Daemon(Engine(Services(locations, store, work), sleep))
-        try:
-            daemon.engine.services.changes.recover()
-            recover(daemon.engine.publisher, store)
-            work.start_soon(daemon.engine.publisher.keep_checkpoints)
-            await daemon.attend(task_status)
-        finally:
-            with anyio.CancelScope(shield=True):
-                await daemon.engine.close()
-                await daemon.engine.services.close()
-            work.cancel_scope.cancel()
+    client_tools = ClientTools()
+    async with open_sessions(locations, store, client_tools, sleep) as sessions:
+        sessions.services.changes.recover()
+        recover(sessions.services.publisher, store)
+        daemon = Daemon(sessions, client_tools)
+        await daemon.attend(task_status)
     store.db.close()
     daemon.stopped.set()
 
 
 class Daemon:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
-        self.client_tools = ClientTools()
+    def __init__(self, sessions: Sessions, client_tools: ClientTools) -> None:
+        self.sessions = sessions
+        self.client_tools = client_tools
         self.clients: set[Client] = set()
         self.stopped = anyio.Event()
-        self._locations = engine.services.locations
+        self._locations = sessions.services.locations
         self._stop = anyio.Event()
         self._accepting = anyio.CancelScope()
-        engine.services.sources.append(self.client_tools)
 
     @property
     def stopping(self) -> bool:
@@ -121,7 +114,7 @@ class Daemon:
             self._accepting.cancel()
             with suppress(OSError):
                 os.unlink(self._locations.socket)
-            await self.engine.close()
+            await self.sessions.close()
             with anyio.move_on_after(2):  # clients get to hear how their runs ended
                 for client in list(self.clients):
                     await client.connection.flush()
@@ -140,9 +133,9 @@ class Daemon:
         active = time.monotonic()
         while not self.stopping:
             await anyio.sleep(TICK_SECONDS)
-            self.engine.tidy()
-            self.engine.services.changes.tidy()
-            if self.clients or self.engine.busy():
+            self.sessions.tidy()
+            self.sessions.services.changes.tidy()
+            if self.clients or self.sessions.busy():
                 active = time.monotonic()
             if gone := [path for path, identity in owned.items() if _identity(path) != identity]:
                 logger.warning("%s was removed or replaced", gone[0])
@@ -156,7 +149,7 @@ class Daemon:
 
     def _idle_exit(self) -> float:
         try:
-            return self.engine.services.config.load(None).idle_exit
+            return self.sessions.services.config.load(None).idle_exit
         except AgentlsError:
             return Settings().idle_exit
 

@@ -13,6 +13,8 @@ class McpServer(Section):
     """Any text here may hold `${NAME}` or `${NAME:-default}`, filled in from the environment when the server starts."""
 
     command: list[str] | None = Field(default=None, min_length=1)
+    cwd: str = "."
+    """Where `command` runs."""
     env: dict[str, str] = {}
     url: str | None = None
     headers: dict[str, str] = {}
@@ -34,6 +36,7 @@ class McpServer(Section):
 class Hook(Section):
     command: str = Field(min_length=1)
     """A shell command."""
+    cwd: str = "."
     timeout: float = Field(default=60, gt=0)
 
 

@@ -1,15 +1,19 @@
 """Finds, merges and caches the settings that hold in a workspace."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from agentls.config import trust
 from agentls.config.extensions import parse_mcp_json
 from agentls.config.markdown import markdown_agents, visible_entries
 from agentls.config.parsing import Table, decode, parse_toml, read_file, validate
+from agentls.config.project import project_folders
+from agentls.config.rules import rebase
 from agentls.config.settings import Settings
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
@@ -44,92 +48,141 @@ class _Folder:
 
 
 @dataclass(frozen=True, slots=True)
-class _Sources:
-    user: _Folder
-    workspace: _Folder | None = None
-    mcp_json: bytes | str | None = None
+class _Layer:
+    """The settings of one folder of a project. Each is trusted by itself."""
+
+    folder: Path
+    own: _Folder
+    mcp_json: bytes | str | None
     """Its bytes, or why it cannot be read."""
-    trusted: bytes | None = None
+    trusted: bytes | None
 
 
 @dataclass(frozen=True, slots=True)
 class _Loaded:
-    sources: _Sources
+    user: _Folder
+    layers: Sequence[_Layer]
     settings: Settings
     notices: Sequence[str]
     trust: Trust
+    digests: Sequence[str]
 
 
 class Config:
     def __init__(self, locations: Locations) -> None:
         self._locations = locations
         self._loaded: dict[Path | None, _Loaded] = {}
+        self._folders: dict[Path, tuple[Path, ...]] = {}
 
     def load(self, workspace: Path | None) -> Settings:
-        """The user's settings, then the workspace's as far as they are trusted. The same object until they change."""
+        """The user's settings, then the project's as far as they are trusted. The same object until they change."""
         return self._current(workspace).settings
+
+    def folders(self, workspace: Path) -> tuple[Path, ...]:
+        """From the project's root down to the workspace, as they were when the settings were last loaded."""
+        return self._folders.get(workspace) or self._find_folders(workspace)
 
     def notices(self, workspace: Path | None) -> Sequence[str]:
         """Those of the settings as they were last loaded."""
         return (self._loaded.get(workspace) or self._current(workspace)).notices
 
-    def trusted(self, workspace: Path | None) -> bool:
-        return self.trust(workspace).trusted
-
     def trust(self, workspace: Path | None) -> Trust:
         return self._current(workspace).trust
 
     def set_trust(self, workspace: Path, digest: str | None) -> Trust:
-        if digest is not None and digest != self.trust(workspace).digest:
+        if digest is None:
+            for folder in self._find_folders(workspace):
+                trust.TrustRecord(self._locations, folder).write(None)
+        elif digest == (loaded := self._current(workspace)).trust.digest:
+            for layer, its_digest in zip(loaded.layers, loaded.digests, strict=True):
+                trust.TrustRecord(self._locations, layer.folder).write(its_digest)
+        else:
             raise AgentlsError(
                 "trust.changed", "The workspace's settings changed after they were shown. Look at them again."
             )
-        trust.TrustRecord(self._locations, workspace).write(digest)
         return self.trust(workspace)
 
+    def keep_only(self, workspaces: Collection[Path]) -> None:
+        self._loaded = {key: value for key, value in self._loaded.items() if key is None or key in workspaces}
+        self._folders = {key: value for key, value in self._folders.items() if key in workspaces}
+
+    def _find_folders(self, workspace: Path) -> tuple[Path, ...]:
+        # An open workspace's project only grows, so that `git init` in a subfolder lifts none of its rules.
+        self._folders[workspace] = max(project_folders(workspace), self._folders.get(workspace, ()), key=len)
+        return self._folders[workspace]
+
     def _current(self, workspace: Path | None) -> _Loaded:
-        sources = self._sources(workspace)
+        user = _Folder.read(self._locations.config_dir)
+        layers = (
+            [layer for folder in self._find_folders(workspace) if (layer := self._layer(folder))] if workspace else []
+        )
         loaded = self._loaded.get(workspace)
-        if loaded is None or loaded.sources != sources:
-            loaded = self._loaded[workspace] = _build(sources)
+        if loaded is None or (loaded.user, loaded.layers) != (user, layers):
+            loaded = self._loaded[workspace] = _build(user, layers, workspace or Path())
         return loaded
 
-    def _sources(self, workspace: Path | None) -> _Sources:
-        user = _Folder.read(self._locations.config_dir)
-        if workspace is None:
-            return _Sources(user)
-        own = _Folder.read(f"{workspace}/.agentls")
+    def _layer(self, folder: Path) -> _Layer | None:
+        own = _Folder.read(f"{folder}/.agentls")
         mcp_json: bytes | str | None
         try:
-            mcp_json = read_file(f"{workspace}/.mcp.json")
+            mcp_json = read_file(f"{folder}/.mcp.json")
         except AgentlsError as error:
             mcp_json = error.message
         if own.toml is None and not own.agents and mcp_json is None:
-            return _Sources(user)
-        if os.path.realpath(own.path) == user.path:
+            return None
+        if os.path.realpath(own.path) == self._locations.config_dir:
             own = _Folder(own.path, None, frozenset())
-        return _Sources(user, own, mcp_json, read_file(trust.TrustRecord(self._locations, workspace).path))
+        return _Layer(folder, own, mcp_json, read_file(trust.TrustRecord(self._locations, folder).path))
 
 
-def _build(sources: _Sources) -> _Loaded:
+def _build(user: _Folder, layers: Sequence[_Layer], workspace: Path) -> _Loaded:
     notices: list[str] = []
-    table = sources.user.table(notices)
-    settings = validate(sources.user.file, table)
-    if sources.workspace is None:
-        return _Loaded(sources, settings, notices, Trust(trusted=True, digest=trust.digest({}), grants=[]))
+    table = written = user.table(notices)
+    settings = usual = validate(user.file, table)
+    digests, untrusted = [], []
+    grants: list[str] = []
+    for layer in layers:
+        own = _merge(_mcp_table(layer.mcp_json, notices), layer.own.table(notices))
+        digests.append(trust.digest(own))
+        wanted = validate(layer.own.file, written := _merge(written, own))
+        needed = trust.grants(own, wanted, trust.narrowed(usual, wanted))
+        origin = "" if layer.folder == workspace else f"  # in {ascii(str(layer.folder))[1:-1]}"
+        grants += (f"{key} = {value}{origin}" for key, value in needed.items())
+        own = _rebased(own, layer.folder, workspace)
+        if (layer.trusted or b"").startswith(digests[-1].encode()):
+            table = _merge(table, own)
+            settings = validate(layer.own.file, table)
+        else:
+            untrusted.append((layer, own, needed))
+    for layer, own, needed in untrusted:
+        table = _merge(table, own)
+        settings = trust.narrowed(settings, validate(layer.own.file, table))
+        if needed:
+            notices.append(_untrusted_notice(layer, needed, workspace))
+    digest = digests[0] if len(digests) == 1 else trust.digest(dict.fromkeys(digests, True))
+    state = Trust(trusted=not any(needed for *_, needed in untrusted), digest=digest, grants=grants)
+    return _Loaded(user, layers, settings, notices, state, digests)
 
-    own = _merge(_mcp_table(sources.mcp_json, notices), sources.workspace.table(notices))
-    wanted = validate(sources.workspace.file, _merge(table, own))
-    safe = trust.narrowed(settings, wanted)
-    grants, digest = trust.grants(own, wanted, safe), trust.digest(own)
-    accepted = (sources.trusted or b"").startswith(digest.encode())
-    if grants and not accepted:
-        state = "have changed since you trusted them" if sources.trusted else "are not trusted yet"
-        ignored = ", ".join(dict.fromkeys(".".join(key.split(".")[:2]) for key in grants))
-        notices.append(f"This workspace's settings {state}, so these are ignored: {ignored}. Run `agentls trust`.")
-    lines = [f"{key} = {value}" for key, value in grants.items()]
-    state_of_trust = Trust(trusted=accepted or not grants, digest=digest, grants=lines)
-    return _Loaded(sources, wanted if accepted else safe, notices, state_of_trust)
+
+def _untrusted_notice(layer: _Layer, grants: Collection[str], workspace: Path) -> str:
+    whose = "This workspace's settings" if layer.folder == workspace else f"The project's settings in {layer.folder}"
+    state = "have changed since you trusted them" if layer.trusted else "are not trusted yet"
+    ignored = ", ".join(dict.fromkeys(".".join(key.split(".")[:2]) for key in grants))
+    return f"{whose} {state}, so these are ignored: {ignored}. Run `agentls trust`."
+
+
+def _rebased(own: Table, folder: Path, workspace: Path) -> Table:
+    """Valid settings from a folder above the workspace, with their paths still meaning the same files."""
+    if folder == workspace:
+        return own
+    own = deepcopy(own)
+    for owner in (own, *own.get("agents", {}).values()):
+        for verdict, rules in owner.get("permissions", {}).items():
+            rules[:] = [rebase(rule, folder, workspace, restricts=verdict != "allow") for rule in rules]
+    for program in (*own.get("mcp", {}).values(), *chain.from_iterable(own.get("hooks", {}).values())):
+        if "command" in program:
+            program["cwd"] = os.path.join(folder, program.get("cwd", "."))
+    return own
 
 
 def _mcp_table(mcp_json: bytes | str | None, notices: list[str]) -> Table:

@@ -3,7 +3,7 @@
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -71,9 +71,9 @@ def _parse_fields(text: str) -> dict[str, Any]:
     return {key: value for key, value in (fields or {}).items() if value not in ("", "null", "~")}
 
 
-def library_folders(kind: str, workspace: Path | None, config_dir: str, env: Mapping[str, str]) -> list[str]:
+def library_folders(kind: str, project: Sequence[Path], config_dir: str, env: Mapping[str, str]) -> list[str]:
     """Where `skills` or `commands` are kept. Of two with one name, the earlier wins."""
-    roots = [f"{workspace}/{name}" for name in (".agentls", ".agents", ".claude")] if workspace else []
+    roots = [f"{folder}/{name}" for folder in reversed(project) for name in (".agentls", ".agents", ".claude")]
     roots.append(config_dir)
     if home := env.get("HOME"):
         roots += (f"{home}/.agents", f"{home}/.claude")

@@ -1,11 +1,16 @@
 """The syntax of a permission rule."""
 
+import os
+import re
 from difflib import get_close_matches
+from pathlib import Path
 
 from agentls_protocol.errors import AgentlsError
 
 ACTIONS = ("read", "edit", "shell", "fetch", "mcp", "cell")
 _OTHER_NAMES = {"bash": "shell", "write": "edit", "apply_patch": "edit", "webfetch": "fetch", "grep": "read"}
+_WILDCARD = re.compile(r"(?<!\\)[*?]")
+_URI = re.compile(r"untitled:|[A-Za-z][A-Za-z0-9+.-]+:/")
 
 
 def check_rule(text: str) -> None:
@@ -27,3 +32,25 @@ def check_rule(text: str) -> None:
 
 def _action_meant(name: str) -> str | None:
     return _OTHER_NAMES.get(name) or next(iter(get_close_matches(name, ACTIONS, 1, 0.7)), None)
+
+
+def rebase(rule: str, old: Path, new: Path, *, restricts: bool = False) -> str:
+    """A rule that was written for the folder `old`, as it has to be written for `new`, which is above or below it."""
+    action, _, pattern = rule.partition(":")
+    pattern = pattern.lstrip(" ")
+    if old == new or action not in ("read", "edit") or pattern.startswith(("/", "~/")) or _URI.match(pattern):
+        return rule
+    name = pattern.rstrip("/")
+    wild = bool(_WILDCARD.search(name))
+    if "/" not in name and name not in (".", "..") and (restricts or wild):
+        pattern = f"**/{name}"  # a bare name counts at any depth
+    moved = f"{escape(os.path.relpath(old, new))}/{pattern}"
+    if not (restricts or wild):  # one file, which should have one name
+        base = escape(str(new))
+        moved = os.path.relpath(f"{base}/{moved}", base)
+    return f"{action}:{'./' * moved.startswith('~/')}{moved}"
+
+
+def escape(text: str) -> str:
+    """The pattern that matches only this text."""
+    return re.sub(r"[*?]|\\(?=[*?\\]|$)", r"\\\g<0>", text)

@@ -65,12 +65,12 @@ async def _run_all(scope: Scope, hooks: Sequence[Hook], event: dict[str, Any]) -
     if not hooks:
         return []
     # A formatter's changes belong to the turn: untracked, they would make its undo conflict.
-    async with scope.services.changes.watching(scope.root_id, scope.turn_id, scope.workspace):
+    async with scope.tracking_changes():
         return [await _run(scope, hook, event, file) for hook in hooks for file in _files(scope, event)]
 
 
 async def _run(scope: Scope, hook: Hook, event: dict[str, Any], file: str) -> _Verdict:
-    about = {"sessionId": scope.session_id, "workspace": str(scope.workspace), "agent": scope.agent}
+    about = {"sessionId": scope.session_id, "workspace": str(scope.folder), "agent": scope.agent}
     env = {
         **scope.env,
         "AGENTLS_SESSION": scope.session_id,
@@ -87,7 +87,9 @@ async def _run(scope: Scope, hook: Hook, event: dict[str, Any], file: str) -> _V
         stdin.seek(0)
         argv = ["/bin/sh", "-c", hook.command]
         try:
-            async with scope.services.processes.spawn(argv, cwd=scope.workspace, env=env, stdin=stdin) as process:
+            async with scope.workspace.processes.spawn(
+                argv, cwd=scope.folder / hook.cwd, env=env, stdin=stdin
+            ) as process:
                 with anyio.move_on_after(hook.timeout):
                     status = await follow(process, take)
         except OSError as error:
@@ -119,5 +121,5 @@ def _resolved(scope: Scope, path: object) -> str:
     """Resolved as the tool will resolve it, so that no other spelling of a path slips past a guard."""
     with suppress(AgentlsError):
         if isinstance(path, str):
-            return str(scope.services.files.resolve(path, scope.workspace))
+            return str(scope.workspace.files.resolve(path, scope.folder))
     return ""

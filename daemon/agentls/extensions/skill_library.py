@@ -1,7 +1,7 @@
 """Finds skills: folders with a `SKILL.md`."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -51,9 +51,9 @@ class Library:
 _parsed: dict[_Stamps, Library] = {(): Library()}
 
 
-async def find_skills(workspace: Path | None, config_dir: str, env: Mapping[str, str]) -> Library:
+async def find_skills(project: Sequence[Path], config_dir: str, env: Mapping[str, str]) -> Library:
     """Runs before every step: files are read again only when one has changed."""
-    stamps = tuple(_stamps(library_folders("skills", workspace, config_dir, env)))
+    stamps = tuple(_stamps(library_folders("skills", project, config_dir, env)))
     if (library := _parsed.get(stamps)) is None:
         library = _parsed[stamps] = await to_thread.run_sync(_parse, stamps)
         if len(_parsed) > _LIBRARIES_KEPT:

@@ -14,7 +14,6 @@ from agentls.tools.base import (
     Arguments,
     Offer,
     Scope,
-    Source,
     Tool,
     ToolContext,
     ToolError,
@@ -29,7 +28,7 @@ DISPLAY = Display(
 )
 
 
-class Skills(Source):
+class Skills:
     @cached_property
     def _tool(self) -> Tool:
         return tool(SkillArguments, effects=False, subject="name")(skill)
@@ -44,7 +43,7 @@ class Skills(Source):
 
 
 async def _for_agent(scope: Scope) -> tuple[dict[str, Skill], list[str]]:
-    library = await find_skills(scope.workspace, scope.services.locations.config_dir, scope.env)
+    library = await find_skills(scope.workspace.folders, scope.workspace.locations.config_dir, scope.env)
     agent = scope.settings.agents.get(scope.agent)
     patterns = ["*"] if agent is None or agent.skills is None else agent.skills
     usable = {
@@ -79,7 +78,7 @@ async def skill(ctx: ToolContext, args: SkillArguments) -> ToolResult:
 def _needs(scope: Scope, found: Skill, path: Path) -> list[Need]:
     """What the user installed for the model to read needs no ask, though it lies outside the workspace."""
     need = Need("read", str(path))
-    installed = not found.folder.is_relative_to(scope.workspace)
+    installed = not found.folder.is_relative_to(scope.workspace.project)
     hidden = any(part[0] == "." for part in path.relative_to(found.folder.resolve()).parts)
     return [] if installed and not hidden and scope.policy.judge(need).verdict != "deny" else [need]
 

@@ -1,21 +1,22 @@
 """Slash commands: a prompt that starts with `/NAME` stands for a Markdown file, a skill or an MCP server's prompt."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
 from anyio import to_thread
 
 from agentls.config.markdown import library_folders, read_document, visible_entries
+from agentls.extensions.mcp import Servers
 from agentls.extensions.skill_library import find_skills
 from agentls.tools.base import ToolError
+from agentls.workspace.workspace import Workspace
 from agentls_protocol.errors import Action, AgentlsError
 from agentls_protocol.status import CommandInfo
 
 if TYPE_CHECKING:
     from agentls.extensions.mcp.server import Server
-    from agentls.tools.services import Services
 
 _INVOCATION = re.compile(r"/([^\s/]+)(?:\s+(.*))?", re.DOTALL)
 _PLACEHOLDER = re.compile(r"\$(ARGUMENTS\b|[1-9](?![0-9]|[.,][0-9]))")
@@ -38,32 +39,33 @@ BUILT_IN = {
 }
 
 
-async def find_builtin(
-    services: "Services", workspace: Path, env: Mapping[str, str], text: str
-) -> tuple[CommandInfo, str] | None:
+async def find_builtin(workspace: Workspace, env: Mapping[str, str], text: str) -> tuple[CommandInfo, str] | None:
     """The built-in command that `text` invokes, and its argument. None also if the user has one of that name."""
     if not (invocation := _INVOCATION.fullmatch(text.strip())) or (name := invocation[1]) not in BUILT_IN:
         return None
-    config_dir = services.locations.config_dir
-    own = _command_files(workspace, config_dir, env) | (await find_skills(workspace, config_dir, env)).skills
+    config_dir = workspace.locations.config_dir
+    own = (
+        _command_files(workspace.folders, config_dir, env)
+        | (await find_skills(workspace.folders, config_dir, env)).skills
+    )
     return None if name in own else (BUILT_IN[name], invocation[2] or "")
 
 
-async def expand_command(services: "Services", workspace: Path, env: Mapping[str, str], text: str) -> str | None:
+async def expand_command(workspace: Workspace, env: Mapping[str, str], text: str) -> str | None:
     """What the model reads instead of `text`. None if it names no command, as in "/tmp is full"."""
     if not text.startswith("/") or not (invocation := _INVOCATION.fullmatch(text)):
         return None
     name, arguments = invocation[1], (invocation[2] or "").strip()
-    config_dir = services.locations.config_dir
-    if path := _command_files(workspace, config_dir, env).get(name):
+    config_dir = workspace.locations.config_dir
+    if path := _command_files(workspace.folders, config_dir, env).get(name):
         try:
             return _fill((await to_thread.run_sync(read_document, path)).body, arguments)
         except ValueError as error:
             raise AgentlsError("command.invalid", f"The command in {path} cannot be used: {error}.") from None
-    if skill := (await find_skills(workspace, config_dir, env)).skills.get(name):
+    if skill := (await find_skills(workspace.folders, config_dir, env)).skills.get(name):
         return _fill(await to_thread.run_sync(skill.instructions), arguments, numbered=False)
     server_name, colon, prompt_name = name.partition(":")
-    if colon and (server := services.mcp.server(services, workspace, server_name)):
+    if colon and (server := Servers.of(workspace).named(server_name)):
         try:
             return await _expand_prompt(server, prompt_name, arguments, env)
         except ToolError as error:
@@ -72,14 +74,14 @@ async def expand_command(services: "Services", workspace: Path, env: Mapping[str
 
 
 async def list_commands(
-    services: "Services", workspace: Path | None, env: Mapping[str, str], *, start_servers: bool = True
+    workspace: Workspace | None, config_dir: str, env: Mapping[str, str], *, start_servers: bool = True
 ) -> list[CommandInfo]:
-    config_dir = services.locations.config_dir
-    skills = (await find_skills(workspace, config_dir, env)).skills
-    prompts = await services.mcp.prompts(services, workspace, env, start=start_servers) if workspace else {}
+    project = workspace.folders if workspace else ()
+    skills = (await find_skills(project, config_dir, env)).skills
+    prompts = await Servers.of(workspace).prompts(env, start=start_servers) if workspace else {}
     described = {name: f"{prompt.usage}  {prompt.description}".strip() for name, prompt in prompts.items()}
     described |= {name: skill.description for name, skill in skills.items()}
-    files = _command_files(workspace, config_dir, env)
+    files = _command_files(project, config_dir, env)
     if files:
         described |= await to_thread.run_sync(lambda: {name: _describe(path) for name, path in files.items()})
     return [CommandInfo(name=name, description=description) for name, description in sorted(described.items())]
@@ -99,8 +101,8 @@ async def _expand_prompt(server: "Server", name: str, arguments: str, env: Mappi
     return text if count else f"{text}\n\n{arguments}".rstrip()
 
 
-def _command_files(workspace: Path | None, config_dir: str, env: Mapping[str, str]) -> dict[str, str]:
-    folders = library_folders("commands", workspace, config_dir, env)
+def _command_files(project: Sequence[Path], config_dir: str, env: Mapping[str, str]) -> dict[str, str]:
+    folders = library_folders("commands", project, config_dir, env)
     return {name: path for folder in reversed(folders) for name, path in _files_under(folder)}
 
 

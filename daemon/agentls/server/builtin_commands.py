@@ -2,6 +2,7 @@
 
 from agentls.server.client import Client
 from agentls.server.dispatch import call_in_line
+from agentls.sessions import inbox
 from agentls.store.ids import new_id
 from agentls_protocol import methods
 from agentls_protocol.errors import AgentlsError
@@ -11,11 +12,11 @@ from agentls_protocol.status import CommandInfo
 
 
 async def run_builtin(client: Client, command: CommandInfo, argument: str, params: PromptParams) -> Admitted:
-    engine, session_id, name = client.engine, params.session_id, command.name
+    store, session_id, name = client.services.store, params.session_id, command.name
     _check(command, argument, params)
     item = Input(id=params.id or new_id("msg"), kind="compaction" if name == "compact" else "command", text=params.text)
-    earlier = engine.store.input(session_id, item.id)
-    if earlier.input != item if earlier else engine.store.messages.exists(session_id, item.id):
+    earlier = store.input(session_id, item.id)
+    if earlier.input != item if earlier else store.messages.exists(session_id, item.id):
         raise AgentlsError("input.conflict", f"The id {item.id!r} was used for something else. Choose a new one.")
     if earlier:
         return Admitted(id=item.id, message=earlier.turn.text if earlier.turn and argument else None)
@@ -25,12 +26,10 @@ async def run_builtin(client: Client, command: CommandInfo, argument: str, param
         await call_in_line(client, methods.SESSION_UPDATE.name, {"sessionId": session_id, field: argument})
         message = f"The {field} is now {argument}."
         ended = TurnEnded(input_ids=[item.id], outcome="completed", text=message)
-        engine.publisher.log(session_id, InputAdmitted(input=item), InputWithdrawn(input_id=item.id), ended)
+        client.sessions.get(session_id).log(InputAdmitted(input=item), InputWithdrawn(input_id=item.id), ended)
     else:
-        engine.publisher.log(session_id, InputAdmitted(input=item))
-        if params.run:
-            engine.wake(session_id, client.sender, item.id)
-    await engine.store.db.sync()
+        await inbox.admit_compaction(client.sessions.get(session_id), item, client.sender, run=params.run)
+    await store.db.sync()
     return Admitted(id=item.id, message=message)
 
 

@@ -9,9 +9,9 @@ import anyio
 
 from agentls.server.client_tools import ClientTools
 from agentls.server.connection import Connection
-from agentls.sessions.manager import Engine
+from agentls.sessions.manager import Sessions
 from agentls.sessions.sender import Sender
-from agentls.tools.services import Services
+from agentls.sessions.services import Services
 from agentls_protocol.editor import Access
 from agentls_protocol.errors import AgentlsError
 
@@ -21,7 +21,7 @@ _LEVELS = ("observe", "prompt", "full")
 class Daemon(Protocol):
     """What the endpoints see of the process around them."""
 
-    engine: Engine
+    sessions: Sessions
     client_tools: ClientTools
     clients: set["Client"]
 
@@ -43,16 +43,16 @@ class Client:
     _lines: WeakValueDictionary[str | None, anyio.Lock] = field(default_factory=WeakValueDictionary)
 
     @property
-    def engine(self) -> Engine:
-        return self.daemon.engine
+    def sessions(self) -> Sessions:
+        return self.daemon.sessions
 
     @property
     def services(self) -> Services:
-        return self.engine.services
+        return self.sessions.services
 
     @property
     def sender(self) -> Sender:
-        return Sender(self.id, self.env, may_consent=self.access == "full")
+        return Sender(self.id, self.env, self.access == "full", lambda: not self.connection.closed)
 
     def require(self, access: str, action: str) -> None:
         if _LEVELS.index(self.access) < _LEVELS.index(access):

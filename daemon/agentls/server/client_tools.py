@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from agentls.providers.types import ToolSpec
 from agentls.server.connection import Connection
-from agentls.tools.base import Offer, Scope, Source, Tool, ToolContext, ToolError, ToolResult, explain
+from agentls.tools.base import Offer, Scope, Tool, ToolContext, ToolError, ToolResult, explain
 from agentls.tools.display import Display
 from agentls.tools.registry import RESERVED_NAMES
 from agentls.tools.schemas import Schema
@@ -16,7 +16,7 @@ from agentls_protocol.errors import AgentlsError
 from agentls_protocol.methods import TOOL_CALL
 
 
-class ClientTools(Source):
+class ClientTools:
     def __init__(self) -> None:
         self._by_client: dict[str, dict[tuple[str | None, str], Tool]] = {}
 

@@ -49,7 +49,7 @@ async def dispatch(client: Client, name: str, params: Any) -> Any:
     else:
         await client.its_turn(session_id)
         result = await _HANDLERS[name](client, parsed)
-    return await described_result(client.engine.store, result)
+    return await described_result(client.services.store, result)
 
 
 async def call_in_line(client: Client, name: str, params: Any) -> Any:

@@ -59,7 +59,7 @@ def _settings(client: Client, workspace: Path | None) -> list[Check]:
     config, file = client.services.config, client.services.locations.config
     checks = [_ok("settings", f"Read {file}." if os.path.exists(file) else f"The defaults apply. Yours go in {file}.")]
     notices = list(config.notices(workspace))
-    if not config.trusted(workspace):
+    if not config.trust(workspace).trusted:
         said = next((notice for notice in notices if "agentls trust" in notice), "")
         notices = [notice for notice in notices if notice != said]
         checks.append(_warning("trust", said.partition(" Run ")[0], "Look them over with `agentls trust`."))

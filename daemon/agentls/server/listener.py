@@ -62,7 +62,7 @@ async def _welcome(stream: ClientStream, daemon: Daemon) -> None:
     length = int((await reader.receive_until(b"\n", 32)).removeprefix(GREETING[1:]))
     endpoint, version, *variables = os.fsdecode(await reader.receive_exactly(min(length, MAX_FRAME))).split("\0")
     outdated = _numbers(version) > _numbers(__version__)
-    if daemon.stopping or (outdated and not daemon.engine.busy()):
+    if daemon.stopping or (outdated and not daemon.sessions.busy()):
         daemon.stop()
         await stream.send(b"retiring\n")
         return

@@ -9,6 +9,7 @@ import anyio
 from agentls.permissions.needs import Decision
 from agentls.sessions.publisher import Publisher
 from agentls.store.store import Store
+from agentls.workspace.workspace import Workspace
 from agentls_protocol.asks import FilePreview
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import AskClosed, AskOpened
@@ -17,17 +18,11 @@ from agentls_protocol.events import AskClosed, AskOpened
 @dataclass
 class OpenAsk:
     ask: AskOpened
-    workspace: str
+    workspace: Workspace
     previews: Sequence[FilePreview]
     judge: Callable[[], Decision] | None
     closed: AskClosed | None = None
     answered: anyio.Event = field(default_factory=anyio.Event)
-
-
-@dataclass(frozen=True)
-class Answer:
-    answer: str
-    feedback: str | None
 
 
 class Asks:
@@ -39,19 +34,18 @@ class Asks:
     async def put(
         self,
         ask: AskOpened,
-        *,
-        workspace: str = "",
-        previews: Sequence[FilePreview] = (),
-        judge: Callable[[], Decision] | None = None,
-    ) -> Answer:
+        workspace: Workspace,
+        previews: Sequence[FilePreview],
+        judge: Callable[[], Decision] | None,
+    ) -> AskClosed:
         waiting = self._open[ask.id] = OpenAsk(ask, workspace, previews, judge)
         try:
             self._publisher.log(ask.session_id, ask)
             await waiting.answered.wait()
         finally:
             self._open.pop(ask.id, None)  # if it was not answered, settling the step closes it
-        assert waiting.closed and waiting.closed.answer
-        return Answer(waiting.closed.answer, waiting.closed.feedback)
+        assert waiting.closed
+        return waiting.closed
 
     def find(self, ask_id: str) -> OpenAsk:
         if ask_id in self._open:
@@ -68,7 +62,7 @@ class Asks:
             raise AgentlsError("ask.invalid-answer", f"The answer to a {waiting.ask.kind} must be {expected}.")
         saving = is_permission and answer == "always"
         for rule in waiting.ask.rules if saving else ():
-            self._store.save_rule(waiting.workspace, rule)
+            waiting.workspace.save_rule(rule)
         self._close(waiting, answer, (feedback or "").strip() or None)
         if saving:
             self.reconsider()

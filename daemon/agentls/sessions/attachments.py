@@ -20,7 +20,6 @@ from agentls_protocol.messages import Attachment
 
 if TYPE_CHECKING:
     from agentls.permissions.policy import Policy
-    from agentls.tools.services import Services
 
 Resolved = tuple[str, str, bytes]
 """A name, a media type and the content."""
@@ -29,7 +28,7 @@ _MAX_ENTRIES = 500
 
 
 async def resolve_attachments(
-    services: "Services",
+    files: Files,
     attachments: Sequence[Attachment],
     *,
     workspace: Path,
@@ -38,7 +37,7 @@ async def resolve_attachments(
     consenting: bool = True,
 ) -> list[Resolved]:
     """Attaching a file is consent to read it, if the client is `consenting`: one that could grant the permission."""
-    reader = _Reader(services.files, workspace, client_id, policy, consenting)
+    reader = _Reader(files, workspace, client_id, policy, consenting)
     try:
         return [await reader.resolve(attachment) for attachment in attachments]
     except AgentlsError as error:

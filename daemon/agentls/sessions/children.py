@@ -1,16 +1,20 @@
 """Child sessions, which `delegate` starts in their parent's workspace."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import anyio
+from anyio.lowlevel import checkpoint_if_cancelled
 
-from agentls.agent.context import Setup
+from agentls.agent.context import StepContext
 from agentls.agent.prompt.render import excerpt_of
 from agentls.config.agents import find_agent
-from agentls.sessions import inbox
+from agentls.errors import logging_failure
+from agentls.sessions.inbox import title_of
+from agentls.sessions.runtime import Run, Runtime
 from agentls.sessions.sender import Sender
+from agentls.sessions.states import Trigger
 from agentls.store.ids import new_id
 from agentls.tools.base import OUTPUT_BOUND, ToolError
 from agentls.tools.schemas import Schema
@@ -19,28 +23,28 @@ from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import InputAdmitted, SessionCreated
 from agentls_protocol.sessions import Input, RunResult
 
-if TYPE_CHECKING:
-    from agentls.agent.loop import Run
-    from agentls.sessions.manager import Engine
-
 _HEADING_ROOM = 300
 """Characters for a task's heading, and for the note on what was cut from its answer."""
 
 
 @dataclass
 class Team:
-    engine: "Engine"
-    parent_id: str
+    parent: Runtime
     sender: Sender
-    ids: list[str]
+    members: list[Runtime]
+
+    @property
+    def ids(self) -> list[str]:
+        return [child.id for child in self.members]
 
     async def work(self) -> str:
-        runs = self._start()
+        runs: list[Run] = []
         try:
+            runs += map(self._start, self.members)
             results = await self._results(runs)
         except BaseException:
-            for child_id in self.ids:
-                self.engine.interrupt_tree(child_id)
+            for child in self.members:
+                child.interrupt()
             with anyio.CancelScope(shield=True):
                 await self._results(runs)
             raise
@@ -48,26 +52,32 @@ class Team:
             raise ToolError(self._report(results))
         return self._report(results)
 
-    def work_in_background(self) -> str:
-        self.engine.start_soon(self._report_later, self._start())
+    def work_in_background(self, report: Callable[[str, bool], None]) -> str:
+        runs = [self._start(child) for child in self.members]
+
+        async def report_later() -> None:
+            results = await self._results(runs)
+            # Whoever interrupted a child wants quiet, so the report then waits for the next prompt.
+            wake = all(result.outcome != "interrupted" for result in results)
+            report(f"Your background children have finished.\n\n{self._report(results)}", wake)
+
+        self.parent.services.tasks.start_soon(logging_failure, report_later)
         return f"Started in the background: {', '.join(self.ids)}. You will be told when all have finished."
 
-    def _start(self) -> list["Run"]:
-        return [self.engine.wake(child_id, self.sender) for child_id in self.ids]
+    def _start(self, child: Runtime) -> Run:
+        child.wake(Trigger.INPUT, self.sender)
+        assert child.run
+        return child.run
 
-    async def _results(self, runs: list["Run"]) -> list[RunResult]:
-        results = [await self.engine.result_of(run) for run in runs]
-        for child_id in self.ids:  # nobody would read what their jobs and kernels went on to do
-            await self.engine.services.release(child_id)
-        return results
+    async def _results(self, runs: list[Run]) -> list[RunResult]:
+        async def finish(child: Runtime, run: Run) -> None:
+            await run.over.wait()
+            await child.resources.close()  # nobody would read what its jobs and kernels went on to do
 
-    async def _report_later(self, runs: list["Run"]) -> None:
-        results = await self._results(runs)
-        report = f"Your background children have finished.\n\n{self._report(results)}"
-        # Whoever interrupted them wants quiet, so the report then waits for the next prompt.
-        inbox.notify(
-            self.engine, self.parent_id, report, self.sender, wake=all(r.outcome != "interrupted" for r in results)
-        )
+        async with anyio.create_task_group() as finishing:
+            for child, run in zip(self.members, runs, strict=False):
+                finishing.start_soon(finish, child, run)
+        return [await run.outcome() for run in runs]
 
     def _report(self, results: list[RunResult]) -> str:
         """Long answers are cut one by one: cutting the whole report would lose the children in its middle."""
@@ -79,9 +89,10 @@ class Team:
         )
 
     def _fitted(self, answer: str, limit: int) -> str:
-        if len(answer) <= limit or not self.engine.store.exists(self.parent_id):
+        store = self.parent.services.store
+        if len(answer) <= limit or not store.exists(self.parent.id):
             return answer
-        return excerpt_of(answer, self.engine.store.blobs.put(self.parent_id, answer.encode()), limit)
+        return excerpt_of(answer, store.blobs.put(self.parent.id, answer.encode()), limit)
 
 
 def _answer(result: RunResult) -> str:
@@ -98,9 +109,16 @@ def _fair_share(lengths: list[int], room: int) -> int:
     return max(lengths)
 
 
-async def create(setup: Setup, tasks: Sequence[str], agent: str | None, output_schema: dict[str, Any] | None) -> Team:
+async def create(
+    runtime: Runtime,
+    sender: Sender,
+    context: StepContext,
+    tasks: Sequence[str],
+    agent: str | None,
+    output_schema: dict[str, Any] | None,
+) -> Team:
     """Checks everything first, so that a refused call starts no child."""
-    engine, parent, settings = setup.engine, setup.session, setup.scope.settings
+    services, parent, settings = runtime.services, context.session, context.scope.settings
     try:
         model = find_agent(settings, agent).model if agent else None
         if output_schema is not None:
@@ -112,19 +130,20 @@ async def create(setup: Setup, tasks: Sequence[str], agent: str | None, output_s
     limits = settings.limits
     if len(tasks) > limits.fan_out:
         raise ToolError(f"One call may have {limits.fan_out} tasks at most (limits.fan_out). Nothing was started.")
-    if len(engine.store.descendants(setup.root.id)) + len(tasks) > limits.children:
+    if len(services.store.descendants(context.root.id)) + len(tasks) > limits.children:
         raise ToolError(f"A session may have {limits.children} children in all (limits.children). Nothing was started.")
+    await checkpoint_if_cancelled()  # an interrupt stops only the children that exist
     ids = [new_id("ses") for _ in tasks]
     for child_id, task in zip(ids, tasks, strict=True):
         created = SessionCreated(
             workspace=parent.workspace,
-            title=inbox.title_of(task),
+            title=title_of(task),
             agent=agent or parent.agent,
             model=model or parent.model,
             mode=parent.mode,
             parent_id=parent.id,
         )
-        engine.publisher.log(
+        services.publisher.log(
             child_id, created, InputAdmitted(input=Input(id=new_id("msg"), text=task, output_schema=output_schema))
         )
-    return Team(engine, parent.id, setup.run.sender, ids)
+    return Team(runtime, sender, [runtime.child(child_id) for child_id in ids])

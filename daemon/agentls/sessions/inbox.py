@@ -1,27 +1,24 @@
 """The durable inbox: admitting input, and the order in which it joins the conversation."""
 
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
 from agentls.config.rules import check_rule
 from agentls.extensions.slash_commands import expand_command
+from agentls.sessions import sampling
 from agentls.sessions.attachments import resolve_attachments
-from agentls.sessions.publisher import Publisher
+from agentls.sessions.runtime import Runtime
 from agentls.sessions.sender import Sender
+from agentls.sessions.states import Trigger
 from agentls.store.blobs import digest
 from agentls.store.ids import new_id
-from agentls.store.log import now
 from agentls.store.store import InputState, Store
 from agentls.tools.schemas import Schema
-from agentls.workspace.files.paths import as_path
+from agentls.workspace.workspace import command_env
 from agentls_protocol import _json
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.events import EventData, InputAdmitted, InputPromoted, InputWithdrawn, SessionUpdated
-from agentls_protocol.messages import Attached, UserMessage
+from agentls_protocol.events import EventData, InputAdmitted, SessionUpdated
+from agentls_protocol.messages import Attached
 from agentls_protocol.sessions import Input, PromptParams
-
-if TYPE_CHECKING:
-    from agentls.sessions.manager import Engine
 
 MAX_PROMPT = 4 * 2**20
 MAX_ATTACHMENTS = 50
@@ -29,71 +26,68 @@ MAX_WAITING = 1000
 _TITLE_LENGTH = 60
 
 
-async def prompt(engine: "Engine", params: PromptParams, sender: Sender) -> str:
-    store, session_id, input_id = engine.store, params.session_id, params.id or new_id("msg")
+async def prompt(runtime: Runtime, params: PromptParams, sender: Sender) -> str:
+    store, input_id = runtime.services.store, params.id or new_id("msg")
     content = digest(_json.dumps(params.model_dump(exclude={"id", "run"}, exclude_defaults=True)))
-    if not (earlier := _admitted_before(store, params, content)):
-        item, attachments = await _read(engine, params, input_id, sender)
-        if not (earlier := _admitted_before(store, params, content)):  # a retry may have overtaken us meanwhile
-            _admit(engine, session_id, item, content, attachments)
-    if params.run and (not earlier or earlier.status == "waiting"):
-        engine.wake(session_id, sender, input_id)
+    read = None if _admitted_before(store, params, content) else await _read(runtime, params, input_id, sender)
+    async with runtime.input_lock:
+        if not (earlier := _admitted_before(store, params, content)) and read:  # a retry may have overtaken us
+            _admit(runtime, read[0], content, read[1])
+        if not earlier or earlier.status == "waiting":
+            runtime.senders[input_id] = sender
+            if params.run:
+                runtime.wake(Trigger.INPUT, sender, input_id)
     await store.db.sync()  # the run need not wait for the disk, but the acknowledgement must
     return input_id
 
 
-def notify(engine: "Engine", session_id: str, text: str, sender: Sender, *, wake: bool = True) -> None:
-    """Admits synthetic input, unless the session has been deleted. A run in progress keeps its own caller."""
-    if engine.store.exists(session_id):
-        item = Input(id=new_id("msg"), text=text, synthetic=True)
-        engine.publisher.log(session_id, InputAdmitted(input=item))
-        if wake:
-            engine.wake(session_id, engine.sender_of(session_id) or sender, item.id)
-
-
-def request_compaction(engine: "Engine", session_id: str, sender: Sender) -> str:
-    engine.store.session(session_id)
-    if running := _compaction_in(engine.store.unanswered(session_id)):
+async def request_compaction(runtime: Runtime, sender: Sender) -> str:
+    """Joins a compaction that is under way or waits already."""
+    store = runtime.services.store
+    if running := _compaction_in(store.unanswered(runtime.id)):
         return running.id
-    if not (item := _compaction_in(engine.store.inbox(session_id))):
-        item = Input(id=new_id("msg"), kind="compaction")
-        engine.publisher.log(session_id, InputAdmitted(input=item))
-    engine.wake(session_id, sender, item.id)
+    item = _compaction_in(store.inbox(runtime.id)) or Input(id=new_id("msg"), kind="compaction")
+    await admit_compaction(runtime, item, sender, run=True)
     return item.id
 
 
-def withdraw(engine: "Engine", session_id: str, input_id: str) -> None:
-    state = engine.input(session_id, input_id)
+async def admit_compaction(runtime: Runtime, item: Input, sender: Sender, *, run: bool) -> None:
+    store = runtime.services.store
+    async with runtime.input_lock:
+        store.session(runtime.id)
+        if not store.input(runtime.id, item.id):
+            runtime.log(InputAdmitted(input=item))
+        runtime.senders[item.id] = sender
+        if run:
+            runtime.wake(Trigger.COMPACT, sender, item.id)
+
+
+def withdraw(runtime: Runtime, input_id: str) -> None:
+    state = runtime.input(input_id)
     if state.status == "waiting":
-        engine.publisher.log(session_id, InputWithdrawn(input_id=input_id))
+        runtime.withdraw(input_id)
     elif state.status != "withdrawn":
         raise AgentlsError(
             "input.taken", "That input has already joined the conversation. Interrupt or rewind instead."
         )
 
 
-def promote(publisher: Publisher, session_id: str, waiting: list[Input], *, starting: bool) -> list[Input]:
-    due = _due(waiting, starting=starting)
-    if due:
-        fields = {"id", "text", "expanded", "focus", "attachments", "synthetic"}
-        messages = [UserMessage(time=now(), **item.model_dump(include=fields)) for item in due]
-        publisher.log(session_id, *(InputPromoted(message=message) for message in messages))
-    return due
+def due(waiting: list[Input], *, starting: bool) -> list[Input]:
+    """All steers. A turn that starts with no steer of a user's takes one queued prompt. Nothing passes a compaction."""
+    eligible = list(takewhile(lambda item: item.kind == "prompt", waiting))
+    steers = [item for item in eligible if item.delivery == "steer"]
+    if starting and all(item.synthetic for item in steers):
+        return steers + [item for item in eligible if item.delivery != "steer"][:1]
+    return steers
 
 
 def due_compaction(waiting: list[Input], *, starting: bool) -> Input | None:
-    return None if _due(waiting, starting=starting) else _compaction_in(waiting)
+    return None if due(waiting, starting=starting) else _compaction_in(waiting)
 
 
 def title_of(text: str) -> str:
     line = " ".join(text.strip()[:1000].partition("\n")[0].split())
     return line if len(line) <= _TITLE_LENGTH else line[:_TITLE_LENGTH].rsplit(" ", 1)[0] + "…"
-
-
-def _due(waiting: list[Input], *, starting: bool) -> list[Input]:
-    """All steers; failing those, one queued prompt if a turn is starting. Nothing passes a compaction."""
-    eligible = list(takewhile(lambda item: item.kind == "prompt", waiting))
-    return [item for item in eligible if item.delivery == "steer"] or (eligible[:1] if starting else [])
 
 
 def _compaction_in(inputs: list[Input]) -> Input | None:
@@ -110,10 +104,10 @@ def _admitted_before(store: Store, params: PromptParams, content: str) -> InputS
 
 
 async def _read(
-    engine: "Engine", params: PromptParams, input_id: str, sender: Sender
+    runtime: Runtime, params: PromptParams, input_id: str, sender: Sender
 ) -> tuple[Input, list[tuple[str, str, bytes]]]:
-    session, services = engine.store.session(params.session_id), engine.services
-    workspace = as_path(session.workspace)
+    services = runtime.services
+    workspace = services.workspaces.get(services.store.session(runtime.id).workspace)
     if len(params.text.encode()) > MAX_PROMPT or len(params.attachments) > MAX_ATTACHMENTS:
         limits = f"{MAX_PROMPT // 2**20} MiB of text and {MAX_ATTACHMENTS} attachments"
         raise AgentlsError("input.too-large", f"A prompt may have {limits} at most. Name a file to read instead.")
@@ -126,22 +120,21 @@ async def _read(
     attachments = []
     if params.attachments:
         attachments = await resolve_attachments(
-            services,
+            services.files,
             params.attachments,
-            workspace=workspace,
+            workspace=workspace.folder,
             client_id=sender.id,
-            policy=engine.policy(session),
+            policy=sampling.policy(runtime, workspace, workspace.settings()),
             consenting=sender.may_consent,
         )
     expanded = None
     if params.text.startswith("/"):
-        env = services.command_env(services.config.load(workspace), sender.env)
-        expanded = await expand_command(services, workspace, env, params.text)
+        expanded = await expand_command(workspace, command_env(workspace.settings(), sender.env), params.text)
     item = Input(
         id=input_id,
         text=params.text,
         expanded=expanded,
-        focus=services.files.focus(sender.id, workspace),
+        focus=services.files.focus(sender.id, workspace.folder),
         delivery=params.delivery,
         output_schema=params.output_schema,
         allow=params.allow,
@@ -149,17 +142,16 @@ async def _read(
     return item, attachments
 
 
-def _admit(
-    engine: "Engine", session_id: str, item: Input, content: str, attachments: list[tuple[str, str, bytes]]
-) -> None:
-    session = engine.store.session(session_id)
-    if len(engine.store.inbox(session_id)) >= MAX_WAITING:
+def _admit(runtime: Runtime, item: Input, content: str, attachments: list[tuple[str, str, bytes]]) -> None:
+    store = runtime.services.store
+    session = store.session(runtime.id)
+    if len(store.inbox(runtime.id)) >= MAX_WAITING:
         raise AgentlsError("input.too-many", f"{MAX_WAITING} inputs are waiting already. Run or withdraw some.")
     item.attachments = [
-        Attached(name=name, media_type=media_type, blob=engine.store.blobs.put(session_id, data))
+        Attached(name=name, media_type=media_type, blob=store.blobs.put(runtime.id, data))
         for name, media_type, data in attachments
     ]
     events: list[EventData] = [InputAdmitted(input=item, digest=content)]
     if not session.title and (title := title_of(item.text)):
         events.append(SessionUpdated(title=title))
-    engine.publisher.log(session_id, *events)
+    runtime.log(*events)

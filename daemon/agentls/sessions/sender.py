@@ -1,11 +1,14 @@
-from collections.abc import Mapping
+"""Whom an input came from."""
+
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
 class Sender:
-    """The client on whose behalf a run works. It lives in memory only, since its environment holds keys."""
+    """The client whose environment, buffers and tools a turn uses. It is never stored, since `env` holds keys."""
 
-    id: str | None
+    id: str
     env: Mapping[str, str] = field(repr=False)
-    may_consent: bool = True
+    may_consent: bool
+    is_connected: Callable[[], bool]

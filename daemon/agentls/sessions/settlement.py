@@ -8,17 +8,17 @@ import hashlib
 import os
 from typing import Any
 
+from agentls.agent.host import RESULT_MISSING
 from agentls.errors import CRASHED
 from agentls.sessions.publisher import Publisher
 from agentls.store.ids import new_id
 from agentls.store.store import Store
+from agentls.workspace.files.paths import Uri, from_stored
 from agentls_protocol import events
 from agentls_protocol.base import Error
 from agentls_protocol.events import EventData, FileIntent
 from agentls_protocol.messages import AssistantMessage, TextPart, ToolPart
 from agentls_protocol.sessions import RunResult
-
-RESULT_MISSING = Error(type="tool.result-missing", message="The provider ran this tool but never sent its result.")
 
 
 def recover(publisher: Publisher, store: Store) -> None:
@@ -92,6 +92,8 @@ def _tool_error(part: ToolPart, error: Error, intents: list[FileIntent]) -> Erro
 
 
 def _file_state(intent: FileIntent) -> str:
+    if isinstance(from_stored(intent.path), Uri):
+        return f"{intent.path} is an editor's buffer: read it to see what it holds."
     try:
         found = None
         if os.path.isfile(intent.path):

@@ -89,6 +89,10 @@ class Messages:
             raise AgentlsError("message.not-found", f"The session has no message {message_id!r}.")
         return found[0]
 
+    def types_from(self, session_id: str, seq: int) -> dict[str, str]:
+        """By id, for the messages and notes from this place on."""
+        return dict(self._db.rows("SELECT id, type FROM messages WHERE session_id = ? AND seq >= ?", (session_id, seq)))
+
     def exists(self, session_id: str, message_id: str) -> bool:
         return bool(self._db.value("SELECT 1 FROM messages WHERE session_id = ? AND id = ?", (session_id, message_id)))
 

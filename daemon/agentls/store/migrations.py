@@ -49,3 +49,8 @@ def changes(db: sqlite_utils.Database) -> None:
 @migrations()
 def writes(db: sqlite_utils.Database) -> None:
     _script(db, "writes")
+
+
+@migrations()
+def orphans(db: sqlite_utils.Database) -> None:
+    _script(db, "orphans")

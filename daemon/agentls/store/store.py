@@ -46,6 +46,9 @@ class Store:
     def exists(self, session_id: str) -> bool:
         return bool(self.db.value("SELECT 1 FROM sessions WHERE session_id = ?", (session_id,)))
 
+    def has_sessions(self, workspace: str) -> bool:
+        return bool(self.db.value("SELECT 1 FROM sessions WHERE workspace = ? LIMIT 1", (workspace,)))
+
     def sessions(self, params: ListParams) -> tuple[list[Session], str | None]:
         conditions = ["parent_id IS ?"]
         values: list[Any] = [params.parent_id]
@@ -82,6 +85,21 @@ class Store:
     def last_run(self, session_id: str) -> RunResult:
         data = self.db.value("SELECT last_run FROM sessions WHERE session_id = ?", (session_id,))
         return self.db.parse(RunResult, data) if data else RunResult(outcome=None, text="")
+
+    def stopped_short(self, session_id: str, input_id: str) -> RunResult:
+        """For input that still waits: why the last run since it came did not get to it. Never what another turn did."""
+        rows = self.db.rows(
+            "SELECT data, (SELECT type FROM events WHERE session_id = ?1 AND seq = run.seq - 1) FROM events AS run"
+            " WHERE session_id = ?1 AND seq > (SELECT seq FROM inputs WHERE session_id = ?1 AND id = ?2)"
+            " AND type = 'run.ended' ORDER BY seq DESC LIMIT 1",
+            (session_id, input_id),
+        )
+        for data, before in rows:
+            run = self.db.parse(RunResult, data)
+            aborted = run.error and run.error.type == "aborted"
+            if aborted or (run.outcome != "completed" and before != TurnEnded.event_type):
+                return RunResult(outcome=run.outcome, text="", error=run.error)
+        return RunResult(outcome=None, text="")
 
     def inbox(self, session_id: str) -> list[Input]:
         return self._open_inputs(session_id, "waiting")
@@ -154,8 +172,7 @@ class Store:
         self.db.execute("INSERT OR IGNORE INTO saved_rules VALUES (?, ?)", (workspace, rule))
 
     def remove_rule(self, workspace: str, rule: str) -> None:
-        if not self.db.execute("DELETE FROM saved_rules WHERE workspace = ? AND rule = ?", (workspace, rule)).rowcount:
-            raise AgentlsError("rule.not-found", f"No rule {rule!r} is saved for {workspace}. `rule.list` has them.")
+        self.db.execute("DELETE FROM saved_rules WHERE workspace = ? AND rule = ?", (workspace, rule))
 
     def checkpoint(self, part_id: str, text: str) -> None:
         self.db.execute("INSERT INTO checkpoints VALUES (?, ?)", (part_id, text))

@@ -1,4 +1,4 @@
-"""Checks the store's file, and the projections against a replay of the log."""
+"""Checks the store's file, and the projections against a replay of the log, and the review's rows."""
 
 from typing import Any
 
@@ -8,11 +8,28 @@ from agentls.store.database import Database
 from agentls.store.store import PROJECTIONS, Store
 from agentls_protocol.errors import AgentlsError
 
+_SESSIONS = "(SELECT session_id FROM sessions)"
+_FAULTS = {
+    **{
+        f"`{table}` has rows for it, but there is no such session": f"SELECT DISTINCT session_id FROM {table}"
+        f" WHERE session_id NOT IN {_SESSIONS}"
+        for table in ("events", *PROJECTIONS[1:], "revisions", "skipped", "writes")
+    },
+    "it holds blobs, but there is no such session": "SELECT DISTINCT owner FROM blob_owners"
+    f" WHERE replace(owner, 'changes:', '') NOT IN {_SESSIONS}",
+    "a blob that it holds is gone": "SELECT DISTINCT owner FROM blob_owners WHERE hash NOT IN (SELECT hash FROM blobs)",
+    "nothing holds this blob": "SELECT hash FROM blobs WHERE hash NOT IN (SELECT hash FROM blob_owners)",
+    "the text of a change under review is gone": "SELECT DISTINCT session_id FROM (SELECT session_id, before AS blob"
+    " FROM revisions UNION ALL SELECT session_id, after FROM revisions) WHERE blob NOT NULL AND NOT EXISTS"
+    " (SELECT 1 FROM blob_owners WHERE owner = 'changes:' || session_id AND hash = blob)",
+}
+"""Each with the query that finds those which have it."""
+
 
 async def verify(store: Store) -> list[str]:
     if faults := await store.db.faults():
         return [f"The file is damaged: {fault}" for fault in faults]
-    problems: list[str] = []
+    problems = [f"{subject}: {fault}" for fault, query in _FAULTS.items() for subject in store.db.column(query)]
     for session_id in store.db.column("SELECT DISTINCT session_id FROM events UNION SELECT session_id FROM sessions"):
         problems += (f"{session_id}: {problem}" for problem in _check(store, session_id))
         await checkpoint()

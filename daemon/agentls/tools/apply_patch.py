@@ -46,9 +46,7 @@ async def _draft(draft: Draft, patch: FilePatch) -> str:
     if patch.action == "Add":
         await draft.overwrite(patch.path, patch.content)
         return f"Created {patch.path}."
-    if (patch.action == "Delete" or patch.move_to) and os.path.islink(
-        absolute(patch.path, draft.context.scope.workspace)
-    ):
+    if (patch.action == "Delete" or patch.move_to) and os.path.islink(absolute(patch.path, draft.context.scope.folder)):
         raise ToolError(f"{patch.path} is a symlink. Move or delete it with a command.")
     if patch.action == "Delete":
         file = await draft.open(patch.path, quoting=False)

@@ -1,24 +1,24 @@
 """What a tool is, and all that it can reach."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from agentls.config.settings import Settings
 from agentls.permissions.needs import Need
+from agentls.permissions.policy import Policy
 from agentls.providers.types import Image, ToolSpec
 from agentls.tools.display import PLAIN, Display
+from agentls.workspace.resources import Resources
+from agentls.workspace.workspace import Workspace
 from agentls_protocol.asks import FilePreview
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import EventData, FileIntent
 from agentls_protocol.messages import Artifact, FileDiff
-
-if TYPE_CHECKING:
-    from agentls.permissions.policy import Policy
-    from agentls.tools.services import Services
 
 OUTPUT_BOUND = 40_000
 """Characters of a result that the model gets whole. Of a longer one it gets the head and the tail."""
@@ -42,19 +42,29 @@ class Scope:
     """The session at the top of its tree. Review and asks belong to it."""
     turn_id: str
     """The root's current turn."""
-    workspace: Path
+    workspace: Workspace
     settings: Settings
     agent: str
     model: str
     family: str
-    policy: "Policy"
+    policy: Policy
     client_id: str | None
-    """The client that prompted last. It may be gone."""
+    """The client that sent the turn's input. It may be gone."""
     env: Mapping[str, str]
     """That client's environment for commands: provider keys are taken out."""
-    services: "Services"
+    resources: Resources
+    """The session's."""
+    root_resources: Resources
     depth: int = 0
     """How many parents the session has."""
+
+    @property
+    def folder(self) -> Path:
+        return self.workspace.folder
+
+    def tracking_changes(self) -> AbstractAsyncContextManager[None]:
+        """Puts what changes on disk during the block down to the turn."""
+        return self.workspace.changes.watching(self.root_id, self.turn_id, self.folder)
 
 
 @dataclass(slots=True)
@@ -83,10 +93,17 @@ class ToolResult:
 
 
 class ToolContext(Protocol):
-    """One call's view of the engine."""
+    """One call's view of its session."""
 
     @property
     def scope(self) -> Scope: ...
+
+    @property
+    def message_id(self) -> str: ...
+
+    @property
+    def report(self) -> Callable[[str, bool], None]:
+        """Tells the model, and with true may wake the session, long after the call. It keeps no step in memory."""
 
     async def permit(
         self,
@@ -113,8 +130,8 @@ class ToolContext(Protocol):
     def stored_output(self, path: str) -> str | None:
         """The whole text, if `path` is the `agentls-output:` address of a long result."""
 
-    def notify(self, text: str) -> None:
-        """Wakes the session with synthetic input. It may be called long after the call has ended."""
+    def has_called(self, tool: str) -> bool:
+        """Whether a call of that tool has ever started in this history."""
 
     def log(self, event: EventData) -> None: ...
 
@@ -209,26 +226,11 @@ class Offer:
     instructions: Mapping[str, str] = field(default_factory=dict)
     """Text for the system prompt, by a stable key such as `mcp:github`."""
     notices: Sequence[str] = ()
-    """Problems to tell the user. The engine tells each once."""
+    """Problems to tell the user. Each is told once."""
 
 
-class Source:
-    """Something with a life beyond one call, such as MCP servers or kernels. All of it is optional."""
+class Source(Protocol):
+    """Offers tools that are not built in, such as an MCP server's."""
 
     async def offer(self, scope: Scope) -> Offer:
         """Called before every step, so it must cost microseconds when nothing has changed."""
-        return Offer()
-
-    def live(self, session_id: str) -> Sequence[str]:
-        """A line for each job or kernel that is alive for the session right now."""
-        return ()
-
-    def busy(self) -> bool:
-        """Whether the daemon must not exit, because a session waits for this work."""
-        return False
-
-    async def release(self, session_id: str) -> None:
-        """The session was deleted or moved, or is a child that has reported."""
-
-    async def close(self) -> None:
-        """The daemon is shutting down."""

@@ -24,7 +24,7 @@ class DiagnosticsArguments(Arguments):
 
 
 def serving(scope: Scope, service: str, path: FileId | None = None) -> Editor | None:
-    return scope.services.files.serving(service, scope.workspace, prefer=scope.client_id, path=path)
+    return scope.workspace.files.serving(service, scope.folder, prefer=scope.client_id, path=path)
 
 
 @tool(
@@ -37,7 +37,7 @@ def serving(scope: Scope, service: str, path: FileId | None = None) -> Editor | 
 async def diagnostics(context: ToolContext, arguments: DiagnosticsArguments) -> ToolResult:
     """Errors and warnings from the editor's language servers, for a file or for all that it has checked."""
     scope, name = context.scope, arguments.path
-    path, needs = locate("read", name or str(scope.workspace), scope.workspace, scope.services.files)
+    path, needs = locate("read", name or str(scope.folder), scope.folder, scope.workspace.files)
     await context.permit(*needs)
     editor = serving(scope, "diagnostics", path)
     if editor is None:
@@ -50,12 +50,12 @@ async def diagnostics(context: ToolContext, arguments: DiagnosticsArguments) -> 
             files = {file for file in files if scope.policy.shows(str(file), approved=str(path))}
             found.items = [item for item in found.items if from_uri(item.uri) in files]
         else:
-            if (await scope.services.files.read(path, prefer=scope.client_id)).data is None:
+            if (await scope.workspace.files.read(path, prefer=scope.client_id)).data is None:
                 raise ToolError(f"{name} does not exist.")
             found = await _fresh(editor, path, _WAIT_WHEN_ASKED)
     if found.pending:
         return ToolResult("The editor's diagnostics for this text are still pending.", waited=True)
-    return ToolResult(_listed(found.items, scope.workspace, 100) or "The editor reports no problems.")
+    return ToolResult(_listed(found.items, scope.folder, 100) or "The editor reports no problems.")
 
 
 async def after_edit(scope: Scope, applied: Sequence[Applied]) -> str:
@@ -75,8 +75,8 @@ async def after_edit(scope: Scope, applied: Sequence[Applied]) -> str:
                     reports[each.path] = Diagnostics(pending=True)
                     tasks.start_soon(collect, each.held[0], each.path)
     items = [item for report in reports.values() if not report.pending for item in report.items if item.severity <= 2]
-    pending = [display(path, scope.workspace) for path, report in reports.items() if report.pending]
-    text = f"\nThe editor now reports:\n{_listed(items, scope.workspace, 20)}" if items else ""
+    pending = [display(path, scope.folder) for path, report in reports.items() if report.pending]
+    text = f"\nThe editor now reports:\n{_listed(items, scope.folder, 20)}" if items else ""
     return text + (f"\nThe editor's diagnostics for {', '.join(pending)} are pending." if pending else "")
 
 

@@ -29,5 +29,5 @@ async def edit(context: ToolContext, arguments: EditArguments) -> ToolResult:
         cost = len(file.text) * (1 if old in file.text else 30)
         text, count = await sized(cost, replace, file.decoded, old, new, everywhere=arguments.replace_all)
         draft.put(file, file.decoded.encoding.encode(text))
-    name = display(file.path, context.scope.workspace)
+    name = display(file.path, context.scope.folder)
     return await draft.commit(f"Edit {name}", f"Edited {name}{f' in {count} places' if count > 1 else ''}.")

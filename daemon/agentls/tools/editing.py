@@ -36,7 +36,7 @@ class Draft:
     async def open(self, name: str, *, quoting: bool = True) -> Snapshot:
         """`quoting` is for a change that depends on the file's text, and so would let the model probe it."""
         scope = self.context.scope
-        path, edits = locate("edit", name, scope.workspace, scope.services.files)
+        path, edits = locate("edit", name, scope.folder, scope.workspace.files)
         self.latest = [Need("read", need.subject) for need in edits]
         needs = edits + self.latest if quoting else edits
         if scope.policy.judge(*needs).verdict == "deny":
@@ -44,7 +44,7 @@ class Draft:
         self.needs += edits
         if path in self.edits:
             raise ToolError(f"{name} is changed twice. Put all of its changes together.")
-        return await scope.services.files.read(path, prefer=scope.client_id)
+        return await scope.workspace.files.read(path, prefer=scope.client_id)
 
     async def open_text(self, name: str) -> Snapshot:
         file = await self.open(name)
@@ -60,7 +60,7 @@ class Draft:
     def exposes(self, name: str) -> None:
         """The file's text goes where the model could read it."""
         scope = self.context.scope
-        self.needs += locate("read", name, scope.workspace, scope.services.files)[1]
+        self.needs += locate("read", name, scope.folder, scope.workspace.files)[1]
 
     async def overwrite(self, name: str, content: str) -> Snapshot:
         file = await self.open(name, quoting=False)
@@ -91,9 +91,9 @@ class Draft:
         )
         if not edits:
             return ToolResult("Nothing was changed: the text is like that already.")
-        if not scope.workspace.is_dir():  # a write would bring it back, as an empty folder or on another disk
-            raise ToolError(f"Nothing was changed: the workspace {scope.workspace} is gone.")
-        applied = await scope.services.changes.edit(
+        if not scope.folder.is_dir():  # a write would bring it back, as an empty folder or on another disk
+            raise ToolError(f"Nothing was changed: the workspace {scope.folder} is gone.")
+        applied = await scope.workspace.changes.edit(
             scope.root_id,
             scope.turn_id,
             edits,
@@ -123,7 +123,7 @@ class Draft:
             if each.before != edit.base.data:
                 notes.insert(0, "Someone else changed other lines meanwhile. Both changes are in the file.")
                 diffs[n] = _shown(edit.base, each.before, each.after, self.context)[0]
-            prefix = f"{display(each.path, self.context.scope.workspace)}: " if len(edits) > 1 else ""
+            prefix = f"{display(each.path, self.context.scope.folder)}: " if len(edits) > 1 else ""
             lines += (prefix + note for note in notes)
         return ToolResult("\n".join(lines), diffs=diffs, body="", notes=lines[1:])
 
@@ -154,7 +154,7 @@ def _shown(
     base: Snapshot, before: bytes | None, after: bytes | None, context: ToolContext
 ) -> tuple[FileDiff, FilePreview]:
     old, new = (None if data is None else _text(base, data) for data in (before, after))
-    diff = unified(old, new, display(base.path, context.scope.workspace))
+    diff = unified(old, new, display(base.path, context.scope.folder))
     if len(diff) > _MAX_DIFF:
         diff = diff[: diff.rfind("\n", 0, _MAX_DIFF) + 1] + "\\ The rest of this diff is too long to show\n"
     path = str(base.path)

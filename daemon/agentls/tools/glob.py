@@ -29,14 +29,14 @@ async def glob(context: ToolContext, arguments: GlobArguments) -> ToolResult:
     scope, name, pattern = context.scope, arguments.path or ".", arguments.pattern
     # The walk starts where the pattern stops being literal, which may be in an ignored directory or outside.
     split = _LEADING_FOLDERS.fullmatch(pattern)
-    if split and os.path.isdir(absolute(os.path.join(name, split[1]), scope.workspace)):
+    if split and os.path.isdir(absolute(os.path.join(name, split[1]), scope.folder)):
         name, pattern = os.path.join(name, split[1]), f"/{split[2] or '**'}"
     root = await permitted_root(context, name)
     if isinstance(root, Uri) or not root.exists():
         raise not_found(name)
     if not root.is_dir():
         raise ToolError(f"{name} is a file, and `path` must be a directory.")
-    found = await searcher(scope).files(root, pattern, scope.services.files.unsaved(root, prefer=scope.client_id))
+    found = await searcher(scope).files(root, pattern, scope.workspace.files.unsaved(root, prefer=scope.client_id))
     paths = await to_thread.run_sync(list, islice(filter(scope.policy.lists, sorted(found.files)), MAX_FILES + 1))
-    names = [display(Path(path), scope.workspace) for path in paths]
+    names = [display(Path(path), scope.folder) for path in paths]
     return ToolResult(report(names[:MAX_FILES], found, more=len(names) > MAX_FILES, nothing="No files match."))

@@ -39,7 +39,7 @@ async def grep(context: ToolContext, arguments: GrepArguments) -> ToolResult:
     root = await permitted_root(context, name)
     if isinstance(root, Uri) or not root.is_dir():
         return _result(scope, await _in_file(scope, root, name, arguments.pattern), lambda path: True)
-    unsaved = scope.services.files.unsaved(root, prefer=scope.client_id)
+    unsaved = scope.workspace.files.unsaved(root, prefer=scope.client_id)
     found = await searcher(scope).lines(root, arguments.pattern, arguments.glob or "*", unsaved)
     # That a file was held back is not said either: it would tell the model what the file matches.
     return await to_thread.run_sync(_result, scope, found, partial(scope.policy.shows, approved=str(root)))
@@ -48,7 +48,7 @@ async def grep(context: ToolContext, arguments: GrepArguments) -> ToolResult:
 async def _in_file(scope: Scope, path: FileId, name: str, pattern: str) -> Found:
     if isinstance(path, Path) and path.is_file() and path.stat().st_size > disk.MAX_FILE_BYTES:
         return await searcher(scope).lines(path, pattern, "*", {})
-    snapshot = await scope.services.files.read(path, prefer=scope.client_id)
+    snapshot = await scope.workspace.files.read(path, prefer=scope.client_id)
     if snapshot.data is None:
         raise not_found(name)
     if snapshot.decoded.binary:
@@ -59,7 +59,7 @@ async def _in_file(scope: Scope, path: FileId, name: str, pattern: str) -> Found
 def _result(scope: Scope, found: Found, shows: Callable[[str], bool]) -> ToolResult:
     def rows() -> Iterator[str]:
         for path in filter(shows, sorted(found.files)):
-            name = display(from_stored(path), scope.workspace)
+            name = display(from_stored(path), scope.folder)
             for number, line in found.files[path]:
                 text = decode(line).text.rstrip("\r")
                 yield f"{name}:{number}:{text[:_WIDTH]}{'…' * (len(text) > _WIDTH)}"

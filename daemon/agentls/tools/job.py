@@ -3,7 +3,8 @@
 import logging
 import math
 import secrets
-from collections.abc import Sequence
+import time
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -14,13 +15,15 @@ from pydantic import Field
 from agentls.process.output import Output, excerpt
 from agentls.process.processes import Process
 from agentls.process.sandbox import Sandbox
-from agentls.tools.base import Arguments, Scope, Source, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.running import ending, follow, started, with_notes
+from agentls.workspace.resources import Resource
 
 _MAX_RUNNING = 16
 """For one session and its children."""
 _MAX_ENDED = 16
-"""For the whole daemon: each holds its unread output."""
+"""Each holds its unread output."""
+_KEPT_SECONDS = 3600
 _NOTICE_LENGTH = 4_000
 _MAX_WAIT = 600
 
@@ -31,10 +34,13 @@ _log = logging.getLogger(__name__)
 class Job:
     id: str
     command: str
-    scope: Scope
+    message_id: str
+    """Of the step that started it."""
     process: Process
+    owners: list["Jobs"]
     unread: Output = field(default_factory=Output)
     ended: anyio.Event = field(default_factory=anyio.Event)
+    end_time: float = 0
     state: str = "running"
     stopped: bool = False
     waiters: int = 0
@@ -58,69 +64,78 @@ class Job:
         await self.ended.wait()
 
 
-class Jobs(Source):
+class Jobs(Resource):
+    """A session's jobs. A root has its children's too."""
+
     def __init__(self) -> None:
-        self._jobs: dict[str, Job] = {}
+        self.by_id: dict[str, Job] = {}
 
-    async def start(self, context: ToolContext, command: str, sandbox: Sandbox | None, timeout: float | None) -> str:
-        if sum(not job.ended.is_set() for job in self.of(context.scope.root_id)) >= _MAX_RUNNING:
-            raise ToolError(f"{_MAX_RUNNING} jobs are running already. Stop one first.")
-        job: Job = await context.scope.services.tasks.start(self._run, context, command, sandbox, timeout)
-        return job.id
+    @property
+    def running(self) -> list[Job]:
+        return [job for job in self.by_id.values() if not job.ended.is_set()]
 
-    def of(self, session_id: str) -> list[Job]:
-        return [job for job in self._jobs.values() if session_id in (job.scope.session_id, job.scope.root_id)]
-
-    def live(self, session_id: str) -> Sequence[str]:
-        return [str(job) for job in self.of(session_id) if not job.ended.is_set()]
-
+    @property
     def busy(self) -> bool:
-        return any(not job.ended.is_set() for job in self._jobs.values())
+        return bool(self.running)
 
-    async def release(self, session_id: str) -> None:
-        await self._discard(self.of(session_id))
+    @property
+    def alive(self) -> bool:
+        """The model may yet read the output of one that has ended."""
+        return any(
+            not job.ended.is_set() or time.monotonic() - job.end_time < _KEPT_SECONDS for job in self.by_id.values()
+        )
+
+    def describe(self) -> Sequence[str]:
+        return [str(job) for job in self.running]
+
+    async def rewind(self, message_ids: Collection[str]) -> None:
+        await _discard([job for job in self.by_id.values() if job.message_id in message_ids])
 
     async def close(self) -> None:
-        await self._discard(list(self._jobs.values()))
+        await _discard(list(self.by_id.values()))
 
-    async def _discard(self, jobs: Sequence[Job]) -> None:
-        async with anyio.create_task_group() as tasks:
-            for job in jobs:
-                del self._jobs[job.id]
-                tasks.start_soon(job.stop)
 
-    async def _run(
-        self,
-        context: ToolContext,
-        command: str,
-        sandbox: Sandbox | None,
-        timeout: float | None,
-        task_status: TaskStatus[Job],
-    ) -> None:
+async def start_job(context: ToolContext, command: str, sandbox: Sandbox | None, timeout: float | None) -> str:
+    scope = context.scope
+    owners = [scope.root_resources.get(Jobs), scope.resources.get(Jobs)]
+    if len(owners[0].running) >= _MAX_RUNNING:
+        raise ToolError(f"{_MAX_RUNNING} jobs are running already. Stop one first.")
+    await _discard([job for job in owners[0].by_id.values() if job.ended.is_set()][:-_MAX_ENDED])
+    message_id, report = context.message_id, context.report
+
+    async def run(task_status: TaskStatus[Job]) -> None:
         job = None
         try:
-            async with started(context.scope, command, sandbox) as process:
+            async with started(scope, command, sandbox) as process:
                 # Random, so that an id from before a restart never names a new job.
-                job = Job(secrets.token_hex(3), command, context.scope, process)
-                self._jobs[job.id] = job
+                job = Job(secrets.token_hex(3), command, message_id, process, owners)
+                for owner in owners:
+                    owner.by_id[job.id] = job
                 task_status.started(job)
                 await _follow(job, timeout)
             news = excerpt(await job.unread.read(keep=True), _NOTICE_LENGTH)
             if not (job.stopped or job.waiters):
-                context.notify(f"A background job has ended. {job}\n{news}".rstrip())
+                report(f"A background job has ended. {job}\n{news}".rstrip(), True)
         except Exception:
             if job is None:
                 raise
             _log.exception("Job %s failed", job.id)  # raising would take the daemon's task group down
         finally:
             if job:
+                job.end_time = time.monotonic()
                 job.ended.set()
-                self._forget_old(but=job)
 
-    def _forget_old(self, but: Job) -> None:
-        ended = [job for job in self._jobs.values() if job.ended.is_set() and job is not but]
-        for job in ended[:-_MAX_ENDED]:
-            del self._jobs[job.id]
+    begun: Job = await scope.resources.tasks.start(run)
+    return begun.id
+
+
+async def _discard(jobs: Sequence[Job]) -> None:
+    async with anyio.create_task_group() as tasks:
+        for job in jobs:
+            for owner in job.owners:
+                owner.by_id.pop(job.id, None)
+            if not job.ended.is_set():
+                tasks.start_soon(job.stop)
 
 
 async def _follow(job: Job, timeout: float | None) -> None:
@@ -146,7 +161,7 @@ async def job(context: ToolContext, arguments: JobArguments) -> ToolResult:
     """Reads the new output of a background command, or stops it."""
     await context.permit()
     scope = context.scope
-    jobs = {job.id: job for job in scope.services.jobs.of(scope.session_id)}
+    jobs = scope.resources.get(Jobs).by_id
     listing = "\n".join(map(str, jobs.values())) or "This session has no jobs."
     if not arguments.id:
         if arguments.action == "stop":

@@ -50,7 +50,7 @@ async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolRe
         raise ToolError(f"{action} needs path and symbol.")
     if action == "rename" and not arguments.new_name:
         raise ToolError("rename needs new_name.")
-    path, needs = locate("read", arguments.path or str(scope.workspace), scope.workspace, scope.services.files)
+    path, needs = locate("read", arguments.path or str(scope.folder), scope.folder, scope.workspace.files)
     await context.permit(*needs)
     editor = serving(scope, "navigate", path)
     if editor is None:
@@ -69,7 +69,7 @@ async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolRe
 async def _params(scope: Scope, editor: Editor, path: FileId, arguments: NavigateArguments) -> NavigateParams:
     if not arguments.path:
         return NavigateParams(action="symbols", query=arguments.symbol or "")
-    file = await scope.services.files.read(path, prefer=scope.client_id)
+    file = await scope.workspace.files.read(path, prefer=scope.client_id)
     if file.data is None:
         raise ToolError(f"{arguments.path} does not exist.")
     buffer = editor.buffers.get(path)
@@ -104,13 +104,13 @@ async def _listed(scope: Scope, locations: list[Location], approved: FileId) -> 
         if path not in texts:
             texts[path] = await _lines(scope, path) if scope.policy.shows(str(path), approved=str(approved)) else []
         text = (location.name or "".join(texts[path][line : line + 1]).strip()[:200]) if texts[path] else ""
-        rows.append(f"{display(path, scope.workspace)}:{line + 1}{text and f': {text}'}")
+        rows.append(f"{display(path, scope.folder)}:{line + 1}{text and f': {text}'}")
     return "\n".join(rows + ([f"({len(locations) - _MAX_RESULTS} more)"] if len(locations) > _MAX_RESULTS else []))
 
 
 async def _lines(scope: Scope, path: FileId) -> list[str]:
     try:
-        text = (await scope.services.files.read(path, prefer=scope.client_id)).text
+        text = (await scope.workspace.files.read(path, prefer=scope.client_id)).text
     except AgentlsError:
         return []
     return await sized(len(text), split_lines, text)
@@ -145,7 +145,7 @@ async def _rename(
             document.apply_together(in_file)
             draft.put(file, file.decoded.encoding.encode(restyle(file.decoded.exact, document.text)))
     what = f"{arguments.symbol} to {arguments.new_name}"
-    names = ", ".join(display(path, context.scope.workspace) for path in changes)
+    names = ", ".join(display(path, context.scope.folder) for path in changes)
     return await draft.commit(f"Rename {what}", f"Renamed {what} in {names}.")
 
 

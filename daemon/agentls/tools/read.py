@@ -52,9 +52,9 @@ async def read(context: ToolContext, arguments: ReadArguments) -> ToolResult:
         await context.permit()
         return ToolResult((await sized(len(stored), page, stored, first, limit)).text)
     scope = context.scope
-    path, needs = locate("read", name, scope.workspace, scope.services.files)
+    path, needs = locate("read", name, scope.folder, scope.workspace.files)
     await context.permit(*needs)
-    file = await scope.services.files.read(path, prefer=scope.client_id)
+    file = await scope.workspace.files.read(path, prefer=scope.client_id)
     if file.data is None:
         raise ToolError(f"{name} does not exist.{await anyio.to_thread.run_sync(_similar, path)}")
     if is_image(file.data) and not file.data.isascii():

@@ -34,18 +34,18 @@ _LINGER = 0.1
 async def started(scope: Scope, command: str, sandbox: Sandbox | None) -> AsyncIterator[Process]:
     """What the command changes in the workspace is put down to the turn."""
     env = {name: value for name, value in scope.env.items() if name not in _DROPPED}
-    env |= {**_UNATTENDED, "PWD": str(scope.workspace)}
-    bash = find_program("bash", {"PATH": f"{env.get('PATH', '')}:/usr/bin:/bin"}, scope.workspace)
+    env |= {**_UNATTENDED, "PWD": str(scope.folder)}
+    bash = find_program("bash", {"PATH": f"{env.get('PATH', '')}:/usr/bin:/bin"}, scope.folder)
     if bash is None:  # no other shell will do: commands are judged by this one's grammar
         raise ToolError("The command did not start: bash is not installed.")
     argv = [bash, "-c", "--", command]
-    if not scope.workspace.is_dir():
-        raise ToolError(f"The command did not start: the workspace {scope.workspace} is gone.")
+    if not scope.folder.is_dir():
+        raise ToolError(f"The command did not start: the workspace {scope.folder} is gone.")
     async with AsyncExitStack() as stack:
-        await stack.enter_async_context(scope.services.changes.watching(scope.root_id, scope.turn_id, scope.workspace))
+        await stack.enter_async_context(scope.tracking_changes())
         try:
             process = await stack.enter_async_context(
-                scope.services.processes.spawn(argv, cwd=scope.workspace, env=env, sandbox=sandbox)
+                scope.workspace.processes.spawn(argv, cwd=scope.folder, env=env, sandbox=sandbox)
             )
         except OSError as error:
             advice = " Put a long script in a file, and run that." if error.errno == errno.E2BIG else ""
@@ -83,8 +83,8 @@ def ending(code: int) -> str:
 
 def unsaved_note(scope: Scope) -> str:
     """Programs read the disk, so the model must know where the user's screen shows something else."""
-    unsaved = scope.services.files.unsaved(scope.workspace, prefer=scope.client_id)
-    paths = sorted(str(path.relative_to(scope.workspace)) for path in unsaved)
+    unsaved = scope.workspace.files.unsaved(scope.folder, prefer=scope.client_id)
+    paths = sorted(str(path.relative_to(scope.folder)) for path in unsaved)
     if not paths:
         return ""
     more = f" and {len(paths) - 20} more" if len(paths) > 20 else ""

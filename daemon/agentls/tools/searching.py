@@ -7,11 +7,11 @@ from agentls.workspace.search.searcher import TIME_LIMIT, Found, Searcher
 
 
 def searcher(scope: Scope) -> Searcher:
-    return Searcher(scope.services.processes, scope.workspace, scope.env)
+    return Searcher(scope.workspace.processes, scope.folder, scope.env)
 
 
 async def permitted_root(context: ToolContext, name: str) -> FileId:
-    root, needs = locate("read", name, context.scope.workspace, context.scope.services.files)
+    root, needs = locate("read", name, context.scope.folder, context.scope.workspace.files)
     await context.permit(*needs)
     return root
 

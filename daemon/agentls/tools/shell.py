@@ -9,9 +9,10 @@ from pydantic import Field
 from agentls.permissions.needs import Need
 from agentls.permissions.shell import analyse
 from agentls.process.output import LiveOutput, Output, excerpt
-from agentls.process.sandbox import Sandbox, sandbox_for
+from agentls.process.sandbox import Sandbox
 from agentls.tools.base import OUTPUT_BOUND, Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.display import Display
+from agentls.tools.job import start_job
 from agentls.tools.running import ending, follow, noted, started, unsaved_note, with_notes
 from agentls_protocol.messages import CallFacts, Code
 
@@ -55,11 +56,11 @@ async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
         raise ToolError(f"timeout is in seconds, and at most {_MAX_TIMEOUT}. For longer, use background: true.")
     if len(command) > _LONG_COMMAND:
         await anyio.to_thread.run_sync(analyse, command)  # the policy then finds it cached
-    scope.services.tasks.start_soon(scope.services.changes.prepare, scope.workspace)  # while the user reads the ask
+    scope.workspace.prepare_copy()  # while the user reads the ask
     sandbox = await _permitted(context, arguments)
     unsaved = unsaved_note(scope)
     if arguments.background:
-        job_id = await scope.services.jobs.start(context, command, sandbox, arguments.timeout)
+        job_id = await start_job(context, command, sandbox, arguments.timeout)
         news = f"Started job {job_id}. You will be told when it ends."
         return noted(news, _SANDBOXED_JOB if sandbox else "", unsaved)
 
@@ -105,7 +106,7 @@ async def _permitted(context: ToolContext, arguments: ShellArguments) -> Sandbox
     scope = context.scope
     sandbox: Sandbox | str = ""
     if scope.policy.mode == "auto" and not arguments.unsandboxed:
-        sandbox = await sandbox_for(scope.workspace, scope.services.locations)
+        sandbox = await scope.workspace.sandbox()
     if isinstance(sandbox, str):
         await context.permit(Need("shell", arguments.command, why_unsandboxed=sandbox), command=arguments.command)
         return None

@@ -16,7 +16,7 @@ async def write(context: ToolContext, arguments: WriteArguments) -> ToolResult:
     """Creates a file and its folders, or replaces a file that you have read. For a part of a file, use edit."""
     async with drafting(context) as draft:
         file = await draft.overwrite(arguments.path, arguments.content)
-    name = display(file.path, context.scope.workspace)
+    name = display(file.path, context.scope.folder)
     if file.data is None:
         return await draft.commit(f"Create {name}", f"Created {name}.")
     return await draft.commit(f"Replace {name}", f"Replaced {name}.")

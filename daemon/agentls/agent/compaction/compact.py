@@ -1,10 +1,11 @@
 """Making room in the context: when older history is summarised, and how much stays verbatim."""
 
 from contextlib import suppress
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from agentls.agent.compaction.summary import Summariser
-from agentls.agent.context import Setup, prepare
+from agentls.agent.context import StepContext
+from agentls.agent.host import Host
 from agentls.agent.prompt.render import estimate, tokens_in
 from agentls.errors import describe
 from agentls.providers.types import Entry
@@ -12,12 +13,9 @@ from agentls.store.ids import new_id
 from agentls.store.log import now
 from agentls_protocol.base import Error
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.events import CompactionEnded, CompactionFailed, CompactionStarted, NoteAdded, TurnEnded, Usage
+from agentls_protocol.events import CompactionEnded, CompactionFailed, CompactionStarted, NoteAdded, Usage
 from agentls_protocol.messages import AssistantMessage, CompactionMessage
 from agentls_protocol.sessions import RunResult
-
-if TYPE_CHECKING:
-    from agentls.agent.loop import Run
 
 MAX_RESERVE = 32_000
 """Tokens kept free for the reply: a fifth of the window, up to this."""
@@ -30,56 +28,52 @@ _SHORT_PROMPT = 2000
 Reason = Literal["manual", "auto", "overflow"]
 
 
-async def make_room(setup: Setup) -> None:
+async def make_room(host: Host, context: StepContext) -> None:
     """Brings the history up to date, compacted if it nears the window. A failure stops the run."""
-    history, window = setup.history, setup.model.context
+    history, window = context.history, context.model.context
     await history.catch_up()
-    size = history.counted() or history.usage(setup.preamble()).total
+    size = history.counted() or history.usage(context.preamble()).total
     if window and size > window - min(window // 5, MAX_RESERVE):
-        await _compact_if_possible(setup, "auto")
+        await _compact_if_possible(host, context, "auto")
         await history.catch_up()
 
 
-async def after_overflow(setup: Setup) -> bool:
+async def after_overflow(host: Host, context: StepContext) -> bool:
     with suppress(AgentlsError):  # the step then fails with the overflow itself
-        return await _compact_if_possible(setup, "overflow")
+        return await _compact_if_possible(host, context, "overflow")
     return False
 
 
-async def on_request(run: "Run", input_id: str) -> RunResult:
+async def on_request(host: Host, input_id: str) -> RunResult:
     try:
-        result = RunResult(outcome="completed", text=await _compact(run, None, input_id, "manual"))
+        return RunResult(outcome="completed", text=await _compact(host, None, input_id, "manual"))
     except AgentlsError as error:
-        result = RunResult(outcome="failed", text="", error=Error.of(error))
-    run.engine.publisher.log(run.session_id, TurnEnded(input_ids=[input_id], **dict(result)))
-    return result
+        return RunResult(outcome="failed", text="", error=Error.of(error))
 
 
-async def _compact_if_possible(setup: Setup, reason: Reason) -> bool:
-    older, _ = await _split(setup, reason)
+async def _compact_if_possible(host: Host, context: StepContext, reason: Reason) -> bool:
+    older, _ = await _split(context, reason)
     if older:
-        await _compact(setup.run, setup, new_id("msg"), reason)
+        await _compact(host, context, new_id("msg"), reason)
     return bool(older)
 
 
-async def _compact(run: "Run", setup: Setup | None, message_id: str, reason: Reason) -> str:
-    publisher, summariser = run.engine.publisher, None
-    publisher.log(
-        run.session_id, CompactionStarted(message=CompactionMessage(id=message_id, time=now(), reason=reason))
-    )
+async def _compact(host: Host, context: StepContext | None, message_id: str, reason: Reason) -> str:
+    summariser = None
+    host.log(CompactionStarted(message=CompactionMessage(id=message_id, time=now(), reason=reason)))
     try:
-        if not run.engine.store.messages.first_prompt(run.session_id):
+        if not host.store.messages.first_prompt(host.id):
             raise _nothing_to_compact()
-        setup = setup or await prepare(run)
-        history = setup.history
+        context = context or await host.prepare()
+        history = context.history
         await history.catch_up()
-        older, keep_from = await _split(setup, reason)
+        older, keep_from = await _split(context, reason)
         if not older:
             raise _nothing_to_compact()
         previous = history.compaction.summary if history.compaction else ""
-        summariser = Summariser(setup, message_id)
+        summariser = Summariser(host, context, message_id)
         summary = await summariser.summarise(previous, older)
-        usage = history.usage(setup.preamble())
+        usage = history.usage(context.preamble())
         kept = history.size - tokens_in(previous) - sum(estimate(entry).total() for entry in older)
         after = usage.system + usage.tool_schemas + kept + tokens_in(summary)
         if tokens_in(summary) > _SHORT_SUMMARY and after >= max(
@@ -88,8 +82,7 @@ async def _compact(run: "Run", setup: Setup | None, message_id: str, reason: Rea
             raise AgentlsError(
                 "compaction.no-room", "The summary is no shorter than the history that it would replace."
             )
-        publisher.log(
-            run.session_id,
+        host.log(
             CompactionEnded(
                 message_id=message_id,
                 summary=summary,
@@ -101,16 +94,16 @@ async def _compact(run: "Run", setup: Setup | None, message_id: str, reason: Rea
         )
     except BaseException as error:
         spent = summariser.usage if summariser else Usage()
-        publisher.log(run.session_id, CompactionFailed(message_id=message_id, error=describe(error), **dict(spent)))
+        host.log(CompactionFailed(message_id=message_id, error=describe(error), **dict(spent)))
         raise
     return summary
 
 
-async def _split(setup: Setup, reason: Reason) -> tuple[list[Entry], str | None]:
+async def _split(context: StepContext, reason: Reason) -> tuple[list[Entry], str | None]:
     """What is to be summarised, and the first message that is not. A message holds its calls and their results."""
-    conversation = await setup.history.conversation()
+    conversation = await context.history.conversation()
     sizes = [estimate(entry).total() for _, entry in conversation]
-    window = setup.model.context or 2**31
+    window = context.model.context or 2**31
     budget = min(MAX_RECENT, window // 5, sum(sizes) // 2)
     # What the model has yet to answer is worth more room, unless that may be just what the provider cannot take.
     roomy = min(window // 2, max(sum(sizes) // 2, _SHORT_PROMPT) if reason == "overflow" else window)

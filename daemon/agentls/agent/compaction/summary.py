@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from agentls.agent.context import Setup
+from agentls.agent.context import StepContext
+from agentls.agent.host import Host
 from agentls.agent.prompt.render import CHARACTERS_PER_TOKEN, clip
 from agentls.agent.retries import Backoff
 from agentls.providers import types as stream
@@ -34,15 +35,16 @@ _MAX_SUMMARY = 400_000
 
 
 class Summariser:
-    def __init__(self, setup: Setup, message_id: str) -> None:
-        self._setup = setup
+    def __init__(self, host: Host, context: StepContext, message_id: str) -> None:
+        self._host = host
+        self._context = context
         self._message_id = message_id
         self.usage = Usage()
 
     async def summarise(self, summary: str, entries: Sequence[Entry]) -> str:
         """Folds the entries into the summary piece by piece. The pieces shrink if the provider finds them too long."""
         text = "\n\n".join(map(_transcribe, entries))
-        size = (self._setup.model.context or _UNKNOWN_WINDOW) * CHARACTERS_PER_TOKEN // 2
+        size = (self._context.model.context or _UNKNOWN_WINDOW) * CHARACTERS_PER_TOKEN // 2
         while text:
             try:
                 summary, text = await self._persist(summary, text[:size]), text[size:]
@@ -53,7 +55,7 @@ class Summariser:
         return summary
 
     async def _persist(self, summary: str, piece: str) -> str:
-        backoff, attempt, engine = Backoff(), 1, self._setup.engine
+        backoff, attempt = Backoff(), 1
         while True:
             try:
                 return await self._request(summary, piece)
@@ -62,28 +64,26 @@ class Summariser:
                     raise
                 attempt += 1
                 retry = RetryScheduled(message_id=self._message_id, attempt=attempt, delay=delay, error=Error.of(error))
-                engine.publisher.log(self._setup.session.id, retry)
-                await engine.sleep(delay)
+                self._host.log(retry)
+                await self._host.sleep(delay)
 
     async def _request(self, previous: str, piece: str) -> str:
-        setup, services = self._setup, self._setup.engine.services
-        live = "\n".join(line for source in services.sources for line in source.live(setup.session.id)) or "None."
+        host, context = self._host, self._context
+        live = "\n".join(host.describe_resources()) or "None."
         sections = {"previous-summary": previous, "conversation": piece, "live": live}
         request = "".join(f"<{tag}>\n{text}\n</{tag}>\n\n" for tag, text in sections.items() if text)
-        transcript = Transcript(setup.model)
+        transcript = Transcript(context.model)
         transcript.append(UserEntry(f"{request}Write the summary now."))
         reading = _Reading()
         try:
             async with (
-                setup.engine.request_slots(setup.root.id, setup.scope.settings),
-                services.models.stream(
-                    transcript, Preamble(_SYSTEM, (), setup.session.id), setup.run.sender.env
-                ) as batches,
+                host.request_slot(context),
+                host.models.stream(transcript, Preamble(_SYSTEM, (), host.id), host.env) as batches,
             ):
                 async for events in batches:
                     reading.take(events)
         finally:
-            self._count(setup.charge(reading.tokens))
+            self._count(host.charge(context, reading.tokens))
         if not reading.text.strip():
             raise AgentlsError("compaction.empty", "The model gave an empty summary.")
         summary: str = _json.clean(reading.text.strip())

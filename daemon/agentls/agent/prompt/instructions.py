@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from agentls.permissions.needs import Need
 from agentls.text.encoding import decode
@@ -27,9 +28,11 @@ Values = dict[str, str | AgentlsError]
 """An error stands for a source that is there but cannot be read."""
 
 
-def read_instructions(scope: Scope, offered: Mapping[str, str], known: Iterable[str], visited: Iterable[str]) -> Values:
+def read_instructions(
+    scope: Scope, offered: Mapping[str, str], entries: Mapping[str, Any], known: Iterable[str], visited: Iterable[str]
+) -> Values:
     """`known` are the keys told so far; `visited` are folders in which the model has newly worked with a file."""
-    workspace, own = str(scope.workspace), scope.services.locations.config_dir
+    workspace, own = str(scope.folder), scope.workspace.locations.config_dir
     nested = {key.removeprefix(_FOLDER) for key in known if key.startswith(_FOLDER)}
     nested.update(folder for start in visited for folder in _folders_between(workspace, start))
     repository = _repository_folders(workspace)
@@ -39,7 +42,7 @@ def read_instructions(scope: Scope, offered: Mapping[str, str], known: Iterable[
         if (text := _read_folder(folder, None if folder == own else scope)) is not None:
             values[_FOLDER + folder] = text
     values.update(offered)
-    for key, value in scope.services.store.context(scope.session_id).items():
+    for key, value in entries.items():
         values[CONTEXT + key] = _json.dumps(value).decode()
     return values
 

@@ -53,7 +53,7 @@ class Kernel:
         self._ended = anyio.Event()
 
     async def start(self, scope: Scope) -> None:
-        scope.services.tasks.start_soon(self._live, scope)
+        scope.resources.tasks.start_soon(self._live, scope)
         try:
             with anyio.move_on_after(_START_TIMEOUT):
                 await self._settled.wait()
@@ -145,7 +145,7 @@ class Kernel:
         sandbox = self.sandbox and self.sandbox.sharing(Path(folder))
         channels = await stack.enter_async_context(open_channels(connection))
         await stack.enter_async_context(
-            self._program.running(scope.services.processes, argv, cwd=scope.workspace, env=env, sandbox=sandbox)
+            self._program.running(scope.workspace.processes, argv, cwd=scope.folder, env=env, sandbox=sandbox)
         )
         return channels
 

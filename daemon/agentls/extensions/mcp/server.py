@@ -6,7 +6,6 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, nullcontext, suppress
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
@@ -20,10 +19,10 @@ from agentls.process.service import Program, explain_failure, root_cause
 from agentls.providers.types import ToolSpec
 from agentls.tools.base import Tool, ToolContext, ToolError, ToolResult
 from agentls.tools.display import Display
+from agentls.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from agentls.extensions.mcp.client import McpClient
-    from agentls.tools.services import Services
 
 T = TypeVar("T")
 
@@ -55,7 +54,7 @@ class _Attempt:
 
 
 class Server:
-    def __init__(self, name: str, config: McpServer, workspace: Path, services: "Services") -> None:
+    def __init__(self, name: str, config: McpServer, workspace: Workspace) -> None:
         self.name = name
         self.tools: list[tuple[RemoteTool, Tool]] = []
         """They outlive a crash: the next call starts the server again."""
@@ -63,7 +62,6 @@ class Server:
         self._config = config
         self._workspace = workspace
         self._variables = Variables({})
-        self._services = services
         self._listing: Listing | None = None
         self._listing_lock = anyio.Lock(fast_acquire=True)
         self._attempt: _Attempt | None = None
@@ -134,8 +132,7 @@ class Server:
         await ctx.permit(Need("mcp", name), title=f"Call {remote.name} of the MCP server {self.name}", command=shown)
         scope = ctx.scope
         may_write = self._config.command and not remote.read_only
-        watch = scope.services.changes.watching
-        async with watch(scope.root_id, scope.turn_id, scope.workspace) if may_write else nullcontext():
+        async with scope.tracking_changes() if may_write else nullcontext():
             return await self._request(lambda connection: connection.call(remote.name, arguments, ctx.stream))
 
     async def _request(self, send: Callable[["McpClient"], Awaitable[T]], *, again: bool = True) -> T:
@@ -180,7 +177,7 @@ class Server:
 
     def _start(self, wait: float) -> _Attempt:
         attempt = self._attempt = _Attempt(wait)
-        self._services.tasks.start_soon(self._live, attempt)
+        self._workspace.resources.tasks.start_soon(self._live, attempt)
         return attempt
 
     async def _live(self, attempt: _Attempt) -> None:
@@ -211,7 +208,8 @@ class Server:
         if config.command:
             argv = [os.path.expanduser(variables.expand(word)) for word in config.command]
             env = {**variables.env, **variables.expand_secrets(config.env)}
-            running = program.running(self._services.processes, argv, cwd=self._workspace, env=env, piped=True)
+            cwd = self._workspace.folder / config.cwd
+            running = program.running(self._workspace.processes, argv, cwd=cwd, env=env, piped=True)
             await stack.enter_async_context(running)
         # The SDK takes most of a second to import. The server starts up meanwhile.
         await to_thread.run_sync(importlib.import_module, "agentls.extensions.mcp.transports", abandon_on_cancel=True)

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 
 from agentls.config.extensions import McpServer
-from agentls.tools.base import Offer, Scope, Source, Tool
+from agentls.tools.base import Offer, Scope, Tool
+from agentls.workspace.resources import Resource
+from agentls.workspace.workspace import Workspace
 
 if TYPE_CHECKING:
     from agentls.extensions.mcp.listing import Prompt
     from agentls.extensions.mcp.server import Server
-    from agentls.tools.services import Services
 
 _MAX_GUIDANCE = 8000
 _PROMPT_LIST_WAIT = 5
@@ -22,41 +22,41 @@ _PROMPT_LIST_WAIT = 5
 
 class _Claim(NamedTuple):
     configs: Mapping[str, McpServer]
-    workspace: Path
     servers: list[Server]
 
 
-class Mcp(Source):
-    """Those who name the same server in the same workspace share it, and it runs until none of them does."""
+class Servers(Resource):
+    """A workspace's servers. Its settings and its sessions share one that they name alike, until none of them does."""
 
-    def __init__(self) -> None:
-        self._servers: dict[tuple[Path, str, str], Server] = {}
-        self._claims: dict[Path | str, _Claim] = {}
-        """By workspace for the servers in its settings, and by session for those that a client added."""
-        self._added: dict[str, dict[str, McpServer]] = {}
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._servers: dict[tuple[str, str], Server] = {}
+        self._claims: dict[Resource, _Claim] = {}
 
-    def add_servers(self, session_id: str, servers: dict[str, McpServer]) -> None:
-        """Gives a session and its children servers of their own, in place of those added before."""
-        self._added[session_id] = dict(servers)
+    @classmethod
+    def of(cls, workspace: Workspace) -> Servers:
+        return workspace.resources.get(cls, workspace)
 
-    async def offer(self, scope: Scope) -> Offer:
-        if not (scope.settings.mcp or self._added or self._claims):
-            return Offer()
-        services, workspace, added = scope.services, scope.workspace, self._added.get(scope.root_id, {})
-        shared = self._claim(workspace, scope.settings.mcp, services, workspace)
-        servers = [server for server in shared if server.name not in added]
-        servers += self._claim(scope.root_id, added, services, workspace)
-        for server in servers:
-            server.need(scope.env)
-        for server in servers:
-            await server.ready()
-        return _offer_of(servers, scope.family)
+    def claim(self, holder: Resource, configs: Mapping[str, McpServer]) -> list[Server]:
+        """The holder's servers are these from now on."""
+        claim = self._claims.get(holder)
+        if claim and claim.configs == configs:
+            return claim.servers
+        servers = [self._server(name, config) for name, config in configs.items() if config.enabled]
+        self._claims[holder] = _Claim(configs, servers)
+        if not configs:
+            del self._claims[holder]
+        claimed = {server for each in self._claims.values() for server in each.servers}
+        for key in [key for key, server in self._servers.items() if server not in claimed]:
+            self._servers.pop(key).retire()
+        return servers
 
-    async def prompts(
-        self, services: Services, workspace: Path, env: Mapping[str, str], *, start: bool
-    ) -> dict[str, Prompt]:
+    def named(self, name: str) -> Server | None:
+        return next((server for server in self._in_the_settings() if server.name == name), None)
+
+    async def prompts(self, env: Mapping[str, str], *, start: bool) -> dict[str, Prompt]:
         """By the name of their slash command. A menu waits for this, so a slow server is left for next time."""
-        servers = self._of_workspace(services, workspace)
+        servers = self._in_the_settings()
         for server in servers if start else ():
             server.need(env)
         with anyio.move_on_after(_PROMPT_LIST_WAIT):
@@ -64,57 +64,55 @@ class Mcp(Source):
                 await server.ready()
         return {f"{server.name}:{name}": prompt for server in servers for name, prompt in server.prompts.items()}
 
-    def server(self, services: Services, workspace: Path, name: str) -> Server | None:
-        return next((server for server in self._of_workspace(services, workspace) if server.name == name), None)
-
-    async def release(self, session_id: str) -> None:
-        self._added.pop(session_id, None)
-        if self._claims.pop(session_id, None):
-            self._retire_unclaimed()
-
     async def close(self) -> None:
         servers = list(self._servers.values())
-        self._claims.clear()
-        self._retire_unclaimed()
+        for server in servers:
+            server.retire()
         for server in servers:
             await server.stopped()
 
-    def _of_workspace(self, services: Services, workspace: Path) -> list[Server]:
-        return self._claim(workspace, services.config.load(workspace).mcp, services, workspace)
+    def _in_the_settings(self) -> list[Server]:
+        return self.claim(self, self._workspace.settings().mcp)
 
-    def _claim(
-        self,
-        holder: Path | str,
-        configs: Mapping[str, McpServer],
-        services: Services,
-        workspace: Path,
-    ) -> list[Server]:
-        claim = self._claims.get(holder)
-        if claim and claim.workspace == workspace and claim.configs == configs:
-            return claim.servers
-        servers = []
-        for name, config in configs.items():
-            if config.enabled:
-                key = (workspace, name, config.model_dump_json())
-                if key not in self._servers:
-                    from agentls.extensions.mcp.server import Server
+    def _server(self, name: str, config: McpServer) -> Server:
+        if (key := (name, config.model_dump_json())) not in self._servers:
+            from agentls.extensions.mcp.server import Server
 
-                    self._servers[key] = Server(name, config, workspace, services)
-                servers.append(self._servers[key])
-        if servers:
-            self._claims[holder] = _Claim(configs, workspace, servers)
-        else:
-            self._claims.pop(holder, None)
-        if claim:
-            self._retire_unclaimed()
-        return servers
+            self._servers[key] = Server(name, config, self._workspace)
+        return self._servers[key]
 
-    def _retire_unclaimed(self) -> None:
-        claimed = {server for claim in self._claims.values() for server in claim.servers}
-        for key, server in list(self._servers.items()):
-            if server not in claimed:
-                server.retire()
-                del self._servers[key]
+
+class AddedServers(Resource):
+    """Those that a client gave to a session and its children."""
+
+    def __init__(self) -> None:
+        self.configs: Mapping[str, McpServer] = {}
+        self._pool: Servers | None = None
+
+    @property
+    def alive(self) -> bool:
+        return bool(self.configs)
+
+    def claim(self, pool: Servers) -> list[Server]:
+        self._pool = pool
+        return pool.claim(self, self.configs)
+
+    async def close(self) -> None:
+        self.configs = {}
+        if self._pool:
+            self.claim(self._pool)
+
+
+class Mcp:
+    async def offer(self, scope: Scope) -> Offer:
+        pool, added = Servers.of(scope.workspace), scope.root_resources.get(AddedServers)
+        servers = [server for server in pool.claim(pool, scope.settings.mcp) if server.name not in added.configs]
+        servers += added.claim(pool)
+        for server in servers:
+            server.need(scope.env)
+        for server in servers:
+            await server.ready()
+        return _offer_of(servers, scope.family)
 
 
 def _offer_of(servers: Sequence[Server], family: str) -> Offer:

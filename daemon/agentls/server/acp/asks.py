@@ -14,7 +14,7 @@ from agentls_protocol.errors import AgentlsError
 
 class Asker:
     def __init__(self, client: Client, remote: RemoteEditor, notice: Callable[[str], None]) -> None:
-        self._asks = client.engine.asks
+        self._asks = client.services.asks
         self._remote = remote
         self._notice = notice
         self._open: dict[str, tuple[Ask, anyio.CancelScope]] = {}

@@ -9,6 +9,7 @@ from typing import Any
 import anyio
 from pydantic import BaseModel, ValidationError
 
+from agentls.extensions.mcp import AddedServers
 from agentls.server.acp import params as acp
 from agentls.server.acp import updates
 from agentls.server.acp.fs_editor import AcpEditor
@@ -19,10 +20,10 @@ from agentls.server.acp.view import View
 from agentls.server.client import Client
 from agentls.server.connection import Message
 from agentls.server.dispatch import dispatch
-from agentls.sessions.operations import workspace_path
 from agentls.store.ids import new_id
 from agentls.tools.base import explain
 from agentls.workspace.files.files import patiently
+from agentls.workspace.workspace import workspace_path
 from agentls_protocol import __version__
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.sessions import RunResult, Session
@@ -113,14 +114,14 @@ class AcpServer:
         return {"sessionId": session.id, **await self._open(session, params, replay=False)}
 
     async def _reopen(self, params: acp.OpenSession, *, replay: bool) -> Json:
-        session = self._client.engine.store.session(params.session_id)
+        session = self._client.services.store.session(params.session_id)
         if workspace_path(params.cwd, must_exist=False) != session.workspace:
             raise AgentlsError("rpc.invalid-params", f"That session works in {session.workspace}. Open it from there.")
         return await self._open(session, params, replay=replay)
 
     async def _open(self, session: Session, params: acp.NewSession, *, replay: bool) -> Json:
         if servers := params.servers():
-            self._client.services.mcp.add_servers(session.id, servers)
+            self._client.sessions.get(session.id).resources.get(AddedServers).configs = servers
         self._detach(session.id)
         view = self._views[session.id] = View(self._client, self._remote, session)
         try:
@@ -152,13 +153,14 @@ class AcpServer:
     async def _close(self, params: acp.OfSession) -> Json:
         await self._cancel(params)
         self._detach(params.session_id)
-        await self._client.services.mcp.release(params.session_id)
+        if self._client.services.store.exists(params.session_id):
+            await self._client.sessions.get(params.session_id).resources.get(AddedServers).close()
         return {}
 
     async def _delete(self, params: acp.OfSession) -> Json:
         with suppress(AgentlsError):  # ACP wants it to succeed for a session that is gone already
             await self._close(params)
-        if self._client.engine.store.exists(params.session_id):
+        if self._client.services.store.exists(params.session_id):
             await self._call("session.delete", sessionId=params.session_id)
         return {}
 
@@ -202,7 +204,7 @@ class AcpServer:
         """Returns the input to wait for; None if the prompt was the answer to a question."""
         text, attachments = read_prompt(params.prompt, view.workspace)
         if view.question:
-            self._client.engine.asks.answer(view.question.id, text, None)
+            self._client.services.asks.answer(view.question.id, text, None)
             view.put_open_asks()
             return None
         if self._editor:  # `grep` goes by these without asking again
@@ -229,7 +231,7 @@ class AcpServer:
 
     def _view(self, session_id: str) -> View:
         if session_id not in self._views:
-            self._client.engine.store.session(session_id)
+            self._client.services.store.session(session_id)
             raise AgentlsError("rpc.invalid-params", "That session is not open here. Load or resume it first.")
         return self._views[session_id]
 

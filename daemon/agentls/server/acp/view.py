@@ -40,7 +40,7 @@ class View:
         """One that was put in the chat, for the next prompt to answer."""
         self.on_question: Callable[[], None] = lambda: None
         self._client = client
-        self._engine = client.engine
+        self._services = client.services
         self._remote = remote
         self._asker = Asker(client, remote, self.notice)
         self._sent: dict[str, int] = {}
@@ -52,20 +52,20 @@ class View:
         """The part that the last thing shown came from, if that was the agent's text."""
 
     async def open(self, *, replay: bool) -> None:
-        store = self._engine.store
+        store = self._services.store
         after = await self._replay() if replay else None
         if replay and (session := store.session(self.id)):
             if session.todos:
                 self.send("plan", updates.plan(session.todos))
             self._send_usage()
-        await self._engine.publisher.subscribe(self.id, self, after)
+        await self._services.publisher.subscribe(self.id, self, after)
 
     def put_open_asks(self) -> None:
-        for ask in described(self._engine.store, self._engine.store.open_asks(self.id)):
+        for ask in described(self._services.store, self._services.store.open_asks(self.id)):
             self._ask(ask)
 
     def close(self) -> None:
-        self._engine.publisher.unsubscribe(self.id, self)
+        self._services.publisher.unsubscribe(self.id, self)
         self._asker.withdraw_all()
 
     def send(self, kind: str, fields: Json) -> None:
@@ -75,10 +75,10 @@ class View:
         if self._remote.abilities.notices:
             self.send("notice", {"severity": severity, "title": message})
         else:
-            self._say("text", id or f"notice-{self._engine.store.log.last_seq(self.id)}", f"_{message}_\n\n")
+            self._say("text", id or f"notice-{self._services.store.log.last_seq(self.id)}", f"_{message}_\n\n")
 
     def options(self) -> list[Json]:
-        services, session = self._client.services, self._engine.store.session(self.id)
+        services, session = self._client.services, self._services.store.session(self.id)
         options = [updates.select("mode", session.mode, dict(updates.MODES))]
         with suppress(AgentlsError):  # broken settings are reported by the next prompt
             settings = services.config.load(self.workspace)
@@ -105,7 +105,7 @@ class View:
     def event(self, logged: Logged) -> None:
         if logged.type in _UNSHOWN:
             return
-        match event := described_event(self._engine.store, logged).parsed():
+        match event := described_event(self._services.store, logged).parsed():
             case events.ToolEvent():
                 self._tool_event(event)
             case events.PartStarted(part=ToolPart() as part):
@@ -135,7 +135,7 @@ class View:
             case events.SessionUpdated():
                 self.workspace = Path(event.workspace or self.workspace)
                 if event.title is not None:
-                    self.send("session_info_update", updates.info(self._engine.store.session(self.id)))
+                    self.send("session_info_update", updates.info(self._services.store.session(self.id)))
                 if event.mode:
                     self.send("current_mode_update", {"currentModeId": event.mode})
                 if event.mode or event.model or event.agent:
@@ -200,7 +200,7 @@ class View:
                 self.send("user_message_chunk", {"content": content, "messageId": message.id})
 
     def _attached(self, image: Attached) -> Json:
-        data = self._engine.store.blobs.get(self.id, image.blob) or b""
+        data = self._services.store.blobs.get(self.id, image.blob) or b""
         return {"type": "image", "mimeType": image.media_type, "data": base64.b64encode(data).decode()}
 
     def _ask(self, ask: Ask) -> None:
@@ -212,12 +212,12 @@ class View:
             self.on_question()
 
     def _send_usage(self) -> None:
-        if (session := self._engine.store.session(self.id)).context_window:
+        if (session := self._services.store.session(self.id)).context_window:
             self.send("usage_update", updates.usage(session))
 
     async def _replay(self) -> int:
         """Returns the last event that the history reflects. It is read at one go, and only then sent."""
-        store = self._engine.store
+        store = self._services.store
         last = store.log.last_seq(self.id)
         history = sorted([*store.messages.between(self.id), *store.messages.asides(self.id)], key=lambda pair: pair[0])
         for count, (_, message) in enumerate(history, 1):

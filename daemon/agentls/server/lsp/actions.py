@@ -117,7 +117,7 @@ class Commands:
         yield "Explain this", "explain", place
         if not (follower := self._current()):
             return
-        if self._client.engine.store.session(follower.session_id).status != "idle":
+        if self._client.services.store.session(follower.session_id).status != "idle":
             yield "Stop", "stop", {}
             return
         if (await self._call("changes.list", sessionId=follower.session_id)).turns:
@@ -164,7 +164,7 @@ class Commands:
             name, text = details(ask)
             return await self._windows.show(name, "\n".join(filter(None, (ask.reason, text))) or ask.title)
         follower = self._required()
-        store = self._client.engine.store
+        store = self._client.services.store
         result = described(store, store.last_run(follower.session_id))
         if result.outcome is None:
             raise _misuse("There is no answer yet.")
@@ -213,7 +213,7 @@ class Commands:
         async with self._opening:
             follower, workspace = self._current(), str(self._workspace(arguments))
             elsewhere = (
-                follower and focus and self._client.engine.store.session(follower.session_id).workspace != workspace
+                follower and focus and self._client.services.store.session(follower.session_id).workspace != workspace
             )
             if follower is None or elsewhere:
                 follower = await self._follow((await self._call("session.create", workspace=workspace)).id)
@@ -263,7 +263,7 @@ class Commands:
         self._follower = None
 
     def _current(self) -> Follower | None:
-        if self._follower and not self._client.engine.store.exists(self._follower.session_id):
+        if self._follower and not self._client.services.store.exists(self._follower.session_id):
             self._leave()
         return self._follower
 
@@ -274,7 +274,7 @@ class Commands:
 
     def _asks(self) -> list[Ask]:
         follower = self._current()
-        store = self._client.engine.store
+        store = self._client.services.store
         return described(store, store.open_asks(follower.session_id)) if follower else []
 
     def _ask(self, arguments: _Arguments) -> Ask:

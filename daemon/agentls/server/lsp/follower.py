@@ -62,12 +62,12 @@ class Follower:
         self._dialogs: dict[str, anyio.CancelScope] = {}
 
     async def start(self) -> None:
-        engine = self._client.engine
-        await engine.publisher.subscribe(self.session_id, self, None)
+        services = self._client.services
+        await services.publisher.subscribe(self.session_id, self, None)
         self._client.subscriptions[self._key] = self._end
-        if engine.store.session(self.session_id).status != "idle":
+        if services.store.session(self.session_id).status != "idle":
             self._send.send_nowait(events.RunStarted())
-        for ask in described(engine.store, engine.store.open_asks(self.session_id)):
+        for ask in described(services.store, services.store.open_asks(self.session_id)):
             self._send.send_nowait(events.AskOpened(**dict(ask)))
         self._client.connection.start_soon(self._follow)
 
@@ -79,12 +79,12 @@ class Follower:
         return f"follow {self.session_id}"
 
     def _end(self) -> None:
-        self._client.engine.publisher.unsubscribe(self.session_id, self)
+        self._client.services.publisher.unsubscribe(self.session_id, self)
         self._send.close()
 
     def event(self, event: Logged) -> None:
         if issubclass(events.EVENTS[event.type], _SHOWN):
-            self._send.send_nowait(described_event(self._client.engine.store, event).parsed())
+            self._send.send_nowait(described_event(self._client.services.store, event).parsed())
 
     def delta(self, delta: events.Delta) -> None:
         pass

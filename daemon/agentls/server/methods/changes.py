@@ -1,11 +1,14 @@
 """Review: listing, keeping and reverting what a session changed."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from agentls.config.settings import SavePolicy
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
+from agentls.sessions.runtime import Runtime
 from agentls.workspace.files.paths import FileId, display, from_stored
 from agentls_protocol import methods
 from agentls_protocol.base import Empty, SessionParams
@@ -19,13 +22,8 @@ class _Review:
     """Review belongs to the root session, also when a request names one of its children."""
 
     client: Client
-    id: str
+    root: Runtime
     workspace: Path
-
-    @classmethod
-    def of(cls, client: Client, session_id: str) -> "_Review":
-        root = client.engine.lineage(client.engine.store.session(session_id))[-1]
-        return cls(client, root.id, Path(root.workspace))
 
     @property
     def save(self) -> SavePolicy:
@@ -38,7 +36,13 @@ class _Review:
         if paths:
             names = ", ".join(display(from_stored(path), self.workspace) for path in paths[:_MAX_NAMED])
             more = f" and {len(paths) - _MAX_NAMED} more files" if len(paths) > _MAX_NAMED else ""
-            self.client.engine.tell_model(self.id, sentence.format(names + more))
+            self.root.tell_model(sentence.format(names + more))
+
+
+@asynccontextmanager
+async def _reviewing(client: Client, session_id: str) -> AsyncIterator[_Review]:
+    async with client.sessions.reviewing(session_id) as root:
+        yield _Review(client, root, Path(client.services.store.session(root.id).workspace))
 
 
 def _turns(params: ChangesParams) -> list[str] | None:
@@ -47,46 +51,46 @@ def _turns(params: ChangesParams) -> list[str] | None:
 
 @handles(methods.CHANGES_LIST)
 async def list_changes(client: Client, params: ChangesParams) -> ChangeList:
-    review = _Review.of(client, params.session_id)
-    return await client.services.changes.list(
-        review.id,
-        review.workspace,
-        turn_ids=_turns(params),
-        path=review.path(params),
-        hunk_id=params.hunk_id,
-        prefer=client.id,
-    )
+    async with _reviewing(client, params.session_id) as review:
+        return await client.services.changes.list(
+            review.root.id,
+            review.workspace,
+            turn_ids=_turns(params),
+            path=review.path(params),
+            hunk_id=params.hunk_id,
+            prefer=client.id,
+        )
 
 
 @handles(methods.CHANGES_KEEP)
 async def keep(client: Client, params: ChangesParams) -> Empty:
-    review = _Review.of(client, params.session_id)
-    await client.services.changes.keep(
-        review.id, turn_ids=_turns(params), path=review.path(params), hunk_id=params.hunk_id
-    )
-    return Empty()
+    async with _reviewing(client, params.session_id) as review:
+        await client.services.changes.keep(
+            review.root.id, turn_ids=_turns(params), path=review.path(params), hunk_id=params.hunk_id
+        )
+        return Empty()
 
 
 @handles(methods.CHANGES_REVERT)
 async def revert(client: Client, params: ChangesParams) -> Reverted:
-    review = _Review.of(client, params.session_id)
-    result = await client.services.changes.revert(
-        review.id,
-        turn_ids=_turns(params),
-        path=review.path(params),
-        hunk_id=params.hunk_id,
-        save=review.save,
-        prefer=client.id,
-    )
-    what = "one of your changes" if params.hunk_id else "one turn's changes" if params.turn_id else "your changes"
-    advice = "Read a file again before you edit it, and do not redo this unless asked."
-    review.tell_model(f"The user reverted {what} in {{}}. {advice}", result.paths)
-    return result
+    async with _reviewing(client, params.session_id) as review:
+        result = await client.services.changes.revert(
+            review.root.id,
+            turn_ids=_turns(params),
+            path=review.path(params),
+            hunk_id=params.hunk_id,
+            save=review.save,
+            prefer=client.id,
+        )
+        what = "one of your changes" if params.hunk_id else "one turn's changes" if params.turn_id else "your changes"
+        advice = "Read a file again before you edit it, and do not redo this unless asked."
+        review.tell_model(f"The user reverted {what} in {{}}. {advice}", result.paths)
+        return result
 
 
 @handles(methods.CHANGES_RESTORE)
 async def restore(client: Client, params: SessionParams) -> Reverted:
-    review = _Review.of(client, params.session_id)
-    result = await client.services.changes.restore(review.id, save=review.save, prefer=client.id)
-    review.tell_model("The user undid a revert: your changes in {} are back.", result.paths)
-    return result
+    async with _reviewing(client, params.session_id) as review:
+        result = await client.services.changes.restore(review.root.id, save=review.save, prefer=client.id)
+        review.tell_model("The user undid a revert: your changes in {} are back.", result.paths)
+        return result

@@ -9,8 +9,8 @@ from pydantic import RootModel
 from agentls.config.agents import agents
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
-from agentls.sessions.operations import optional_workspace
 from agentls.store.verify import verify
+from agentls.workspace.workspace import optional_workspace
 from agentls_protocol import __version__, methods
 from agentls_protocol.base import Empty, Items, Params, WorkspaceParams
 from agentls_protocol.errors import AgentlsError
@@ -28,13 +28,13 @@ async def status(client: Client, params: Params) -> DaemonStatus:
         log=locations.log,
         config=locations.config,
         clients=len(client.daemon.clients),
-        running=client.engine.running,
+        running=client.sessions.running,
     )
 
 
 @handles(methods.DAEMON_STOP)
 async def stop(client: Client, params: StopParams) -> Empty:
-    if client.engine.busy() and not params.force:
+    if client.sessions.busy() and not params.force:
         raise AgentlsError("daemon.busy", "Sessions or their jobs are at work. Wait for them, or stop with `force`.")
     client.daemon.stop()
     return Empty()
@@ -42,7 +42,7 @@ async def stop(client: Client, params: StopParams) -> Empty:
 
 @handles(methods.DAEMON_VERIFY)
 async def verify_store(client: Client, params: Params) -> Items[str]:
-    return Items[str](items=await verify(client.engine.store))
+    return Items[str](items=await verify(client.services.store))
 
 
 @handles(methods.AGENT_LIST)

@@ -9,11 +9,11 @@ from anyio import to_thread
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.sessions.inbox import MAX_PROMPT
-from agentls.sessions.operations import workspace_path
 from agentls.workspace.files.mentions import find_mentions, spell_mention
 from agentls.workspace.files.paths import display, is_within
 from agentls.workspace.search.fuzzy import best_matches, with_folders
 from agentls.workspace.search.searcher import Searcher
+from agentls.workspace.workspace import workspace_path
 from agentls_protocol import methods
 from agentls_protocol.base import Items
 from agentls_protocol.errors import AgentlsError
@@ -67,7 +67,7 @@ async def _listing(client: Client, workspace: Path) -> list[str]:
     async with client.line(f"list {workspace}"):  # keystrokes that come during a listing wait for it
         if workspace in _listings:
             return _listings[workspace]
-        files = await Searcher(client.services.processes, workspace, client.env).names()
+        files = await Searcher(client.services.workspaces.get(workspace).processes, workspace, client.env).names()
         if len(names := await to_thread.run_sync(with_folders, files)) > MAX_UNCACHED:
             _listings[workspace] = names
             client.connection.start_soon(expire)

@@ -6,7 +6,7 @@ from agentls.providers.catalogue import default_model, resolve_model, usable_mod
 from agentls.server import doctor
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
-from agentls.sessions.operations import optional_workspace
+from agentls.workspace.workspace import optional_workspace
 from agentls_protocol import methods
 from agentls_protocol.base import Items, WorkspaceParams
 from agentls_protocol.errors import AgentlsError

@@ -6,7 +6,6 @@ from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.sessions import inbox, operations
 from agentls.workspace.files.mentions import with_mentions
-from agentls.workspace.files.paths import as_path
 from agentls_protocol import methods
 from agentls_protocol.base import Empty, Items, SessionParams
 from agentls_protocol.editor import RegisterParams
@@ -29,73 +28,71 @@ async def prompt(client: Client, params: PromptParams) -> Admitted:
     if params.allow:
         client.require("full", "Granting permissions with `allow`")
     services = client.services
-    if params.text.lstrip().startswith("/"):
-        workspace = as_path(client.engine.store.session(params.session_id).workspace)
-        if builtin := await find_builtin(services, workspace, client.env, params.text):
-            return await run_builtin(client, *builtin, params)
+    workspace = services.workspaces.get(services.store.session(params.session_id).workspace)
+    if builtin := await find_builtin(workspace, client.env, params.text):
+        return await run_builtin(client, *builtin, params)
     if params.mentions and "@" in params.text:
-        workspace = as_path(client.engine.store.session(params.session_id).workspace)
-        params.attachments = await with_mentions(services.files, params, workspace, client.id)
-    return Admitted(id=await inbox.prompt(client.engine, params, client.sender))
+        params.attachments = await with_mentions(services.files, params, workspace.folder, client.id)
+    return Admitted(id=await inbox.prompt(client.sessions.get(params.session_id), params, client.sender))
 
 
 @handles(methods.SESSION_WAIT)
 async def wait(client: Client, params: WaitParams) -> RunResult:
-    return await client.engine.wait(params.session_id, params.input_id)
+    return await client.sessions.get(params.session_id).wait(params.input_id)
 
 
 @handles(methods.SESSION_RESUME)
 async def resume(client: Client, params: SessionParams) -> RunResult:
-    return await client.engine.resume(params.session_id, client.sender)
+    return await client.sessions.get(params.session_id).resume(client.sender)
 
 
 @handles(methods.SESSION_INTERRUPT)
 async def interrupt(client: Client, params: SessionParams) -> Empty:
-    await client.engine.interrupt(params.session_id)
+    await client.sessions.get(params.session_id).stop()
     return Empty()
 
 
 @handles(methods.SESSION_COMPACT)
 async def compact(client: Client, params: SessionParams) -> Admitted:
-    return Admitted(id=inbox.request_compaction(client.engine, params.session_id, client.sender))
+    return Admitted(id=await inbox.request_compaction(client.sessions.get(params.session_id), client.sender))
 
 
 @handles(methods.INPUT_LIST)
 async def list_inputs(client: Client, params: SessionParams) -> Items[Input]:
-    client.engine.store.session(params.session_id)
-    return Items[Input](items=client.engine.store.inbox(params.session_id))
+    client.services.store.session(params.session_id)
+    return Items[Input](items=client.services.store.inbox(params.session_id))
 
 
 @handles(methods.INPUT_WITHDRAW)
 async def withdraw(client: Client, params: InputParams) -> Empty:
-    inbox.withdraw(client.engine, params.session_id, params.input_id)
+    inbox.withdraw(client.sessions.get(params.session_id), params.input_id)
     return Empty()
 
 
 @handles(methods.CONTEXT_PUT)
 async def put_context(client: Client, params: ContextPutParams) -> Empty:
-    operations.put_context(client.engine, params.session_id, params.key, params.value)
+    operations.put_context(client.services, params.session_id, params.key, params.value)
     return Empty()
 
 
 @handles(methods.CONTEXT_LIST)
 async def list_context(client: Client, params: SessionParams) -> Items[ContextEntry]:
-    client.engine.store.session(params.session_id)
-    entries = client.engine.store.context(params.session_id)
+    client.services.store.session(params.session_id)
+    entries = client.services.store.context(params.session_id)
     return Items[ContextEntry](items=[ContextEntry(key=key, value=value) for key, value in entries.items()])
 
 
 @handles(methods.CONTEXT_REMOVE)
 async def remove_context(client: Client, params: ContextKeyParams) -> Empty:
-    client.engine.store.session(params.session_id)
-    if params.key in client.engine.store.context(params.session_id):
-        client.engine.publisher.log(params.session_id, ContextRemoved(key=params.key))
+    client.services.store.session(params.session_id)
+    if params.key in client.services.store.context(params.session_id):
+        client.services.publisher.log(params.session_id, ContextRemoved(key=params.key))
     return Empty()
 
 
 @handles(methods.TOOL_REGISTER)
 async def register(client: Client, params: RegisterParams) -> Empty:
     if params.session_id is not None:
-        client.engine.store.session(params.session_id)
+        client.services.store.session(params.session_id)
     await client.daemon.client_tools.register(client.id, client.connection, params.tools, params.session_id)
     return Empty()

@@ -7,7 +7,7 @@ from agentls.server.dispatch import handles
 from agentls.sessions import operations
 from agentls.sessions.describe import described_history
 from agentls.sessions.export import export
-from agentls.sessions.operations import optional_workspace, workspace_path
+from agentls.workspace.workspace import optional_workspace, workspace_path
 from agentls_protocol import methods
 from agentls_protocol.base import Empty, Items, Page, SessionParams, WorkspaceParams
 from agentls_protocol.changes import Reverted
@@ -31,29 +31,29 @@ from agentls_protocol.sessions import (
 async def create(client: Client, params: CreateParams) -> Session:
     if params.mode not in (None, "ask"):
         client.require("full", "Choosing a mode other than `ask`")
-    return await operations.create(client.engine, params, client.sender)
+    return await operations.create(client.services, params, client.sender)
 
 
 @handles(methods.SESSION_DEFAULTS)
 async def defaults(client: Client, params: WorkspaceParams) -> Defaults:
-    return operations.defaults(client.engine, optional_workspace(params.workspace), client.sender)
+    return operations.defaults(client.services, optional_workspace(params.workspace), client.sender)
 
 
 @handles(methods.SESSION_GET)
 async def get(client: Client, params: SessionParams) -> Session:
-    return client.engine.store.session(params.session_id)
+    return client.services.store.session(params.session_id)
 
 
 @handles(methods.SESSION_UPDATE)
 async def update(client: Client, params: UpdateParams) -> Session:
     if params.mode not in (None, "ask") or params.workspace is not None:
         client.require("full", "Changing a session's mode or workspace")
-    return await operations.update(client.engine, params, client.sender)
+    return await operations.update(client.sessions, params, client.sender)
 
 
 @handles(methods.SESSION_DELETE)
 async def delete(client: Client, params: SessionParams) -> Empty:
-    await operations.delete(client.engine, params.session_id)
+    await operations.delete(client.sessions, params.session_id)
     return Empty()
 
 
@@ -61,13 +61,13 @@ async def delete(client: Client, params: SessionParams) -> Empty:
 async def list_sessions(client: Client, params: ListParams) -> Page[Session]:
     if params.workspace is not None:
         params.workspace = workspace_path(params.workspace, must_exist=False)
-    items, cursor = client.engine.store.sessions(params)
+    items, cursor = client.services.store.sessions(params)
     return Page[Session](items=items, next_cursor=cursor)
 
 
 @handles(methods.SESSION_MESSAGES)
 async def messages(client: Client, params: MessagesParams) -> MessagePage:
-    store, session_id = client.engine.store, params.session_id
+    store, session_id = client.services.store, params.session_id
     workspace, seq = store.session(session_id).workspace, store.log.last_seq(session_id)
     items, cursor = store.messages.page(
         session_id, params.cursor, params.limit, newest_first=params.order == "desc", include=params.include
@@ -79,33 +79,33 @@ async def messages(client: Client, params: MessagesParams) -> MessagePage:
 
 @handles(methods.SESSION_FORK)
 async def fork(client: Client, params: ForkParams) -> Session:
-    return await operations.fork(client.engine, params.session_id, params.message_id)
+    return await operations.fork(client.services, params.session_id, params.message_id)
 
 
 @handles(methods.SESSION_REWIND)
 async def rewind(client: Client, params: RewindParams) -> Reverted:
-    return await operations.rewind(client.engine, params, client.sender)
+    return await operations.rewind(client.sessions, params, client.sender)
 
 
 @handles(methods.SESSION_EXPORT)
 async def export_session(client: Client, params: ExportParams) -> Exported:
-    return Exported(text=await export(client.engine.store, params))
+    return Exported(text=await export(client.services.store, params))
 
 
 @handles(methods.SESSION_USAGE)
 async def usage(client: Client, params: SessionParams) -> ContextUsage:
-    return await operations.usage(client.engine, params.session_id, client.sender)
+    return await operations.usage(client.sessions, params.session_id, client.sender)
 
 
 @handles(methods.ARTIFACT_LIST)
 async def artifacts(client: Client, params: SessionParams) -> Items[Artifact]:
-    client.engine.store.session(params.session_id)
-    return Items[Artifact](items=client.engine.store.artifacts(params.session_id))
+    client.services.store.session(params.session_id)
+    return Items[Artifact](items=client.services.store.artifacts(params.session_id))
 
 
 @handles(methods.BLOB_GET)
 async def blob(client: Client, params: BlobParams) -> Blob:
-    client.engine.store.session(params.session_id)
-    if (data := client.engine.store.blobs.get(params.session_id, params.blob)) is None:
+    client.services.store.session(params.session_id)
+    if (data := client.services.store.blobs.get(params.session_id, params.blob)) is None:
         raise AgentlsError("blob.not-found", "The session has no such blob.")
     return Blob(data=base64.b64encode(data).decode())

@@ -6,9 +6,9 @@ from agentls.server.client import Client
 from agentls.server.connection import Connection
 from agentls.server.dispatch import handles
 from agentls.sessions.describe import described, described_event
-from agentls.sessions.operations import workspace_path
 from agentls.store.log import Logged
 from agentls.store.store import Store
+from agentls.workspace.workspace import workspace_path
 from agentls_protocol import methods
 from agentls_protocol.base import Empty, WorkspaceParams
 from agentls_protocol.errors import AgentlsError
@@ -33,7 +33,7 @@ class _Notifier:
 
 @handles(methods.SESSION_SUBSCRIBE)
 async def subscribe(client: Client, params: SubscribeParams) -> Subscribed:
-    publisher, notifier = client.engine.publisher, _Notifier(client.connection, client.engine.store)
+    publisher, notifier = client.services.publisher, _Notifier(client.connection, client.services.store)
     # A refusal leaves an earlier subscription alone.
     after = publisher.starting_point(params.session_id, params.after_seq)
     with anyio.CancelScope() as catching_up:
@@ -51,7 +51,7 @@ async def subscribe(client: Client, params: SubscribeParams) -> Subscribed:
 @handles(methods.SESSION_UNSUBSCRIBE)
 async def unsubscribe(client: Client, params: SubscribeParams) -> Empty:
     if not client.end_subscription(params.session_id):
-        client.engine.store.session(params.session_id)
+        client.services.store.session(params.session_id)
     return Empty()
 
 
@@ -63,9 +63,9 @@ async def watch(client: Client, params: WorkspaceParams) -> Empty:
     def tell(change: SessionChanged) -> None:
         belongs = workspace in (None, change.session.workspace)
         if belongs or change.session.id in shown:  # one that has moved away is reported once more
-            client.connection.notify(methods.SESSION_CHANGED.name, described(client.engine.store, change))
+            client.connection.notify(methods.SESSION_CHANGED.name, described(client.services.store, change))
         (shown.add if belongs and workspace and not change.deleted else shown.discard)(change.session.id)
 
     client.end_subscription(f"watch {workspace}")
-    client.subscriptions[f"watch {workspace}"] = client.engine.publisher.watch(tell)
+    client.subscriptions[f"watch {workspace}"] = client.services.publisher.watch(tell)
     return Empty()

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
-from agentls.sessions.operations import workspace_path
+from agentls.workspace.workspace import workspace_path
 from agentls_protocol import methods
 from agentls_protocol.status import Trust, TrustParams, TrustQuery
 

@@ -110,6 +110,10 @@ class Files:
             for callback in self._on_lost:
                 callback(session_id, note)
 
+    @property
+    def editors(self) -> list[Editor]:
+        return list(self._editors.values())
+
     def editor(self, client_id: str | None) -> Editor | None:
         return self._editors.get(client_id or "")
 

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 MAX_NEW_FILES = 2000
 """Of one command. More is an install or a build, which would push the session's real work out of the store."""
 _MAX_SKIPPED = 50
-_IDLE_WORKSPACES = 3
+_MAX_IDLE_MIRRORS = 3
 """How many mirrors are kept while no command needs them."""
 _CLOCK_SLACK = 2_000_000_000
 _CUT_SHORT = "the daemon stopped or its disk was full during a command, so what that command changed is not known"
@@ -35,8 +35,8 @@ class _Command(NamedTuple):
     turn_id: str
 
 
-@dataclass(slots=True)
-class _Workspace:
+@dataclass(slots=True, eq=False)
+class _Folder:
     path: str
     lock: anyio.Lock = field(default_factory=lambda: anyio.Lock(fast_acquire=True))
     mirror: Mirror | None = None
@@ -44,6 +44,7 @@ class _Workspace:
     """The ignore rules under which it had too many files. Once they change, it is worth another try."""
     scanned: int = 0
     users: int = 0
+    released: bool = False
     commands: list[_Command] = field(default_factory=list)
     written: dict[str, bytes | None] = field(default_factory=dict)
     """What editors and tools have written during the commands, since the last scan."""
@@ -54,111 +55,114 @@ class CommandWatch:
         self._revisions = revisions
         self._private = private
         self._changed = changed
-        self._workspaces: dict[str, _Workspace] = {}
+        self._folders: dict[str, _Folder] = {}
         self._unstored: set[_Command] = set()
         """Those whose changes the store did not take. Their marks stay."""
 
     @asynccontextmanager
     async def watching(self, root_id: str, turn_id: str, path: Path) -> AsyncIterator[None]:
         command = _Command(root_id, turn_id)
-        with self._using(str(path)) as workspace:
-            async with workspace.lock:
+        with self._using(str(path)) as folder:
+            async with folder.lock:
                 with anyio.CancelScope(shield=True):  # what it finds belongs to other commands
-                    await self._settle(workspace)
-                self._revisions.skip(*command, [(workspace.path, _CUT_SHORT)])  # stays only if we never get to the end
-                workspace.commands.append(command)
+                    await self._settle(folder)
+                self._revisions.skip(*command, [(folder.path, _CUT_SHORT)])  # stays only if we never get to the end
+                folder.commands.append(command)
             try:
                 yield
             finally:
                 with anyio.CancelScope(shield=True):
-                    async with workspace.lock:
+                    async with folder.lock:
                         try:
-                            await self._settle(workspace)
+                            await self._settle(folder)
                         finally:
                             with suppress(ValueError):  # its session has been deleted
-                                workspace.commands.remove(command)
-                        if command not in workspace.commands and command not in self._unstored:
-                            self._revisions.unskip(root_id, Skip(turn_id, workspace.path, _CUT_SHORT))
+                                folder.commands.remove(command)
+                        if command not in folder.commands and command not in self._unstored:
+                            self._revisions.unskip(root_id, Skip(turn_id, folder.path, _CUT_SHORT))
 
     async def prepare(self, path: Path) -> None:
-        with self._using(str(path)) as workspace:
-            async with workspace.lock:
-                if not workspace.scanned:
+        with self._using(str(path)) as folder:
+            async with folder.lock:
+                if not folder.scanned:
                     with anyio.CancelScope(shield=True):
-                        await self._settle(workspace)
+                        await self._settle(folder)
 
     def is_mark(self, root_id: str, skip: Skip) -> bool:
         """Whether this is only the mark of a command that is still running."""
-        workspace = self._workspaces.get(skip.path) if skip.reason == _CUT_SHORT else None
+        folder = self._folders.get(skip.path) if skip.reason == _CUT_SHORT else None
         command = _Command(root_id, skip.turn_id)
-        return workspace is not None and command in workspace.commands and command not in self._unstored
+        return folder is not None and command in folder.commands and command not in self._unstored
 
     def written(self, path: Path, data: bytes | None) -> None:
-        for workspace in self._workspaces.values():
-            if workspace.users and path.is_relative_to(workspace.path):
-                workspace.written[str(path)] = data
+        for folder in self._folders.values():
+            if folder.users and path.is_relative_to(folder.path):
+                folder.written[str(path)] = data
 
     def forget(self, root_id: str) -> None:
         """A deleted session's jobs may still be stopping, and must leave nothing behind."""
-        for workspace in self._workspaces.values():
-            workspace.commands[:] = [command for command in workspace.commands if command.root_id != root_id]
+        for folder in self._folders.values():
+            folder.commands[:] = [command for command in folder.commands if command.root_id != root_id]
 
-    def close(self) -> None:
-        """Frees the mirrors that no command is using."""
-        self._close_idle(keep=0)
+    def release(self, path: Path) -> None:
+        """Frees the folder's mirror, now or when the scan in hand is done."""
+        if folder := self._folders.get(str(path)):
+            folder.released = True
+            self._close_idle()
 
     @contextmanager
-    def _using(self, path: str) -> Iterator[_Workspace]:
-        workspace = self._workspaces.pop(path) if path in self._workspaces else _Workspace(path)
-        self._workspaces[path] = workspace  # the latest comes last
-        workspace.users += 1
+    def _using(self, path: str) -> Iterator[_Folder]:
+        folder = self._folders.pop(path) if path in self._folders else _Folder(path)
+        self._folders[path] = folder  # the latest comes last
+        folder.users += 1
+        folder.released = False
         try:
-            yield workspace
+            yield folder
         finally:
-            workspace.users -= 1
-            self._close_idle(keep=_IDLE_WORKSPACES)
+            folder.users -= 1
+            self._close_idle()
 
-    async def _settle(self, workspace: _Workspace) -> None:
+    async def _settle(self, folder: _Folder) -> None:
         """Scans, and puts what changed down to the commands that were running."""
-        since, workspace.scanned = workspace.scanned, time.time_ns()
-        written, workspace.written = workspace.written, {}
-        commands = list(dict(workspace.commands).items())
-        if workspace.mirror and workspace.mirror.needs_rebuild and not commands:
-            _discard_mirror(workspace)
+        since, folder.scanned = folder.scanned, time.time_ns()
+        written, folder.written = folder.written, {}
+        commands = list(dict(folder.commands).items())
+        if folder.mirror and folder.mirror.needs_rebuild and not commands:
+            _discard_mirror(folder)
         try:
-            if workspace.crowded_under and workspace.crowded_under == _top_rules(workspace):
+            if folder.crowded_under and folder.crowded_under == _top_rules(folder):
                 raise TooManyFiles
-            mirror = workspace.mirror = workspace.mirror or Mirror(workspace.path, self._private)
+            mirror = folder.mirror = folder.mirror or Mirror(folder.path, self._private)
             differences = await anyio.to_thread.run_sync(mirror.scan, written if commands else {})
         except (TooManyFiles, OSError, RecursionError) as error:
-            _discard_mirror(workspace)
+            _discard_mirror(folder)
             crowded = isinstance(error, TooManyFiles)
-            workspace.crowded_under = _top_rules(workspace) if crowded else None
+            folder.crowded_under = _top_rules(folder) if crowded else None
             reason = _CROWDED if crowded else f"a command's changes could not be tracked: {error}"
             for command in commands:
-                self._revisions.skip(*command, [(workspace.path, reason)])
+                self._revisions.skip(*command, [(folder.path, reason)])
             return
         # A save that came in during the scan may or may not have been seen by it.
         differences = [
             found
             for found in differences
-            if found.path not in workspace.written or workspace.written[found.path] != mirror.content(found.after)
+            if found.path not in folder.written or folder.written[found.path] != mirror.content(found.after)
         ]
         if commands and differences:
-            tracked, skipped = await anyio.to_thread.run_sync(_sort_out, mirror, differences, since, workspace.path)
+            tracked, skipped = await anyio.to_thread.run_sync(_sort_out, mirror, differences, since, folder.path)
             for command in commands:
-                await self._record(workspace, _Command(*command), mirror, tracked, skipped)
+                await self._record(folder, _Command(*command), mirror, tracked, skipped)
 
     async def _record(
         self,
-        workspace: _Workspace,
+        folder: _Folder,
         command: _Command,
         mirror: Mirror,
         tracked: list[Difference],
         skipped: list[tuple[str, str]],
     ) -> None:
         root_id, turn_id = command
-        if command not in workspace.commands:
+        if command not in folder.commands:
             return
         try:
             self._revisions.skip(root_id, turn_id, skipped)
@@ -173,27 +177,28 @@ class CommandWatch:
                     mode=stat.S_IMODE(before.mode) if before and before.mode and not after else None,
                 )
                 await anyio.lowlevel.checkpoint()
-                if command not in workspace.commands:
+                if command not in folder.commands:
                     return
         except AgentlsError as error:
             self._unstored.add(command)
             log.error("A command's changes could not be stored: %s", error)  # its result must still reach the model
         self._changed(root_id, [difference.path for difference in tracked])
 
-    def _close_idle(self, keep: int) -> None:
-        idle = [workspace for workspace in self._workspaces.values() if not workspace.users]
-        for workspace in idle[: max(len(idle) - keep, 0)]:
-            _discard_mirror(self._workspaces.pop(workspace.path))
+    def _close_idle(self) -> None:
+        idle = [folder for folder in self._folders.values() if not folder.users]
+        for folder in idle:
+            if folder.released or folder not in idle[-_MAX_IDLE_MIRRORS:]:
+                _discard_mirror(self._folders.pop(folder.path))
 
 
-def _top_rules(workspace: _Workspace) -> Ignores:
-    return Ignores(()).inside(f"{workspace.path}/", IGNORE_FILES)
+def _top_rules(folder: _Folder) -> Ignores:
+    return Ignores(()).inside(f"{folder.path}/", IGNORE_FILES)
 
 
-def _discard_mirror(workspace: _Workspace) -> None:
-    if workspace.mirror:
-        workspace.mirror.close()
-    workspace.mirror = None
+def _discard_mirror(folder: _Folder) -> None:
+    if folder.mirror:
+        folder.mirror.close()
+    folder.mirror = None
 
 
 def _sort_out(

@@ -1,12 +1,10 @@
 """Records changes as they are made, and answers for them in the files as they are now."""
 
-import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 from typing import NamedTuple
-from weakref import WeakValueDictionary
 
 import anyio
 import anyio.to_thread
@@ -38,7 +36,10 @@ class _Toggling(NamedTuple):
 
 
 class Changes:
-    """`root_id` is a root session: its children's changes are its own. `prefer` and `save` are as for `Files`."""
+    """`root_id` is a root session: its children's changes are its own. `prefer` and `save` are as for `Files`.
+
+    Whoever lists, keeps, reverts or restores holds the root's review lock.
+    """
 
     def __init__(self, db: Database, blobs: Blobs, files: Files, locations: Locations) -> None:
         self._files = files
@@ -47,7 +48,6 @@ class Changes:
         self._histories = Histories(self._revisions)
         self._commands = CommandWatch(self._revisions, locations.data_dir, self._announce)
         self._callbacks: list[Callable[[str, Paths], None]] = []
-        self._deciding: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         files.on_write(self._commands.written)
 
     def on_change(self, callback: Callable[[str, Paths], None]) -> None:
@@ -86,10 +86,7 @@ class Changes:
 
     async def prepare(self, workspace: Path) -> None:
         """Makes the copy that a workspace's first command would otherwise wait for."""
-        try:
-            await self._commands.prepare(workspace)
-        except Exception:  # it runs in the daemon's own task group, which a failure would take down
-            logging.getLogger(__name__).exception("Could not copy %s", workspace)
+        await self._commands.prepare(workspace)
 
     async def list(
         self,
@@ -106,16 +103,15 @@ class Changes:
         turns: set[str] = set()
         reasons = set() if hunk_id else {(skip.path, skip.reason) for skip in self._skipped(root_id, turn_ids, path)}
         skipped = [Skipped(path=name, reason=reason) for name, reason in sorted(reasons)]
-        async with self._lock(root_id):  # a file that a revert is saving would look like a conflict
-            for name in paths:
-                try:
-                    if found := await self._now(root_id, name, selection, prefer):
-                        review = found[1].review
-                        item, its_turns = await anyio.to_thread.run_sync(review, found[0].path, workspace, selection)
-                        items += [item] if item else []
-                        turns |= its_turns
-                except AgentlsError as error:
-                    skipped.append(Skipped(path=name, reason=error.message))
+        for name in paths:
+            try:
+                if found := await self._now(root_id, name, selection, prefer):
+                    review = found[1].review
+                    item, its_turns = await anyio.to_thread.run_sync(review, found[0].path, workspace, selection)
+                    items += [item] if item else []
+                    turns |= its_turns
+            except AgentlsError as error:
+                skipped.append(Skipped(path=name, reason=error.message))
         return ChangeList(
             items=items, turns=[id for id in self._revisions.turns(root_id) if id in turns], skipped=skipped
         )
@@ -130,14 +126,13 @@ class Changes:
     ) -> Paths:
         """Returns the files that had something to keep."""
         kept = []
-        async with self._lock(root_id):
-            paths, selection = self._narrow(root_id, turn_ids, path, hunk_id)
-            for name in paths:
-                if edits := (await self._histories.of(root_id, name)).select(selection):
-                    self._revisions.add(root_id, name, "keep", edits=[edit.id for edit in edits])
-                    kept.append(name)
-            for skip in () if hunk_id else self._skipped(root_id, turn_ids, path):
-                self._revisions.unskip(root_id, skip)
+        paths, selection = self._narrow(root_id, turn_ids, path, hunk_id)
+        for name in paths:
+            if edits := (await self._histories.of(root_id, name)).select(selection):
+                self._revisions.add(root_id, name, "keep", edits=[edit.id for edit in edits])
+                kept.append(name)
+        for skip in () if hunk_id else self._skipped(root_id, turn_ids, path):
+            self._revisions.unskip(root_id, skip)
         self._announce(root_id, kept)
         return kept
 
@@ -153,26 +148,22 @@ class Changes:
         prefer: str | None = None,
     ) -> Reverted:
         """Takes back what it can, file by file, and says what it left. `kept_too` is for a rewind."""
-        async with self._lock(root_id):
-            paths, selection = self._narrow(root_id, turn_ids, path, hunk_id, kept_too=kept_too)
-            batch = self._revisions.last_batch(root_id) + 1
-            return await self._toggle_all(_Toggling(root_id, batch, save, prefer), dict.fromkeys(paths, selection))
+        paths, selection = self._narrow(root_id, turn_ids, path, hunk_id, kept_too=kept_too)
+        batch = self._revisions.last_batch(root_id) + 1
+        return await self._toggle_all(_Toggling(root_id, batch, save, prefer), dict.fromkeys(paths, selection))
 
     async def restore(self, root_id: str, *, save: SavePolicy, prefer: str | None = None) -> Reverted:
         """Undoes the last revert. What is in conflict stays for another try."""
-        async with self._lock(root_id):
-            self._respell_uris(root_id)
-            reverts = self._revisions.of_batch(root_id, self._revisions.last_batch(root_id))
-            if not reverts:
-                raise AgentlsError("changes.nothing-to-restore", "This session has no revert to undo.")
-            selections = {
-                each.path: Selection(edit_ids=set(each.edits), kept_too=True, undone=True) for each in reverts
-            }
-            result = await self._toggle_all(_Toggling(root_id, None, save, prefer), selections)
-            in_conflict = {conflict.path for conflict in result.conflicts}
-            for revert in reverts:
-                if revert.path not in in_conflict:
-                    self._revisions.leave_batch(revert.id)
+        self._respell_uris(root_id)
+        reverts = self._revisions.of_batch(root_id, self._revisions.last_batch(root_id))
+        if not reverts:
+            raise AgentlsError("changes.nothing-to-restore", "This session has no revert to undo.")
+        selections = {each.path: Selection(edit_ids=set(each.edits), kept_too=True, undone=True) for each in reverts}
+        result = await self._toggle_all(_Toggling(root_id, None, save, prefer), selections)
+        in_conflict = {conflict.path for conflict in result.conflicts}
+        for revert in reverts:
+            if revert.path not in in_conflict:
+                self._revisions.leave_batch(revert.id)
         return result
 
     def forget(self, root_id: str) -> None:
@@ -181,15 +172,12 @@ class Changes:
         self._histories.forget(root_id)
         self._commands.forget(root_id)
 
-    def close(self) -> None:
-        self._commands.close()
+    def release(self, workspace: Path) -> None:
+        self._commands.release(workspace)
 
     def _announce(self, root_id: str, paths: Paths) -> None:
         for callback in self._callbacks if paths else ():
             callback(root_id, paths)
-
-    def _lock(self, root_id: str) -> anyio.Lock:
-        return self._deciding.setdefault(root_id, anyio.Lock())
 
     def _skipped(self, root_id: str, turn_ids: Collection[str] | None, path: FileId | None) -> Iterator[Skip]:
         for skip in self._revisions.skipped(root_id):

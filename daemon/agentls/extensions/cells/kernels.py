@@ -1,7 +1,7 @@
-"""Runs cells, and keeps their kernels: one for each session and language."""
+"""A session's kernels, one for each language, and running cells in them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import anyio
 from anyio import to_thread
@@ -11,9 +11,10 @@ from agentls.extensions.cells.kernel import Kernel
 from agentls.extensions.cells.output import CellOutput
 from agentls.extensions.cells.specs import KernelSpec, canonical, find_kernel
 from agentls.permissions.needs import Need
-from agentls.process.sandbox import Sandbox, sandbox_for
+from agentls.process.sandbox import Sandbox
 from agentls.tools.base import Scope, ToolContext, ToolError, ToolResult
 from agentls.tools.running import unsaved_note
+from agentls.workspace.resources import Resource
 
 _SANDBOXED = (
     "The kernel is sandboxed: it has no network, and writes only in the workspace. "
@@ -23,39 +24,39 @@ _SANDBOX_SIGNS = re.compile(r"read-only|permission denied|network|resol|connect"
 _INHERITED = "no kernel outlives a restart of the daemon, or follows a session that is forked or moved."
 
 
-class Pool:
-    def __init__(self) -> None:
-        self._kernels: dict[tuple[str, str], Kernel] = {}
-        """By session and language, the least recently used first. A dead one stays until it is replaced."""
-        self._inherited: dict[str, bool] = {}
-        """By session: whether its history had cells before we saw it."""
-        self._untold: dict[tuple[str, str], str] = {}
+class Kernels(Resource):
+    def __init__(self, in_the_daemon: list[Kernel]) -> None:
+        self._in_the_daemon = in_the_daemon
+        """Every session's, the least recently used first."""
+        self._kernels: dict[str, Kernel] = {}
+        """By language. A dead one stays until it is replaced."""
+        self._started_by: dict[str, str] = {}
+        self._inherited: bool | None = None
+        """Whether the history had cells before these kernels."""
+        self._untold: dict[str, str] = {}
         """News of a new kernel, kept until a result has carried it."""
 
-    def live(self, session_id: str) -> Sequence[str]:
+    def describe(self) -> Sequence[str]:
         return [
             f"The {language} kernel (generation {kernel.generation}), with the variables of its {kernel.cells} cells"
-            for (session, language), kernel in self._kernels.items()
-            if session == session_id and not kernel.ending
+            for language, kernel in self._kernels.items()
+            if not kernel.ending
         ]
 
-    async def release(self, session_id: str) -> None:
-        self._inherited.pop(session_id, None)
-        kernels = [self._kernels.pop(key) for key in list(self._kernels) if key[0] == session_id]
-        self._untold = {key: news for key, news in self._untold.items() if key[0] != session_id}
-        await self._stop(kernels, "its session was deleted or moved.")
+    async def rewind(self, message_ids: Collection[str]) -> None:
+        rewound = [kernel for language, kernel in self._kernels.items() if self._started_by[language] in message_ids]
+        await _stop(rewound, "the turn that started it was rewound.")
 
     async def close(self) -> None:
-        await self._stop(list(self._kernels.values()), "the daemon stopped.")
+        await _stop(list(self._kernels.values()), "its session was deleted or moved, or the daemon stopped.")
 
     async def run(self, ctx: ToolContext, args: CellArguments) -> ToolResult:
         scope, language = ctx.scope, canonical(args.language)
-        key = (scope.session_id, language)
-        if scope.session_id not in self._inherited:
-            self._inherited[scope.session_id] = scope.services.store.has_called(scope.session_id, "cell")
-        kernel = self._kernels.get(key)
+        if self._inherited is None:
+            self._inherited = ctx.has_called("cell")
+        kernel = self._kernels.get(language)
         if kernel is None or kernel.ending or args.restart or (args.unsandboxed and kernel.sandbox):
-            spec = await to_thread.run_sync(find_kernel, language, scope.workspace, scope.env)
+            spec = await to_thread.run_sync(find_kernel, language, scope.folder, scope.env)
             kernel, holding = None, await _sandbox(scope, args)
         else:
             spec, holding = kernel.spec, kernel.sandbox or "its kernel was started outside it, and `restart` ends that"
@@ -63,16 +64,16 @@ class Pool:
         need = Need("cell", language, sandboxed=sandbox is not None, why_unsandboxed=why)
         await ctx.permit(need, title=f"Run this {language} cell", command=args.code)
         output, unsaved = CellOutput(ctx), unsaved_note(scope)
-        async with scope.services.changes.watching(scope.root_id, scope.turn_id, scope.workspace):
+        async with scope.tracking_changes():
             if kernel is None or kernel.ending:
-                kernel = await self._replace(key, scope, spec, sandbox)
-            self._kernels[key] = self._kernels.pop(key)
+                kernel = await self._replace(language, ctx, spec, sandbox)
+            self._in_the_daemon[:] = [*(other for other in self._in_the_daemon if other is not kernel), kernel]
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(output.live.run)
                 with anyio.move_on_after(args.timeout) as limit:
                     await kernel.run(args.code, output.take)
                 tasks.cancel_scope.cancel()
-        news = self._untold.pop(key, "")
+        news = self._untold.pop(language, "")
         timed_out = f"The cell was interrupted after {args.timeout:g} s." if limit.cancelled_caught else ""
         gone = f"The {language} kernel is gone, with all its variables: {kernel.ending}" if kernel.ending else ""
         if timed_out or gone:
@@ -83,27 +84,29 @@ class Pool:
         result.waited = "sleep(" in args.code
         return result
 
-    async def _replace(self, key: tuple[str, str], scope: Scope, spec: KernelSpec, sandbox: Sandbox | None) -> Kernel:
-        if old := self._kernels.get(key):
+    async def _replace(self, language: str, ctx: ToolContext, spec: KernelSpec, sandbox: Sandbox | None) -> Kernel:
+        if old := self._kernels.get(language):
             await old.stop("it was restarted.")
-        idle = [kernel for kernel in self._kernels.values() if not kernel.ending and not kernel.in_use]
-        surplus = sum(not kernel.ending for kernel in self._kernels.values()) + 1 - scope.settings.limits.kernels
-        await self._stop(idle[: max(surplus, 0)], "it was idle, and was stopped to make room for another.")
+        alive = self._in_the_daemon[:] = [kernel for kernel in self._in_the_daemon if not kernel.ending]
+        idle = [kernel for kernel in alive if not kernel.in_use]
+        surplus = len(alive) + 1 - ctx.scope.settings.limits.kernels
+        await _stop(idle[: max(surplus, 0)], "it was idle, and was stopped to make room for another.")
         kernel = Kernel(spec, old.generation + 1 if old else 1, sandbox)
-        await kernel.start(scope)
-        self._kernels[key] = kernel
-        why = old.ending if old else _INHERITED if self._inherited.get(key[0]) else None
-        lost = f"New {key[1]} kernel (generation {kernel.generation}). Variables from earlier cells are lost: {why}"
-        self._untold[key] = f"{lost if why else ''} {spec.caveat}".strip()
+        await kernel.start(ctx.scope)
+        self._kernels[language], self._started_by[language] = kernel, ctx.message_id
+        why = old.ending if old else _INHERITED if self._inherited else None
+        lost = f"New {language} kernel (generation {kernel.generation}). Variables from earlier cells are lost: {why}"
+        self._untold[language] = f"{lost if why else ''} {spec.caveat}".strip()
         return kernel
 
-    async def _stop(self, kernels: list[Kernel], why: str) -> None:
-        async with anyio.create_task_group() as tasks:
-            for kernel in kernels:
-                tasks.start_soon(kernel.stop, why)
+
+async def _stop(kernels: list[Kernel], why: str) -> None:
+    async with anyio.create_task_group() as tasks:
+        for kernel in kernels:
+            tasks.start_soon(kernel.stop, why)
 
 
 async def _sandbox(scope: Scope, args: CellArguments) -> Sandbox | str:
     if scope.policy.mode != "auto" or args.unsandboxed:
         return "the agent asks for that"
-    return await sandbox_for(scope.workspace, scope.services.locations)
+    return await scope.workspace.sandbox()

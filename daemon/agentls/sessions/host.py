@@ -1,0 +1,169 @@
+"""A session as the turn loop's host, for the length of one run."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import anyio
+
+from agentls.agent.context import StepContext
+from agentls.agent.loop import run_turns
+from agentls.agent.turn import Turn
+from agentls.config.settings import Settings
+from agentls.permissions.needs import Decision
+from agentls.permissions.policy import Policy
+from agentls.sessions import children, inbox, sampling
+from agentls.sessions.runtime import Run, Runtime
+from agentls.sessions.sender import Sender
+from agentls.sessions.settlement import settle_parts
+from agentls.store.log import now
+from agentls.tools.schemas import Schema
+from agentls.tools.submit import submit_tool
+from agentls_protocol.asks import FilePreview
+from agentls_protocol.base import Error
+from agentls_protocol.events import (
+    AskClosed,
+    AskOpened,
+    DeltaKind,
+    EventData,
+    InputPromoted,
+    TurnEnded,
+    Usage,
+    UsageCharged,
+)
+from agentls_protocol.messages import Tokens, UserMessage
+from agentls_protocol.sessions import Input, RunResult
+
+_MESSAGE_FIELDS = {"id", "text", "expanded", "focus", "attachments", "synthetic"}
+
+
+async def work(runtime: Runtime, run: Run) -> RunResult:
+    return await run_turns(SessionHost(runtime, run))
+
+
+class SessionHost:
+    """`agent/host.py` says what each method is for."""
+
+    def __init__(self, runtime: Runtime, run: Run) -> None:
+        self.id = runtime.id
+        self.store = runtime.services.store
+        self.models = runtime.services.models
+        self.sleep = runtime.services.sleep
+        self._runtime = runtime
+        self._run = run
+        self._publisher = runtime.services.publisher
+
+    @property
+    def turn(self) -> Turn:
+        return self._run.turn
+
+    @property
+    def env(self) -> Mapping[str, str]:
+        return self._run.sender.env
+
+    def has_input(self) -> bool:
+        return bool(self._runtime.waiting())
+
+    def due_compaction(self) -> Input | None:
+        return inbox.due_compaction(self._runtime.waiting(), starting=not self.turn.begun)
+
+    async def prepare(self) -> StepContext:
+        while True:
+            sender = self._run.sender = self._sender()
+            context = await sampling.for_a_step(self._runtime, sender)
+            if self._sender() is sender:  # else input came or went while a slow source got ready
+                return self._with_submit(context)
+
+    async def take_input(self, context: StepContext) -> StepContext:
+        turn = self.turn
+        if due := inbox.due(self._runtime.waiting(), starting=not turn.begun):
+            messages = [UserMessage(time=now(), **item.model_dump(include=_MESSAGE_FIELDS)) for item in due]
+            self.log(*(InputPromoted(message=message) for message in messages))
+            self._runtime.forget_inputs([item.id for item in due])
+            self._run.progressed = True
+            turn.take(due)
+            turn_id = self.store.messages.last_prompt_id(context.root.id) or ""
+            context = replace(context, scope=replace(context.scope, turn_id=turn_id))
+        schemas = [item.output_schema for item in turn.inputs if item.output_schema is not None]
+        if schemas and not (turn.schema and turn.schema.schema is schemas[-1]):
+            turn.schema = await Schema.of(schemas[-1])
+        return self._with_submit(context)
+
+    def end_turn(self, result: RunResult, compaction_id: str | None = None) -> None:
+        input_ids = [compaction_id] if compaction_id else [item.id for item in self.turn.inputs]
+        self.log(TurnEnded(input_ids=input_ids, **dict(result)))
+        self._runtime.forget_inputs(input_ids)
+        if not compaction_id:
+            self._run.turn = Turn(budget=self.turn.budget)
+        self._runtime.announce_progress()
+
+    def log(self, *events: EventData) -> None:
+        self._publisher.log(self.id, *events)
+
+    def delta(self, message_id: str, part_id: str, kind: DeltaKind, text: str, summary: str | None = None) -> None:
+        self._publisher.delta(self.id, message_id, part_id, kind, text, summary)
+
+    def text_so_far(self, part_id: str) -> str:
+        return self._publisher.text_so_far(self.id, part_id)
+
+    def settle_parts(self, error: Error) -> list[EventData]:
+        return settle_parts(self._publisher, self.store, self.id, error)
+
+    def tell_model(self, text: str) -> None:
+        self._runtime.tell_model(text)
+
+    def notice(self, message: str) -> None:
+        self._runtime.notice(message)
+
+    def charge(self, context: StepContext, tokens: Tokens | None) -> Usage:
+        if tokens is None:
+            return Usage()
+        usage = Usage(tokens=tokens, cost=context.model.cost(tokens))
+        if self._runtime.parent:
+            self._runtime.root.log(UsageCharged(child_id=self.id, **dict(usage)))
+        return usage
+
+    def request_slot(self, context: StepContext) -> anyio.Semaphore:
+        slots, limit = self._runtime.request_slots, context.scope.settings.limits.parallel_requests
+        return slots.get(limit) or slots.setdefault(limit, anyio.Semaphore(limit, fast_acquire=True))
+
+    def policy(self, context: StepContext, settings: Settings | None) -> Policy:
+        workspace = context.scope.workspace
+        return sampling.policy(self._runtime, workspace, settings or workspace.settings(), context.agent)
+
+    async def ask(
+        self,
+        context: StepContext,
+        ask: AskOpened,
+        previews: Sequence[FilePreview] = (),
+        judge: Callable[[], Decision] | None = None,
+    ) -> AskClosed:
+        return await self._runtime.services.asks.put(ask, context.scope.workspace, previews, judge)
+
+    async def delegate(
+        self, context: StepContext, tasks: Sequence[str], agent: str | None, output_schema: dict[str, Any] | None
+    ) -> children.Team:
+        return await children.create(self._runtime, self._run.sender, context, tasks, agent, output_schema)
+
+    def reporter(self, message_id: str) -> Callable[[str, bool], None]:
+        return partial(self._runtime.report, message_id, self._run.sender)
+
+    def describe_resources(self) -> list[str]:
+        return [line for resource in self._runtime.resources for line in resource.describe()]
+
+    def interrupt_root(self) -> None:
+        self._runtime.root.interrupt()
+
+    def _sender(self) -> Sender:
+        """A turn keeps the sender of the input that starts it: the last one's, if several start it together."""
+        if self.turn.begun:
+            return self._run.sender
+        waiting = self._runtime.waiting()
+        starting = inbox.due(waiting, starting=True) or waiting[:1]
+        senders = self._runtime.senders
+        return next((senders[item.id] for item in reversed(starting) if item.id in senders), self._run.sender)
+
+    def _with_submit(self, context: StepContext) -> StepContext:
+        schema = self.turn.schema
+        return replace(context, tools={**context.tools, "submit": submit_tool(schema.schema)}) if schema else context

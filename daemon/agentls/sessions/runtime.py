@@ -1,0 +1,309 @@
+"""One live session. It alone starts and stops the session's runs, by the table in `states.py`."""
+
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterator
+from dataclasses import dataclass, field
+
+import anyio
+
+from agentls.agent.prompt.history import History
+from agentls.agent.turn import Budget, Turn
+from agentls.errors import INTERRUPTED, describe, logging_failure
+from agentls.sessions.sender import Sender
+from agentls.sessions.services import Services
+from agentls.sessions.settlement import settle_run
+from agentls.sessions.states import AT_WORK, State, Trigger, after
+from agentls.store.ids import new_id
+from agentls.store.store import InputState
+from agentls.workspace.resources import Resources
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import EventData, InputAdmitted, InputWithdrawn, NoteAdded, Notice, RunStarted
+from agentls_protocol.sessions import Input, RunResult
+
+
+@dataclass(eq=False)
+class Run:
+    """One stretch of work: turn after turn, until no input waits or something stops it."""
+
+    sender: Sender
+    """The present turn's."""
+    turn: Turn
+    scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
+    over: anyio.Event = field(default_factory=anyio.Event)
+    result: RunResult | None = None
+    owed: set[str] = field(default_factory=set)
+    """Inputs that were sent to be run. If this run stops short of them, they get another."""
+    progressed: bool = False
+    """It took input, or more has come since it began. If not, another run would fail just as this one did."""
+
+    async def outcome(self) -> RunResult:
+        await self.over.wait()
+        assert self.result
+        return self.result
+
+
+class Runtime:
+    def __init__(
+        self,
+        session_id: str,
+        services: Services,
+        work: Callable[["Runtime", Run], Awaitable[RunResult]],
+        parent: "Runtime | None" = None,
+    ) -> None:
+        self.id = session_id
+        self.services = services
+        self.parent = parent
+        self.root: Runtime = parent.root if parent else self
+        self.children: dict[str, Runtime] = {}
+        self.state: State = State.CLOSED if parent and parent.state is State.CLOSED else State.IDLE
+        self.run: Run | None = None
+        self.resources = Resources(services.tasks)
+        """Its jobs, its kernels, and the servers that a client gave it."""
+        self.senders: dict[str, Sender] = {}
+        """Of the clients' inputs that wait, by id."""
+        self.history: History | None = None
+        """Kept encoded for the next step, or the next prompt."""
+        self.last_used = time.monotonic()
+        # The family shares these three.
+        self.input_lock: anyio.Lock = parent.input_lock if parent else anyio.Lock(fast_acquire=True)
+        """Input waits here while a rewind, a move or a delete has the session."""
+        self.review_lock: anyio.Lock = parent.review_lock if parent else anyio.Lock()
+        self.request_slots: dict[int, anyio.Semaphore] = parent.request_slots if parent else {}
+        self._work = work
+        self._store = services.store
+        self._last_run: Run | None = None
+        self._budget = Budget()
+        self._reports: dict[str, str] = {}
+        """The reports that wait, by id, each with the message that started the work."""
+        self._noticed: set[str] = set()
+        self._changed = anyio.Event()
+
+    def child(self, session_id: str) -> "Runtime":
+        if session_id not in self.children:
+            self.children[session_id] = Runtime(session_id, self.services, self._work, self)
+        return self.children[session_id]
+
+    def family(self) -> Iterator["Runtime"]:
+        """This one, and those below it that are in memory."""
+        yield self
+        for child in list(self.children.values()):
+            yield from child.family()
+
+    def lineage(self) -> list["Runtime"]:
+        """This one, its parent, and so on up to the root."""
+        return [self, *self.parent.lineage()] if self.parent else [self]
+
+    @property
+    def busy(self) -> bool:
+        return self.run is not None or any(resource.busy for resource in self.resources)
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether it holds anything that the store does not."""
+        return bool(
+            self.run
+            or self.state is State.UNSETTLED
+            or self.children
+            or self.senders
+            or self._reports
+            or self.input_lock.locked()
+            or self.review_lock.locked()
+            or any(resource.alive for resource in self.resources)
+        )
+
+    # What wakes it
+
+    def wake(self, trigger: Trigger, sender: Sender, input_id: str | None = None, turn: Turn | None = None) -> None:
+        """For a client's or a parent's input, which is in the inbox already. `turn` is one to go on with."""
+        if self.state is State.CLOSED:
+            raise AgentlsError("daemon.stopping", "The daemon is shutting down. The input is kept; resume afterwards.")
+        self.settle()
+        self.services.models.remember(sender.env)
+        if self.run:
+            self.run.progressed = True
+        self._fire(trigger, sender, turn)
+        if input_id and self.run:
+            self.run.owed.add(input_id)
+
+    async def resume(self, sender: Sender) -> RunResult:
+        """Joins the run, or starts one if input waits or the last turn is unfinished."""
+        async with self.input_lock:
+            self._store.session(self.id)
+            self.settle()
+            waiting = self._store.inbox(self.id)
+            turn = None if self.run or _from_users(waiting) else self._unfinished_turn()
+            if not (self.run or waiting or turn):
+                return self._store.last_run(self.id)
+            if turn:
+                self.tell_model("Your work was cut short. Go on with it, checking first what has taken effect.")
+            if not self.run:  # the user asks for this work, and takes over what others have left behind
+                self._budget = Budget()
+                self.senders |= {key: sender for key, old in self.senders.items() if not old.is_connected()}
+            self.wake(Trigger.INPUT, sender, turn=turn)
+            run = self.run
+        assert run
+        return await run.outcome()
+
+    def report(self, message_id: str, sender: Sender, text: str, wake: bool) -> None:
+        """Tells the model that work which this message started has ended. A run in progress keeps its sender."""
+        if not self._store.messages.exists(self.id, message_id):  # rewound or deleted
+            return
+        # Prompts that were left to wait must not start by this, and a child's task is over when its run is.
+        wake = wake and not self.parent and not _from_users(self._store.inbox(self.id))
+        item = Input(id=new_id("msg"), text=text, synthetic=True)
+        self.log(InputAdmitted(input=item))
+        self._reports[item.id] = message_id
+        if wake:
+            self._fire(Trigger.REPORT, sender)
+
+    def waiting(self) -> list[Input]:
+        """The input that the run may take."""
+        waiting = self._store.inbox(self.id)
+        if self.state is State.COMPACTING and not _from_users(waiting):
+            return [item for item in waiting if not item.synthetic]
+        return waiting
+
+    def withdraw(self, input_id: str) -> None:
+        self.log(InputWithdrawn(input_id=input_id))
+        self.forget_inputs([input_id])
+        self.announce_progress()
+
+    def forget_inputs(self, input_ids: Collection[str]) -> None:
+        """They have left the inbox."""
+        for input_id in input_ids:
+            self.senders.pop(input_id, None)
+            self._reports.pop(input_id, None)
+
+    # What stops it
+
+    def interrupt(self, trigger: Trigger = Trigger.INTERRUPT) -> list[Run]:
+        """Stops it and all below it. Returns the runs, which take a moment to end."""
+        runs = []
+        for each in self.family():
+            each._fire(trigger)
+            if run := each.run:
+                run.owed.clear()
+                run.scope.cancel()
+                runs.append(run)
+        return runs
+
+    async def stop(self, trigger: Trigger = Trigger.INTERRUPT) -> None:
+        for run in self.interrupt(trigger):
+            await run.over.wait()
+
+    async def rewind(self, message_ids: Collection[str]) -> None:
+        """Ends the work that these messages started, and drops its reports."""
+        for resource in self.resources:
+            await resource.rewind(message_ids)
+        for input_id, message_id in list(self._reports.items()):
+            if message_id in message_ids:
+                self.withdraw(input_id)
+
+    def settle(self) -> None:
+        """Logs the end of the last run, if that is still to do. Raises while the store takes no writes."""
+        if (run := self._last_run) and run.result:
+            resumed = [item.id for item in run.turn.inputs]
+            try:
+                settle_run(self.services.publisher, self._store, self.id, run.result, resumed)
+            except BaseException:
+                self._fire(Trigger.STORE_FAILED)
+                raise
+            self._last_run = None
+            self._fire(Trigger.COMPLETED if run.result.outcome == "completed" else Trigger.CUT_SHORT)
+
+    # Waiting for it
+
+    async def wait(self, input_id: str | None = None) -> RunResult:
+        """Until it is idle, or until that input's turn is over."""
+        while self.run and (input_id is None or self._has_a_turn_to_come(self.run, input_id)):
+            await self._changed.wait()
+        unsettled = self._last_run and self._last_run.result
+        if input_id is None:
+            self._store.session(self.id)  # it may have been deleted meanwhile
+            return unsettled or self._store.last_run(self.id)
+        state = self.input(input_id)
+        if state.turn:
+            return RunResult.model_validate(dict(state.turn))
+        if state.status == "withdrawn":
+            raise AgentlsError("input.withdrawn", "That input was withdrawn, so it has no turn.")
+        if unsettled and (state.status == "promoted" or not (self._last_run and self._last_run.turn.begun)):
+            return unsettled
+        return self._store.stopped_short(self.id, input_id)
+
+    def input(self, input_id: str) -> InputState:
+        self._store.session(self.id)
+        if not (state := self._store.input(self.id, input_id)):
+            raise AgentlsError("input.not-found", f"The session has no input {input_id[:80]!r}.")
+        return state
+
+    def announce_progress(self) -> None:
+        """Has those who wait look again."""
+        self._changed.set()
+        self._changed = anyio.Event()
+
+    # Its log
+
+    def log(self, *events: EventData) -> None:
+        self.services.publisher.log(self.id, *events)
+
+    def tell_model(self, text: str) -> None:
+        """Puts a note before the model's next request, without causing one."""
+        self.log(NoteAdded(id=new_id("note"), text=text))
+
+    def notice(self, message: str) -> None:
+        """Tells the user, unless they were told lately."""
+        if message not in self._noticed:
+            self._noticed.add(message)
+            self.log(Notice(message=message))
+
+    def forget_history(self) -> None:
+        self.history = None
+        self._noticed.clear()
+
+    def _fire(self, trigger: Trigger, sender: Sender | None = None, turn: Turn | None = None) -> None:
+        state = after(self.state, trigger)
+        if state in AT_WORK and self.state not in AT_WORK:
+            assert sender
+            self.log(RunStarted())
+            self.run = Run(sender, turn or Turn(budget=self._budget))
+            self.services.tasks.start_soon(logging_failure, self._see_through, self.run)
+        self.state = state
+
+    async def _see_through(self, run: Run) -> None:
+        try:
+            with run.scope:
+                run.result = await self._work(self, run)
+        except Exception as error:
+            run.result = run.turn.result("failed", describe(error))
+        finally:
+            run.result = run.result or run.turn.result("interrupted", INTERRUPTED)
+            self.run, self._last_run, self._budget, self.last_used = None, run, run.turn.budget, time.monotonic()
+            run.over.set()  # its waiters go on only after what follows, which does not await
+            self.announce_progress()
+            self.settle()
+        owed = [item for item in self._store.inbox(self.id) if item.id in run.owed]
+        if owed and run.progressed and self.state is not State.CLOSED:
+            for item in owed:
+                self.wake(Trigger.INPUT if item.kind == "prompt" else Trigger.COMPACT, run.sender, item.id)
+            assert self.run
+            self.run.progressed = False
+
+    def _has_a_turn_to_come(self, run: Run, input_id: str) -> bool:
+        """A resumed turn counts, though it has ended once before."""
+        state = self.input(input_id)
+        return any(item.id == input_id for item in run.turn.inputs) or not (state.turn or state.status == "withdrawn")
+
+    def _unfinished_turn(self) -> Turn | None:
+        prompt_id = self._store.messages.last_prompt_id(self.id, synthetic=True)
+        state = self._store.input(self.id, prompt_id) if prompt_id else None
+        if state and state.turn:
+            states = [self.input(input_id) for input_id in state.turn.input_ids]
+            inputs = [each.input for each in states if each.status == "promoted" and each.input.kind == "prompt"]
+            return None if state.turn.outcome == "completed" else Turn(inputs, resumed=True)
+        # A fork has the messages but not the inputs.
+        last = self._store.messages.last_spoken(self.id)
+        return Turn(resumed=True) if last and (last.type == "user" or last.finish != "stop") else None
+
+
+def _from_users(waiting: list[Input]) -> bool:
+    return any(item.kind == "prompt" and not item.synthetic for item in waiting)

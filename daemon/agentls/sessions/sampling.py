@@ -1,0 +1,171 @@
+"""Sampling a session's settings, model, rights, tools and instructions into a step's context."""
+
+import os
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
+
+from agentls.agent.context import StepContext
+from agentls.agent.prompt.history import History
+from agentls.agent.prompt.instructions import Values, read_instructions
+from agentls.config.agents import find_agent
+from agentls.config.settings import AgentSettings, Rules, Settings
+from agentls.permissions.policy import Policy
+from agentls.providers.catalogue import default_model, resolve_model, warm_catalogue
+from agentls.sessions.runtime import Runtime
+from agentls.sessions.sender import Sender
+from agentls.sessions.services import Services
+from agentls.store.blobs import digest
+from agentls.store.ids import new_id
+from agentls.tools.base import Offer, Scope, Tool
+from agentls.tools.registry import BUILT_IN
+from agentls.workspace.workspace import Workspace, command_env
+from agentls_protocol import _json
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import NoteAdded, SessionUpdated
+from agentls_protocol.sessions import Session
+
+
+async def for_a_step(runtime: Runtime, sender: Sender) -> StepContext:
+    """Also starts the servers that it needs, and logs what the model has to be told before its next request."""
+    store = runtime.services.store
+    while True:
+        context, offers = await _sample(runtime, sender, for_a_step=True)
+        now = store.session(runtime.id)
+        if (now.agent, now.model) == (context.session.agent, context.session.model):
+            break  # else it was switched while a slow source got ready
+    for message in (*context.scope.workspace.notices(), *(notice for offer in offers for notice in offer.notices)):
+        runtime.notice(message)
+    history, guidance = context.history, _guidance(context, offers)
+    values = read_instructions(
+        context.scope, guidance, store.context(runtime.id), history.instructions, history.visited
+    )
+    _note_changes(runtime, context, values)
+    history.visited.clear()
+    return context
+
+
+async def for_a_look(runtime: Runtime, sender: Sender) -> StepContext:
+    """Logs nothing and starts nothing."""
+    return (await _sample(runtime, sender, for_a_step=False))[0]
+
+
+def policy(runtime: Runtime, workspace: Workspace, settings: Settings, agent: AgentSettings | None = None) -> Policy:
+    store, lineage = runtime.services.store, runtime.lineage()
+    agent = agent or find_agent(settings, store.session(runtime.id).agent)
+    granted = [*workspace.saved_rules(), *(rule for each in lineage if each.run for rule in each.run.turn.allow)]
+    return Policy(
+        workspace=workspace.folder,
+        locations=workspace.locations,
+        mode=store.session(runtime.root.id).mode,
+        rules=[settings.permissions, agent.permissions, Rules.model_construct(allow=granted)],
+        read_only=bool(agent.read_only),
+        parent=policy(runtime.parent, workspace, settings) if runtime.parent else None,
+    )
+
+
+def model_by_default(
+    services: Services, settings: Settings, agent: AgentSettings, env: Mapping[str, str]
+) -> str | None:
+    return agent.model or settings.model or default_model(settings, {**services.models.keys.remembered, **env})
+
+
+async def _sample(runtime: Runtime, sender: Sender, *, for_a_step: bool) -> tuple[StepContext, list[Offer]]:
+    services, store = runtime.services, runtime.services.store
+    session = store.session(runtime.id)
+    if not os.path.isdir(session.workspace):
+        advice = "Restore it, or move the session elsewhere."
+        raise AgentlsError("workspace.missing", f"{session.workspace} is gone. {advice}")
+    workspace = services.workspaces.get(session.workspace)
+    settings = workspace.settings()
+    agent = find_agent(settings, session.agent)
+    if for_a_step:
+        session = _follow_settings(runtime, session, model_by_default(services, settings, agent, sender.env), settings)
+    if not session.model:
+        raise AgentlsError(
+            "model.none",
+            "No model is set up. Export a key such as ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, "
+            f'or put model = "PROVIDER/MODEL" in {services.locations.config}. `agentls doctor` can help.',
+        )
+    await warm_catalogue(settings, session.model)
+    model = resolve_model(settings, session.model)
+    lineage = [session, *(store.session(each.id) for each in runtime.lineage()[1:])]
+    scope = Scope(
+        session_id=session.id,
+        root_id=runtime.root.id,
+        turn_id=store.messages.last_prompt_id(runtime.root.id) or "",
+        workspace=workspace,
+        settings=settings,
+        agent=session.agent,
+        model=model.id,
+        family=model.family,
+        policy=policy(runtime, workspace, settings, agent),
+        client_id=sender.id,
+        env=command_env(settings, sender.env),
+        resources=runtime.resources,
+        root_resources=runtime.root.resources,
+        depth=len(lineage) - 1,
+    )
+    offers = [await source.offer(scope) for source in services.sources if for_a_step]
+    history = runtime.history if for_a_step else None
+    if not history or history.model != model:
+        history = History(store, session.id, model)
+    if for_a_step:
+        runtime.history = history
+    await history.catch_up()
+    tools = [tool for tool in BUILT_IN if tool.spec.name in history.tools or tool.available(scope)]
+    tools += [tool for offer in offers for tool in offer.tools]
+    offered = _permitted(tools, [agent, *(find_agent(settings, each.agent) for each in lineage[1:])], lineage)
+    return StepContext(session, lineage[-1], agent, model, scope, history, offered), offers
+
+
+def _follow_settings(runtime: Runtime, session: Session, model: str | None, settings: Settings) -> Session:
+    current = {"model": model, "mode": settings.mode}
+    changed = {key: current[key] for key in session.defaults if current[key] not in (None, getattr(session, key))}
+    if not changed:
+        return session
+    runtime.log(SessionUpdated.model_validate(changed))
+    return runtime.services.store.session(session.id)
+
+
+def _permitted(tools: Sequence[Tool], agents: Sequence[AgentSettings], lineage: Sequence[Session]) -> dict[str, Tool]:
+    """A child gets no tool that one of its parents lacks."""
+    if any(agent.read_only for agent in agents):
+        tools = [tool for tool in tools if not tool.effects]
+    for patterns in (*(agent.tools for agent in agents), *(session.tools for session in lineage)):
+        if patterns is not None:
+            tools = [tool for tool in tools if any(fnmatchcase(tool.spec.name, pattern) for pattern in patterns)]
+    permitted: dict[str, Tool] = {}
+    for tool in tools:
+        permitted.setdefault(tool.spec.name, tool)
+    return permitted
+
+
+def _guidance(context: StepContext, offers: Sequence[Offer]) -> dict[str, str]:
+    """What the model is told about its tools. Nothing is said of those that it cannot use."""
+    guidance: dict[str, str] = {}
+    for offer in offers:
+        if not offer.tools or any(tool.spec.name in context.tools for tool in offer.tools):
+            guidance.update(offer.instructions)
+    own = [
+        f"- {name}: {agent.description}" for name, agent in context.scope.settings.agents.items() if agent.description
+    ]
+    if own and "delegate" in context.tools:
+        guidance["agents"] = "\n".join(["Further agents that you can delegate to:", *own])
+    return guidance
+
+
+def _note_changes(runtime: Runtime, context: StepContext, values: Values) -> None:
+    history = context.history
+    changes: dict[str, str | None] = dict.fromkeys(key for key in history.instructions if key not in values)
+    for key, value in values.items():
+        if isinstance(value, AgentlsError):
+            if not history.instructions:
+                raise value
+            runtime.notice(value.message)  # the model goes on with the last value that it had
+        elif digest(data := _json.clean(value).encode()) != history.instructions.get(key):
+            changes[key] = runtime.services.store.blobs.put(runtime.id, data)
+    new_tools = [name for name in context.tools if name not in history.tools]
+    if changes or new_tools:
+        tools = [*history.tools, *new_tools] if new_tools else None
+        note = NoteAdded(id=new_id("note"), instructions=changes or None, epoch=not history.instructions, tools=tools)
+        runtime.log(note)

@@ -1,0 +1,58 @@
+"""What outlives a tool call, such as a job, a kernel or a server, belongs to a session or to a workspace."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, TypeVar
+
+import anyio
+from anyio.abc import TaskGroup
+
+
+class Resource:
+    @property
+    def alive(self) -> bool:
+        """Whether its owner has to be kept in memory for it."""
+        return bool(self.describe())
+
+    @property
+    def busy(self) -> bool:
+        """Whether the daemon must not exit, because a session waits for this work."""
+        return False
+
+    def describe(self) -> Sequence[str]:
+        """A line for each job or kernel that is alive, for a summary of the history."""
+        return ()
+
+    async def rewind(self, message_ids: Collection[str]) -> None:
+        """Ends what these messages started, since they are leaving the conversation."""
+
+    async def close(self) -> None:
+        """Ends all of it."""
+
+
+R = TypeVar("R", bound=Resource)
+
+
+class Resources:
+    """One owner's resources, one of each class."""
+
+    def __init__(self, tasks: TaskGroup) -> None:
+        self.tasks = tasks
+        """Where their background work runs."""
+        self._held: dict[type[Resource], Any] = {}
+
+    def __iter__(self) -> Iterator[Resource]:
+        return iter(list(self._held.values()))
+
+    def get(self, kind: type[R], *arguments: Any) -> R:
+        """Makes it on first use."""
+        if kind not in self._held:
+            self._held[kind] = kind(*arguments)
+        found: R = self._held[kind]
+        return found
+
+    async def close(self) -> None:
+        held, self._held = self._held, {}
+        async with anyio.create_task_group() as closing:
+            closing.cancel_scope.shield = True
+            for resource in held.values():
+                closing.start_soon(resource.close)

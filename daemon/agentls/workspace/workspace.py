@@ -1,0 +1,170 @@
+"""A folder in which sessions work, with all that the daemon holds for it."""
+
+import math
+import os
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from anyio.abc import TaskGroup
+
+from agentls.config.loader import Config
+from agentls.config.rules import rebase
+from agentls.config.settings import Settings
+from agentls.errors import logging_failure
+from agentls.process.processes import Processes
+from agentls.process.sandbox import Sandbox, sandbox_for
+from agentls.providers.catalogue import key_variables
+from agentls.store.store import Store
+from agentls.workspace.files.files import Files
+from agentls.workspace.resources import Resources
+from agentls.workspace.review import Changes
+from agentls_protocol._locations import Locations
+from agentls_protocol.errors import AgentlsError
+
+IDLE_SECONDS = 900
+"""How long a workspace with sessions is kept while no editor has it and nothing runs in it."""
+UNUSED_SECONDS = 10
+"""The same for one without sessions, which a client may be about to create."""
+
+
+@dataclass(eq=False)
+class Workspace:
+    """Files and commands are its `folder`'s. Settings, trust and saved rules are its `project`'s."""
+
+    folder: Path
+    files: Files
+    changes: Changes
+    processes: Processes
+    locations: Locations
+    resources: Resources
+    """Its servers."""
+    _config: Config
+    _store: Store
+    last_used: float = field(default_factory=time.monotonic)
+
+    @property
+    def project(self) -> Path:
+        return self.folders[0]
+
+    @property
+    def folders(self) -> tuple[Path, ...]:
+        """From the project's root down to the folder."""
+        return self._config.folders(self.folder)
+
+    def settings(self) -> Settings:
+        return self._config.load(self.folder)
+
+    def notices(self) -> Collection[str]:
+        """What was left out of the settings when they were last loaded."""
+        return self._config.notices(self.folder)
+
+    def saved_rules(self) -> dict[str, tuple[Path, str]]:
+        """Each rule as it reads in this folder, with the folder and the form in which it is stored."""
+        return {
+            rebase(rule, owner, self.folder): (owner, rule)
+            for owner in self.folders
+            for rule in self._store.saved_rules(str(owner))
+        }
+
+    def save_rule(self, rule: str) -> None:
+        if rule not in self.saved_rules():
+            self._store.save_rule(str(self.project), rebase(rule, self.folder, self.project))
+
+    def remove_rule(self, rule: str) -> None:
+        if rule not in self.saved_rules():
+            raise AgentlsError("rule.not-found", f"No rule {rule!r} is saved for {self.folder}. `rule.list` has them.")
+        while stored := self.saved_rules().get(rule):
+            self._store.remove_rule(str(stored[0]), stored[1])
+
+    async def sandbox(self) -> Sandbox | str:
+        """The sandbox, or why there is none."""
+        return await sandbox_for(self.folder, self.locations)
+
+    def prepare_copy(self) -> None:
+        """Starts on the private copy, which the first command would otherwise wait for."""
+        self.resources.tasks.start_soon(logging_failure, self.changes.prepare, self.folder)
+
+    def is_in_an_editor(self) -> bool:
+        return any(
+            folder in self.folders or folder.is_relative_to(self.folder)
+            for editor in self.files.editors
+            for folder in editor.folders
+        )
+
+    async def release(self) -> None:
+        self.changes.release(self.folder)
+        await self.resources.close()
+
+
+class Workspaces:
+    """Opens each workspace on first use, and releases it once it is unused."""
+
+    def __init__(
+        self,
+        locations: Locations,
+        config: Config,
+        store: Store,
+        files: Files,
+        changes: Changes,
+        processes: Processes,
+        tasks: TaskGroup,
+    ) -> None:
+        self._config = config
+        self._store = store
+        self._tasks = tasks
+        self._shared = (files, changes, processes, locations)
+        self._open: dict[str, Workspace] = {}
+
+    def get(self, folder: str | Path) -> Workspace:
+        """`folder` is a name from `workspace_path`."""
+        if not (found := self._open.get(name := str(folder))):
+            found = Workspace(Path(name), *self._shared, Resources(self._tasks), self._config, self._store)
+            self._open[name] = found
+        found.last_used = time.monotonic()
+        return found
+
+    async def left(self, folder: str) -> None:
+        """A session was deleted or moved away. If it was the last, the workspace is not kept for another."""
+        if (workspace := self._open.get(folder)) and not self._store.has_sessions(folder):
+            workspace.last_used = -math.inf
+            if not workspace.is_in_an_editor():
+                await self._open.pop(folder).release()
+
+    def tidy(self, at_work: Collection[str]) -> None:
+        now = time.monotonic()
+        for name, workspace in list(self._open.items()):
+            idle = now - workspace.last_used
+            if name in at_work:
+                workspace.last_used = now
+            elif (
+                idle > UNUSED_SECONDS
+                and not workspace.is_in_an_editor()
+                and (idle > IDLE_SECONDS or not self._store.has_sessions(name))
+            ):
+                self._tasks.start_soon(logging_failure, self._open.pop(name).release)
+        self._config.keep_only({workspace.folder for workspace in self._open.values()})
+
+    async def close(self) -> None:
+        while self._open:
+            await self._open.popitem()[1].release()
+
+
+def workspace_path(given: str, *, must_exist: bool = True) -> str:
+    """One name for each folder, however a client spells it."""
+    if not os.path.isabs(given) or "\0" in given:
+        raise AgentlsError("workspace.invalid", f"The workspace must be an absolute path, not {given[:200]!r}.")
+    if must_exist and not os.path.isdir(given):
+        raise AgentlsError("workspace.missing", f"The workspace {given[:200]} is not a folder.")
+    return os.path.realpath(given)
+
+
+def optional_workspace(given: str | None) -> Path | None:
+    return None if given is None else Path(workspace_path(given))
+
+
+def command_env(settings: Settings, env: Mapping[str, str]) -> dict[str, str]:
+    """A client's environment as programs get it: without the providers' keys."""
+    keys = key_variables(settings).difference(settings.pass_env)
+    return {name: value for name, value in env.items() if name not in keys}
