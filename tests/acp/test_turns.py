@@ -194,3 +194,18 @@ async def test_bad_input_gets_an_error_and_the_session_stays_usable(agentls, edi
     agentls.model.reply("Fine.")
     assert await editor.prompt("Go") == "end_turn"
     assert len((await editor.call("session/list"))["sessions"]) == 1
+
+
+async def test_built_in_commands_and_typed_mentions_work_and_a_linked_file_is_attached_once(agentls, editor):
+    agentls.seed({"a.txt": "Alpha\n", "b.txt": "Beta\n"})
+    agentls.model.reply("Done.")
+    embedded = {"type": "resource", "resource": {"uri": (agentls.workspace / "b.txt").as_uri(), "text": "Beta\n"}}
+
+    assert await editor.prompt("/mode edits") == "end_turn"
+    with pytest.raises(Refused, match="needs a screen"):
+        await editor.prompt("/new")
+    await editor.prompt("Compare @a.txt with", embedded)
+
+    [request] = agentls.model.requests
+    assert (request.text.count("Alpha"), request.text.count("Beta")) == (1, 1)
+    assert editor.updates("current_mode_update")[-1]["currentModeId"] == "edits"

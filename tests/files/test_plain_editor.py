@@ -212,3 +212,17 @@ async def test_failures_and_misuse_get_one_clear_message(agentls, editor):
     await editor.command("agentls.prompt", "Go")
     await told(editor, "Incorrect API key")
     assert [message.type for message in editor.messages] == [types.MessageType.Error]
+
+
+async def test_a_prompt_can_be_a_built_in_command_or_hold_a_mention(agentls, editor, path):
+    agentls.model.reply("Done.")
+
+    await editor.command("agentls.prompt", "/agent plan", {"uri": path.as_uri()})
+    await told(editor, "The agent is now plan.")
+    await editor.command("agentls.prompt", "Explain @a.py.")
+    await shown(editor)
+    await editor.command("agentls.prompt", "/new")
+    await told(editor, "starts a new conversation")
+
+    [request] = agentls.model.requests
+    assert "x = y" in request.text

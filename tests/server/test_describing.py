@@ -4,11 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agentls.sessions.old_results import old_result
 from agentls.testing.model import Call, Failure
 from agentls.text.hunks import MAX_BLOCKS, read_hunks
 from agentls.text.merge import unified
+from agentls.tools.registry import BUILT_IN
 from tests.helpers.calls import edit, read, shell
 from tests.helpers.turns import call_tool, play, propose, say
+from tests.releases import RELEASES
+from tests.releases.test_store import install
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -35,6 +39,8 @@ async def test_a_read_has_its_place_and_a_path_from_the_workspace(agentls):
         "label": "Read",
         "summary": "src/a.py",
         "place": {"path": path, "line": 2},
+        "body": "2\t2",
+        "notes": ["Lines 2-2 of 3."],
     }
 
 
@@ -205,3 +211,72 @@ async def test_a_rewind_takes_the_later_notices_along(agentls):
 
     assert (after := await listed(chat, limit=1))[:6] == before[:6]
     assert before[8]["type"] == "notice" and before[8] not in after
+
+
+async def test_a_fork_has_the_notices_of_what_it_takes_over(agentls):
+    chat = await with_notices(agentls)
+    before = await listed(chat)
+
+    fork = await agentls.chat(session_id=(await chat.call("session.fork", messageId=before[6]["id"]))["id"])
+
+    assert [(each["type"], each.get("text")) for each in await listed(fork)] == [
+        (each["type"], each.get("text")) for each in before[:6]
+    ]
+
+
+def test_every_built_in_tool_says_how_it_is_shown():
+    assert [tool.spec.name for tool in BUILT_IN if tool.display.kind == "other" or not tool.display.label] == []
+
+
+async def test_output_that_looks_like_a_note_stays_output_and_a_hooks_remark_is_a_note(agentls):
+    agentls.configure('[[hooks.after_tool]]\ncommand = "echo Checked"')
+
+    call = await call_tool(agentls, await agentls.chat(mode="all"), "shell", command="printf '[exit code 1]'")
+
+    assert (call.body, call.notes, call.failure) == ("[exit code 1]", ["The user's hook says: Checked"], None)
+
+
+@pytest.mark.agentls(in_process=False)
+async def test_what_the_first_release_stored_is_described_too(agentls):
+    record = await install(agentls, RELEASES[0] / "store.zip")
+
+    chats = [await agentls.chat(session_id=session_id) for session_id in record["logs"]]
+    calls = [
+        part
+        for chat in chats
+        for each in await chat.history()
+        for part in getattr(each, "parts", ())
+        if part.type == "tool"
+    ]
+    events = [event for chat in chats for event in (await agentls.record(chat.id)).all]
+
+    edits = [call for call in calls if call.details and call.details.diffs]
+    assert edits and all(call.body == "" and call.details.diffs[0].hunks for call in edits)
+    assert all(call.kind and call.label for call in calls)
+    assert all(event.data["kind"] for event in events if event.type == "tool.called")
+    assert all(event.data["heading"] for event in events if event.type == "ask.opened")
+
+
+@pytest.mark.parametrize(
+    ("output", "body", "notes"),
+    [
+        ("[1]\n[exit code 1]", "[1]", None),
+        (
+            "[killed by signal 9, Killed]\n[It ran in a sandbox: no]",
+            "",
+            ["killed by signal 9, Killed", "It ran in a sandbox: no"],
+        ),
+        ("[1, 2]", None, None),
+    ],
+)
+def test_only_the_first_releases_own_notes_are_split_from_its_output(output, body, notes):
+    found = old_result("shell", output, edited=False)
+
+    assert (found.get("body"), found.get("notes")) == (body, notes)
+
+
+def test_the_first_releases_answers_and_diagnostics_are_split_from_its_output():
+    edit = old_result("apply_patch", "Edited a.py.\nCreated b.py.\nThe editor now reports:\na.py:1: error", edited=True)
+
+    assert edit == {"body": "", "notes": ["The editor now reports:\na.py:1: error"]}
+    assert old_result("question", "The user answered: Yes", edited=False) == {"body": "", "answer": "Yes"}

@@ -18,6 +18,8 @@ from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import ToolCalled, ToolCompleted, ToolFailed
 from agentls_protocol.messages import Attached, ToolDetails
 
+MAX_NOTE = 10_000
+
 
 class Calls:
     tasks: TaskGroup
@@ -87,7 +89,7 @@ class Calls:
         await hooks.before_tool(context.scope, call.name, call.input)
         result = await tool.run(context, call.input)
         if remark := await hooks.after_tool(context.scope, call.name, call.input, result.output):
-            result.output += f"\n\n{remark}"
+            result.remark(f"\n\n{remark}", remark)
         return result
 
     def _log(self, context: CallContext, outcome: ToolResult | Error) -> None:
@@ -113,8 +115,10 @@ class Calls:
             exit_code=outcome.exit_code,
             full_output=whole,
             seen=dict(outcome.seen) or None,
+            trailer=None if outcome.body is None else len(outcome.output) - len(outcome.body),
         )
-        context.log(ToolCompleted(**context.about, output=output, details=details))
+        notes = [clip(note, MAX_NOTE) for note in outcome.notes] or None
+        context.log(ToolCompleted(**context.about, output=output, details=details, notes=notes, answer=outcome.answer))
         self._step.history.seen |= outcome.seen  # a later call of this step may build on it
 
 

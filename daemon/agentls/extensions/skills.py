@@ -31,7 +31,7 @@ DISPLAY = Display(
 class Skills:
     @cached_property
     def _tool(self) -> Tool:
-        return tool(SkillArguments, effects=False, subject="name")(skill)
+        return tool(SkillArguments, effects=False, subject="name", display=DISPLAY)(skill)
 
     async def offer(self, scope: Scope) -> Offer:
         skills, notices = await _for_agent(scope)

@@ -166,7 +166,7 @@ def _result(result: ToolPart | events.ToolCompleted | events.ToolFailed) -> Fiel
     if not (details := getattr(result, "details", None)):
         return {}
     output, fields = result.output or "", Fields()
-    if details.trailer is None and result.notes is None:
+    if details.trailer is None:
         fields = old_result(result.name, output, edited=bool(details.diffs))
     elif details.trailer:
         fields["body"] = output[: -details.trailer]

@@ -13,6 +13,7 @@ from agentls.store.blobs import digest
 from agentls.store.ids import new_id
 from agentls.store.store import InputState, Store
 from agentls.tools.schemas import Schema
+from agentls.workspace.files.mentions import with_mentions
 from agentls.workspace.workspace import command_env
 from agentls_protocol import _json
 from agentls_protocol.errors import AgentlsError
@@ -108,7 +109,10 @@ async def _read(
 ) -> tuple[Input, list[tuple[str, str, bytes]]]:
     services = runtime.services
     workspace = services.workspaces.get(services.store.session(runtime.id).workspace)
-    if len(params.text.encode()) > MAX_PROMPT or len(params.attachments) > MAX_ATTACHMENTS:
+    wanted, too_long = params.attachments, len(params.text.encode()) > MAX_PROMPT
+    if params.mentions and "@" in params.text and not too_long:
+        wanted = await with_mentions(services.files, params, workspace.folder, sender.id)
+    if too_long or len(wanted) > MAX_ATTACHMENTS:
         limits = f"{MAX_PROMPT // 2**20} MiB of text and {MAX_ATTACHMENTS} attachments"
         raise AgentlsError("input.too-large", f"A prompt may have {limits} at most. Name a file to read instead.")
     if not (params.text.strip() or params.attachments):
@@ -118,10 +122,10 @@ async def _read(
     if params.output_schema is not None:
         await Schema.of(params.output_schema)
     attachments = []
-    if params.attachments:
+    if wanted:
         attachments = await resolve_attachments(
             services.files,
-            params.attachments,
+            wanted,
             workspace=workspace.folder,
             client_id=sender.id,
             policy=sampling.policy(runtime, workspace, workspace.settings()),

@@ -18,7 +18,7 @@ from agentls_protocol import _json, events
 from agentls_protocol.changes import Reverted
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import EventData, NoteAdded
-from agentls_protocol.messages import Todo, UserMessage
+from agentls_protocol.messages import ArtifactMessage, NoticeMessage, Todo, UserMessage
 from agentls_protocol.sessions import (
     ContextUsage,
     CreateParams,
@@ -109,11 +109,13 @@ async def fork(services: Services, session_id: str, message_id: str | None) -> S
     parent = store.session(session_id)
     copied: list[EventData] = []
     instructions: dict[str, str | None] = {}
-    for _, record in records:
-        if isinstance(record, NoteAdded):
+    for _, record in sorted([*records, *store.messages.asides(session_id, before=before)], key=lambda pair: pair[0]):
+        if isinstance(record, NoticeMessage):
+            copied.append(events.Notice(message=record.text))
+        elif isinstance(record, NoteAdded):
             instructions = ({} if record.epoch else instructions) | (record.instructions or {})
             copied.append(record)
-        elif not is_open(record):
+        elif not isinstance(record, ArtifactMessage) and not is_open(record):
             copied.append(events.MessageCopied(message=record))
     context = store.context(session_id) if message_id is None else _context_in(services, session_id, instructions)
     copied += (events.ContextPut(key=key, value=value) for key, value in context.items())

@@ -6,6 +6,7 @@ from pathlib import Path
 import anyio
 
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.display import Display, by_path
 from agentls.tools.file_access import as_tool_errors, locate
 from agentls.workspace.files.editor import Editor
 from agentls.workspace.files.files import Applied, patiently
@@ -31,6 +32,7 @@ def serving(scope: Scope, service: str, path: FileId | None = None) -> Editor | 
     DiagnosticsArguments,
     effects=False,
     subject="path",
+    display=Display("read", "Check problems", by_path),
     available=lambda scope: serving(scope, "diagnostics") is not None,
 )
 @as_tool_errors

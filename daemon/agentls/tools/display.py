@@ -25,11 +25,6 @@ class Display(NamedTuple):
 PLAIN = Display()
 
 
-def by_subject(arguments: dict[str, Any]) -> CallFacts:
-    """For a tool whose subject says it all."""
-    return CallFacts()
-
-
 def by_path(arguments: dict[str, Any], line: Any = None) -> CallFacts:
     """For a tool whose subject is the file in its `path`."""
     return CallFacts(place=Place(path=arguments["path"], line=line if type(line) is int and 0 < line < 2**31 else None))

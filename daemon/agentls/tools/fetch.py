@@ -12,8 +12,10 @@ import anyio
 
 from agentls.permissions.needs import Need
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.display import Display
 from agentls.workspace.files.images import fit_image, is_image
 from agentls_protocol import __version__
+from agentls_protocol.messages import CallFacts
 
 if TYPE_CHECKING:
     from httpx2 import URL
@@ -40,7 +42,12 @@ class _Reply:
     body: bytes
 
 
-@tool(FetchArguments, effects=False, subject="url")
+@tool(
+    FetchArguments,
+    effects=False,
+    subject="url",
+    display=Display("fetch", "Fetch", lambda given: CallFacts(summary=given["url"]), markdown=True),
+)
 async def fetch(context: ToolContext, arguments: FetchArguments) -> ToolResult:
     """Gets an http(s) URL. HTML comes back as Markdown."""
     env = context.scope.env

@@ -9,6 +9,7 @@ from anyio import to_thread
 from pydantic import Field
 
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.display import Display, by_pattern
 from agentls.tools.file_access import as_tool_errors
 from agentls.tools.searching import not_found, permitted_root, report, searcher
 from agentls.workspace.files.paths import Uri, absolute, display
@@ -22,7 +23,7 @@ class GlobArguments(Arguments):
     path: str | None = None
 
 
-@tool(GlobArguments, effects=False, subject="pattern")
+@tool(GlobArguments, effects=False, subject="pattern", display=Display("search", "Find files", by_pattern))
 @as_tool_errors
 async def glob(context: ToolContext, arguments: GlobArguments) -> ToolResult:
     """Find files by name. Skips ignored files."""
@@ -39,4 +40,4 @@ async def glob(context: ToolContext, arguments: GlobArguments) -> ToolResult:
     found = await searcher(scope).files(root, pattern, scope.workspace.files.unsaved(root, prefer=scope.client_id))
     paths = await to_thread.run_sync(list, islice(filter(scope.policy.lists, sorted(found.files)), MAX_FILES + 1))
     names = [display(Path(path), scope.folder) for path in paths]
-    return ToolResult(report(names[:MAX_FILES], found, more=len(names) > MAX_FILES, nothing="No files match."))
+    return report(names[:MAX_FILES], found, more=len(names) > MAX_FILES, nothing="No files match.")

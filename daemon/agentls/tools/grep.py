@@ -10,6 +10,7 @@ from pydantic import Field
 
 from agentls.text.encoding import decode
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.display import Display, by_pattern
 from agentls.tools.file_access import as_tool_errors
 from agentls.tools.searching import not_found, permitted_root, report, searcher
 from agentls.workspace.files import disk
@@ -26,7 +27,7 @@ class GrepArguments(Arguments):
     glob: str | None = Field(default=None, description="Only files that match, such as *.{js,ts}")
 
 
-@tool(GrepArguments, effects=False, subject="pattern")
+@tool(GrepArguments, effects=False, subject="pattern", display=Display("search", "Search", by_pattern))
 @as_tool_errors
 async def grep(context: ToolContext, arguments: GrepArguments) -> ToolResult:
     """Search file contents. Skips ignored, binary and secret files unless `path` names one."""
@@ -65,4 +66,4 @@ def _result(scope: Scope, found: Found, shows: Callable[[str], bool]) -> ToolRes
                 yield f"{name}:{number}:{text[:_WIDTH]}{'…' * (len(text) > _WIDTH)}"
 
     shown = list(islice(rows(), MAX_LINES + 1))
-    return ToolResult(report(shown[:MAX_LINES], found, more=len(shown) > MAX_LINES, nothing="No matches."))
+    return report(shown[:MAX_LINES], found, more=len(shown) > MAX_LINES, nothing="No matches.")

@@ -6,7 +6,7 @@ import secrets
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import anyio
 from anyio.abc import TaskStatus
@@ -16,8 +16,10 @@ from agentls.process.output import Output, excerpt
 from agentls.process.processes import Process
 from agentls.process.sandbox import Sandbox
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.running import ending, follow, started, with_notes
+from agentls.tools.display import Display
+from agentls.tools.running import ending, follow, noted, started
 from agentls.workspace.resources import Resource
+from agentls_protocol.messages import CallFacts
 
 _MAX_RUNNING = 16
 """For one session and its children."""
@@ -156,7 +158,18 @@ class JobArguments(Arguments):
     wait: float = Field(default=0, ge=0, description="Seconds to wait for it to end first")
 
 
-@tool(JobArguments, effects=False, subject="id", available=lambda scope: not scope.policy.read_only)
+def _facts(given: dict[str, Any]) -> CallFacts:
+    call = JobArguments(**given)
+    return CallFacts(summary=f"{call.action} {call.id}" if call.id else "list")
+
+
+@tool(
+    JobArguments,
+    effects=False,
+    subject="id",
+    display=Display("execute", "Job", _facts),
+    available=lambda scope: not scope.policy.read_only,
+)
 async def job(context: ToolContext, arguments: JobArguments) -> ToolResult:
     """Reads the new output of a background command, or stops it."""
     await context.permit()
@@ -176,4 +189,4 @@ async def job(context: ToolContext, arguments: JobArguments) -> ToolResult:
         await found.stop()
     elif arguments.wait:
         await found.wait(min(arguments.wait, _MAX_WAIT))
-    return ToolResult(with_notes(await found.unread.read() or "(no new output)", str(found)), waited=was_running)
+    return noted(await found.unread.read() or "(no new output)", str(found), waited=was_running)

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 from anyio import to_thread
 from pydantic import Field
@@ -12,6 +12,7 @@ from agentls.text.encoding import restyle
 from agentls.text.merge import split_lines
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.diagnostics import serving
+from agentls.tools.display import Display, by_path
 from agentls.tools.editing import drafting
 from agentls.tools.file_access import as_tool_errors, locate
 from agentls.workspace.files.buffers import same_text
@@ -21,6 +22,7 @@ from agentls.workspace.files.files import patiently, sized
 from agentls.workspace.files.paths import FileId, display, from_uri, to_uri
 from agentls_protocol.editor import Location, NavigateParams, Position, TextEdit
 from agentls_protocol.errors import AgentlsError
+from agentls_protocol.messages import CallFacts
 
 _MAX_RESULTS = 200
 _WAIT = 15.0  # a language server may be indexing
@@ -34,10 +36,21 @@ class NavigateArguments(Arguments):
     new_name: str | None = None
 
 
+def _facts(given: dict[str, Any]) -> CallFacts:
+    facts = by_path(given, given.get("line")) if given.get("path") else CallFacts()
+    words = (
+        given["action"],
+        given.get("symbol") or given.get("path"),
+        given.get("new_name") and f"to {given['new_name']}",
+    )
+    return facts.model_copy(update={"summary": " ".join(filter(None, words))})
+
+
 @tool(
     NavigateArguments,
     effects=False,
     subject="symbol",
+    display=Display("search", "Look up", _facts),
     available=lambda scope: serving(scope, "navigate") is not None,
     is_barrier=lambda arguments: arguments.get("action") == "rename",
 )

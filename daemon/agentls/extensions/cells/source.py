@@ -4,7 +4,7 @@ from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from agentls.extensions.cells.arguments import CellArguments
+from agentls.extensions.cells.arguments import DISPLAY, CellArguments
 from agentls.tools.base import Offer, Scope, ToolContext, ToolResult, tool
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ class Cells:
         if find_spec("jupyter_client") is None:
             return Offer()
 
-        @tool(CellArguments, effects=True, subject="code")
+        @tool(CellArguments, effects=True, subject="code", display=DISPLAY)
         async def cell(ctx: ToolContext, args: CellArguments) -> ToolResult:
             """Run code in a Jupyter kernel whose variables persist between calls. Plots come back as images.
             Python has host.submit_output(value), like the submit tool, and host.save_artifact(path)."""

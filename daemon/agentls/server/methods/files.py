@@ -1,6 +1,7 @@
 """Finding files for a prompt, and its `@` mentions."""
 
-from itertools import accumulate, pairwise
+from collections.abc import Iterable
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 
 import anyio
@@ -35,15 +36,18 @@ _listings: dict[Path, list[str]] = {}
 @handles(methods.FILE_SEARCH)
 async def search(client: Client, params: FileSearchParams) -> Items[FileMatch]:
     workspace, query = Path(workspace_path(params.workspace)), params.query.removeprefix("./").strip('"')
-    names = await _listing(client, workspace)
     files, own = client.services.files, client.services.files.editor(client.id)
+    listings: list[Iterable[str]] = [await _listing(client, workspace)]
+    for folder in own.folders if own and workspace in own.folders else ():  # a window with several roots
+        if not folder.is_relative_to(workspace) and not workspace.is_relative_to(folder) and folder.is_dir():
+            listings.append(map(f"{folder}/".__add__, await _listing(client, folder)))
     opened = {
         display(file, workspace): file
         for file in files.open_files(client.id)
         if is_within(file, workspace) or (own and file in own.buffers)
     }
     best = list(opened) if not query else best_matches(opened, query, params.limit)
-    best += await to_thread.run_sync(best_matches, names, query, params.limit)
+    best += await to_thread.run_sync(best_matches, chain(*listings), query, params.limit)
     return Items[FileMatch](
         items=[
             FileMatch(

@@ -5,7 +5,6 @@ from agentls.server.builtin_commands import run_builtin
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.sessions import inbox, operations
-from agentls.workspace.files.mentions import with_mentions
 from agentls_protocol import methods
 from agentls_protocol.base import Empty, Items, SessionParams
 from agentls_protocol.editor import RegisterParams
@@ -31,8 +30,6 @@ async def prompt(client: Client, params: PromptParams) -> Admitted:
     workspace = services.workspaces.get(services.store.session(params.session_id).workspace)
     if builtin := await find_builtin(workspace, client.env, params.text):
         return await run_builtin(client, *builtin, params)
-    if params.mentions and "@" in params.text:
-        params.attachments = await with_mentions(services.files, params, workspace.folder, client.id)
     return Admitted(id=await inbox.prompt(client.sessions.get(params.session_id), params, client.sender))
 
 
