@@ -22,7 +22,7 @@ from agentls.testing import Rig
 from agentls.testing.model import WIRES, Call, Drop, Failure, Gate, Raw, Reasoning, Reply
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Tokens
-from tests.helpers.calls import read, shell
+from tests.helpers.calls import read, shell, write
 from tests.helpers.event_log import assert_well_formed
 
 EXAMPLES = int(os.environ.get("AGENTLS_STATE_EXAMPLES", "8"))
@@ -43,6 +43,7 @@ REPLIES = {
     "command": lambda gate, mark: Reply(shell(f"echo {mark} >> ../ran.log")),
     "endless command": lambda gate, mark: Reply(shell(f"echo {mark} >> ../ran.log; sleep 600"), read()),
     "write and read": lambda gate, mark: Reply(Call("write", {"path": mark, "content": "x"}), read(mark), gate),
+    "many writes": lambda gate, mark: Reply(*(write(f"{mark}/{number}") for number in range(5))),
     "question": lambda gate, mark: Reply(Call("question", {"question": "Which?"})),
     "child": lambda gate, mark: Reply(Call("delegate", {"tasks": ["one", "two"]})),
     "background child": lambda gate, mark: Reply(Call("delegate", {"tasks": ["one"], "wait": False})),
@@ -90,7 +91,8 @@ def state_shown_by(event):
     data = event.data
     error = data.get("error", {})
     crash = "crash" if "unexpectedly" in error.get("message", "") else None
-    detail = crash or error.get("type") or data.get("outcome") or data.get("answer")
+    detail = crash or error.get("type") or data.get("outcome") or (event.type == "ask.closed" and data["answer"])
+    detail = "report" if event.type == "input.admitted" and data["input"]["synthetic"] else detail
     return f"{event.type} {detail or (data['message']['reason'] if event.type == 'compaction.started' else '')}"
 
 
@@ -149,11 +151,14 @@ class Sessions(RuleBasedStateMachine):
     async def steady(self, chat):
         """Lets the session get as far as it can: to a stall, an ask, a command, a wait to retry, or its end."""
         while (await chat.call("session.get"))["status"] == "running":
-            seen = len(chat.events.all)
-            with anyio.move_on_after(0.1):
-                await chat.events._wait("event", lambda seen=seen: len(chat.events.all) > seen or None)
-            if len(chat.events.all) == seen:
+            if not await self.hear_more(chat, 0.1):
                 return
+
+    async def hear_more(self, chat, patience):
+        seen = len(chat.events.all)
+        with anyio.move_on_after(patience):
+            await chat.events._wait("event", lambda: len(chat.events.all) > seen or None)
+        return len(chat.events.all) > seen
 
     @rule(number=some_chat, replies=some_replies, delivery=some_delivery, run=st.booleans(), by=some_client)
     @in_the_loop
@@ -182,17 +187,46 @@ class Sessions(RuleBasedStateMachine):
         self.prompt_and_watch(number=number, replies=[first])
         self.answer(answer=answer)
 
-    @rule(number=some_chat, first=st.sampled_from(["job", "quick job", "background child"]), replies=some_replies)
-    def leave_work_behind(self, number, first, replies):
+    def work_freely(self, number, replies, by="A"):
         self.rig.model.clear()
+        self.interrupt(number=number)
         self.switch(number=number, wire=WIRES[0], mode="all")
-        self.prompt_and_watch(number=number, replies=[first, *replies])
+        self.prompt_and_watch(number=number, replies=replies, by=by)
+
+    @rule(number=some_chat, replies=some_replies, then=st.sampled_from(["interrupt", "rewind", "nothing"]))
+    def leave_a_job_behind(self, number, replies, then):
+        self.work_freely(number, ["job", *replies])
+        if then == "interrupt":
+            self.interrupt(number=number)
+        elif then == "rewind":
+            self.rewind(number=number, place=-1, revert=True)
+        self.let_jobs_end()
+        self.portal.call(self.hear_more, self.chat(number), 0.5)
+
+    @rule(
+        number=some_chat,
+        first=st.sampled_from(["child", "background child"]),
+        replies=some_replies,
+        then=st.sampled_from(["interrupt", "session.interrupt", "session.delete", "nothing"]),
+    )
+    def leave_children_behind(self, number, first, replies, then):
+        self.work_freely(number, [first, "stalled text", *replies])
+        if then == "interrupt":
+            self.interrupt(number=number)
+        elif then != "nothing":
+            self.meddle_with_a_child(number=number, method=then)
+
+    @rule(number=some_chat, replies=some_replies, then=st.sampled_from(["revert", "keep", "delete"]))
+    def change_files(self, number, replies, then):
+        self.work_freely(number, ["many writes", *replies])
+        if then == "delete":
+            self.delete(number=number, reverting=True)
+        else:
+            self.review(number=number, method=then)
 
     @rule(number=some_chat, first=some_client, second=some_client, delivery=some_delivery)
     def share_a_session(self, number, first, second, delivery):
-        self.rig.model.clear()
-        self.switch(number=number, wire=WIRES[0], mode="all")
-        self.prompt_and_watch(number=number, replies=["whose turn"] * 3, by=first)
+        self.work_freely(number, ["whose turn"] * 3, by=first)
         self.admit(number=number, replies=[], delivery=delivery, run=True, by=second)
         self.let_the_model_go_on()
         self.portal.call(self.steady, self.chat(number))
@@ -224,7 +258,6 @@ class Sessions(RuleBasedStateMachine):
         self.chats[self.chats.index(chat)] = await self.rig.chat()
         self.acknowledged = [(owner, params) for owner, params in self.acknowledged if owner is not chat]
 
-    @rule(number=some_chat, method=st.sampled_from(["session.interrupt", "session.delete"]))
     @in_the_loop
     async def meddle_with_a_child(self, number, method):
         for child in (await self.rig.client.call("session.list", parentId=self.chat(number).id))["items"][:1]:
