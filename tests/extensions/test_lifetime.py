@@ -124,6 +124,7 @@ async def test_an_idle_workspace_is_released_and_comes_back_with_its_next_prompt
     with monkeypatch.context() as patched:
         patched.setattr("agentls.workspace.workspace.IDLE_SECONDS", 0)
         patched.setattr("agentls.workspace.workspace.UNUSED_SECONDS", 0)
+        patched.setattr("agentls.sessions.manager.WARM_SECONDS", 0)
         patched.setattr("agentls.sessions.manager.IDLE_SECONDS", 0)
         await ended([server])
 

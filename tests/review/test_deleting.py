@@ -11,7 +11,6 @@ from tests.helpers.calls import write
 from tests.helpers.checks import refusal
 from tests.helpers.turns import play
 
-
 NAMES = [f"{number}.txt" for number in range(30)]
 
 

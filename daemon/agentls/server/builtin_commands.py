@@ -2,7 +2,7 @@
 
 from agentls.server.client import Client
 from agentls.server.dispatch import call_in_line
-from agentls.sessions import inbox
+from agentls.sessions import admission
 from agentls.store.ids import new_id
 from agentls_protocol import methods
 from agentls_protocol.errors import AgentlsError
@@ -28,7 +28,7 @@ async def run_builtin(client: Client, command: CommandInfo, argument: str, param
         ended = TurnEnded(input_ids=[item.id], outcome="completed", text=message)
         client.sessions.get(session_id).log(InputAdmitted(input=item), InputWithdrawn(input_id=item.id), ended)
     else:
-        await inbox.admit_compaction(client.sessions.get(session_id), item, client.sender, run=params.run)
+        await admission.admit_compaction(client.sessions, session_id, item, client.sender, run=params.run)
     await store.db.sync()
     return Admitted(id=item.id, message=message)
 

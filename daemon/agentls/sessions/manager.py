@@ -14,8 +14,9 @@ from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import ChangesUpdated
 
 MAX_WARM_HISTORIES = 4
-"""The last few sessions to go idle keep their encoded history, for the prompt that usually follows."""
-IDLE_SECONDS = 300
+WARM_SECONDS = 300
+"""The last few sessions to go idle keep their encoded history this long, for the prompt that usually follows."""
+IDLE_SECONDS = 30
 """After this, an idle session that holds nothing of its own leaves memory."""
 
 
@@ -29,6 +30,7 @@ class Sessions:
         services.files.on_lost(self._tell_model)
 
     def get(self, session_id: str) -> Runtime:
+        """Do not keep it across an await, unless it is running or you hold one of its locks."""
         if not (runtime := self._roots.get(session_id)):
             if parent_id := self._store.session(session_id).parent_id:
                 runtime = self.get(parent_id).child(session_id)
@@ -47,6 +49,14 @@ class Sessions:
         return any(runtime.busy for runtime in self._all())
 
     @asynccontextmanager
+    async def admitting(self, session_id: str) -> AsyncIterator[Runtime]:
+        """Gives the session to take input, once no rewind, move or delete has it."""
+        runtime = self.get(session_id)
+        async with runtime.input_lock:
+            self._store.session(session_id)  # it may have been deleted meanwhile
+            yield runtime
+
+    @asynccontextmanager
     async def reviewing(self, session_id: str) -> AsyncIterator[Runtime]:
         """Gives the root, whose review it is, to one listing, keep, revert, rewind or delete at a time."""
         root = self.get(session_id).root
@@ -60,8 +70,7 @@ class Sessions:
 
         The block is not left half done if its client goes away.
         """
-        runtime = self.get(session_id)
-        async with runtime.input_lock:
+        async with self.admitting(session_id) as runtime:
             with anyio.CancelScope(shield=True):
                 await runtime.stop()
                 async with self.reviewing(session_id):
@@ -79,17 +88,17 @@ class Sessions:
 
     def tidy(self) -> None:
         """Called now and then."""
+        now = time.monotonic()
         idle = sorted((each for each in self._all() if not each.run), key=lambda each: -each.last_used)
-        for runtime in [each for each in idle if each.history][MAX_WARM_HISTORIES:]:
-            runtime.forget_history()
+        for place, runtime in enumerate([each for each in idle if each.history]):
+            if place >= MAX_WARM_HISTORIES or now - runtime.last_used > WARM_SECONDS:
+                runtime.forget_history()
         for runtime in idle:
             if runtime.state is State.UNSETTLED:
                 with suppress(AgentlsError):  # the store still takes no writes
                     runtime.settle()
-            elif time.monotonic() - runtime.last_used > IDLE_SECONDS:
-                runtime.forget_history()
-                if not runtime.is_needed:
-                    self.drop(runtime)
+            elif now - runtime.last_used > IDLE_SECONDS and not runtime.is_needed:
+                self.drop(runtime)
         with suppress(AgentlsError):
             at_work = {self._store.session(runtime.id).workspace for runtime in self._all() if runtime.busy}
             self.services.workspaces.tidy(at_work)

@@ -139,7 +139,7 @@ async def rewind(sessions: Sessions, params: RewindParams, sender: Sender) -> Re
         seq, _ = store.messages.find(session.id, params.message_id)
         removed = store.messages.types_from(session.id, seq)
         save = services.config.load(Path(session.workspace)).save if params.revert else None
-        await runtime.rewind(removed)  # first, so that what its jobs wrote is reverted too
+        await runtime.stop_work_of(removed)  # first, so that what its jobs wrote is reverted too
         reverted = Reverted(paths=[])
         if save:
             turn_ids = [key for key, kind in removed.items() if kind == "user"]
@@ -147,6 +147,7 @@ async def rewind(sessions: Sessions, params: RewindParams, sender: Sender) -> Re
                 session.id, turn_ids=turn_ids, kept_too=True, save=save, prefer=sender.id
             )
         runtime.log(events.SessionRewound(message_id=params.message_id, todos=_todos_before(services, session.id, seq)))
+        runtime.drop_reports_of(removed)
         if not params.revert or reverted.conflicts:
             runtime.tell_model("The user removed later turns of this conversation. Files may still hold their changes.")
     return reverted

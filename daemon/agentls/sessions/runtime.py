@@ -103,6 +103,7 @@ class Runtime:
         return bool(
             self.run
             or self.state is State.UNSETTLED
+            or self.history
             or self.children
             or self.senders
             or self._reports
@@ -125,24 +126,19 @@ class Runtime:
         if input_id and self.run:
             self.run.owed.add(input_id)
 
-    async def resume(self, sender: Sender) -> RunResult:
-        """Joins the run, or starts one if input waits or the last turn is unfinished."""
-        async with self.input_lock:
-            self._store.session(self.id)
-            self.settle()
-            waiting = self._store.inbox(self.id)
-            turn = None if self.run or _from_users(waiting) else self._unfinished_turn()
-            if not (self.run or waiting or turn):
-                return self._store.last_run(self.id)
-            if turn:
-                self.tell_model("Your work was cut short. Go on with it, checking first what has taken effect.")
-            if not self.run:  # the user asks for this work, and takes over what others have left behind
-                self._budget = Budget()
-                self.senders |= {key: sender for key, old in self.senders.items() if not old.is_connected()}
+    def resume(self, sender: Sender) -> Run | None:
+        """The run in progress, or a new one if input waits or the last turn is unfinished."""
+        self.settle()
+        waiting = self._store.inbox(self.id)
+        turn = None if self.run or _from_users(waiting) else self._unfinished_turn()
+        if turn:
+            self.tell_model("Your work was cut short. Go on with it, checking first what has taken effect.")
+        if not self.run:  # the user asks for this work, and takes over what others have left behind
+            self._budget = Budget()
+            self.senders |= {key: sender for key, old in self.senders.items() if not old.is_connected()}
+        if self.run or waiting or turn:
             self.wake(Trigger.INPUT, sender, turn=turn)
-            run = self.run
-        assert run
-        return await run.outcome()
+        return self.run
 
     def report(self, message_id: str, sender: Sender, text: str, wake: bool) -> None:
         """Tells the model that work which this message started has ended. A run in progress keeps its sender."""
@@ -191,10 +187,12 @@ class Runtime:
         for run in self.interrupt(trigger):
             await run.over.wait()
 
-    async def rewind(self, message_ids: Collection[str]) -> None:
-        """Ends the work that these messages started, and drops its reports."""
+    async def stop_work_of(self, message_ids: Collection[str]) -> None:
+        """Ends the jobs and kernels that these messages started."""
         for resource in self.resources:
             await resource.rewind(message_ids)
+
+    def drop_reports_of(self, message_ids: Collection[str]) -> None:
         for input_id, message_id in list(self._reports.items()):
             if message_id in message_ids:
                 self.withdraw(input_id)

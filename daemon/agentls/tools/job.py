@@ -40,6 +40,7 @@ class Job:
     """Of the step that started it."""
     process: Process
     owners: list["Jobs"]
+    """The root's, and its own session's."""
     unread: Output = field(default_factory=Output)
     ended: anyio.Event = field(default_factory=anyio.Event)
     end_time: float = 0
@@ -91,7 +92,10 @@ class Jobs(Resource):
         return [str(job) for job in self.running]
 
     async def rewind(self, message_ids: Collection[str]) -> None:
-        await _discard([job for job in self.by_id.values() if job.message_id in message_ids])
+        """Children do not outlast a rewind, so neither do their jobs."""
+        await _discard(
+            [job for job in self.by_id.values() if job.message_id in message_ids or job.owners[-1] is not self]
+        )
 
     async def close(self) -> None:
         await _discard(list(self.by_id.values()))
@@ -134,10 +138,11 @@ async def start_job(context: ToolContext, command: str, sandbox: Sandbox | None,
 async def _discard(jobs: Sequence[Job]) -> None:
     async with anyio.create_task_group() as tasks:
         for job in jobs:
-            for owner in job.owners:
-                owner.by_id.pop(job.id, None)
             if not job.ended.is_set():
                 tasks.start_soon(job.stop)
+    for job in jobs:
+        for owner in job.owners:
+            owner.by_id.pop(job.id, None)
 
 
 async def _follow(job: Job, timeout: float | None) -> None:

@@ -9,7 +9,7 @@ from anyio import to_thread
 
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
-from agentls.sessions.inbox import MAX_PROMPT
+from agentls.sessions.admission import MAX_PROMPT
 from agentls.workspace.files.mentions import find_mentions, spell_mention
 from agentls.workspace.files.paths import display, is_within
 from agentls.workspace.search.fuzzy import best_matches, with_folders

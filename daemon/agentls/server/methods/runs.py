@@ -4,7 +4,7 @@ from agentls.extensions.slash_commands import find_builtin
 from agentls.server.builtin_commands import run_builtin
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
-from agentls.sessions import inbox, operations
+from agentls.sessions import admission, operations
 from agentls_protocol import methods
 from agentls_protocol.base import Empty, Items, SessionParams
 from agentls_protocol.editor import RegisterParams
@@ -30,7 +30,7 @@ async def prompt(client: Client, params: PromptParams) -> Admitted:
     workspace = services.workspaces.get(services.store.session(params.session_id).workspace)
     if builtin := await find_builtin(workspace, client.env, params.text):
         return await run_builtin(client, *builtin, params)
-    return Admitted(id=await inbox.prompt(client.sessions.get(params.session_id), params, client.sender))
+    return Admitted(id=await admission.prompt(client.sessions, params, client.sender))
 
 
 @handles(methods.SESSION_WAIT)
@@ -40,7 +40,9 @@ async def wait(client: Client, params: WaitParams) -> RunResult:
 
 @handles(methods.SESSION_RESUME)
 async def resume(client: Client, params: SessionParams) -> RunResult:
-    return await client.sessions.get(params.session_id).resume(client.sender)
+    async with client.sessions.admitting(params.session_id) as runtime:
+        run = runtime.resume(client.sender)
+    return await run.outcome() if run else client.services.store.last_run(params.session_id)
 
 
 @handles(methods.SESSION_INTERRUPT)
@@ -51,7 +53,7 @@ async def interrupt(client: Client, params: SessionParams) -> Empty:
 
 @handles(methods.SESSION_COMPACT)
 async def compact(client: Client, params: SessionParams) -> Admitted:
-    return Admitted(id=await inbox.request_compaction(client.sessions.get(params.session_id), client.sender))
+    return Admitted(id=await admission.request_compaction(client.sessions, params.session_id, client.sender))
 
 
 @handles(methods.INPUT_LIST)
@@ -62,7 +64,7 @@ async def list_inputs(client: Client, params: SessionParams) -> Items[Input]:
 
 @handles(methods.INPUT_WITHDRAW)
 async def withdraw(client: Client, params: InputParams) -> Empty:
-    inbox.withdraw(client.sessions.get(params.session_id), params.input_id)
+    admission.withdraw(client.sessions.get(params.session_id), params.input_id)
     return Empty()
 
 

@@ -1,11 +1,11 @@
-"""The durable inbox: admitting input, and the order in which it joins the conversation."""
-
-from itertools import takewhile
+"""Checking a client's input, and admitting it to the durable inbox."""
 
 from agentls.config.rules import check_rule
 from agentls.extensions.slash_commands import expand_command
 from agentls.sessions import sampling
 from agentls.sessions.attachments import resolve_attachments
+from agentls.sessions.inbox import compaction_in, title_of
+from agentls.sessions.manager import Sessions
 from agentls.sessions.runtime import Runtime
 from agentls.sessions.sender import Sender
 from agentls.sessions.states import Trigger
@@ -24,14 +24,13 @@ from agentls_protocol.sessions import Input, PromptParams
 MAX_PROMPT = 4 * 2**20
 MAX_ATTACHMENTS = 50
 MAX_WAITING = 1000
-_TITLE_LENGTH = 60
 
 
-async def prompt(runtime: Runtime, params: PromptParams, sender: Sender) -> str:
-    store, input_id = runtime.services.store, params.id or new_id("msg")
+async def prompt(sessions: Sessions, params: PromptParams, sender: Sender) -> str:
+    store, session_id, input_id = sessions.services.store, params.session_id, params.id or new_id("msg")
     content = digest(_json.dumps(params.model_dump(exclude={"id", "run"}, exclude_defaults=True)))
-    read = None if _admitted_before(store, params, content) else await _read(runtime, params, input_id, sender)
-    async with runtime.input_lock:
+    read = None if _admitted_before(store, params, content) else await _read(sessions, params, input_id, sender)
+    async with sessions.admitting(session_id) as runtime:
         if not (earlier := _admitted_before(store, params, content)) and read:  # a retry may have overtaken us
             _admit(runtime, read[0], content, read[1])
         if not earlier or earlier.status == "waiting":
@@ -42,21 +41,19 @@ async def prompt(runtime: Runtime, params: PromptParams, sender: Sender) -> str:
     return input_id
 
 
-async def request_compaction(runtime: Runtime, sender: Sender) -> str:
+async def request_compaction(sessions: Sessions, session_id: str, sender: Sender) -> str:
     """Joins a compaction that is under way or waits already."""
-    store = runtime.services.store
-    if running := _compaction_in(store.unanswered(runtime.id)):
+    store = sessions.services.store
+    if running := compaction_in(store.unanswered(session_id)):
         return running.id
-    item = _compaction_in(store.inbox(runtime.id)) or Input(id=new_id("msg"), kind="compaction")
-    await admit_compaction(runtime, item, sender, run=True)
+    item = compaction_in(store.inbox(session_id)) or Input(id=new_id("msg"), kind="compaction")
+    await admit_compaction(sessions, session_id, item, sender, run=True)
     return item.id
 
 
-async def admit_compaction(runtime: Runtime, item: Input, sender: Sender, *, run: bool) -> None:
-    store = runtime.services.store
-    async with runtime.input_lock:
-        store.session(runtime.id)
-        if not store.input(runtime.id, item.id):
+async def admit_compaction(sessions: Sessions, session_id: str, item: Input, sender: Sender, *, run: bool) -> None:
+    async with sessions.admitting(session_id) as runtime:
+        if not sessions.services.store.input(session_id, item.id):
             runtime.log(InputAdmitted(input=item))
         runtime.senders[item.id] = sender
         if run:
@@ -73,28 +70,6 @@ def withdraw(runtime: Runtime, input_id: str) -> None:
         )
 
 
-def due(waiting: list[Input], *, starting: bool) -> list[Input]:
-    """All steers. A turn that starts with no steer of a user's takes one queued prompt. Nothing passes a compaction."""
-    eligible = list(takewhile(lambda item: item.kind == "prompt", waiting))
-    steers = [item for item in eligible if item.delivery == "steer"]
-    if starting and all(item.synthetic for item in steers):
-        return steers + [item for item in eligible if item.delivery != "steer"][:1]
-    return steers
-
-
-def due_compaction(waiting: list[Input], *, starting: bool) -> Input | None:
-    return None if due(waiting, starting=starting) else _compaction_in(waiting)
-
-
-def title_of(text: str) -> str:
-    line = " ".join(text.strip()[:1000].partition("\n")[0].split())
-    return line if len(line) <= _TITLE_LENGTH else line[:_TITLE_LENGTH].rsplit(" ", 1)[0] + "…"
-
-
-def _compaction_in(inputs: list[Input]) -> Input | None:
-    return next((item for item in inputs if item.kind == "compaction"), None)
-
-
 def _admitted_before(store: Store, params: PromptParams, content: str) -> InputState | None:
     if params.id is None:
         return None
@@ -105,10 +80,10 @@ def _admitted_before(store: Store, params: PromptParams, content: str) -> InputS
 
 
 async def _read(
-    runtime: Runtime, params: PromptParams, input_id: str, sender: Sender
+    sessions: Sessions, params: PromptParams, input_id: str, sender: Sender
 ) -> tuple[Input, list[tuple[str, str, bytes]]]:
-    services = runtime.services
-    workspace = services.workspaces.get(services.store.session(runtime.id).workspace)
+    services = sessions.services
+    workspace = services.workspaces.get(services.store.session(params.session_id).workspace)
     wanted, too_long = params.attachments, len(params.text.encode()) > MAX_PROMPT
     if params.mentions and "@" in params.text and not too_long:
         wanted = await with_mentions(services.files, params, workspace.folder, sender.id)
@@ -128,7 +103,7 @@ async def _read(
             wanted,
             workspace=workspace.folder,
             client_id=sender.id,
-            policy=sampling.policy(runtime, workspace, workspace.settings()),
+            policy=sampling.policy(sessions.get(params.session_id), workspace, workspace.settings()),
             consenting=sender.may_consent,
         )
     expanded = None
