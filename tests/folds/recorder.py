@@ -71,8 +71,9 @@ class Recording:
         async with aclosing(subscribe(self._endpoint, self._chat.id, None)) as items:
             async for item in items:
                 if isinstance(item, int):
-                    return deltas
+                    break
                 deltas.append(item.model_dump(mode="json"))
+        return deltas
 
     async def _call(self, method, **params):
         self._wire.post(method, {"sessionId": self._chat.id, **params})

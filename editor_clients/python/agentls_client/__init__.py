@@ -1,6 +1,7 @@
 """The typed async client of the agentls daemon. Start with `connect`."""
 
 from agentls_client._client import Client, connect
+from agentls_client._conversation import Conversation, OpenPart, Retry
 from agentls_client._session import Answer, AskHandler, SessionHandle, Turn
 from agentls_client._stream import Update
 from agentls_protocol.asks import Ask
@@ -14,8 +15,11 @@ __all__ = [
     "Ask",
     "AskHandler",
     "Client",
+    "Conversation",
     "Delta",
     "Event",
+    "OpenPart",
+    "Retry",
     "RunResult",
     "SessionHandle",
     "Turn",

@@ -20,6 +20,7 @@ from agentls_protocol.editor import Access
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import SessionChanged
 from agentls_protocol.sessions import CreateParams, ListParams, Mode, Session
+from agentls_protocol.status import CommandInfo, CommandListParams
 
 P = TypeVar("P", bound=BaseModel)
 R = TypeVar("R", bound=BaseModel)
@@ -119,6 +120,11 @@ class Client:
             if page.next_cursor is None:
                 return
             params.cursor = page.next_cursor
+
+    async def commands(self, workspace: Folder = ".", *, builtins: bool = False) -> list[CommandInfo]:
+        """The slash commands that a prompt may start with; with `builtins`, also `/compact` and its like."""
+        params = CommandListParams(workspace=os.path.abspath(workspace), builtins=builtins)
+        return (await self.request(methods.COMMAND_LIST, params)).items
 
     def watch(self, workspace: Folder | None = None) -> AsyncGenerator[SessionChanged]:
         """Each change of a session's status, title or open asks, in one workspace or in all."""

@@ -4,11 +4,13 @@ import uuid
 from collections.abc import AsyncGenerator, Awaitable, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, Protocol, TypeVar
 
 import anyio
 from pydantic import BaseModel
 
+from agentls_client._conversation import Conversation
 from agentls_client._stream import Backoff, Update, follow
 from agentls_client._tasks import background, settled
 from agentls_client._wire import Endpoint
@@ -18,7 +20,7 @@ from agentls_protocol.base import SessionParams
 from agentls_protocol.changes import ChangeList, ChangesParams, Reverted
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import Event
-from agentls_protocol.messages import Attachment, Message, MessagesParams
+from agentls_protocol.messages import Attachment, Message, MessagePage, MessagesParams
 from agentls_protocol.sessions import Delivery, ForkParams, PromptParams, RunResult, Session, WaitParams
 
 T = TypeVar("T")
@@ -62,9 +64,12 @@ class SessionHandle:
         attachments: Sequence[Attachment] = (),
         allow: Sequence[str] = (),
         output_schema: dict[str, Any] | None = None,
+        mentions: bool = False,
     ) -> RunResult:
         """Runs a turn to its end. Without `on_ask`, an ask is rejected and raised as `ask.unanswered`."""
-        turn = await self.prompt(text, attachments=attachments, allow=allow, output_schema=output_schema)
+        turn = await self.prompt(
+            text, attachments=attachments, allow=allow, output_schema=output_schema, mentions=mentions
+        )
         return await turn.follow(on_ask=on_ask or _nobody_answers, on_update=on_update)
 
     async def prompt(
@@ -75,8 +80,12 @@ class SessionHandle:
         attachments: Sequence[Attachment] = (),
         allow: Sequence[str] = (),
         output_schema: dict[str, Any] | None = None,
+        mentions: bool = False,
     ) -> "Turn":
-        """Returns once the daemon has stored the prompt. The turn goes on whether or not this client stays."""
+        """Returns once the daemon has stored the prompt. The turn goes on whether or not this client stays.
+
+        `mentions` attaches the files that the text names with `@`, so set it only for what the user wrote.
+        """
         params = PromptParams(
             session_id=self.id,
             id=uuid.uuid4().hex,  # so that sending it again admits it once
@@ -86,9 +95,11 @@ class SessionHandle:
             allow=list(allow),
             output_schema=output_schema,
         )
+        if mentions:
+            params.mentions = True
         seq = await _persist(self._seq)
         admitted = await _persist(lambda: self._client.request(methods.SESSION_PROMPT, params))
-        return Turn(self, admitted.id, seq)
+        return Turn(self, admitted.id, seq, admitted.message)
 
     async def wait(self, input_id: str | None = None) -> RunResult:
         """The result, once the session is idle or that input's turn is over."""
@@ -102,9 +113,31 @@ class SessionHandle:
                 if not isinstance(item, RunResult):
                     yield item
 
-    async def messages(self, order: Literal["asc", "desc"] = "asc") -> AsyncGenerator[Message]:
+    async def conversation(self, limit: int = 100) -> Conversation:
+        """The session with its last `limit` messages. To keep it current, `apply` each of `updates(its seq)`."""
+
+        async def load() -> Conversation:
+            page = await self._page(None, limit)
+            inbox = await self._client.request(methods.INPUT_LIST, SessionParams(session_id=self.id))
+            asks = await self.asks()
+            return Conversation(await self.info(), page, inbox.items, asks)
+
+        return await _persist(load)
+
+    async def load_older(self, conversation: Conversation, limit: int = 100) -> list[Message]:
+        """Puts up to `limit` older messages before those of the conversation, and returns them, oldest first."""
+        while (cursor := conversation._cursor) is not None:
+            if older := conversation._prepend(cursor, await _persist(partial(self._page, cursor, limit))):
+                return older
+        return []
+
+    async def messages(
+        self, order: Literal["asc", "desc"] = "asc", *, include: Sequence[Literal["notice", "artifact"]] = ()
+    ) -> AsyncGenerator[Message]:
         """The whole history, fetched a page at a time."""
         params = MessagesParams(session_id=self.id, order=order)
+        if include:
+            params.include = list(include)
         while True:
             page = await self._client.request(methods.SESSION_MESSAGES, params)
             for message in page.items:
@@ -140,6 +173,12 @@ class SessionHandle:
     async def delete(self) -> None:
         await self._client.request(methods.SESSION_DELETE, SessionParams(session_id=self.id))
 
+    async def _page(self, cursor: str | None, limit: int) -> MessagePage:
+        params = MessagesParams(
+            session_id=self.id, cursor=cursor, limit=limit, order="desc", include=["notice", "artifact"]
+        )
+        return await self._client.request(methods.SESSION_MESSAGES, params)
+
     async def _seq(self) -> int:
         params = MessagesParams(session_id=self.id, limit=1, order="desc")
         return (await self._client.request(methods.SESSION_MESSAGES, params)).seq
@@ -160,6 +199,8 @@ class Turn:
     id: str | None
     """The prompt's id. With None, the turn lasts until the session is idle."""
     _after_seq: int
+    message: str | None = None
+    """What a built-in command such as `/model NAME` did. Its turn is over already."""
 
     async def __aiter__(self) -> AsyncGenerator[Update]:
         async with aclosing(self._items()) as items:

@@ -16,6 +16,7 @@ from agentls_protocol.sessions import RunResult
 
 Update = Event | Delta
 
+_TEXT_KINDS = ("text", "reasoning")
 _RECONNECT_WAITS = (0, 0.1, 0.4, 1.5, 3, 5)
 
 
@@ -121,12 +122,11 @@ class _OpenParts:
 
     def mend(self, update: Update) -> Iterator[Update]:
         if isinstance(update, Event):
-            if update.type == "part.ended":
-                part = update.data["part"]
+            if update.type == "part.ended" and (part := update.data["part"])["type"] in _TEXT_KINDS:
                 yield from self._rest(update.data["messageId"], part["id"], part["type"], part["text"])
                 self._sent.pop(part["id"], None)
             yield update
-        elif update.kind not in ("text", "reasoning"):
+        elif update.kind not in _TEXT_KINDS:
             yield update
         elif update.reset:
             yield from self._rest(update.message_id, update.part_id, update.kind, update.text)
@@ -136,6 +136,8 @@ class _OpenParts:
 
     def _rest(self, message_id: str, part_id: str, kind: str, whole: str) -> Iterator[Delta]:
         if rest := whole[self._sent.get(part_id, 0) :]:
+            # The consumer may hold the start of the text from an earlier stream.
+            reset = part_id not in self._sent or None
             self._sent[part_id] = len(whole)
-            fields = {"messageId": message_id, "partId": part_id, "kind": kind, "text": rest}
+            fields = {"messageId": message_id, "partId": part_id, "kind": kind, "text": rest, "reset": reset}
             yield Delta.model_validate({"sessionId": self._session_id, **fields})
