@@ -115,6 +115,27 @@ async def test_approving_a_folder_shows_no_more_than_was_asked_about(agentls, us
     assert "b.draft" in agentls.model.requests[-1].text and "private" not in agentls.model.requests[-1].text
 
 
+async def test_a_pattern_that_would_backtrack_for_ever_is_matched(agentls, use):
+    stars, name = "*a" * 30 + "*b", "a" * 200
+    agentls.seed({name: "needle\n", f"{name}b": "needle\n"})
+    assert await use("glob", f"!{stars}", f"**/{stars}") == [name, f"{name}b"]
+    assert await use("grep", {"pattern": "needle", "glob": f"!{stars}"}) == [f"{name}:1:needle"]
+    agentls.seed({".gitignore": stars})
+    await (await agentls.editor()).open(name, "needle typed\n")
+    assert await use("grep", "needle") == [f"{name}:1:needle typed"]
+
+
+async def test_a_glob_matches_a_file_and_not_what_is_under_a_folder_of_that_name(agentls, use):
+    agentls.seed(dict.fromkeys(("lib.js/a.txt", "src/b.js", "src/deep/c.js", "#d", "e{f}"), ""))
+    patterns = ("*.{js}", "s*/*", "#*", "e\\{*", "{src/b,{x,y}}.js", "*/**")
+    assert await use("glob", *patterns) == [
+        *("src/b.js\nsrc/deep/c.js", "src/b.js", "#d", "e{f}", "src/b.js"),
+        "lib.js/a.txt\nsrc/b.js\nsrc/deep/c.js",
+    ]
+    for result in await use("glob", "{a,b}" * 30, "?" * 5000, "[z-a]", "[a"):
+        assert "is not a glob" in result or result == "No files match."
+
+
 async def test_a_repositorys_own_rg_is_never_run(agentls, use):
     agentls.seed({"rg": "#!/bin/sh\n: > ran\n"})
     (agentls.workspace / "rg").chmod(0o755)

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from agentls.process.processes import Processes
+from agentls.text.encoding import to_text
 from agentls.workspace.search.ignore import Ignores
 from agentls.workspace.search.searcher import Searcher
 from tests.helpers.checks import require
@@ -56,6 +57,7 @@ async def test_the_same_lines_match(both):
         "dos": b"alpha one\r\nbeta\r\n",
         "marked": b"\xef\xbb\xbfalpha one\n",
         "wide": "beta\nalpha é\n".encode("utf-16"),
+        "unmarked": "beta\nalpha é\n".encode("utf-16-be"),
         "legacy": b"alpha caf\xe9 one\n",
         "binary": b"alpha\0one\n",
         "breaks": "x\u2028alpha\fone\nétoile\n".encode(),
@@ -68,7 +70,10 @@ async def test_the_same_lines_match(both):
 
     async def found(searcher, pattern):
         result = await searcher.lines(workspace, pattern, "*", {})
-        return {path: [(number, line.rstrip(b"\r")) for number, line in lines] for path, lines in result.files.items()}
+        return {
+            path: [(number, to_text(line).rstrip("\r")) for number, line in lines]
+            for path, lines in result.files.items()
+        }
 
     for pattern in ("^alpha", "one$", "(?i)BETA", r"\b\w+ile", "[[:digit:]]", r"\x{e9}", r"one\s+B|last", "-?-x|2"):
         assert await found(fallback, pattern) == await found(rg, pattern) != {}, pattern

@@ -8,6 +8,7 @@ from agentls.agent.host import Host
 from agentls.agent.prompt.render import OUTPUT_ADDRESS
 from agentls.config.settings import Settings
 from agentls.permissions.needs import Decision, Need
+from agentls.permissions.policy import Policy
 from agentls.store.ids import new_id
 from agentls.tools.base import ToolError
 from agentls_protocol import _json
@@ -49,11 +50,11 @@ class CallContext:
         diffs: Sequence[FileDiff] = (),
         previews: Sequence[FilePreview] = (),
     ) -> None:
-        def judge(settings: Settings | None = None) -> Decision:
+        def policy(settings: Settings | None = None) -> Policy:
             """By the mode and the rules as they are now: an earlier call of this step may have saved one."""
-            return self._host.policy(self._step, settings).judge(*needs)
+            return self._host.policy(self._step, settings)
 
-        decision = judge(self.scope.settings) if needs else Decision("allow")
+        decision = await policy(self.scope.settings).decide(*needs) if needs else Decision("allow")
         if decision.verdict == "ask":
             ask = self._ask(
                 "permission",
@@ -64,14 +65,14 @@ class CallContext:
                 diffs=list(diffs),
                 rules=list(decision.rules),
             )
-            answer = await self._host.ask(self._step, ask, previews, judge)
+            answer = await self._host.ask(self._step, ask, previews, lambda: policy().judge(*needs))
             if answer.answer == "reject" and answer.feedback:
                 raise AgentlsError(
                     "permission.rejected", f"The user refused, and nothing changed. They said: {answer.feedback}"
                 )
             if answer.answer == "reject":
                 self._stop("The user refused this call. Nothing changed.")
-            decision = judge()  # a deny rule that came in the meantime still wins
+            decision = await policy().decide(*needs)  # a deny rule that came in the meantime still wins
         if decision.verdict == "deny":
             raise AgentlsError("permission.rejected", f"{decision.reason} Nothing changed.")
         await self._start()

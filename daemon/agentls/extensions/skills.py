@@ -9,6 +9,7 @@ from pydantic import Field
 
 from agentls.extensions.skill_library import Skill, find_skills
 from agentls.permissions.needs import Need
+from agentls.text.encoding import decode
 from agentls.tools.base import (
     OUTPUT_CAP,
     Arguments,
@@ -80,7 +81,8 @@ def _needs(scope: Scope, found: Skill, path: Path) -> list[Need]:
     need = Need("read", str(path))
     installed = not found.folder.is_relative_to(scope.workspace.project)
     hidden = any(part[0] == "." for part in path.relative_to(found.folder.resolve()).parts)
-    return [] if installed and not hidden and scope.policy.judge(need).verdict != "deny" else [need]
+    only_outside = all(cause.kind == "outside" for cause in scope.policy.judge(need).causes)
+    return [] if installed and not hidden and only_outside else [need]
 
 
 def _read_text(path: Path) -> str:
@@ -89,6 +91,6 @@ def _read_text(path: Path) -> str:
             data = file.read(OUTPUT_CAP)
     except OSError as error:
         raise ToolError(f"Cannot read {path}: {error.strerror}.") from None
-    if b"\0" in data:
+    if (decoded := decode(data)).binary:
         raise ToolError(f"{path} is not text. Use it by its path.")
-    return data.decode(errors="replace")
+    return decoded.text

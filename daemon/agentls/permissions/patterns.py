@@ -6,14 +6,13 @@ import sys
 from collections.abc import Sequence
 from functools import lru_cache
 
+from agentls.config.rules import escape
+
 _TOKEN = re.compile(r"\\[*?\\]|.", re.DOTALL)
+_SPECIAL = re.compile(r"[*?\\]")
 
 
-def escape(text: str) -> str:
-    """The pattern that matches only this text."""
-    return re.sub(r"[*?]|\\(?=[*?\\]|$)", r"\\\g<0>", text)
-
-
+@lru_cache(maxsize=2048)
 def literal_start(pattern: str) -> str:
     """What comes before the first wildcard."""
     tokens = [*_TOKEN.findall(pattern), "*"]
@@ -22,6 +21,8 @@ def literal_start(pattern: str) -> str:
 
 
 def matches(pattern: str, text: str) -> bool:
+    if not _SPECIAL.search(pattern):  # as most saved rules, which can be as long as a command and slow to compile
+        return pattern == text
     return _compile(pattern).fullmatch(text) is not None
 
 
@@ -71,6 +72,7 @@ def _covers(patterns: Sequence[str], names: Sequence[str]) -> bool:
     return True
 
 
+@lru_cache(maxsize=2048)
 def _plain(pattern: str) -> str:
     return "".join(token[-1] for token in _TOKEN.findall(pattern) if token not in ("*", "?"))
 

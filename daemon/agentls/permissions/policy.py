@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import get_args
 from urllib.parse import unquote
 
+from anyio import to_thread
+
+from agentls.config.rules import escape
 from agentls.config.secrets import is_secret
 from agentls.config.settings import Rules
 from agentls.permissions import patterns
 from agentls.permissions.needs import Cause, Decision, Kind, Need
-from agentls.permissions.patterns import escape, is_inside
+from agentls.permissions.patterns import is_inside
 from agentls.permissions.shell import Script, analyse
 from agentls.permissions.simple_command import Command, Word
 from agentls_protocol._locations import Locations
@@ -30,7 +33,7 @@ _GUARDS = {
     "controlling": "controls what git or agentls runs",
 }
 _URI = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*:(?://[^/?#]*)?(?P<path>[^?#]*)")
-_MAX_MATCHES = 300
+MAX_MATCHES = 300
 """How many of the paths that a command's wildcards match are judged."""
 
 
@@ -59,6 +62,13 @@ class Policy:
         decisions = [self._judge(need) for need in needs]
         return _strictest([*decisions, self._parent.judge(*needs)] if self._parent else decisions)
 
+    async def decide(self, *needs: Need) -> Decision:
+        """`judge`, in a thread if it could hold up other clients: for many rules, a long command, or wildcards."""
+        work = sum(len(need.subject) for need in needs) * (10 + self._size)
+        if work < 10_000 and not any(need.action == "shell" and glob.has_magic(need.subject) for need in needs):
+            return self.judge(*needs)
+        return await to_thread.run_sync(self.judge, *needs)
+
     def shows(self, path: str, *, approved: str = "") -> bool:
         """Whether a tool may show a file's text with no further ask, once reading the `approved` folder was allowed.
 
@@ -72,6 +82,11 @@ class Policy:
     def lists(self, path: str) -> bool:
         """Whether a tool may show a file's name."""
         return self.judge(Need("read", path)).verdict != "deny"
+
+    @property
+    def _size(self) -> int:
+        own = sum(len(rules.allow) + len(rules.ask) + len(rules.deny) for rules in self._rules)
+        return own + (self._parent._size if self._parent else 0)
 
     @property
     def _workspace(self) -> str:
@@ -216,12 +231,12 @@ class Policy:
         for word in dict.fromkeys(word for command in readers for word in command.words[1:]):
             for place in (place for text in _path_like(word) for place in _places(script, text)):
                 if word.value is None and glob.has_magic(place):
-                    matched += _matches(self._workspace, place, _MAX_MATCHES + 1 - len(matched))
+                    matched += _matches(self._workspace, place, MAX_MATCHES + 1 - len(matched))
                 else:
                     named[os.path.join(self._workspace, place)] = None
         for path in filter(os.path.exists, (*named, *matched)):
             yield self._file("read", path, only_guards=True)
-        if len(matched) > _MAX_MATCHES and self._restricts("read"):
+        if len(matched) > MAX_MATCHES and self._restricts("read"):
             yield _ask("unclear", "Its wildcards match too many files to check against the rules.")
 
     def _restriction(self, actions: Sequence[str], covers: Callable[[str], bool]) -> Decision | None:

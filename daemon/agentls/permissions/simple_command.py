@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from agentls.permissions.patterns import escape
+from agentls.config.rules import escape
 
 
 @dataclass(frozen=True, slots=True)

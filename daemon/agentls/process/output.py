@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import anyio
 
+from agentls.text.encoding import to_text
 from agentls.tools.base import OUTPUT_CAP
 
 _MAX_KEPT = OUTPUT_CAP - 4_000
@@ -81,13 +82,7 @@ class LiveOutput:
 
 def readable(data: bytes) -> str:
     """The text as a terminal would leave it: no colour codes, and only the last state of a progress bar."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    else:
-        text = data.decode(errors="replace")
-        if "\ufffd" in text and b"\0" not in data and text.replace("\ufffd", "").isascii():
-            text = data.decode("cp1252", "replace")
-    text = _CONTROLS.sub("\ufffd", _ESCAPES.sub("", text))
+    text = _CONTROLS.sub("\ufffd", _ESCAPES.sub("", to_text(data)))
     return _OVERWRITTEN.sub("", _LINE_END.sub("", text)) if "\r" in text else text
 
 

@@ -12,6 +12,7 @@ from agentls.config.extensions import first_problem
 from agentls.process.pipes import Pipe
 from agentls.process.processes import Process, Processes
 from agentls.process.sandbox import Sandbox
+from agentls.text.encoding import to_text
 
 _TAIL_KEPT = 1500
 
@@ -31,7 +32,7 @@ class Program:
             ending = f"it was killed ({signal.strsignal(-self._status)})"
         else:
             ending = f"it exited with status {self._status}"
-        printed = self._tail.decode(errors="replace").strip()
+        printed = to_text(bytes(self._tail)).strip()
         return f"{ending}. It printed:\n{printed}" if printed else f"{ending}."
 
     async def _exited(self) -> None:

@@ -1,24 +1,30 @@
-"""Bytes to text and back, so that what an edit does not touch comes back byte for byte."""
+"""Bytes to text and back, so that what an edit does not touch comes back byte for byte.
+
+`decode` is the daemon's one decoder. For text that is not Unicode, it has chardetng guess the encoding.
+"""
 
 import codecs
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
 from agentls.text.merge import join_lines, line_opcodes, split_lines
 from agentls_protocol.errors import AgentlsError
 
-BOMS = {
+_BOMS = {
     "utf-8": codecs.BOM_UTF8,
     "utf-32-le": codecs.BOM_UTF32_LE,  # before UTF-16, whose mark it begins with
     "utf-32-be": codecs.BOM_UTF32_BE,
     "utf-16-le": codecs.BOM_UTF16_LE,
     "utf-16-be": codecs.BOM_UTF16_BE,
 }
-_SNIFFED = 8192
+_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "windows-874": "cp874"}
+"""Where Python means something else by a web encoding's name."""
+_EDITORS_CODECS = "utf-8 latin-1 cp1252 cp1250 cp1251 iso8859-15 koi8-r cp932 euc-jp gb18030 big5 cp949"
+SNIFFED = 8192
+"""Whether a file is text shows in this many bytes."""
 _STRAY = re.compile("[\ud800-\udfff]")
-_DECODED_NON_ASCII = re.compile("[^\0-\x7f\udc80-\udcff]")
-_WINDOWS_ONLY = re.compile(b"[\x80-\x9f]")
 _CONTROL = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f]")
 
 
@@ -28,9 +34,13 @@ class Encoding:
     bom: bytes = b""
 
     @property
+    def is_wide(self) -> bool:
+        return self.codec.startswith(("utf-16", "utf-32"))
+
+    @property
     def errors(self) -> str:
         """The error handler that carries invalid bytes through the text as lone surrogates."""
-        return "surrogatepass" if self.codec.startswith(("utf-16", "utf-32")) else "surrogateescape"
+        return "surrogatepass" if self.is_wide else "surrogateescape"
 
     def encode(self, text: str) -> bytes:
         try:
@@ -62,43 +72,80 @@ _BINARY = Decoded("", "", binary=True)
 
 def decode(data: bytes, likely: Encoding | None = None) -> Decoded:
     """`likely` settles how to take bytes that are not valid UTF-8."""
-    for codec, bom in BOMS.items():
+    for codec, bom in _BOMS.items():
         if data.startswith(bom):
-            return decode_as(data, Encoding(codec, bom)) or _BINARY
-    if b"\0" in data[:_SNIFFED]:
+            return _decode_as(data, Encoding(codec, bom)) or _BINARY
+    if b"\0" in data[:SNIFFED]:
         return _unmarked_utf16(data) or _BINARY
     with suppress(UnicodeDecodeError):
         text = data.decode()
         return Decoded(text, text)
-    if likely and not likely.bom and likely.errors == "surrogateescape" and (decoded := decode_as(data, likely)):
-        return decoded
-    exact = data.decode(errors="surrogateescape")
-    if 4 * len(_DECODED_NON_ASCII.findall(exact)) >= len(_STRAY.findall(exact)):
-        return Decoded(printable(exact), exact)  # legacy text is seldom valid UTF-8 by chance
-    return decode_as(data, Encoding("windows-1252" if _WINDOWS_ONLY.search(data) else "latin-1")) or _BINARY
+    if likely is None or likely.bom or likely.is_wide:
+        likely = _guess(data)
+    return _decode_as(data, likely) or _decode_as(data, UTF8) or _BINARY
 
 
-def decode_as(data: bytes, encoding: Encoding) -> Decoded | None:
-    """None unless the bytes survive the round trip."""
+def to_text(data: bytes) -> str:
+    """For what is only shown, such as a program's output: even binary data gives some text."""
+    decoded = decode(data)
+    return data.decode(errors="replace") if decoded.binary else decoded.text
+
+
+def decodings_like(data: bytes, text: str) -> Iterator[Decoded]:
+    """How an editor may have come from these bytes to `text`. It is told an encoding, and LSP does not say which."""
+    line = _legacy_sample(data).splitlines()[:1]
+    for codec in _EDITORS_CODECS.split() if line else ():
+        if line[0].decode(codec, "replace")[:-2] in text and (decoded := _decode_as(data, Encoding(codec))):
+            yield decoded
+
+
+def _guess(data: bytes) -> Encoding:
+    from chardetng_py import detect  # type: ignore[import-untyped]
+
+    valid = data.decode(errors="ignore")
+    accents = 0 if valid.isascii() else len(valid) - len(valid.encode("ascii", "ignore"))
+    if accents and 2 * accents >= len(data) - len(valid.encode()):
+        return UTF8  # with stray bytes: legacy text is seldom valid UTF-8 by chance
+    name = detect(_legacy_sample(data), tld=b"uk")  # in doubt Western European, as a lone £ or ï nearly always is
+    if name == "windows-1252" and not any(byte in data for byte in range(0x80, 0xA0)):
+        name = "latin-1"  # whoever reads it may take it as that, so it must not be given a €
+    return Encoding(_CODECS.get(name, name))
+
+
+def _legacy_sample(data: bytes) -> bytes:
+    """Some lines that are not ASCII, from the first that is not UTF-8."""
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        start = max(data.rfind(b"\n", 0, error.start) + 1, error.start - SNIFFED // 2)
+        return b"".join(line for line in data[start : start + SNIFFED].splitlines(True) if not line.isascii())
+    return b""
+
+
+def _decode_as(data: bytes, encoding: Encoding) -> Decoded | None:
+    """None unless the bytes survive the round trip, as they do wherever each is one character."""
     with suppress(UnicodeError, AgentlsError):
         exact = data.removeprefix(encoding.bom).decode(encoding.codec, encoding.errors)
-        if encoding.encode(exact) == data:
+        if len(exact) == len(data) or encoding.encode(exact) == data:
             return Decoded(printable(exact), exact, encoding)
     return None
 
 
 def _unmarked_utf16(data: bytes) -> Decoded | None:
-    head = data[:_SNIFFED]
+    head = data[:SNIFFED]
     for codec, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
         if len(head) >= 4 and 2 * high_bytes.count(0) > len(high_bytes):
-            decoded = decode_as(data, Encoding(codec))
-            if decoded and not _CONTROL.search(decoded.text, 0, _SNIFFED):
+            decoded = _decode_as(data, Encoding(codec))
+            if decoded and not _CONTROL.search(decoded.text, 0, SNIFFED):
                 return decoded
     return None
 
 
 def printable(exact: str) -> str:
-    return exact if exact.isascii() else _STRAY.sub("\ufffd", exact)
+    with suppress(UnicodeEncodeError):
+        if exact.isascii() or exact.encode():  # far quicker than the search for a stray
+            return exact
+    return _STRAY.sub("\ufffd", exact)
 
 
 def with_lf(text: str) -> str:

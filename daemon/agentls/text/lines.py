@@ -4,24 +4,24 @@ The first line is a header that stands for the file itself, so that making, dele
 of lines like any other. No file at all is the empty list, and a binary one is only a header.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from agentls.text.encoding import BOMS, decode, ending_of
+from agentls.text.encoding import Encoding, decode, ending_of, printable
 from agentls.text.merge import split_lines
 
 _BINARY = "binary:"
-_NO_BOM = "plain"
 
 
 def to_lines(data: bytes | None) -> list[str]:
     if data is None:
         return []
-    header = next((codec for codec, bom in BOMS.items() if data.startswith(bom)), _NO_BOM)
-    try:
-        text = data[len(BOMS.get(header, b"")) :].decode(*_codec(header))
-    except UnicodeDecodeError:
-        text = "\0"
-    return [_BINARY + data.decode("latin-1")] if "\0" in text else [header, *split_lines(text)]
+    file = decode(data)
+    if file.binary:
+        return [_BINARY + data.decode("latin-1")]
+    if file.encoding.codec.startswith("utf"):
+        return [f"{file.encoding.codec}:{file.encoding.bom.hex()}", *split_lines(file.exact)]
+    # A legacy encoding is a guess, which an edit can change. The lines must not change with it.
+    return ["utf-8:", *split_lines(data.decode(errors="surrogateescape"))]
 
 
 def to_bytes(lines: Sequence[str]) -> bytes | None:
@@ -33,7 +33,8 @@ def to_bytes(lines: Sequence[str]) -> bytes | None:
     # What was once the last line, with no ending, may since have been given a line below it.
     newline = next(filter(None, map(ending_of, body)), "\n")
     text = "".join(line if line[-1] in "\r\n" else line + newline for line in body[:-1]) + "".join(body[-1:])
-    return BOMS.get(header, b"") + text.encode(*_codec(header))
+    codec, _, bom = header.partition(":")
+    return Encoding(codec, bytes.fromhex(bom)).encode(text)
 
 
 def is_binary(header: str) -> bool:
@@ -44,14 +45,13 @@ def bare(line: str) -> str:
     return line.rstrip("\r\n")
 
 
-def shown(line: str) -> str:
-    """A line as people read it. Until here, bytes that are not UTF-8 were carried along without a guess."""
-    try:
-        line.encode()
-    except UnicodeEncodeError:
-        return decode(line.encode(errors="surrogateescape")).text
-    return line
+def presenter(*versions: Sequence[str]) -> Callable[[str], str]:
+    """Turns a line of one of these versions of a file into the text that `read` shows."""
+    codecs = (decode(to_bytes(lines) or b"").encoding.codec for lines in versions)
+    legacy = next((codec for codec in codecs if not codec.startswith("utf")), None)
 
+    def shown(line: str) -> str:
+        text = printable(line)
+        return line.encode(errors="surrogateescape").decode(legacy, "replace") if legacy and text != line else text
 
-def _codec(header: str) -> tuple[str, str]:
-    return ("utf-8", "surrogateescape") if header in (_NO_BOM, "utf-8") else (header, "strict")
+    return shown

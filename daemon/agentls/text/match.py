@@ -3,8 +3,9 @@
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
+from heapq import merge
 from itertools import islice, pairwise
 from unicodedata import normalize
 
@@ -54,14 +55,21 @@ def _loose(text: str, old: str) -> Iterator[Span]:
     # Without these, `x = 1` would be found in `max  = 10`.
     before = r"(?<!\S)" if lead else r"(?<!\w)" if re.match(r"\w", core) else ""
     after = rf"(?={_SPACE}*$)" if "\n" in trail else r"(?!\w)" if re.match(r"\w", core[-1]) else ""
-    for found in re.finditer(before + pattern + after, text, re.MULTILINE):
-        yield found.span()
+    # Tried from each first word in turn: one search of a large text would hold every thread for as long as it took.
+    regex, done = re.compile(before + pattern + after, re.MULTILINE), 0
+    for start, _ in merge(*(_exact(text, form, overlapping=True) for form in _forms(core.split()[0]))):
+        if start >= done and (found := regex.match(text, start)):
+            done = found.end()
+            yield found.span()
+
+
+def _forms(word: str) -> Iterable[str]:
+    """An accent may be a character of its own, which no model can see."""
+    return dict.fromkeys((word, normalize("NFC", word), normalize("NFD", word)))
 
 
 def _either_form(word: str) -> str:
-    """An accent may be a character of its own, which no model can see."""
-    forms = dict.fromkeys((word, normalize("NFC", word), normalize("NFD", word)))
-    return f"(?:{'|'.join(map(re.escape, forms))})"
+    return f"(?:{'|'.join(map(re.escape, _forms(word)))})"
 
 
 def _fitted(text: str, span: Span, old: str, new: str, step: str) -> tuple[Span, str]:

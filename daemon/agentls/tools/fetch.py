@@ -11,6 +11,7 @@ from urllib.parse import urljoin
 import anyio
 
 from agentls.permissions.needs import Need
+from agentls.text.encoding import to_text
 from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.display import Display
 from agentls.workspace.files.images import fit_image, is_image
@@ -130,13 +131,11 @@ async def _get(url: "URL", env: Mapping[str, str]) -> _Reply:
 def _as_text(reply: _Reply, url: "URL") -> str | None:
     """None for binary data."""
     declared = re.search(rb"""<meta[^>]{1,200}charset=["']?([\w-]+)""", reply.body[:2048], re.IGNORECASE)
+    body, charset = reply.body[:_MAX_BYTES], reply.charset or (declared[1].decode() if declared else None)
     try:
-        text = reply.body[:_MAX_BYTES].decode(
-            reply.charset or (declared[1].decode() if declared else "utf-8"), "replace"
-        )
-    except (LookupError, ValueError):
-        text = reply.body[:_MAX_BYTES].decode(errors="replace")
-    text = text.removeprefix("\ufeff")
+        text = body.decode(charset, "replace").removeprefix("\ufeff") if charset else to_text(body)
+    except (LookupError, ValueError):  # a charset that does not exist
+        text = to_text(body)
     if "\0" in text[:8000] or text.startswith("%PDF-"):
         return None
     cut = len(reply.body) > _MAX_BYTES

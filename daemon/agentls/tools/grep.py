@@ -8,7 +8,7 @@ from pathlib import Path
 from anyio import to_thread
 from pydantic import Field
 
-from agentls.text.encoding import decode
+from agentls.text.encoding import to_text
 from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.display import Display, by_pattern
 from agentls.tools.file_access import as_tool_errors
@@ -62,7 +62,7 @@ def _result(scope: Scope, found: Found, shows: Callable[[str], bool]) -> ToolRes
         for path in filter(shows, sorted(found.files)):
             name = display(from_stored(path), scope.folder)
             for number, line in found.files[path]:
-                text = decode(line).text.rstrip("\r")
+                text = to_text(line).rstrip("\r")
                 yield f"{name}:{number}:{text[:_WIDTH]}{'…' * (len(text) > _WIDTH)}"
 
     shown = list(islice(rows(), MAX_LINES + 1))

@@ -19,7 +19,6 @@ from agentls_protocol.messages import CallFacts, Code
 _DEFAULT_TIMEOUT = 120
 _MAX_TIMEOUT = 3_600
 """Models that are used to milliseconds would otherwise let a stuck command run for days."""
-_LONG_COMMAND = 4_000
 _SLEEPS = re.compile(r"""(^|[\s;&|('"`])sleep\s""")
 _SANDBOXED = (
     "It ran in a sandbox: no network, writes only in the workspace, and a /tmp of its own. "
@@ -54,8 +53,6 @@ async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
     timeout = arguments.timeout or _DEFAULT_TIMEOUT
     if timeout > _MAX_TIMEOUT and not arguments.background:
         raise ToolError(f"timeout is in seconds, and at most {_MAX_TIMEOUT}. For longer, use background: true.")
-    if len(command) > _LONG_COMMAND:
-        await anyio.to_thread.run_sync(analyse, command)  # the policy then finds it cached
     scope.workspace.prepare_copy()  # while the user reads the ask
     sandbox = await _permitted(context, arguments)
     unsaved = unsaved_note(scope)

@@ -13,7 +13,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from agentls.permissions.needs import Need
 from agentls.text.encoding import decode
 from agentls.tools.base import Scope
 from agentls_protocol import _json
@@ -110,9 +109,7 @@ def _read_folder(folder: str, untrusted_in: Scope | None) -> str | AgentlsError 
 def _may_follow(scope: Scope, folder: str, link: str) -> bool:
     """A repository must not get a key file sent to the model by linking to it."""
     target = os.path.realpath(link)
-    return (
-        target in (f"{folder}/{name}" for name in _NAMES) or scope.policy.judge(Need("read", target)).verdict == "allow"
-    )
+    return target in (f"{folder}/{name}" for name in _NAMES) or scope.policy.shows(target)
 
 
 def _read_file(path: str) -> str:
@@ -125,5 +122,6 @@ def _read_file(path: str) -> str:
 
 @lru_cache(maxsize=16)
 def _decode(data: bytes) -> str:
-    text: str = _json.clean(decode(data).text)
-    return text
+    if (file := decode(data)).binary:
+        raise OSError("it is a binary file")
+    return file.text

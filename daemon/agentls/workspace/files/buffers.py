@@ -1,16 +1,15 @@
 """An open file, and how it stands to the disk. LSP has no dirty flag, so that is worked out here."""
 
 import re
+from copy import copy
 
-from agentls.text.encoding import UTF8, Decoded, Encoding, decode, decode_as, printable, restyle, with_lf
+from agentls.text.encoding import UTF8, Decoded, Encoding, decode, decodings_like, printable, restyle, with_lf
 from agentls.text.merge import split_lines
 from agentls.workspace.files import disk
 from agentls.workspace.files.documents import Document, PositionEncoding
 from agentls.workspace.files.paths import FileId, Uri
 from agentls_protocol.errors import AgentlsError
 
-# Bytes alone cannot tell these apart, but the editor's text can.
-_LEGACY_CODECS = "latin-1 windows-1252 windows-1250 windows-1251 iso8859-15 koi8-r cp932 euc-jp gb18030 big5 cp949"
 _UNDECODED = re.compile("\ufffd+")
 
 
@@ -56,6 +55,12 @@ class Buffer(Document):
     def unsaved(self) -> bool:
         return isinstance(self.path, Uri) or self.text != self._agreed_text
 
+    def frozen(self) -> "Buffer":
+        """A copy that typing does not change, so that a thread can work on its text."""
+        frozen = copy(self)
+        frozen.replace(self.text)
+        return frozen
+
     def agree(self, data: bytes | None, text: str | None = None) -> bool:
         """Takes the disk's bytes as this text, or an earlier one, saved, if they are."""
         text = self.text if text is None else text
@@ -78,7 +83,7 @@ class Buffer(Document):
             self._stamp = stamp
             self.reconcile(data := self._read())
             self._newer_lines = split_lines(decode(data, self.file_encoding).text) if data and self.behind else None
-        elif self._newer_lines == self.lines:
+        elif self._newer_lines is not None and self._newer_lines == self.lines:
             self.reconcile(self._read())
 
     def notice_save(self, text: str | None = None) -> bytes | None:
@@ -114,8 +119,7 @@ class Buffer(Document):
             return decoded
         if decoded.encoding.codec.startswith("utf") and decoded.text == decoded.exact:
             return None
-        others = (decode_as(data, Encoding(codec)) for codec in ("utf-8", *_LEGACY_CODECS.split()))
-        return next((other for other in others if other and same_text(text, other.text)), None)
+        return next((other for other in decodings_like(data, text) if same_text(text, other.text)), None)
 
     def _read(self) -> bytes | None:
         try:

@@ -1,5 +1,6 @@
 """The daemon's copy of an editor's text, and LSP's positions in it."""
 
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from agentls.text.merge import common_start, line_opcodes, split_lines
@@ -50,8 +51,12 @@ class Document:
             self._text = "".join(self.lines)
         return self._text
 
+    @cached_property
+    def lines(self) -> list[str]:
+        return split_lines(self.text)
+
     def replace(self, text: str) -> None:
-        self.lines = split_lines(text)
+        self.__dict__.pop("lines", None)
         self._text = text
 
     def line(self, number: int) -> str:

@@ -52,8 +52,6 @@ def patiently(what: str, advice: str = "", *, extra: float = 0) -> Iterator[None
 class _Plan:
     now: Snapshot
     after: bytes | None
-    shown: str
-    """The buffer's text when `now` was taken."""
     text: str | None
     """What the buffer should hold instead. None for a change on disk."""
     mode: int | None = None
@@ -154,7 +152,7 @@ class Files:
                     buffer.notice_reload()
                     if buffer.unsaved:
                         holders.setdefault(path, []).append((editor, buffer))
-        return {path: _foremost(rivals, prefer)[1].contents()[1].text for path, rivals in holders.items()}
+        return {path: _foremost(rivals, prefer)[1].text for path, rivals in holders.items()}
 
     async def read(self, path: FileId, *, prefer: str | None = None) -> Snapshot:
         if editor := self.editor(prefer):
@@ -164,7 +162,7 @@ class Files:
         holders = [(each, each.buffers[path]) for each in self._counting(prefer) if path in each.buffers]
         if not holders:
             return Snapshot(path, data, await sized(len(data or b""), decode, data or b""))
-        return _among_buffers(path, data, holders, prefer)
+        return await _among_buffers(path, data, holders, prefer)
 
     async def apply(
         self,
@@ -210,24 +208,23 @@ class Files:
 
     async def _plan(self, edit: FileEdit, prefer: str | None) -> _Plan:
         now = await self.read(edit.base.path, prefer=prefer)
-        shown = now.held[1].text if now.held else ""
         after = await sized(len(now.data or b""), edit.onto, now)
-        if now.held is None:
+        if now.held is None or now.shown is None:
             if isinstance(now.path, Uri):
                 raise AgentlsError("file.not-found", f"No editor has {now.path} open.")
-            return _Plan(now, after, shown, None, edit.mode)
-        editor, buffer = now.held
-        file = decode(after or b"", now.decoded.encoding)
+            return _Plan(now, after, None, edit.mode)
+        editor, size = now.held[0], len(after or b"")
+        file = await sized(size, decode, after or b"", now.decoded.encoding)
         removes_file = after is None and disk.stamp(now.path) is not None
         if editor.takes_edits and not removes_file and not file.binary:
-            return _Plan(now, after, shown, buffer.text_for(file, instead_of=now.decoded))
+            return _Plan(now, after, await sized(size, now.shown.text_for, file, instead_of=now.decoded))
         if now.unsaved:
             raise AgentlsError(
                 "file.unsaved",
                 f"{now.path} has unsaved changes in the editor, which this would cost the user. "
                 "Ask them to save it first.",
             )
-        return _Plan(now, after, shown, None, edit.mode)
+        return _Plan(now, after, None, edit.mode)
 
     async def _carry_out(self, plans: list[_Plan], prefer: str | None) -> None:
         """Buffers go first: an editor is likelier to refuse than the disk, and easier to take back."""
@@ -304,7 +301,8 @@ class Files:
             on_disk = await disk.read(path)
             self._wrote(path, on_disk)
             # An editor's save may even out line endings or replace invalid bytes. Only that is put right.
-            if not editor.shared or not same_text(decode(on_disk or b"", buffer.file_encoding).text, text):
+            saved = await sized(len(data), decode, on_disk or b"", buffer.file_encoding)
+            if not editor.shared or not await sized(len(data), same_text, saved.text, text):
                 buffer.notice_save()
                 return
         if on_disk != data:
@@ -323,14 +321,16 @@ def _foremost(holders: list[Held], prefer: str | None) -> Held:
     return max(holders, key=rank)
 
 
-def _among_buffers(path: FileId, data: bytes | None, holders: list[Held], prefer: str | None) -> Snapshot:
+async def _among_buffers(path: FileId, data: bytes | None, holders: list[Held], prefer: str | None) -> Snapshot:
     for _, buffer in holders:
         buffer.reconcile(data)
     editor, buffer = held = _foremost(holders, prefer)
+    shown = buffer.frozen()
     rivals = [each for each in holders if each[1].unsaved]
     if not rivals:
         # A clean buffer yields to a newer disk, and is then no way to change the file.
-        return Snapshot(path, data, decode(data or b"", buffer.file_encoding), held=None if buffer.behind else held)
+        decoded = await sized(len(data or b""), decode, data or b"", shown.file_encoding)
+        return Snapshot(path, data, decoded) if shown.behind else Snapshot(path, data, decoded, held=held, shown=shown)
     notes = []
     if any(other.text != buffer.text for _, other in rivals):
         which = "the one that prompted last" if editor.id == prefer else "the one that connected first"
@@ -340,15 +340,16 @@ def _among_buffers(path: FileId, data: bytes | None, holders: list[Held], prefer
             "Conflict: this file has unsaved changes in the editor and has also changed on disk. "
             "This is the editor's text. Tell the user, who has to settle it."
         )
-    return Snapshot(path, *buffer.contents(), unsaved=True, conflict=buffer.behind, notes=tuple(notes), held=held)
+    contents = await sized(len(shown.text), shown.contents)
+    return Snapshot(path, *contents, unsaved=True, conflict=shown.behind, notes=tuple(notes), held=held, shown=shown)
 
 
 async def _edit_buffer(plan: _Plan) -> bool:
     """Whether there was anything to do."""
-    if plan.now.held is None or plan.text is None or plan.text == plan.shown:
+    if plan.now.held is None or plan.now.shown is None or plan.text is None or plan.text == plan.now.shown.text:
         return False
     editor, buffer = plan.now.held
-    if buffer.text != plan.shown or editor.buffers.get(buffer.path) is not buffer:
+    if buffer.text != plan.now.shown.text or editor.buffers.get(buffer.path) is not buffer:
         raise Stale
     with patiently(f"edit {buffer.path}", "It may still make the edit: read the file before you try again."):
         await editor.edit(buffer, plan.text)

@@ -26,6 +26,8 @@ class Snapshot:
     """What the model should know of where this text comes from."""
     held: Held | None = None
     """The buffer through which it is changed, if any."""
+    shown: Buffer | None = None
+    """That buffer as it was at this moment."""
 
     @property
     def text(self) -> str:

@@ -1,7 +1,7 @@
 """A file's stored revisions replayed into a weave, and that weave shown as hunks."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
@@ -9,7 +9,7 @@ from typing import Self
 import anyio.to_thread
 
 from agentls.store.changes import Revision, Revisions
-from agentls.text.lines import bare, is_binary, shown, to_bytes, to_lines
+from agentls.text.lines import bare, is_binary, presenter, to_bytes, to_lines
 from agentls.text.merge import common_start, unified
 from agentls.workspace.files.paths import FileId, display
 from agentls.workspace.review.weave import Edit, Weave
@@ -61,16 +61,15 @@ class History:
         for revision in revisions:
             mode = mode if revision.mode is None else revision.mode
             if revision.kind == "keep":
-                kept = kept.union(revision.edits)
+                kept = kept | {edit.id for edit in _named(weave, revision)}
                 continue
             weave = weave.followed(to_lines(contents[revision.before]))
             if revision.turn_id:
                 after = to_lines(contents[revision.after])
                 weave = weave.edited(after, revision.id, revision.turn_id, during_command=revision.kind == "command")
             else:
-                meant = set(revision.edits)
                 redo = revision.kind == "restore"
-                weave = weave.toggled([e for e in weave.edits if e.id in meant and (e in weave.undone) == redo])
+                weave = weave.toggled([e for e in _named(weave, revision) if (e in weave.undone) == redo])
         return type(self)(weave, kept, mode, sum(len(line.text) + 170 for line in weave.lines))
 
     def as_of(self, data: bytes | None) -> Self:
@@ -112,8 +111,9 @@ class History:
             return None
         wholes = [group.headers for group in groups if any(group.headers)]
         before, after = (wholes[0][0], wholes[-1][1]) if wholes else ("text", "text")
-        hunks = [_hunk(group, conflict=True) for group in conflicts] + [_hunk(group, conflict=False) for group in free]
         old, new = self.weave.toggled(edits - stuck).text, self.weave.text
+        shown = presenter(new, old)
+        hunks = [_hunk(group, shown, conflict=n < len(conflicts)) for n, group in enumerate(groups)]
         texts = ["".join(map(shown, lines[1:])) if lines else None for lines in (old, new)]
         diff = unified(texts[0], texts[1], name) or (f"--- a/{name}\n+++ b/{name}\n" if conflicts else "")
         return FileChange(
@@ -206,7 +206,16 @@ class Histories:
             self._weight -= known[1].weight
 
 
-def _hunk(group: _Group, *, conflict: bool) -> Hunk:
+def _named(weave: Weave, revision: Revision) -> list[Edit]:
+    """The edits that a keep, revert or restore is about.
+
+    `N.0` is all of revision N. It is what 0.1.0 stored for text that it took for binary, such as UTF-16 with no mark.
+    """
+    ids = set(revision.edits)
+    return [edit for edit in weave.edits if edit.id in ids or f"{edit.id.partition('.')[0]}.0" in ids]
+
+
+def _hunk(group: _Group, shown: Callable[[str], str], *, conflict: bool) -> Hunk:
     return Hunk(
         id=JOINER.join(edit.id for edit in group.edits),
         turn_id=group.edits[-1].turn_id or "",

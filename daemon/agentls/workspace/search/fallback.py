@@ -4,7 +4,6 @@ It runs as a process of its own: a regular expression can take for ever, and not
 Arguments: the workspace, the root (`-` for stdin), a glob for file names, and to search them, a pattern.
 """
 
-import codecs
 import os
 import re
 import sys
@@ -12,12 +11,14 @@ import warnings
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from agentls.workspace.search.globs import compile_glob
+from agentls.text.encoding import decode
+from agentls.workspace.search.globs import parse_glob
 from agentls.workspace.search.ignore import IGNORE_FILES, Ignores
 
 MAX_LINE = 2000
 """In bytes."""
-_BLOCK = 1 << 22
+_BLOCK = 20_000_000
+"""A file that `read` takes is decoded in one piece, as there."""
 _POSIX_CLASSES = {
     "alnum": "0-9A-Za-z",
     "alpha": "A-Za-z",
@@ -69,18 +70,13 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
 
 
 def matching_lines(file: BinaryIO, regex: re.Pattern[str]) -> Iterator[tuple[int, str]]:
-    data = file.read(_BLOCK)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = (data + file.read()).decode("utf-16", "replace").encode()
-    data = data.removeprefix(codecs.BOM_UTF8)
     first = 1
-    while data and b"\0" not in data:
-        text = (data + file.readline()).decode(errors="surrogateescape").replace("\r\n", "\n")
+    while (data := file.read(_BLOCK) + file.readline()) and not (block := decode(data)).binary:
+        text = block.text.replace("\r\n", "\n")
         if regex.search(text):
             lines = text.removesuffix("\n").split("\n")
             yield from ((number, line) for number, line in enumerate(lines, first) if regex.search(line))
         first += text.count("\n")
-        data = file.read(_BLOCK)
 
 
 def main(workspace: str, root: str, names: str, pattern: str | None = None) -> int:
@@ -91,9 +87,10 @@ def main(workspace: str, root: str, names: str, pattern: str | None = None) -> i
         return 2
     paths = iter([root])
     if root.endswith("/"):
-        wanted = compile_glob(names)
-        found = walk(root, Ignores.above(root, workspace, os.environ))
-        paths = (path for path in found if wanted.fullmatch(path.rpartition("/")[2]))
+        paths = walk(root, Ignores.above(root, workspace, os.environ))
+        if names != "*":
+            wanted = parse_glob(names)
+            paths = (path for path in paths if wanted.match(os.path.basename(path)))
     write = sys.stdout.buffer.write
     for path in paths:
         name = os.fsencode(path) + b"\0"
@@ -103,7 +100,7 @@ def main(workspace: str, root: str, names: str, pattern: str | None = None) -> i
         try:
             with sys.stdin.buffer if path == "-" else open(path, "rb") as file:
                 for number, line in matching_lines(file, regex):
-                    write(b"%s%d:%s\n" % (name, number, line.encode(errors="surrogateescape")[:MAX_LINE]))
+                    write(b"%s%d:%s\n" % (name, number, line.encode()[:MAX_LINE]))
         except OSError:
             continue
     return 0

@@ -1,36 +1,78 @@
-"""Glob patterns as ignore files and the search tools write them."""
+"""Glob patterns, as ignore files and the search tools write them.
+
+pathspec translates them and RE2 matches them. Python's `re` would backtrack for minutes on `*a*a*a*a*b`, and hold every
+thread of the daemon meanwhile.
+"""
 
 import re
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import lru_cache
 
-_TOKEN = re.compile(r"(?<![^/{,])\*\*(?:/|$)|\*+|\\.|\[[!^]?\]?[^\]]*\]|.", re.DOTALL)
+MAX_PATTERN = 4096
+"""Characters. No path is longer."""
+MAX_ALTERNATIVES = 256
+
+_BRACES = re.compile(r"\\.|\[[^\]/]{1,100}\]|\{((?:\\.|[^{}\\])*+)\}")
+_UNMATCHABLE = re.compile("[\n\ud800-\udfff]")
 
 
-def translate(pattern: str) -> str:
-    """A regular expression for whole paths. `*` stays within a name, and `**/` spans directories."""
-    parts = []
-    depth = 0
-    for token in _TOKEN.findall(pattern):
-        if token == "**/":
-            parts.append("(?:.*/)?")
-        elif token[0] == "*":
-            parts.append("[^/]*")
-        elif token == "?":
-            parts.append("[^/]")
-        elif token[0] == "[" and len(token) > 2:
-            negated = token[1] in "!^"
-            members = re.escape(token[1 + negated : -1]).replace("\\-", "-")
-            parts.append(f"[^/{members}]" if negated else f"[{members}]")
-        elif token == "{" or (depth and token in ",}"):
-            depth += {"{": 1, ",": 0, "}": -1}[token]
-            parts.append({"{": "(?:", ",": "|", "}": ")"}[token])
+class Globs:
+    """The lines of an ignore file. One that is not a pattern is skipped, as git skips it. Making one blocks."""
+
+    def __init__(self, lines: Iterable[str]) -> None:
+        from pathspec import PathSpec
+        from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
+
+        groups: list[list[GitIgnoreBasicPattern]] = []
+        room = 0
+        for line in lines:
+            with suppress(ValueError, re.error):
+                for pattern in [GitIgnoreBasicPattern(_whole(each)) for each in _alternatives(line)]:
+                    if (room := room - len(str(pattern.pattern))) < 0:  # RE2 bounds the memory of one set of patterns
+                        groups.append([])
+                        room = MAX_PATTERN
+                    groups[-1].append(pattern)
+        self._specs = [PathSpec(group, backend="re2") for group in reversed(groups)]
+        self.is_valid = any(pattern.include is not None for group in groups for pattern in group)
+
+    def match(self, path: str, is_folder: bool = False) -> bool | None:
+        """For a relative path: whether the last line that matches it has no `!`. None if no line does."""
+        marked = _UNMATCHABLE.sub("\ufffd", path) + ("\0d" if is_folder else "\0f")
+        for spec in self._specs:
+            if (verdict := spec.check_file(marked).include) is not None:
+                return verdict
+        return None
+
+
+@lru_cache(maxsize=256)
+def parse_ignore_file(text: str) -> Globs:
+    return Globs(line if line.endswith("\\ ") else line.rstrip() for line in text.splitlines())
+
+
+def parse_glob(pattern: str) -> Globs:
+    """A tool's pattern. With no slash, it matches a name at any depth."""
+    return Globs([f"/{pattern.removeprefix('./').removeprefix('/')}" if "/" in pattern else f"**/{pattern}"])
+
+
+def _whole(pattern: str) -> str:
+    """Makes a pattern match a path itself but not what lies under it, by the mark that `match` puts at a path's end."""
+    pattern = _UNMATCHABLE.sub("\ufffd", pattern)
+    stem = pattern.removesuffix("/")
+    return stem + "/*" * stem.endswith("/**") + ("\0?" if stem == pattern else "\0d")
+
+
+def _alternatives(line: str) -> list[str]:
+    """Expands `{a,b}`, which ripgrep takes and pathspec does not."""
+    if len(line) > MAX_PATTERN:
+        raise ValueError("too long")
+    done, waiting = [], [line] if line and line[0] != "#" else []
+    while waiting:
+        pattern = waiting.pop()
+        if braces := next((found for found in _BRACES.finditer(pattern) if found[1] is not None), None):
+            waiting += (pattern[: braces.start()] + each + pattern[braces.end() :] for each in braces[1].split(","))
         else:
-            parts.append(re.escape(token[-1]))
-    if pattern == "**" or pattern.endswith("/**"):
-        parts[-1] = ".+"
-    return "".join(parts)
-
-
-def compile_glob(pattern: str) -> re.Pattern[str]:
-    """For `fullmatch` on a relative path. A pattern with no slash matches a name at any depth. Raises re.error."""
-    anywhere = "" if "/" in pattern else "(?:.*/)?"
-    return re.compile(anywhere + translate(pattern.removeprefix("./").removeprefix("/")), re.DOTALL)
+            done.append(pattern)
+        if len(done) + len(waiting) > MAX_ALTERNATIVES or (not braces and "{" in _BRACES.sub("", pattern)):
+            raise ValueError("bad braces")
+    return done

@@ -4,49 +4,15 @@ import os
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
 
-from agentls.workspace.search.globs import translate
+from agentls.workspace.search.globs import parse_ignore_file
 
 _SOURCES = {".rgignore": ".rgignore", ".ignore": ".ignore", ".gitignore": ".gitignore", ".git": ".git/info/exclude"}
 """By the name that gives each away in a listing. An earlier one overrules a later one, at whatever depth."""
 IGNORE_FILES = frozenset(_SOURCES)
 _RANKS = {name: rank for rank, name in enumerate(_SOURCES)}
 _GLOBAL = len(_RANKS)
-_MAX_FILE_BYTES = 1 << 20
-_MAX_PATTERN = 4096
-"""No path is longer, and compiling a far longer pattern would stall the daemon."""
-
-
-class _Patterns:
-    """One ignore file."""
-
-    def __init__(self, text: str) -> None:
-        self._rules: list[tuple[re.Pattern[str], bool, bool, bool]] = []
-        for line in reversed(text.splitlines()):
-            line = line if line.endswith("\\ ") else line.rstrip()
-            pattern = line.removeprefix("!").removesuffix("/")
-            if 0 < len(pattern) <= _MAX_PATTERN and not line.startswith("#"):
-                try:
-                    regex = re.compile(translate(pattern.removeprefix("/")), re.DOTALL)
-                except re.error:
-                    continue
-                self._rules.append((regex, "/" in pattern, line.endswith("/"), not line.startswith("!")))
-        # Most files match no rule, and this finds that out in two steps.
-        self._any_name, self._any_path = (
-            re.compile("|".join(regex.pattern for regex, by_path, *_ in self._rules if by_path == kind), re.DOTALL)
-            for kind in (False, True)
-        )
-
-    def verdict(self, path: str, name: str, is_folder: bool) -> bool | None:
-        if self._any_name.fullmatch(name) or self._any_path.fullmatch(path):
-            for regex, by_path, folders_only, ignores in self._rules:
-                if (is_folder or not folders_only) and regex.fullmatch(path if by_path else name):
-                    return ignores
-        return None
-
-
-_parse = lru_cache(maxsize=256)(_Patterns)
+MAX_FILE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,11 +42,10 @@ class Ignores:
         return Ignores(tuple(sorted(files, key=lambda file: file[0])))
 
     def ignored(self, path: str, is_folder: bool) -> bool:
-        name = path.rpartition("/")[2]
-        if name == ".git":
+        if path.endswith("/.git"):
             return True
         for _, folder, text in self.files:
-            if (verdict := _parse(text).verdict(path.removeprefix(folder), name, is_folder)) is not None:
+            if (verdict := parse_ignore_file(text).match(path.removeprefix(folder), is_folder)) is not None:
                 return verdict
         return False
 
@@ -102,7 +67,8 @@ def _read(path: str) -> str:
     try:
         if not os.path.isfile(path):  # opening a FIFO would wait for ever
             return ""
-        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-            return file.read(_MAX_FILE_BYTES)
+        with open(path, "rb") as file:
+            # As git and ripgrep do: a pattern is the bytes of a name, whatever they spell.
+            return os.fsdecode(file.read(MAX_FILE_BYTES)).removeprefix("\ufeff")
     except OSError:
         return ""

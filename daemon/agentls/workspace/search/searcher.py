@@ -4,7 +4,8 @@ import os
 import re
 import sys
 import tempfile
-from collections.abc import Callable, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,12 +13,14 @@ from subprocess import DEVNULL, PIPE
 from typing import IO
 
 import anyio
+from anyio import to_thread
 
 from agentls.process.processes import Processes
 from agentls.process.programs import find_program
-from agentls.text.encoding import with_lf
+from agentls.text.encoding import SNIFFED, decode, to_text, with_lf
+from agentls.workspace.files import disk
 from agentls.workspace.search import fallback
-from agentls.workspace.search.globs import compile_glob
+from agentls.workspace.search.globs import MAX_ALTERNATIVES, MAX_PATTERN, parse_glob
 from agentls.workspace.search.ignore import IGNORE_FILES, Ignores, in_repository
 from agentls_protocol.errors import AgentlsError
 
@@ -25,6 +28,9 @@ ENOUGH = 20_000
 """A search stops once it has this many results."""
 TIME_LIMIT = 60
 MAX_NAMES = 500_000
+_NOT_UTF8 = r"[\xC0-\xFF]([^\x80-\xBF]|$)|(^|[\x01-\x7F])[\x80-\xBF]"
+_BEYOND_ASCII = re.compile(r"[^\0-\x7f]|\\[xuUpP]")
+"""In a pattern. Without it, a file in a legacy encoding matches as it is."""
 
 Lines = list[tuple[int, bytes]]
 
@@ -49,16 +55,9 @@ class Searcher:
         self._rg = find_program("rg", env, workspace)
 
     async def files(self, root: Path, glob: str, unsaved: Mapping[Path, str]) -> Found:
-        wanted = self._filter(root, glob)
-        found = Found()
-
-        def take(record: bytes) -> None:
-            if wanted(path := os.fsdecode(record)):
-                found.files[path] = []
-                found.count += 1
-
-        await self._run(_as_folder(root), glob, None, b"\0", take, found)
-        found.files.update((path, []) for path in map(str, unsaved) if wanted(path) and self._visible(root, path))
+        wanted = await to_thread.run_sync(self._filter, root, glob)
+        found = await self._list(self._command(_as_folder(root), glob, None), wanted)
+        found.files.update((path, []) for path in await to_thread.run_sync(self._buffers, root, wanted, unsaved))
         return found
 
     async def names(self) -> list[str]:
@@ -69,28 +68,69 @@ class Searcher:
             names.append(os.fsdecode(record).removeprefix(self._workspace))
             found.count = ENOUGH * (len(names) >= MAX_NAMES)
 
-        await self._run(self._workspace, "*", None, b"\0", take, found)
+        await self._run(self._command(self._workspace, "*", None), b"\0", take, found)
         return names
 
     async def lines(self, root: Path, pattern: str, glob: str, unsaved: Mapping[Path, str]) -> Found:
-        wanted = self._filter(root, glob)
-        buffers = {str(path): text for path, text in unsaved.items()}
-        found = Found()
-        take = _line_taker(found, lambda path: path not in buffers and path.startswith(str(root)) and wanted(path))
-        await self._run(_as_folder(root) if root.is_dir() else str(root), glob, pattern, b"\n", take, found)
-        for path, text in buffers.items():
-            if wanted(path) and self._visible(root, path):
-                found.files.update((await self.text(path, text, pattern)).files)
+        """Unsaved buffers, and files that ripgrep does not read as `read` does, are then searched again as text."""
+        wanted, found = await to_thread.run_sync(self._filter, root, glob), Found()
+        place = _as_folder(root) if root.is_dir() else str(root)
+        take = _line_taker(found, lambda path: path.startswith(place) and wanted(path))
+        await self._run(self._command(place, glob, pattern), b"\n", take, found)
+        odd = Found()
+        if self._rg and not found.partial:
+            signs = rf"(?-u)\x00|{_NOT_UTF8}" if _BEYOND_ASCII.search(pattern) else r"\x00"
+            odd = await self._list(self._command(place, glob, signs, raw_names=True), wanted)
+
+        def texts() -> Iterator[tuple[str, str]]:
+            buffers = self._buffers(root, wanted, unsaved)
+            garbled = {path for path, lines in found.files.items() if any(_is_garbled(line) for _, line in lines)}
+            yield from buffers.items()
+            for path in (garbled | odd.files.keys()) - buffers.keys():
+                if (text := _text_of(path)) is not None:
+                    yield path, text
+
+        await self._search_texts(texts(), pattern, found)
+        found.timed_out |= odd.timed_out
         return found
 
     async def text(self, name: str, text: str, pattern: str) -> Found:
-        """Through the same program as files are, so that a pattern means the same."""
-        found = Found()
-        with tempfile.TemporaryFile() as file:
-            file.write(with_lf(text).encode(errors="replace"))
+        await self._search_texts([(name, text)], pattern, found := Found())
+        return found
+
+    async def _search_texts(self, texts: Iterable[tuple[str, str]], pattern: str, found: Found) -> None:
+        """Replaces what was found under these names. They go through the same program, so a pattern means the same."""
+        names, starts = list[str](), [0]
+
+        def write() -> None:
+            for name, text in texts:
+                found.count -= len(found.files.pop(name, ()))
+                text = with_lf(text).removeprefix("\ufeff").replace("\0", "\ufffd")
+                file.write(data := text.encode(errors="replace") + b"\n" * (text[-1:] not in "\n"))
+                names.append(name)
+                starts.append(starts[-1] + data.count(b"\n"))
             file.seek(0)
-            await self._run("-", "*", pattern, b"\n", _line_taker(found, lambda path: True), found, stdin=file)
-        found.files = {name: found.files.popitem()[1]} if found.files else {}
+
+        def take(record: bytes) -> None:
+            number, _, line = record.partition(b"\0")[2].partition(b":")
+            index = bisect_left(starts, int(number)) - 1
+            found.files.setdefault(names[index], []).append((int(number) - starts[index], line))
+            found.count += 1
+
+        with tempfile.TemporaryFile() as file:
+            await to_thread.run_sync(write)
+            if names:
+                await self._run(self._command("-", "*", pattern), b"\n", take, found, stdin=file)
+
+    async def _list(self, argv: list[str], wanted: Callable[[str], bool]) -> Found:
+        found = Found()
+
+        def take(record: bytes) -> None:
+            if wanted(path := os.fsdecode(record)):
+                found.files[path] = []
+                found.count += 1
+
+        await self._run(argv, b"\0", take, found)
         return found
 
     def _filter(self, root: Path, glob: str) -> Callable[[str], bool]:
@@ -98,13 +138,22 @@ class Searcher:
 
         One that starts with a slash goes from the root alone.
         """
-        excludes = glob.startswith("!")
-        try:
-            matches = compile_glob(glob.removeprefix("!")).fullmatch
-        except re.error:
-            raise AgentlsError("search.invalid", f"{glob!r} is not a glob: check its brackets and braces.") from None
+        if glob == "*":
+            return lambda path: True
+        excludes, globs = glob.startswith("!"), parse_glob(glob.removeprefix("!"))
+        if not globs.is_valid:
+            raise AgentlsError(
+                "search.invalid",
+                f"{glob[:200]!r} is not a glob: check its brackets and braces. "
+                f"The limits are {MAX_PATTERN:,} characters and {MAX_ALTERNATIVES} alternatives.",
+            )
         bases = {_as_folder(root), self._workspace} if "/" in glob and glob[0] != "/" else {_as_folder(root)}
-        return lambda path: excludes != any(matches(path.removeprefix(base)) for base in bases)
+        return lambda path: excludes != any(globs.match(path.removeprefix(base)) for base in bases)
+
+    def _buffers(self, root: Path, wanted: Callable[[str], bool], unsaved: Mapping[Path, str]) -> dict[str, str]:
+        return {
+            str(path): text for path, text in unsaved.items() if wanted(str(path)) and self._visible(root, str(path))
+        }
 
     def _visible(self, root: Path, path: str) -> bool:
         """Whether a walk from the root would come to this path."""
@@ -117,10 +166,11 @@ class Searcher:
             folder += name + "/"
         return True
 
-    def _command(self, root: str, glob: str, pattern: str | None) -> list[str]:
+    def _command(self, root: str, glob: str, pattern: str | None, *, raw_names: bool = False) -> list[str]:
+        """With `raw_names`, ripgrep only names the files whose undecoded bytes match."""
         # The program is given only the glob's last part, to save it work. ripgrep's own --glob would un-ignore files.
         names = glob.rpartition("/")[2]
-        if glob.startswith("!") or not re.fullmatch(r"[\w.*?-]*(\{[\w.*?-]+(,[\w.*?-]+)*\})?[\w.*?-]*", names):
+        if glob.startswith("!") or not re.fullmatch(r"[\w.*?-]*+(\{[\w.*?-]+(,[\w.*?-]+)*\})?[\w.*?-]*", names):
             names = "*"
         names = re.sub(r"\*+", "*", names) or "*"
         if not self._rg:
@@ -135,20 +185,24 @@ class Searcher:
             root = "./"  # or the user's global rules would not be anchored here
         if pattern is None:
             return [*argv, "--files", "--", root]
+        if raw_names:
+            return [*argv, "--files-with-matches", "--text", "--encoding=none", "-e", pattern, "--", root]
         argv += ["--with-filename", "--no-heading", "--line-number", "--crlf", "--engine=auto"]
         return [*argv, f"--max-columns={fallback.MAX_LINE}", "--max-columns-preview", "-e", pattern, "--", root]
 
     async def _run(
         self,
-        root: str,
-        glob: str,
-        pattern: str | None,
+        argv: list[str],
         separator: bytes,
         take: Callable[[bytes], None],
         found: Found,
         stdin: int | IO[bytes] = DEVNULL,
     ) -> None:
-        argv, here = self._command(root, glob, pattern), os.fsencode(self._workspace)
+        def take_all(records: list[bytes]) -> None:
+            here = os.fsencode(self._workspace)
+            for record in records:
+                take(here + record[2:] if record.startswith(b"./") else record)
+
         env = {name: self._env[name] for name in ("HOME", "XDG_CONFIG_HOME", "PATH") if name in self._env}
         env |= {name: value for name, value in os.environ.items() if name.startswith("PYTHON")}
         try:
@@ -160,19 +214,18 @@ class Searcher:
                     rest = b""
                     async for chunk in process.stdout:
                         *records, rest = (rest + chunk).split(separator)
-                        for record in records:
-                            take(here + record[2:] if record.startswith(b"./") else record)
+                        await to_thread.run_sync(take_all, records)
                         if found.partial:
                             return
                     complaint = b""
                     with suppress(anyio.EndOfStream):
                         complaint = await process.stderr.receive()
                     if complaint and not found.count and await process.wait() not in (0, 1):
-                        message = complaint.decode(errors="replace").strip()[:1000]
+                        message = to_text(complaint).strip()[:1000]
                         raise AgentlsError("search.invalid", f"The search failed: {message}")
         except OSError as error:
             raise AgentlsError("search.failed", f"The search could not start: {error}.") from None
-        found.timed_out = limit.cancelled_caught
+        found.timed_out |= limit.cancelled_caught
 
 
 def _line_taker(found: Found, wanted: Callable[[str], bool]) -> Callable[[bytes], None]:
@@ -192,6 +245,18 @@ def _line_taker(found: Found, wanted: Callable[[str], bool]) -> Callable[[bytes]
             found.count += 1
 
     return take
+
+
+def _is_garbled(line: bytes) -> bool:
+    return "\ufffd" in line.decode(errors="replace")
+
+
+def _text_of(path: str) -> str | None:
+    """None if `read` would refuse the file."""
+    with suppress(OSError, AgentlsError), open(path, "rb") as file:
+        if not decode(file.read(SNIFFED)).binary:
+            return decode(disk.read_blocking(Path(path)) or b"").text
+    return None
 
 
 def _as_folder(path: Path) -> str:
