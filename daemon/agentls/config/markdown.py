@@ -12,9 +12,8 @@ from agentls.config.extensions import first_problem
 from agentls.config.parsing import decode
 from agentls.config.settings import AgentSettings
 
-_MAX_FILE_BYTES = 256_000
+MAX_FILE_BYTES = 256_000
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
-_UNQUOTED_COLON = re.compile(r"^([\w-]+): +([^'\"|>\[{\s].*: .*)$", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +37,14 @@ def read_document(path: str | Path) -> Document:
         if not os.path.realpath(path).lower().endswith(".md") or not stat.S_ISREG(os.stat(path).st_mode):
             raise ValueError("it is not a Markdown file")
         with open(path, "rb") as file:
-            data = file.read(_MAX_FILE_BYTES + 1)
+            data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
         raise ValueError(error.strerror) from None
-    if len(data) > _MAX_FILE_BYTES:
-        raise ValueError(f"it is larger than {_MAX_FILE_BYTES // 1000} kB")
+    if len(data) > MAX_FILE_BYTES:
+        raise ValueError(f"it is larger than {MAX_FILE_BYTES // 1000} kB")
     text = decode(data).lstrip()
+    if "\0" in text:
+        raise ValueError("it is a binary file")
     if found := _FRONT_MATTER.match(text):
         return Document(_parse_fields(found[1]), text[found.end() :].strip())
     if text.partition("\n")[0].rstrip() == "---":
@@ -54,18 +55,13 @@ def read_document(path: str | Path) -> Document:
 def _parse_fields(text: str) -> dict[str, Any]:
     import yaml
 
-    def quoted(line: re.Match[str]) -> str:
-        return "{}: '{}'".format(line[1], line[2].rstrip().replace("'", "''"))
-
     try:
-        try:
-            fields = yaml.load(text, yaml.BaseLoader)  # every scalar stays text: a skill may be called `no`
-        except yaml.YAMLError:
-            # `description: Use when: …` is not YAML, but it is common and its meaning is plain.
-            fields = yaml.load(_UNQUOTED_COLON.sub(quoted, text), yaml.BaseLoader)
+        fields = yaml.load(text, yaml.BaseLoader)  # every scalar stays text: a skill may be called `no`
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 2 if error.problem_mark else 2
+        raise ValueError(f"its front matter is not YAML (line {line}): {error.problem}") from None
     except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        raise ValueError("its front matter is not YAML" + (f" (line {mark.line + 2})" if mark else "")) from None
+        raise ValueError(f"its front matter is not YAML: {error}") from None
     if not isinstance(fields, dict | None):
         raise ValueError("its front matter must be `key: value` lines")
     return {key: value for key, value in (fields or {}).items() if value not in ("", "null", "~")}

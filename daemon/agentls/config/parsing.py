@@ -3,7 +3,6 @@
 Errors never quote a value or a line, which might hold a key.
 """
 
-import codecs
 import json
 import os
 import re
@@ -18,11 +17,12 @@ from pydantic import BaseModel, ValidationError
 
 from agentls.config.rules import check_rule
 from agentls.config.settings import Settings
+from agentls.text.encoding import to_text
 from agentls_protocol.errors import AgentlsError
 
 Table = dict[str, Any]
 
-_MAX_FILE_BYTES = 1_000_000
+MAX_FILE_BYTES = 1_000_000
 _EXPECTED = {
     "list_type": 'should be a list, as in ["a", "b"]',
     "string_type": "should be text in quotes",
@@ -33,17 +33,6 @@ _EXPECTED = {
     "bool_parsing": "should be true or false",
     "missing": "is missing",
 }
-_SYNTAX_FIXES = (
-    (r"[“”‘’„]", 'Use straight quotes (") instead of curly ones.'),
-    (r"[\u00a0\u200b-\u200f\u202f\u3000\ufeff]", "The line holds an invisible character or an odd space: retype it."),
-    (r'"[^"]*\\', "A backslash in double quotes starts an escape: double it, or use single quotes."),
-    (r"^\s*```", "Remove the ``` lines: they belong to the page that this was copied from."),
-    (r"^\s*(//|;)", "Comments start with #."),
-    (r"^\s*[\w.-]+\s*:", "Write key = value."),
-    (r"=\s*(True|False|TRUE|FALSE|yes|no)\s*$", "Write true or false, in lower case."),
-    (r"=\s*\d+,\d", "Write numbers with a decimal point and no commas."),
-    (r"=\s*[^\s\"'\[{\d]", 'Put text in quotes, as in key = "value".'),
-)
 
 
 def invalid(path: str, problem: str) -> AgentlsError:
@@ -54,7 +43,7 @@ def read_file(path: str) -> bytes | None:
     """None if there is no such file."""
     try:
         status = os.stat(path)
-        if not stat.S_ISREG(status.st_mode) or status.st_size > _MAX_FILE_BYTES:
+        if not stat.S_ISREG(status.st_mode) or status.st_size > MAX_FILE_BYTES:
             raise invalid(path, "This should be a text file of at most 1 MB.")
         with open(path, "rb", buffering=0) as file:
             return file.read()
@@ -66,30 +55,16 @@ def read_file(path: str) -> bytes | None:
 
 def decode(data: bytes) -> str:
     """The text, however an editor saved it."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", "replace")
-    else:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError:
-            text = data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
-    return re.sub(r"\r+\n?", "\n", text)
+    return re.sub(r"\r+\n?", "\n", to_text(data))
 
 
 def parse_toml(path: str, data: bytes | None) -> Table:
-    text = decode(data or b"")
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(decode(data or b""))
     except RecursionError:
         raise invalid(path, "It is nested too deeply.") from None
     except ValueError as error:
-        where = re.search(r"at line (\d+)", str(error))
-        line = text.split("\n")[int(where[1]) - 1] if where else text.rstrip().rpartition("\n")[2]
-        key = re.match(r"\s*([\w.-]{1,30})\s*[=:]", line)
-        fix = next((fix for sign, fix in _SYNTAX_FIXES if re.search(sign, line[:1000])), "")
-        if "overwrite" in str(error) or "twice" in str(error):
-            fix = "It is set twice: remove one."
-        raise invalid(path, f"{f'{key[1]}: ' if key else ''}This is not valid TOML: {error}. {fix}".strip()) from None
+        raise invalid(path, f"This is not valid TOML: {error}.") from None
 
 
 def validate(path: str, table: Table) -> Settings:

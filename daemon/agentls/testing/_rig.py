@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import anyio
+import tomli_w
 from anyio.abc import TaskGroup, TaskStatus
 
-from agentls.testing import _toml
 from agentls.testing._chat import Chat, camel
 from agentls.testing._daemons import Clock, DaemonProcess, DaemonTask
 from agentls.testing._recorder import Recorder
@@ -108,9 +108,9 @@ class Rig:
 
     def configure(self, toml: str) -> None:
         """Lays settings over the scripted model's, and over those given before."""
-        self._settings = _toml.merged(self._settings, tomllib.loads(toml))
+        self._settings = _merged(self._settings, tomllib.loads(toml))
         draft = self.home / "config.toml.new"
-        draft.write_text(_toml.dumps(_toml.merged(tomllib.loads(self.model.settings(self._wire)), self._settings)))
+        draft.write_text(tomli_w.dumps(_merged(tomllib.loads(self.model.settings(self._wire)), self._settings)))
         draft.replace(self.home / "config.toml")
 
     def use_wire(self, wire: str) -> None:
@@ -238,3 +238,8 @@ class Rig:
             return
         await self._daemon.stop()
         await self._stop_successor()
+
+
+def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    tables = {key for key in over if isinstance(over[key], dict) and isinstance(under.get(key), dict)}
+    return under | over | {key: _merged(under[key], over[key]) for key in tables}

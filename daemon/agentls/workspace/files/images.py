@@ -1,7 +1,6 @@
 """Images, made to fit what every provider accepts."""
 
 import io
-import zlib
 
 from agentls.providers.types import Image
 from agentls_protocol.errors import AgentlsError
@@ -9,11 +8,10 @@ from agentls_protocol.errors import AgentlsError
 MAX_SIDE = 1568
 """Pixels. Providers scale larger images down themselves, or refuse them."""
 MAX_BYTES = 1_500_000
-_MAX_PIXELS = 80_000_000
+MAX_PIXELS = 80_000_000
 _AS_THEY_ARE = {"PNG": "image/png", "JPEG": "image/jpeg", "WEBP": "image/webp"}
 _FORMATS = (*_AS_THEY_ARE, "GIF", "BMP", "TIFF")
-_PNG = b"\x89PNG\r\n\x1a\n"
-_SIGNATURES = (_PNG, b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
+_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
 _EXIF_ORIENTATION = 0x0112
 
 
@@ -26,12 +24,11 @@ def is_image(data: bytes) -> bool:
 def fit_image(data: bytes) -> Image:
     """Blocks. An image that fits already comes back untouched."""
     from PIL import Image as pillow
-    from PIL import ImageOps
+    from PIL import ImageOps, UnidentifiedImageError
 
-    data = _without_damaged_extras(data) if data.startswith(_PNG) else data
     try:
         image: pillow.Image = pillow.open(io.BytesIO(data), formats=_FORMATS)
-        if image.width * image.height > _MAX_PIXELS:
+        if image.width * image.height > MAX_PIXELS:
             raise AgentlsError("image.invalid", f"The image is too large: {image.width} by {image.height} pixels.")
         kind, size = image.format or "", image.size
         image.draft(None, (MAX_SIDE, MAX_SIDE))
@@ -41,11 +38,13 @@ def fit_image(data: bytes) -> Image:
             return Image(_AS_THEY_ARE[kind], data)
         image = ImageOps.exif_transpose(image).convert("RGBA" if image.has_transparency_data else "RGB")
     except pillow.DecompressionBombError:
-        raise AgentlsError("image.invalid", f"The image is too large: far over {_MAX_PIXELS:,} pixels.") from None
-    except (OSError, ValueError, SyntaxError):
+        raise AgentlsError("image.invalid", f"The image is too large: far over {MAX_PIXELS:,} pixels.") from None
+    except UnidentifiedImageError:
         raise AgentlsError(
             "image.invalid", "The image is damaged, or is not a PNG, JPEG, GIF, WebP, BMP or TIFF."
         ) from None
+    except (OSError, ValueError, SyntaxError) as error:
+        raise AgentlsError("image.invalid", f"The image is damaged: {error}.") from None
     image.thumbnail((MAX_SIDE, MAX_SIDE))
     if kind != "JPEG":
         image.save(lossless := io.BytesIO(), "PNG")
@@ -58,15 +57,3 @@ def fit_image(data: bytes) -> Image:
         if lossy.tell() <= MAX_BYTES:
             break
     return Image("image/jpeg", lossy.getvalue())
-
-
-def _without_damaged_extras(png: bytes) -> bytes:
-    """Browsers skip an optional chunk with a bad checksum, so such files are common. Pillow refuses them."""
-    kept, start = [_PNG], len(_PNG)
-    while start < len(png):
-        end = start + 12 + int.from_bytes(png[start : start + 4])
-        chunk = png[start:end]
-        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
-            kept.append(chunk)
-        start = end
-    return b"".join(kept)
