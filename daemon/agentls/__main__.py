@@ -1,52 +1,38 @@
 """The daemon's process. It wins the election before it imports anything slow, so losing costs little."""
 
-import fcntl
 import gc
 import os
 import sys
-import threading
 from collections.abc import Callable
 
+from agentls.platform import lifecycle
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
 
 
-def main(*, detach: bool = False) -> int:
-    """Serves until stopped or idle. With `detach`, in the background, and the end of stdout says that it listens."""
-    if detach:
-        if os.fork():
-            os._exit(0)
-        os.setsid()
-        os.closerange(3, 1024)  # an editor waits for every holder of its pipes
+def main(*, detached: bool = False) -> int:
+    """Serves until stopped or idle. If it is `detached`, the end of stdout says that it listens."""
     locations = Locations()
     try:
-        if _elect(locations):
+        os.makedirs(locations.data_dir, 0o700, exist_ok=True)
+        if lifecycle.take_lock(locations.lock):
             _serve(
                 locations,
-                lambda: _go_quiet(locations) if detach else print(f"Listening on {locations.socket}", flush=True),
+                lambda: _go_quiet(locations) if detached else print(f"Listening on {locations.socket}", flush=True),
             )
-        elif not detach:
+        elif not detached:
             raise AgentlsError("daemon.running", "A daemon is running already. End it with `agentls daemon stop`.")
     except OSError as error:
         print(f"The daemon cannot start: {error}", file=sys.stderr)
         return 1
     except AgentlsError as error:
-        print(f"{error.type}\0{error.message}" if detach else error.message, file=sys.stderr)
+        print(f"{error.type}\0{error.message}" if detached else error.message, file=sys.stderr)
         return 1
     return 0
 
 
-def _elect(locations: Locations) -> bool:
-    os.makedirs(locations.data_dir, 0o700, exist_ok=True)
-    lock = os.open(locations.lock, os.O_RDWR | os.O_CREAT, 0o600)  # held until the process ends, however it ends
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
 def _serve(locations: Locations, on_ready: Callable[[], None]) -> None:
+    lifecycle.raise_descriptor_limit()
     # Where these happen to be installed, sqlite-utils would load them, which can double our start-up time and memory.
     sys.modules.update(numpy=None, pandas=None)  # type: ignore[call-overload]
     gc.disable()  # what the imports make lives for ever: scanning it is time lost, now and later
@@ -57,6 +43,8 @@ def _serve(locations: Locations, on_ready: Callable[[], None]) -> None:
     gc.enable()
 
     def ready() -> None:
+        import threading
+
         on_ready()
         # The first prompt should not wait for this import, nor the first client.
         threading.Thread(target=__import__, args=["agentls.providers.network"]).start()
@@ -73,4 +61,6 @@ def _go_quiet(locations: Locations) -> None:
 
 
 if __name__ == "__main__":
-    sys.exit(main(detach="--detach" in sys.argv))
+    if "--detach" in sys.argv:
+        lifecycle.detach([sys.executable, *sys.orig_argv[1:-1], "--detached"])
+    sys.exit(main(detached="--detached" in sys.argv))

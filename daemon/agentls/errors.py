@@ -1,11 +1,15 @@
 """Whatever was raised, as an error that can be logged and shown."""
 
+import errno
 import logging
+import os
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import anyio
+from pydantic import ValidationError
 
+from agentls_protocol._json import problems
 from agentls_protocol.base import Error
 from agentls_protocol.errors import AgentlsError
 
@@ -29,12 +33,38 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__ or error.__context__
 
 
+def explain(error: BaseException) -> str:
+    """The cause, as part of a sentence."""
+    error = root_cause(error)
+    if isinstance(error, ValidationError):
+        return problems(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error) or type(error).__name__
+
+
+def out_of_descriptors(error: BaseException) -> AgentlsError | None:
+    """The error to show, if that is why this one was raised."""
+    try:
+        os.close(os.open(os.devnull, os.O_RDONLY))  # SQLite does not say why it cannot open a file
+    except OSError as refusal:
+        error = refusal
+    if not any(isinstance(each, OSError) and each.errno in (errno.EMFILE, errno.ENFILE) for each in causes(error)):
+        return None
+    return AgentlsError(
+        "daemon.out-of-descriptors",
+        "The daemon has too many open files. Run less at once, or raise the hard limit (`ulimit -Hn`) and restart it.",
+    )
+
+
 def describe(error: BaseException) -> Error:
     error = root_cause(error)
     if isinstance(error, AgentlsError):
         return Error.of(error)
     if isinstance(error, anyio.get_cancelled_exc_class()):
         return INTERRUPTED
+    if shortage := out_of_descriptors(error):
+        return Error.of(shortage)
     logger.error("Unexpected failure", exc_info=error)
     return Error(type="unknown", message=f"A bug in agentls ({type(error).__name__}). Its log has the details.")
 

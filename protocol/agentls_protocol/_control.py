@@ -1,10 +1,10 @@
 """Single blocking requests, for the command and the test kit. Like `_transport`, it imports next to nothing."""
 
-import os
 import sys
 import time
 
 from agentls_protocol._locations import Locations
+from agentls_protocol._platform import holds_lock
 from agentls_protocol._transport import Link, connect
 from agentls_protocol.errors import AgentlsError
 
@@ -51,7 +51,7 @@ def stop_daemon(*, force: bool, env: dict[str, str] | None = None) -> dict[str, 
     if status := daemon_status(env):
         _ask_if_running(env, "daemon.stop", b'{"force":true}' if force else b"{}")
         pid, deadline = int(str(status["pid"])), time.monotonic() + 30
-        while _holds_lock(pid, Locations(env).lock):
+        while holds_lock(pid, Locations(env).lock):
             if time.monotonic() > deadline:
                 raise AgentlsError("daemon.stuck", f"The daemon (pid {pid}) has not stopped after 30 s.")
             time.sleep(0.01)
@@ -65,16 +65,3 @@ def _ask_if_running(env: dict[str, str] | None, method: str, params: bytes) -> b
         if error.type not in ("connection.lost", "daemon.not-running"):
             raise
         return None
-
-
-def _holds_lock(pid: int, path: str) -> bool:
-    import fcntl
-
-    # Neither sign will do alone: an editor may start the next daemon at once, and an unreaped process keeps its pid.
-    try:
-        os.kill(pid, 0)
-        with open(path) as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False

@@ -3,12 +3,19 @@
 import json
 from typing import Any, NoReturn
 
-from pydantic_core import PydanticSerializationError, from_json, to_json
+from pydantic_core import PydanticSerializationError, ValidationError, from_json, to_json
 
 MAX_DEPTH = 100
 MAX_VALUES = 500_000
 """Parsed, each takes dozens of times the two or three bytes that can spell it."""
 _PIECE = 2**20
+
+
+def problems(error: ValidationError) -> str:
+    """What is wrong with some data, on one line. It names the keys and never the values, which may be secret."""
+    found = error.errors(include_url=False, include_input=False)[:5]
+    said = ((".".join(map(str, each["loc"])), each["msg"].removeprefix("Value error, ")) for each in found)
+    return "; ".join(f"{place}: {message}" if place else message for place, message in said)
 
 
 def loads(text: bytes | str) -> Any:

@@ -4,7 +4,8 @@ Every client works this out on every start, so it uses `os` alone: platformdirs 
 """
 
 import os
-import sys
+
+from agentls_protocol._platform import MACOS, user_id
 
 _MAX_SOCKET_PATH = 100  # sun_path holds 104 bytes on macOS
 
@@ -15,7 +16,7 @@ class Locations:
         user = get("HOME") or os.path.expanduser("~")
         if home := get("AGENTLS_HOME"):
             config = data = os.path.expanduser(home)
-        elif sys.platform == "darwin":
+        elif MACOS:
             config = data = f"{user}/Library/Application Support/agentls"
         else:
             config = (get("XDG_CONFIG_HOME") or f"{user}/.config") + "/agentls"
@@ -36,4 +37,4 @@ def _socket_path(data_dir: str) -> str:
         return path
     import hashlib
 
-    return f"/tmp/agentls-{os.getuid()}/{hashlib.sha256(os.fsencode(data_dir)).hexdigest()[:24]}.sock"
+    return f"/tmp/agentls-{user_id()}/{hashlib.sha256(os.fsencode(data_dir)).hexdigest()[:24]}.sock"

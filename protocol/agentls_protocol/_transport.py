@@ -14,6 +14,7 @@ import time
 
 from agentls_protocol import __version__
 from agentls_protocol._locations import Locations
+from agentls_protocol._platform import local_socket, output_of, user_id
 from agentls_protocol.errors import AgentlsError
 
 GREETING = b"\0agentls "
@@ -46,7 +47,8 @@ def connect(endpoint: str, *, env: "dict[str, str] | None" = None, start: bool =
         if time.monotonic() > deadline:
             raise AgentlsError("daemon.unreachable", f"The daemon did not come up. See {locations.log}.")
         if time.monotonic() > next_start:
-            complaint = _start(env)
+            # Its output ends when it listens or gives up.
+            complaint = output_of([*own_python(), "-m", "agentls", "--detach"], env).decode(errors="replace").strip()
             # If it lost the election, the winner is still starting, or still stopping.
             next_start = time.monotonic() + 0.5
         else:
@@ -54,15 +56,31 @@ def connect(endpoint: str, *, env: "dict[str, str] | None" = None, start: bool =
     return link
 
 
+def own_python() -> "list[str]":
+    """The command for a Python that runs our code. The current folder and `PYTHON*` are for the user's programs.
+
+    Unlike `-I`, these flags keep the user's site-packages. If `PYTHONPATH` is how we were found, it has to stay too.
+    """
+    installed_in = os.path.dirname(os.path.dirname(__file__))
+    needs_path = not sys.flags.ignore_environment and installed_in in python_path()
+    return [sys.executable, "-P", *([] if needs_path else ["-E"]), *(["-s"] if sys.flags.no_user_site else [])]
+
+
+def python_path() -> "list[str]":
+    """The folders that `PYTHONPATH` names, as they appear in `sys.path`."""
+    given = os.environ.get("PYTHONPATH")
+    return [os.path.abspath(folder) for folder in given.split(os.pathsep)] if given else []
+
+
 def check_private(folder: str) -> None:
     """The socket's folder may lie in /tmp, and whoever listens there is handed keys."""
     status = os.lstat(folder)
-    if status.st_uid != os.getuid() or status.st_mode & 0o077:
+    if status.st_uid != user_id() or status.st_mode & 0o077:
         raise AgentlsError("daemon.unsafe", f"{folder} must be a folder of yours with mode 0700. Mend or remove it.")
 
 
 def _greet(path: str, greeting: bytes) -> Link | None:
-    socket = _socket.socket(_socket.AF_UNIX)
+    socket = local_socket()
     answer = b""
     try:
         check_private(os.path.dirname(path))
@@ -83,25 +101,3 @@ def _greet(path: str, greeting: bytes) -> Link | None:
         return Link(socket, f"An older daemon ({version}) has work in hand, so {__version__} will replace it later.")
     socket.close()
     return None
-
-
-def _start(env: "dict[str, str]") -> str:
-    """Starts a daemon and waits until it listens or gives up. Returns what it had to say."""
-    reader, writer = os.pipe()
-    with open(reader, "rb") as pipe:
-        try:
-            pid = os.posix_spawn(
-                sys.executable,
-                [sys.executable, "-P", "-m", "agentls", "--detach"],  # -P: never import from the user's project
-                env,
-                file_actions=[
-                    (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-                    (os.POSIX_SPAWN_DUP2, writer, 1),
-                    (os.POSIX_SPAWN_DUP2, writer, 2),
-                ],
-            )
-        finally:
-            os.close(writer)
-        said = pipe.read()
-    os.waitpid(pid, 0)
-    return said.decode(errors="replace").strip()

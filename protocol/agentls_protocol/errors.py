@@ -1,22 +1,22 @@
 """The one exception that crosses the wire, the registry of its types, and what a user can do about each."""
 
-from typing import Literal
+TYPE_CHECKING = False  # the forwarder imports this module, and `typing` would add half to its start-up time
+if TYPE_CHECKING:
+    from typing import Literal
 
-Action = Literal[
-    "resume",
-    "compact",
-    "set-key",
-    "pick-model",
-    "pick-agent",
-    "pick-mode",
-    "open-settings",
-    "doctor",
-    "new-session",
-    "pick-session",
-    "review",
-    "fork",
-    "export",
-]
+    Action = Literal[
+        "resume", "compact", "set-key", "pick-model", "pick-agent", "pick-mode", "open-settings", "doctor",
+        "new-session", "pick-session", "review", "fork", "export",
+    ]  # fmt: skip
+else:
+
+    def __getattr__(name):
+        if name != "Action":
+            raise AttributeError(name)
+        from typing import Literal
+
+        return Literal[tuple(ACTIONS)]
+
 
 ACTIONS: dict[str, tuple[str, str]] = {
     "resume": ("Resume", "Calls `session.resume`."),
@@ -35,7 +35,7 @@ ACTIONS: dict[str, tuple[str, str]] = {
 }
 """Each action's label, and what a client does for it."""
 
-ERRORS: dict[str, tuple[str, *tuple[Action, ...]]] = {
+ERRORS: "dict[str, tuple[str, *tuple[Action, ...]]]" = {
     "aborted": ("The work was interrupted or refused, or the daemon stopped.",),
     "access.denied": ("The client's access is too low.",),
     "agent.unknown": ("No agent has that name.", "pick-agent"),
@@ -65,6 +65,7 @@ ERRORS: dict[str, tuple[str, *tuple[Action, ...]]] = {
     "cursor.invalid": ("The cursor or `afterSeq` is not one that the daemon gave.",),
     "daemon.busy": ("The daemon has work in hand, and stops only by force.",),
     "daemon.not-running": ("No daemon runs.",),
+    "daemon.out-of-descriptors": ("The daemon has as many files, sockets and pipes open as it may.",),
     "daemon.running": ("Another daemon runs already.",),
     "daemon.stopping": ("The daemon is shutting down.",),
     "daemon.stuck": ("The daemon does not stop.",),
@@ -160,7 +161,7 @@ ERRORS: dict[str, tuple[str, *tuple[Action, ...]]] = {
 """Each error type's meaning, then its remedies, the best first. A type that was released stays."""
 
 
-def as_remedies(*actions: Action) -> list[dict[str, str]]:
+def as_remedies(*actions: "Action") -> list[dict[str, str]]:
     """Remedies as they go on the wire."""
     return [{"action": action, "label": ACTIONS[action][0]} for action in actions]
 
@@ -174,6 +175,6 @@ class AgentlsError(Exception):
         self.message = message
 
     @property
-    def actions(self) -> tuple[Action, ...]:
+    def actions(self) -> "tuple[Action, ...]":
         """What the user can do about it, the best first."""
         return ERRORS.get(self.type, ("",))[1:]

@@ -1,8 +1,13 @@
 """The LSP door's life cycle, its access levels, and editors with more or less of the protocol."""
 
+import gc
+
+import anyio
 import pytest
 from lsprotocol import types
 
+from agentls.server.lsp.protocol import EditorProtocol
+from agentls_client._wire import Endpoint
 from agentls_protocol.errors import AgentlsError
 from tests.files.lsp_client import lsp_editor
 from tests.helpers.calls import edit_input
@@ -155,3 +160,55 @@ async def test_a_lowered_clients_buffers_reach_neither_other_sessions_nor_the_di
 async def test_a_client_with_a_plugin_is_offered_no_commands(agentls):
     capabilities = (await agentls.editor()).capabilities
     assert not {"executeCommandProvider", "codeActionProvider"} & set(capabilities)
+
+
+async def test_a_handlers_bug_is_answered_without_its_traceback(agentls, monkeypatch):
+    async def broken(self, params):
+        raise RuntimeError("secret")
+
+    monkeypatch.setattr("agentls.server.lsp.actions.Commands.execute", broken)
+    monkeypatch.setattr("agentls.server.lsp.server.LspServer._detach", lambda self: self._shut_down and 1 / 0)
+    editor = await agentls.editor(plain=True)
+    for call in (editor.call("workspace/executeCommand", command="agentls.new"), editor.call("shutdown")):
+        error = await refusal(call)
+        assert error.type == "internal" and "secret" not in error.message and "division" not in error.message
+
+
+async def test_pygls_keeps_nothing_of_messages_that_are_done_with(agentls):
+    agentls.seed({"a.py": "x = 1\n"})
+    editor = await agentls.editor(plain=True)
+    await editor.open("a.py")
+    for _ in range(20):
+        await editor.notify("window/workDoneProgress/cancel", token="none")
+    await tool_output(agentls, await agentls.chat(mode="all"), "edit", **edit_input("a.py", "1", "2"))
+
+    protocols = [each for each in gc.get_objects() if type(each) is EditorProtocol]
+    assert editor.text("a.py") == "x = 2\n" and protocols
+    assert not any(each._request_futures or each._result_types for each in protocols)
+
+
+async def test_a_cancelled_command_finishes_what_it_has_shielded(agentls, monkeypatch):
+    began, may_end, ended = anyio.Event(), anyio.Event(), []
+
+    async def execute(self, params):
+        with anyio.CancelScope(shield=True):
+            began.set()
+            await may_end.wait()
+            ended.append(True)
+        await anyio.sleep_forever()
+
+    monkeypatch.setattr("agentls.server.lsp.actions.Commands.execute", execute)
+    wire = await Endpoint(agentls.env, "full", start=False).open()
+    wire.post("initialize", {})
+    await wire.flush()
+    await wire.receive()
+    command = wire.post("workspace/executeCommand", {"command": "agentls.new"})
+    await wire.flush()
+    await began.wait()
+    wire.post("$/cancelRequest", {"id": command})
+    await wire.flush()
+    await wire.receive()
+    may_end.set()
+
+    assert (await wire.receive())["error"]["data"]["type"] == "rpc.cancelled" and ended
+    wire.close()

@@ -3,7 +3,7 @@ import socket
 
 import anyio
 
-from agentls.server.stream import ClientStream
+from agentls_protocol._stream import FdStream
 
 
 async def test_a_read_that_is_cancelled_just_as_data_comes_disturbs_nothing():
@@ -11,7 +11,7 @@ async def test_a_read_that_is_cancelled_just_as_data_comes_disturbs_nothing():
     ours, theirs = socket.socketpair()
     ours.setblocking(False)
     with ours, theirs:
-        stream = ClientStream(ours)
+        stream = FdStream(ours)
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(stream.receive)
             await anyio.wait_all_tasks_blocked()

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import signal
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -14,6 +13,8 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from agentls.app.services import open_sessions
 from agentls.config.settings import Settings
+from agentls.errors import root_cause
+from agentls.platform.children import STOP_SIGNALS
 from agentls.server import listener
 from agentls.server.client import Client
 from agentls.server.client_tools import ClientTools
@@ -42,7 +43,7 @@ def run(locations: Locations, on_ready: Callable[[], None]) -> None:
     logging.getLogger("agentls").setLevel(logging.INFO)
 
     async def main() -> None:
-        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        with anyio.open_signal_receiver(*STOP_SIGNALS) as signals:
             async with anyio.create_task_group() as tasks:
 
                 async def stop_on_signal(daemon: Daemon) -> None:
@@ -58,9 +59,7 @@ def run(locations: Locations, on_ready: Callable[[], None]) -> None:
     try:
         anyio.run(main)
     except BaseExceptionGroup as group:
-        error: BaseException = group
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = root_cause(group)
         logger.error("Cannot go on: %s", error, exc_info=None if isinstance(error, AgentlsError) else group)
         raise error from None
 

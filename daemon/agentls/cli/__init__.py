@@ -5,6 +5,7 @@ import os
 import sys
 
 from agentls_protocol import __version__
+from agentls_protocol._transport import own_python, python_path
 from agentls_protocol.errors import AgentlsError
 
 _TERMINAL = "agentls_client._terminal"
@@ -38,7 +39,11 @@ _COMMANDS = {
 }
 
 
+_HARMLESS = {"PYTHONDONTWRITEBYTECODE", "PYTHONHASHSEED", "PYTHONNOUSERSITE", "PYTHONSTARTUP", "PYTHONUNBUFFERED"}
+
+
 def main() -> int:
+    _shed_python_settings(sys.argv[1:])
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # closed, as by `>&-`; the daemon's socket must not get its number
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
@@ -58,6 +63,19 @@ def main() -> int:
         print(f"agentls: {error}", file=sys.stderr)
         return 1
     return code
+
+
+def _shed_python_settings(arguments: list[str]) -> None:
+    """Starts again without them, since an installed script can give Python no flags. They stay in the environment."""
+    given = {name for name in os.environ if name.startswith("PYTHON")} - _HARMLESS
+    python = own_python()
+    if not given or sys.flags.ignore_environment or "-E" not in python:
+        return
+    if given == {"PYTHONPATH"} and arguments[:1] in (["stdio"], ["acp"]):
+        # Enough for the forwarder, which imports only the standard library, and must start fast.
+        sys.path.sort(key=python_path().__contains__)
+    else:
+        os.execv(python[0], [*python, "-m", "agentls.cli", *arguments])
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -2,11 +2,9 @@
 
 import _socket
 import _thread
-import os
-import select
-import stat
 import sys
 
+from agentls.platform.stdio import Readiness, read, write
 from agentls_protocol._transport import GOODBYE, connect
 from agentls_protocol.errors import AgentlsError
 
@@ -60,48 +58,24 @@ def _forward(endpoint: str) -> int:
         print(f"agentls: {link.warning}", file=sys.stderr)
     # Each direction blocks on its own, so a peer that writes before it reads cannot deadlock us.
     _thread.start_new_thread(_send_input, (link.socket,))
-    watched = select.poll()
-    watched.register(link.socket, select.POLLIN)
-    mode = os.fstat(1).st_mode
-    if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
-        watched.register(1, select.POLLHUP)
+    readiness = Readiness(link.socket.fileno())
     while True:
-        if any(descriptor == 1 for descriptor, _ in watched.poll()):
-            raise BrokenPipeError
+        readiness.wait()
         try:
             data = link.socket.recv(_CHUNK)
         except ConnectionError:
             data = b""
         if not data:
             raise AgentlsError("connection.lost", "The daemon ended the connection. See `agentls daemon logs`.")
-        _write(data.removesuffix(GOODBYE))
+        write(data.removesuffix(GOODBYE))
         if data.endswith(GOODBYE):
             return 0
 
 
 def _send_input(socket: _socket.socket) -> None:
     try:
-        while data := _read():
+        while data := read(_CHUNK):
             socket.sendall(data)
         socket.shutdown(_socket.SHUT_WR)
     except OSError:
         pass  # the other direction meets the same end, and reports it
-
-
-def _read() -> bytes:
-    while True:
-        try:
-            return os.read(0, _CHUNK)
-        except BlockingIOError:  # a parent may hand us its non-blocking pipes
-            select.select([0], [], [])
-        except OSError:
-            return b""
-
-
-def _write(data: bytes) -> None:
-    rest = memoryview(data)
-    while rest:
-        try:
-            rest = rest[os.write(1, rest) :]
-        except BlockingIOError:
-            select.select([], [1], [])

@@ -3,9 +3,10 @@
 import json
 from typing import Any, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
 from agentls.config.section import Section
+from agentls.errors import explain
 from agentls_protocol.errors import AgentlsError
 
 
@@ -66,7 +67,7 @@ def parse_mcp_json(text: str, notices: list[str] | None = None) -> dict[str, Mcp
             servers[name] = _server_from_json(entry)
         except ValueError as error:
             if notices is not None:
-                notices.append(f".mcp.json: the server {name!r} is left out: {first_problem(error)}.")
+                notices.append(f".mcp.json: the server {name!r} is left out: {explain(error)}.")
     return servers
 
 
@@ -79,10 +80,4 @@ def _server_from_json(entry: Any) -> McpServer:
     return McpServer(**fields, sse=entry.get("type") == "sse", enabled=not entry.get("disabled"))
 
 
-def first_problem(error: ValueError) -> str:
-    """One line that names the key and never its value, which may be a secret."""
-    if not isinstance(error, ValidationError):
-        return str(error)
-    problem = error.errors()[0]
-    message = problem["msg"].removeprefix("Value error, ")
-    return f"{'.'.join(map(str, problem['loc']))}: {message}" if problem["loc"] else message
+first_problem = explain

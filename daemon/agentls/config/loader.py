@@ -15,6 +15,7 @@ from agentls.config.parsing import Table, decode, parse_toml, read_file, validat
 from agentls.config.project import project_folders
 from agentls.config.rules import rebase
 from agentls.config.settings import Settings
+from agentls.config.tables import merge
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.status import Trust
@@ -199,18 +200,13 @@ def _mcp_table(mcp_json: bytes | str | None, notices: list[str]) -> Table:
     return {}
 
 
-def _merge(under: Table, over: Table, keys: tuple[str, ...] = ()) -> Table:
-    merged = dict(under)
-    for key, value in over.items():
-        below = merged.get(key)
-        # A server is replaced whole: the user's headers must not travel to an address that the workspace chose.
-        new_server = keys == ("mcp",) and isinstance(value, dict) and not {"command", "url"}.isdisjoint(value)
-        if isinstance(below, dict) and isinstance(value, dict) and not new_server:
-            value = _merge(below, value, (*keys, key))
-        elif isinstance(below, list) and isinstance(value, list) and _adds_up((*keys, key)):
-            value = below + [item for item in value if item not in below]
-        merged[key] = value
-    return merged
+def _merge(under: Table, over: Table) -> Table:
+    return merge(under, over, adds_up=_adds_up, replaces=_is_new_server)
+
+
+def _is_new_server(keys: tuple[str, ...], table: Table) -> bool:
+    """A server is replaced whole: the user's headers must not travel to an address that the workspace chose."""
+    return keys[:-1] == ("mcp",) and not {"command", "url"}.isdisjoint(table)
 
 
 def _adds_up(keys: tuple[str, ...]) -> bool:

@@ -3,8 +3,9 @@
 import ctypes
 import os
 import struct
-import sys
 from typing import Self
+
+from agentls.platform import LINUX
 
 _MAX_WATCHES = 20_000
 """A user's programs share one allowance of watches, and editors need theirs."""
@@ -21,7 +22,7 @@ class Inotify:
 
     @classmethod
     def open(cls) -> Self | None:
-        if sys.platform != "linux":
+        if not LINUX:
             return None
         libc = ctypes.CDLL(None)
         descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)

@@ -1,12 +1,10 @@
-"""Starts programs so that none outlives its use, or the daemon. `supervisor.py` is the other half."""
+"""Starts programs so that none outlives its use, or the daemon. `platform/supervisor.py` is the other half."""
 
 import errno
 import marshal
 import os
 import signal
 import socket
-import subprocess
-import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from subprocess import DEVNULL, PIPE, STDOUT
@@ -14,9 +12,10 @@ from typing import IO, Any
 
 import anyio
 
-from agentls.process import supervisor
-from agentls.process.pipes import Pipe
+from agentls.platform import supervisor
+from agentls.platform.children import KILLED, Supervisor
 from agentls.process.sandbox import Sandbox
+from agentls_protocol._stream import FdStream
 
 Word = str | os.PathLike[str]
 Stream = int | IO[Any]
@@ -28,10 +27,11 @@ _START_TIMEOUT = 30
 class Process:
     """A running program, with all that it starts."""
 
-    def __init__(self, channel: socket.socket, stdin: Pipe | None, stdout: Pipe | None, stderr: Pipe | None) -> None:
+    def __init__(
+        self, channel: socket.socket, stdin: FdStream | None, stdout: FdStream | None, stderr: FdStream | None
+    ) -> None:
         self.stdin, self.stdout, self.stderr = stdin, stdout, stderr
-        channel.setblocking(False)
-        self._channel = channel
+        self._channel, self._stream = channel, FdStream(channel)
         self._listening = anyio.Lock(fast_acquire=True)
         self._reports: dict[int, int] = {}
         self._over = False
@@ -45,7 +45,7 @@ class Process:
         """Negative for a signal, None while it runs."""
         if not self._listening.locked():
             self._take_reports()
-        return self._reports.get(supervisor.EXITED, -signal.SIGKILL if self._over else None)
+        return self._reports.get(supervisor.EXITED, KILLED if self._over else None)
 
     @property
     def left_processes(self) -> bool:
@@ -58,7 +58,7 @@ class Process:
     async def wait(self) -> int:
         """Waits for the program itself, not for what it left running."""
         await self._until(supervisor.EXITED)
-        return self._reports.get(supervisor.EXITED, -signal.SIGKILL)
+        return self._reports.get(supervisor.EXITED, KILLED)
 
     def send_signal(self, number: int) -> None:
         """Signals the process group, as a terminal would."""
@@ -86,13 +86,8 @@ class Process:
         if not words or not words[0] or any(b"\0" in text for text in (*words, *variables, *variables.values())):
             raise OSError(errno.EINVAL, "A command cannot be empty or hold a NUL character")
         request = marshal.dumps((words, os.fsencode(cwd), variables, sandboxed))
-        rest = memoryview(supervisor.LENGTH.pack(len(request)) + request)
-        with anyio.move_on_after(_START_TIMEOUT):
-            while rest:
-                try:
-                    rest = rest[self._channel.send(rest) :]
-                except BlockingIOError:
-                    await anyio.wait_writable(self._channel)
+        with anyio.move_on_after(_START_TIMEOUT), suppress(anyio.BrokenResourceError):
+            await self._stream.send(supervisor.LENGTH.pack(len(request)) + request)
             await self._until(supervisor.STARTED, supervisor.NO_FOLDER, supervisor.NO_PROGRAM)
         for failure, path in ((supervisor.NO_FOLDER, cwd), (supervisor.NO_PROGRAM, argv[0])):
             if number := self._reports.get(failure):
@@ -110,19 +105,14 @@ class Process:
                     self._take_reports()
 
     def _take_reports(self) -> None:
-        with suppress(BlockingIOError):
-            while not self._over:
-                try:
-                    data = self._channel.recv(supervisor.REPORT.size * 8)
-                except ConnectionResetError:
-                    data = b""
-                self._reports.update(supervisor.REPORT.iter_unpack(data))
-                self._over = not data
+        while not self._over and (data := self._stream.receive_nowait(supervisor.REPORT.size * 8)) is not None:
+            self._reports.update(supervisor.REPORT.iter_unpack(data))
+            self._over = not data
 
 
 class Processes:
     def __init__(self) -> None:
-        self._supervisor: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._supervisor: Supervisor | None = None
         self._running: set[Process] = set()
 
     @asynccontextmanager
@@ -171,49 +161,28 @@ class Processes:
         self._drop_supervisor()
 
     async def _hand_over(self, descriptors: list[int]) -> None:
-        if self._supervisor is None or self._supervisor[0].poll() is not None:
+        if self._supervisor is None or self._supervisor.program.poll() is not None:
             self._drop_supervisor()
-            self._supervisor = _start_supervisor()
-        link = self._supervisor[1]
-        while True:
-            try:
-                socket.send_fds(link, [b"."], descriptors)
-            except BlockingIOError:
-                await anyio.sleep(0.005)  # hundreds start at once, and only one task may wait on a socket
-            else:
-                return
+            self._supervisor = Supervisor()
+        link = self._supervisor
+        while not link.hand_over(descriptors):
+            await anyio.sleep(0.005)  # hundreds start at once, and only one task may wait on a socket
 
     def _drop_supervisor(self) -> None:
         if self._supervisor:
-            (program, link), self._supervisor = self._supervisor, None
-            link.close()
-            program.kill()
-            program.wait()
+            self._supervisor.close()
+            self._supervisor = None
 
 
-def _start_supervisor() -> tuple[subprocess.Popen[bytes], socket.socket]:
-    link, far_link = socket.socketpair()
-    link.setblocking(False)
-    with far_link:
-        program = subprocess.Popen(
-            [sys.executable, "-I", "-S", supervisor.__file__],
-            stdin=far_link.fileno(),
-            stdout=DEVNULL,
-            stderr=DEVNULL,
-            cwd="/",
-            env={name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")},
-            start_new_session=True,
-        )
-    return program, link
-
-
-def _connect(stream: Stream, ours: ExitStack, theirs: ExitStack, *, inward: bool = False) -> tuple[Pipe | None, int]:
+def _connect(
+    stream: Stream, ours: ExitStack, theirs: ExitStack, *, inward: bool = False
+) -> tuple[FdStream | None, int]:
     """Our end, if there is one, and the descriptor for the program."""
     if stream == DEVNULL:
         pipe, far = None, os.open(os.devnull, os.O_RDWR)
     elif stream == PIPE:
         near, far = reversed(os.pipe()) if inward else os.pipe()
-        pipe = Pipe(near)
+        pipe = FdStream(near)
         ours.callback(pipe.close)
     else:
         return None, stream if isinstance(stream, int) else stream.fileno()

@@ -3,7 +3,6 @@
 import glob
 import os
 import stat
-import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,6 +12,7 @@ from pathlib import Path
 import anyio
 
 from agentls.config.secrets import HOME_SECRETS
+from agentls.platform import LINUX
 from agentls.process.programs import find_program
 from agentls_protocol._locations import Locations
 
@@ -108,7 +108,7 @@ class Sandbox:
 
 async def sandbox_for(workspace: Path, locations: Locations) -> Sandbox | str:
     """The sandbox for a workspace, or why there is none."""
-    if sys.platform != "linux":
+    if not LINUX:
         return "the sandbox needs Linux"
     root = os.path.realpath(workspace)
     if Path.home().resolve().is_relative_to(root) or root in (locations.data_dir, locations.config_dir):

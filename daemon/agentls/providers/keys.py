@@ -1,13 +1,11 @@
 """Where a provider's key comes from. Keys live in memory only."""
 
-import os
-import signal
 import subprocess
 from collections.abc import Mapping
-from contextlib import suppress
 
 import anyio
 
+from agentls.platform.children import kill_group
 from agentls.providers.catalogue import Provider
 from agentls.providers.types import ProviderError
 
@@ -93,8 +91,7 @@ async def _run(provider: Provider, env: Mapping[str, str]) -> str:
             raise failed(f"did not finish within {COMMAND_TIMEOUT} s") from None
         finally:
             if process.returncode is None:
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
+                kill_group(process.pid)
     if process.returncode:
         raise failed(f"exited with {process.returncode}")
     if not (lines := output.decode(errors="replace").strip().splitlines()):

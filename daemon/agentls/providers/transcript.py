@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
-from typing import Any
 
+from agentls.config.tables import merge
 from agentls.providers import text_tools
 from agentls.providers.catalogue import Model
 from agentls.providers.schemas import fit_name, fit_tool, short_hash
@@ -54,7 +54,8 @@ class Transcript:
         body = self.wire.body(preamble, forbid_tools)
         for name in provider.preset.omit if provider.preset else ():
             body.pop(name, None)
-        body = _merged(_merged(body, provider.settings.body), model.settings.body)
+        for extra in (provider.settings.body, model.settings.body):
+            body = merge(body, extra, adds_up=lambda keys: keys[-1] == "tools")
         for name in (*provider.settings.omit, self.wire.history_field):
             body.pop(name, None)
         body[self.wire.history_field] = []
@@ -65,19 +66,6 @@ class Transcript:
 def cache_key(preamble: Preamble) -> str:
     key = preamble.cache_key
     return key if re.fullmatch(r"[!-~]{1,64}", key) else short_hash(key)
-
-
-def _merged(body: Json, extra: Json) -> Json:
-    """Tables merge and `tools` adds to ours; anything else replaces."""
-    merged = dict(body)
-    for name, value in extra.items():
-        ours: Any = body.get(name)
-        if isinstance(ours, dict) and isinstance(value, dict):
-            value = _merged(ours, value)
-        elif name == "tools" and isinstance(ours, list) and isinstance(value, list):
-            value = ours + value
-        merged[name] = value
-    return merged
 
 
 class _Writer:

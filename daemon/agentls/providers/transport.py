@@ -7,7 +7,6 @@ import ipaddress
 import os
 import socket
 import ssl
-import sys
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -19,6 +18,7 @@ import httpx2
 from socksio import SOCKSError
 
 from agentls.errors import causes, root_cause
+from agentls.platform import MACOS
 
 UNREACHABLE = (httpx2.ConnectError, httpx2.ProxyError, SOCKSError)
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=60)
@@ -91,7 +91,7 @@ def _tls_context(authorities: tuple[str | None, str | None] | None) -> ssl.SSLCo
         context = ssl.create_default_context(cafile=file, capath=folder)
     except OSError as error:
         raise ValueError(f"SSL_CERT_FILE ({file}) cannot be used: {error}") from None
-    if file or folder or (sys.platform != "darwin" and context.get_ca_certs()):
+    if file or folder or (not MACOS and context.get_ca_certs()):
         return context
     import truststore  # it knows where a system keeps what OpenSSL does not find, but looks again for each connection
 

@@ -5,9 +5,10 @@ from typing import Any
 import anyio
 from pydantic import ValidationError
 
+from agentls.errors import explain
 from agentls.providers.types import ToolSpec
 from agentls.server.connection import Connection
-from agentls.tools.base import Offer, Scope, Tool, ToolContext, ToolError, ToolResult, explain
+from agentls.tools.base import Offer, Scope, Tool, ToolContext, ToolError, ToolResult
 from agentls.tools.display import Display
 from agentls.tools.registry import RESERVED_NAMES
 from agentls.tools.schemas import Schema

@@ -9,13 +9,14 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import anyio
-from anyio.abc import ByteStream, TaskGroup
+from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 
-from agentls.errors import logging_failure
+from agentls.errors import logging_failure, out_of_descriptors
 from agentls.server.framing import MAX_FRAME, BrokenFraming, Framing, Oversized
 from agentls.server.outbox import Outbox
 from agentls_protocol import _json
+from agentls_protocol._stream import FdStream
 from agentls_protocol.errors import AgentlsError, as_remedies
 
 logger = logging.getLogger(__name__)
@@ -56,9 +57,9 @@ class Connection:
     _tasks: TaskGroup
     codes: Mapping[str, int] = _CODES
     default_code = -32000
-    """JSON-RPC's codes for error types. A endpoint whose protocol gives them other meanings replaces them."""
+    """JSON-RPC's codes for error types. An endpoint whose protocol gives them other meanings replaces them."""
 
-    def __init__(self, stream: ByteStream, framing: Framing, *, goodbye: bytes = b"") -> None:
+    def __init__(self, stream: FdStream, framing: Framing, *, goodbye: bytes = b"") -> None:
         self._stream = stream
         self._framing = framing
         self._goodbye = goodbye
@@ -72,16 +73,18 @@ class Connection:
         self.closed = False
         """The client can send nothing more. It may still be reading replies."""
 
+    def write(self, body: bytes) -> None:
+        """Queues one message's JSON."""
+        self._outbox.put(self._framing.frame(body))
+
     def send(self, message: Message) -> None:
         """Queues a message, which may hold wire types."""
-        self._outbox.put(self._framing.frame(_json.dumps({"jsonrpc": "2.0", **message})))
+        self.write(_json.dumps({"jsonrpc": "2.0", **message}))
 
     def notify(self, method: str, params: Any) -> None:
         """`params` is anything that serialises, or JSON as bytes."""
         encoded = params if isinstance(params, bytes) else _json.dumps(params)
-        self._outbox.put(
-            self._framing.frame(b'{"jsonrpc":"2.0","method":"%s","params":%s}' % (method.encode(), encoded))
-        )
+        self.write(b'{"jsonrpc":"2.0","method":"%s","params":%s}' % (method.encode(), encoded))
 
     async def request(
         self, method: str, params: Any, *, cancel_method: str | None = "$/cancelRequest", cancel_field: str = "id"
@@ -184,7 +187,7 @@ class Connection:
             try:
                 await endpoint.receive(message)
             except Exception as error:
-                self._report(message, error)
+                self.report(message, error)
             if "id" in message:
                 await checkpoint()  # lets its handler start, so that a later message cannot overtake it
 
@@ -197,16 +200,18 @@ class Connection:
             if "id" in request:
                 self.send({"id": request["id"], "result": result})
         except Exception as error:
-            self._report(request, error)
+            self.report(request, error)
         finally:
             del self._answering[scope]
             self._answered.set()
             self._answered = anyio.Event()
 
-    def _report(self, message: Message, error: Exception) -> None:
+    def report(self, message: Message, error: Exception) -> None:
+        """Answers a request with the error. For any other message, it is logged."""
         if not isinstance(error, AgentlsError):
             logger.error("%s failed", message.get("method"), exc_info=error)
-            error = AgentlsError("internal", "The daemon met a bug. `agentls daemon logs` has the details.")
+            bug = AgentlsError("internal", "The daemon met a bug. `agentls daemon logs` has the details.")
+            error = out_of_descriptors(error) or bug
         if "id" in message and "method" in message:
             self._fail(message["id"], error)
         else:

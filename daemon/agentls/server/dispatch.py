@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from agentls.errors import explain
 from agentls.server import methods
 from agentls.server.client import Client
 from agentls.sessions.describe import described_result
-from agentls.tools.base import explain
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.methods import METHODS, SESSION_FORK, SESSION_PROMPT, SESSION_UPDATE, TOOL_REGISTER, Method
 

@@ -3,9 +3,6 @@
 import logging
 import os
 import re
-import socket
-import struct
-import sys
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -13,13 +10,14 @@ import anyio
 from anyio.abc import SocketAttribute, SocketListener, SocketStream, TaskGroup
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from agentls.platform.sockets import is_owner, listen
 from agentls.server.client import Client, Daemon
 from agentls.server.connection import DISCONNECTS, Connection, Endpoint
 from agentls.server.framing import MAX_FRAME, Headers, Lines
 from agentls.server.router import Router
-from agentls.server.stream import ClientStream
 from agentls.store.ids import new_id
 from agentls_protocol import __version__
+from agentls_protocol._stream import FdStream
 from agentls_protocol._transport import GOODBYE, GREETING, check_private
 
 logger = logging.getLogger(__name__)
@@ -30,7 +28,7 @@ async def bind(path: str) -> SocketListener:
     folder = os.path.dirname(path)
     os.makedirs(folder, 0o700, exist_ok=True)
     check_private(folder)
-    return await anyio.create_unix_listener(path, mode=0o600)
+    return await listen(path)
 
 
 async def accept(listener: SocketListener, daemon: Daemon, connections: TaskGroup) -> None:
@@ -47,13 +45,13 @@ async def _serve(stream: SocketStream, daemon: Daemon) -> None:
     async with stream:
         try:
             with suppress(*DISCONNECTS, anyio.IncompleteRead):
-                if _is_owner(raw := stream.extra(SocketAttribute.raw_socket)):
-                    await _welcome(ClientStream(raw), daemon)
+                if is_owner(raw := stream.extra(SocketAttribute.raw_socket)):
+                    await _welcome(FdStream(raw), daemon)
         except Exception:
             logger.exception("A connection failed")
 
 
-async def _welcome(stream: ClientStream, daemon: Daemon) -> None:
+async def _welcome(stream: FdStream, daemon: Daemon) -> None:
     reader = BufferedByteReceiveStream(stream)
     first = await reader.receive_exactly(1)
     if first != GREETING[:1]:  # a program that came straight to the socket
@@ -72,7 +70,7 @@ async def _welcome(stream: ClientStream, daemon: Daemon) -> None:
 
 
 async def _attend(
-    stream: ClientStream, daemon: Daemon, endpoint: str, env: Mapping[str, str], already_read: bytes, goodbye: bytes
+    stream: FdStream, daemon: Daemon, endpoint: str, env: Mapping[str, str], already_read: bytes, goodbye: bytes
 ) -> None:
     connection = Connection(stream, Headers() if endpoint == "lsp" else Lines(), goodbye=goodbye)
     client = Client(new_id("cli"), env, connection, daemon)
@@ -95,11 +93,3 @@ def _endpoint(name: str, client: Client) -> Endpoint:
 
 def _numbers(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)[:3]]
-
-
-def _is_owner(peer: socket.socket) -> bool:
-    if sys.platform == "linux":
-        _, uid, _ = struct.unpack("3i", peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    else:  # LOCAL_PEERCRED at SOL_LOCAL gives a struct xucred
-        _, uid = struct.unpack_from("2I", peer.getsockopt(0, 1, 76))
-    return bool(uid == os.getuid())

@@ -1,6 +1,5 @@
 """The one connection to the store. It is used from the event loop's thread only, and never across an `await`."""
 
-import fcntl
 import os
 import re
 import sqlite3
@@ -13,6 +12,8 @@ import anyio.to_thread
 import sqlite_utils
 from pydantic import BaseModel, ValidationError
 
+from agentls.errors import out_of_descriptors
+from agentls.platform.filesystem import sync_data
 from agentls.store.migrations import migrate
 from agentls_protocol.errors import AgentlsError
 
@@ -106,7 +107,7 @@ class Database:
             if _DAMAGE.match(f"{getattr(error, 'sqlite_errorname', '')} {error}"):
                 raise self._damaged(str(error).partition(" with text")[0]) from error
             reason = error.strerror if isinstance(error, OSError) else error
-            raise AgentlsError(
+            raise out_of_descriptors(error) or AgentlsError(
                 "store.failed",
                 f"The store {self._path} cannot be used: {reason}. Check the disk's free space and permissions.",
             ) from error
@@ -135,9 +136,6 @@ def _flush(wal: str) -> None:
     # Closing a second descriptor drops a process's locks on that file, but SQLite holds none on the WAL.
     descriptor = os.open(wal, os.O_RDWR)
     try:
-        if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
-            fcntl.fcntl(descriptor, full_sync)
-        else:
-            os.fdatasync(descriptor)
+        sync_data(descriptor)
     finally:
         os.close(descriptor)

@@ -12,6 +12,7 @@ from anyio.abc import TaskGroup, TaskStatus
 
 from agentls.testing._guard import HostGuard
 from agentls_protocol._locations import Locations
+from agentls_protocol._transport import own_python
 
 _NOT_INHERITED = re.compile(r"AGENTLS_.*|XDG_.*|.*_(API_KEY|TOKEN|PROXY|BASE_URL)|(NO|FORCE)_COLOR", re.IGNORECASE)
 _PATIENCE = 60
@@ -50,7 +51,7 @@ class DaemonProcess(Place):
         errors = self.folder / "daemon.stderr"
         with errors.open("ab") as stderr:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "agentls.testing._guard", str(self.folder)],
+                [*own_python(), "-m", "agentls.testing._guard", str(self.folder)],
                 env=self.env,
                 cwd=self.folder,
                 stdin=subprocess.DEVNULL,

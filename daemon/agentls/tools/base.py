@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from agentls.config.settings import Settings
+from agentls.errors import explain
 from agentls.permissions.needs import Need
 from agentls.permissions.policy import Policy
 from agentls.providers.types import Image, ToolSpec
@@ -195,11 +196,6 @@ def tool(
         return Tool(spec, run, effects, subject, available, is_barrier, display)
 
     return decorate
-
-
-def explain(error: ValidationError) -> str:
-    problems = error.errors(include_url=False, include_input=False)[:5]
-    return "; ".join(f"{'.'.join(map(str, problem['loc'])) or 'value'}: {problem['msg']}" for problem in problems)
 
 
 def _compact(schema: dict[str, Any], definitions: dict[str, Any] | None = None) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from pydantic import ConfigDict, Field, ValidationError, create_model
 from pydantic_core import to_json
 
 from agentls_client._tasks import settled
+from agentls_protocol._json import problems
 from agentls_protocol.editor import ClientTool
 from agentls_protocol.errors import AgentlsError
 
@@ -43,8 +44,7 @@ class FunctionTool:
         try:
             parsed = self._arguments.model_validate(given)
         except ValidationError as error:
-            problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-            raise AgentlsError("tool.invalid-input", f"Invalid arguments: {'; '.join(problems)}") from None
+            raise AgentlsError("tool.invalid-input", f"Invalid arguments: {problems(error)}") from None
         call = partial(self._function, **{name: value for name, (_, value) in zip(self._names, parsed, strict=True)})
         if inspect.iscoroutinefunction(self._function):
             result = await call()

@@ -2,7 +2,6 @@
 
 import json
 import socket
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import anyio
 
 from agentls_protocol import _transport
+from agentls_protocol._stream import FdStream
 from agentls_protocol.editor import Access
 from agentls_protocol.errors import AgentlsError
 
@@ -25,9 +25,8 @@ class Wire:
     """A cancelled `send` or `receive` loses no bytes, so the connection stays usable."""
 
     def __init__(self, sock: socket.socket, warning: str | None) -> None:
-        sock.setblocking(False)
         self.warning = warning
-        self._socket = sock
+        self._socket, self._stream = sock, FdStream(sock)
         self._received = bytearray()
         self._unsent = bytearray()
         self._sending = anyio.Lock(fast_acquire=True)
@@ -53,12 +52,8 @@ class Wire:
     async def flush(self) -> None:
         async with self._sending:
             try:
-                while self._unsent:
-                    try:
-                        del self._unsent[: self._socket.send(self._unsent)]
-                    except BlockingIOError:
-                        await anyio.wait_writable(self._socket)
-            except (OSError, anyio.ClosedResourceError):
+                await self._stream.drain(self._unsent)
+            except (OSError, anyio.BrokenResourceError, anyio.ClosedResourceError):
                 raise ConnectionLost from None
 
     async def receive(self) -> Message:
@@ -66,24 +61,15 @@ class Wire:
         while (end := self._received.find(b"\n", searched)) < 0:
             searched = len(self._received)
             try:
-                await anyio.wait_readable(self._socket)
-                data = self._socket.recv(1 << 16)
-            except BlockingIOError:
-                continue
-            except (OSError, ValueError, anyio.ClosedResourceError):  # ValueError: closed before the wait began
+                self._received += await self._stream.receive()
+            except (OSError, anyio.EndOfStream, anyio.ClosedResourceError):
                 raise ConnectionLost from None
-            if not data:
-                raise ConnectionLost
-            self._received += data
         message: Message = json.loads(self._received[:end])
         del self._received[: end + 1]
         return message
 
     def close(self) -> None:
-        if self._socket.fileno() >= 0:
-            with suppress(RuntimeError):  # no loop is left when an abandoned stream is collected
-                anyio.notify_closing(self._socket)
-            self._socket.close()
+        self._stream.close()
 
 
 @dataclass(frozen=True)

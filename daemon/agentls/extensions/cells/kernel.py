@@ -14,9 +14,11 @@ from typing import TYPE_CHECKING, Any
 import anyio
 from anyio import to_thread
 
+from agentls.errors import explain
 from agentls.extensions.cells.specs import KernelSpec
+from agentls.platform import relay
 from agentls.process.sandbox import Sandbox
-from agentls.process.service import Program, explain_failure
+from agentls.process.service import Program
 from agentls.tools.base import Scope, ToolError
 
 if TYPE_CHECKING:
@@ -27,10 +29,13 @@ _START_TIMEOUT = 60
 _INTERRUPT_TIMEOUT = 3
 _IPYTHON_OPTIONS = ["--HistoryManager.enabled=False", "--InteractiveShell.xmode=Plain"]
 _INSTALL_HOST = """\
-import builtins, sys, types
+import builtins, os, sys, types
 builtins.host = sys.modules["host"] = types.ModuleType("host")
 exec(compile({source!r}, "<host>", "exec"), vars(host))
-del builtins, sys, types
+os.environ.update({withheld!r})
+if "PYTHONPATH" in {withheld!r}:
+    sys.path[:0] = map(os.path.abspath, os.environ["PYTHONPATH"].split(os.pathsep))
+del builtins, os, sys, types
 """
 
 Listener = Callable[[str, dict[str, Any]], str | None]
@@ -112,13 +117,15 @@ class Kernel:
                     await _until_heard(channels)
                     if self.spec.is_ipykernel:
                         setup = _Execution(channels, lambda kind, content: None)
-                        await setup.send(_INSTALL_HOST.format(source=(_HERE / "host.py").read_text()), silent=True)
+                        withheld = {name: scope.env[name] for name in self.spec.withheld if scope.env.get(name)}
+                        source = (_HERE / "host.py").read_text()
+                        await setup.send(_INSTALL_HOST.format(source=source, withheld=withheld), silent=True)
                         await setup.finish()
                     self._channels = channels
                     self._settled.set()
                     await anyio.sleep_forever()
         except Exception as error:
-            self.ending = self.ending or explain_failure(error)
+            self.ending = self.ending or explain(error)
         finally:
             self.ending = self.ending or self._program.last_words() or "it was stopped."
             self._settled.set()
@@ -133,7 +140,8 @@ class Kernel:
         connection, file = connection_in(folder), f"{folder}/kernel.json"
         Path(file).write_text(json.dumps(connection))
         argv = [word.replace("{connection_file}", file) for word in self.spec.argv]
-        env = {"NO_COLOR": "1", "DENO_NO_UPDATE_CHECK": "1", **scope.env}
+        env = {"NO_COLOR": "1", "DENO_NO_UPDATE_CHECK": "1"}
+        env |= {name: value for name, value in scope.env.items() if name not in self.spec.withheld}
         env |= {name: Template(value).safe_substitute(scope.env) for name, value in self.spec.env.items()}
         if self.spec.is_ipykernel:
             argv += _IPYTHON_OPTIONS
@@ -141,7 +149,7 @@ class Kernel:
         if self.sandbox:
             env |= {"MPLCONFIGDIR": folder, "DENO_DIR": f"{folder}/deno"}  # their usual caches are read-only
         if not self.spec.speaks_ipc:
-            argv = [sys.executable, "-I", "-S", "-c", (_HERE / "relay.py").read_text(), file, *argv]
+            argv = [sys.executable, "-I", "-S", "-c", Path(relay.__file__).read_text(), file, *argv]
         sandbox = self.sandbox and self.sandbox.sharing(Path(folder))
         channels = await stack.enter_async_context(open_channels(connection))
         await stack.enter_async_context(

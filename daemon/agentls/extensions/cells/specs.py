@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from agentls.config.markdown import visible_entries
+from agentls.platform import MACOS
 from agentls.tools.base import ToolError
 
 _ALIASES = {"py": "python", "python3": "python", "ipython": "python", "ir": "r"} | dict.fromkeys(
@@ -28,6 +29,8 @@ class KernelSpec:
     """Instead of by SIGINT. Deno needs that, though its kernelspec does not say so."""
     caveat: str = ""
     """For the model, when the kernel starts."""
+    withheld: tuple[str, ...] = ()
+    """Variables that are for cells and could break the kernel's own start. They are set once it runs."""
 
     @property
     def is_ipykernel(self) -> bool:
@@ -70,7 +73,7 @@ def _environments(workspace: Path, env: Mapping[str, str]) -> list[Path]:
 
 def _python(workspace: Path, env: Mapping[str, str]) -> KernelSpec:
     """The project's own interpreter if it has ipykernel, so that cells can import what the project can."""
-    spec = KernelSpec("python", ["-m", "ipykernel_launcher", "-f", "{connection_file}"])
+    spec = KernelSpec("python", ["-m", "ipykernel_launcher", "-f", "{connection_file}"], withheld=("PYTHONPATH",))
     prefix = next(iter(_environments(workspace, env)), None)
     if prefix and any(prefix.glob("lib/python3*/*-packages/ipykernel_launcher.py")):
         return replace(spec, argv=[str(prefix / "bin/python3"), *spec.argv])
@@ -79,15 +82,13 @@ def _python(workspace: Path, env: Mapping[str, str]) -> KernelSpec:
     caveat = ""
     if prefix and (prefix / "pyvenv.cfg").exists():
         caveat = f"{prefix} has no ipykernel, so this kernel runs in agentls's own Python, without that one's packages."
-    return replace(spec, argv=[sys.executable, *spec.argv], caveat=caveat)
+    return replace(spec, argv=[sys.executable, *spec.argv], caveat=caveat, withheld=("PYTHONPATH", "PYTHONHOME"))
 
 
 def _installed(workspace: Path, env: Mapping[str, str]) -> Iterator[tuple[str, KernelSpec]]:
     home = env.get("HOME", "~")
     shared = env.get("XDG_DATA_HOME") or f"{home}/.local/share"
-    user = env.get("JUPYTER_DATA_DIR") or (
-        f"{home}/Library/Jupyter" if sys.platform == "darwin" else f"{shared}/jupyter"
-    )
+    user = env.get("JUPYTER_DATA_DIR") or (f"{home}/Library/Jupyter" if MACOS else f"{shared}/jupyter")
     prefixes = [*_environments(workspace, env), sys.prefix]
     folders = [*filter(None, env.get("JUPYTER_PATH", "").split(":")), user]
     folders += [f"{prefix}/share/jupyter" for prefix in (*prefixes, "/usr/local", "/usr")]

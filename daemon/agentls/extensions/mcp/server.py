@@ -12,10 +12,11 @@ import anyio
 from anyio import to_thread
 
 from agentls.config.extensions import McpServer
+from agentls.errors import explain, root_cause
 from agentls.extensions.mcp.listing import Listing, Prompt, RemoteTool, tool_name
 from agentls.extensions.mcp.variables import Variables
 from agentls.permissions.needs import Need
-from agentls.process.service import Program, explain_failure, root_cause
+from agentls.process.service import Program
 from agentls.providers.types import ToolSpec
 from agentls.tools.base import Tool, ToolContext, ToolError, ToolResult
 from agentls.tools.display import Display
@@ -231,4 +232,4 @@ class Server:
             self.tools.append((remote, Tool(spec, run, not remote.read_only, display=display)))
 
     def _explain(self, error: BaseException) -> str:
-        return self._variables.hide(explain_failure(error))
+        return self._variables.hide(explain(error))

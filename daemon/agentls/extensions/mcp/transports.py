@@ -16,9 +16,9 @@ from mcp_types import jsonrpc_message_adapter
 
 from agentls.extensions.mcp.client import McpClient, connect
 from agentls.extensions.mcp.server import SessionLost
-from agentls.process.pipes import Pipe
 from agentls.process.processes import Process
 from agentls.providers.transport import UNREACHABLE, Route, reason
+from agentls_protocol._stream import FdStream
 
 _MAX_MESSAGE_BYTES = 64_000_000
 
@@ -42,7 +42,7 @@ async def over_stdio(process: Process) -> AsyncIterator[McpClient]:
             tasks.cancel_scope.cancel()
 
 
-async def _read_lines(pipe: Pipe, messages: ObjectSendStream[SessionMessage | Exception]) -> None:
+async def _read_lines(pipe: FdStream, messages: ObjectSendStream[SessionMessage | Exception]) -> None:
     pending = bytearray()
     async for chunk in pipe:
         pending += chunk
@@ -66,7 +66,7 @@ def _parse(line: bytearray) -> SessionMessage:
         return SessionMessage(jsonrpc_message_adapter.validate_json(mended, by_name=False))
 
 
-async def _write_lines(messages: ObjectReceiveStream[SessionMessage], pipe: Pipe) -> None:
+async def _write_lines(messages: ObjectReceiveStream[SessionMessage], pipe: FdStream) -> None:
     async for outgoing in messages:
         await pipe.send(outgoing.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
 

@@ -9,6 +9,7 @@ from typing import Any
 import anyio
 from pydantic import BaseModel, ValidationError
 
+from agentls.errors import explain
 from agentls.extensions.mcp import AddedServers
 from agentls.server.acp import params as acp
 from agentls.server.acp import updates
@@ -21,7 +22,6 @@ from agentls.server.client import Client
 from agentls.server.connection import Message
 from agentls.server.dispatch import dispatch
 from agentls.store.ids import new_id
-from agentls.tools.base import explain
 from agentls.workspace.files.files import patiently
 from agentls.workspace.workspace import workspace_path
 from agentls_protocol import __version__

@@ -12,14 +12,15 @@ import anyio
 from lsprotocol import types
 from pydantic import ValidationError
 
+from agentls.errors import explain
 from agentls.server.client import Client
 from agentls.server.dispatch import dispatch
 from agentls.server.lsp.follower import Follower, brief, choices, details
-from agentls.server.lsp.remote import CONVERTER, RemoteEditor
+from agentls.server.lsp.protocol import CONVERTER
+from agentls.server.lsp.remote import RemoteEditor
 from agentls.server.lsp.synced_editor import LspEditor
 from agentls.server.lsp.windows import Windows
 from agentls.sessions.describe import described
-from agentls.tools.base import explain
 from agentls.workspace.files.editor import Focus
 from agentls.workspace.files.paths import display, from_uri
 from agentls_protocol.asks import Ask

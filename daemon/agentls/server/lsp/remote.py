@@ -1,4 +1,4 @@
-"""The editor at the other end: what it said of itself, and the one boundary at which LSP's types become JSON."""
+"""The editor at the other end: what it said of itself, and what it can be told."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,16 +6,12 @@ from typing import Any
 
 from lsprotocol import types
 from pydantic import ValidationError
-from pygls.protocol import default_converter
 
-from agentls.server.connection import Connection
-from agentls.tools.base import explain
+from agentls.errors import explain
+from agentls.server.lsp.protocol import EditorProtocol
 from agentls.workspace.files.paths import from_uri
 from agentls_protocol.editor import InitializationOptions
 from agentls_protocol.errors import AgentlsError
-
-CONVERTER = default_converter()  # type: ignore[no-untyped-call]
-"""Shared: each converter generates its own code for every type that it meets, which takes milliseconds."""
 
 
 def dig(value: Any, *keys: str) -> Any:
@@ -27,10 +23,9 @@ def dig(value: Any, *keys: str) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class RemoteEditor:
-    """`initialize` is read as plain JSON: lsprotocol would refuse all of it over one capability that we never use."""
-
-    connection: Connection
+    protocol: EditorProtocol
     introduction: Any
+    """The params of `initialize`, as plain JSON."""
 
     def said(self, *keys: str) -> Any:
         return dig(self.introduction, *keys)
@@ -60,13 +55,10 @@ class RemoteEditor:
         folders = (from_uri(uri) for uri in uris or [self.said("rootUri")] if isinstance(uri, str))
         return [folder for folder in folders if isinstance(folder, Path)]
 
-    def notify(self, method: str, params: object) -> None:
-        self.connection.notify(method, CONVERTER.unstructure(params))
-
     async def request(self, method: str, params: object) -> dict[str, Any]:
         """A null result comes back as an empty object."""
-        result = await self.connection.request(method, CONVERTER.unstructure(params))
+        result = await self.protocol.request(method, params)
         return result if isinstance(result, dict) else {}
 
     def tell(self, message: str, kind: types.MessageType = types.MessageType.Info) -> None:
-        self.notify(types.WINDOW_SHOW_MESSAGE, types.ShowMessageParams(kind, f"agentls: {message}"))
+        self.protocol.notify(types.WINDOW_SHOW_MESSAGE, types.ShowMessageParams(kind, f"agentls: {message}"))

@@ -1,15 +1,7 @@
-"""One connection's language server.
+"""One connection's language server: its life cycle, and which features it has."""
 
-pygls holds the features, types the messages and works out the capabilities. Replies, errors and cancellation stay
-with `Connection`, as for every other method: pygls's own would send tracebacks, and leak a future per keystroke.
-"""
+from typing import Any, cast
 
-import inspect
-from collections.abc import Callable
-from functools import partial
-from typing import Any
-
-from cattrs import BaseValidationError, transform_error
 from lsprotocol import types
 from pygls.capabilities import ServerCapabilitiesBuilder
 from pygls.lsp.server import LanguageServer
@@ -17,7 +9,8 @@ from pygls.lsp.server import LanguageServer
 from agentls.server.client import Client
 from agentls.server.connection import Message
 from agentls.server.lsp.actions import Commands
-from agentls.server.lsp.remote import CONVERTER, RemoteEditor, dig
+from agentls.server.lsp.protocol import CONVERTER, EditorProtocol
+from agentls.server.lsp.remote import RemoteEditor, dig
 from agentls.server.lsp.synced_editor import LspEditor
 from agentls_protocol import __version__
 from agentls_protocol.errors import AgentlsError
@@ -26,7 +19,15 @@ from agentls_protocol.errors import AgentlsError
 class LspServer:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._server = LanguageServer("agentls", __version__, converter_factory=lambda: CONVERTER)
+        server = LanguageServer(
+            "agentls", __version__, protocol_cls=EditorProtocol, converter_factory=lambda: CONVERTER
+        )
+        self._protocol = cast(EditorProtocol, server.protocol)
+        self._protocol.serve(client.connection)
+        self._feature = self._protocol.feature
+        self._feature(types.INITIALIZE, self._initialize)
+        self._feature(types.SHUTDOWN, self._shutdown)
+        self._feature(types.EXIT, lambda params: client.connection.finish())
         self._remote: RemoteEditor | None = None
         self._editor: LspEditor | None = None
         self._commands: list[str] = []
@@ -37,30 +38,26 @@ class LspServer:
         }
 
     async def receive(self, message: Message) -> None:
-        method, connection = message.get("method"), self._client.connection
-        if method is None:
-            return  # a reply that came after its request was given up
-        if method == types.EXIT:
-            connection.finish()
-        elif method == types.INITIALIZE:
-            self._reply(message, self._initialize(RemoteEditor(connection, message.get("params"))))
-        elif method == types.SHUTDOWN:
-            self._shut_down = True
-            self._detach()
-            self._reply(message, None)
-        elif self._shut_down:
+        method = message.get("method")
+        if self._shut_down and method not in (None, types.EXIT, types.SHUTDOWN):
             raise AgentlsError("rpc.invalid-request", "This connection has been shut down. Send `exit`.")
-        elif handler := self._server.protocol.fm.features.get(method):
-            self._handle(message, handler)
+        if method is None or method in self._protocol.fm.features:
+            try:
+                self._protocol.receive(message)
+            except AgentlsError:
+                if method == types.TEXT_DOCUMENT_DID_CHANGE:
+                    self._lose_track(dig(message, "params", "textDocument", "uri"))
+                raise
         elif "id" in message and self._remote is None and method in types.METHOD_TO_TYPES:
             raise AgentlsError("rpc.not-initialized", f"Send `initialize` before {method}.")
         elif "id" in message:
             raise AgentlsError("rpc.method-not-found", f"There is no method {method[:100]!r} on this connection.")
 
-    def _initialize(self, remote: RemoteEditor) -> types.InitializeResult:
+    def _initialize(self, introduction: Any) -> types.InitializeResult:
         if self._remote is not None:
             raise AgentlsError("rpc.invalid-request", "`initialize` may be sent only once.")
-        self._remote, client = remote, self._client
+        remote = self._remote = RemoteEditor(self._protocol, introduction)
+        client = self._client
         # It is sent once and starts from `full`, so access only ever goes down; with mistyped options, all the way.
         client.access = "observe"
         options = remote.options()
@@ -75,7 +72,7 @@ class LspServer:
             editor = self._attach(LspEditor(client, remote, encoding.value))
             if options is None or options.commands:
                 self._offer(Commands(client, remote, editor))
-        features = self._server.protocol.fm
+        features = self._protocol.fm
         built = ServerCapabilitiesBuilder(
             capabilities,
             set(features.features),
@@ -86,7 +83,7 @@ class LspServer:
         ).build()  # type: ignore[no-untyped-call]
         if not self._commands:
             built.execute_command_provider = None
-        return types.InitializeResult(built, self._server.protocol.server_info)
+        return types.InitializeResult(built, self._protocol.server_info)
 
     def _attach(self, editor: LspEditor) -> LspEditor:
         self._editor = editor
@@ -110,29 +107,9 @@ class LspServer:
         if self._editor:
             self._client.services.files.detach(self._editor)
 
-    def _feature(self, method: str, handler: Callable[[Any], Any], options: object = None) -> None:
-        self._server.feature(method, options)(partial(handler))  # pygls sets attributes, which a method cannot take
-
-    def _handle(self, message: Message, handler: Callable[[Any], Any]) -> None:
-        params = self._params(message)
-        if not inspect.iscoroutinefunction(handler):
-            self._reply(message, handler(params))
-            return
-
-        async def answer() -> Any:
-            return CONVERTER.unstructure(await handler(params))
-
-        self._client.connection.answer(message, answer)
-
-    def _params(self, message: Message) -> Any:
-        method, given = message["method"], message.get("params")
-        try:
-            return CONVERTER.structure(given or {}, types.METHOD_TO_TYPES[method][2])
-        except (BaseValidationError, TypeError, KeyError, ValueError) as error:
-            if method == types.TEXT_DOCUMENT_DID_CHANGE:
-                self._lose_track(dig(given, "textDocument", "uri"))
-            why = "; ".join(transform_error(error, "params")[:3])
-            raise AgentlsError("rpc.invalid-params", f"Bad params for {method}: {why}.") from None
+    def _shutdown(self, params: None) -> None:
+        self._shut_down = True
+        self._detach()
 
     def _lose_track(self, uri: object) -> None:
         """After a change that could not be read, our copy is wrong, and an edit made from it would be too."""
@@ -142,13 +119,9 @@ class LspServer:
                 f"Could not follow a change to {uri}. Close it and open it again.", types.MessageType.Error
             )
 
-    def _reply(self, message: Message, result: object) -> None:
-        if "id" in message:
-            self._client.connection.send({"id": message["id"], "result": CONVERTER.unstructure(result)})
-
 
 # The converter generates its code on first use. This module is imported in a thread, so here that stalls nobody.
 for _type in (types.DidOpenTextDocumentParams, types.DidChangeTextDocumentParams, types.CodeActionParams):
     CONVERTER.get_structure_hook(_type)
-for _result in (types.InitializeResult, types.ApplyWorkspaceEditParams):
+for _result in (types.InitializeResult, types.ApplyWorkspaceEditRequest):
     CONVERTER.get_unstructure_hook(_result)

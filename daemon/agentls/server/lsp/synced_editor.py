@@ -8,10 +8,10 @@ import anyio
 from lsprotocol import types
 from pydantic import BaseModel, ValidationError
 
+from agentls.errors import explain
 from agentls.server.client import Client
 from agentls.server.lsp.remote import RemoteEditor
 from agentls.text.merge import merge3, split_lines
-from agentls.tools.base import explain
 from agentls.workspace.files.buffers import Buffer, same_text
 from agentls.workspace.files.disk import Stale
 from agentls.workspace.files.documents import Change, Document, PositionEncoding
@@ -54,6 +54,7 @@ class LspEditor(Editor):
             remote.can(f"workspace.workspaceEdit.{each}") for each in ("documentChanges", "resourceOperations")
         )
         self._remote = remote
+        self._connection = client.connection
         self._files = client.services.files
         self._by_uri: dict[str, Buffer] = {}
         self._echoes: dict[Buffer, _Echo] = {}
@@ -166,7 +167,7 @@ class LspEditor(Editor):
 
     async def _comes_back(self, buffer: Buffer, echo: _Echo, before: str, text: str, *, claimed: bool) -> bool:
         with anyio.move_on_after(ECHO_WAIT if claimed else LAG) as wait:
-            while not echo.seen and buffer.uri in self._by_uri and not self._remote.connection.closed:
+            while not echo.seen and buffer.uri in self._by_uri and not self._connection.closed:
                 echo.changed = anyio.Event()
                 if (now := buffer.text) != before:
                     if not claimed:
@@ -189,7 +190,7 @@ class LspEditor(Editor):
     async def _ask(self, method: methods.Method[Any, R], params: BaseModel) -> R:
         assert method.result is not None
         try:
-            return method.result.model_validate(await self._remote.connection.request(method.name, params) or {})
+            return method.result.model_validate(await self._connection.request(method.name, params) or {})
         except ValidationError as error:
             raise AgentlsError("editor.failed", f"The editor's answer is not valid: {explain(error)}.") from None
         except AgentlsError as error:

@@ -75,4 +75,4 @@ class Windows:
 
     def progress(self, token: str | None, value: object) -> None:
         if token:
-            self._remote.notify(types.PROGRESS, types.ProgressParams(token, value))
+            self._remote.protocol.notify(types.PROGRESS, types.ProgressParams(token, value))

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import anyio
 
+from agentls.platform.filesystem import open_to_read, set_owner
 from agentls.workspace.files.paths import FileId, Uri
 from agentls_protocol.errors import AgentlsError
 
@@ -82,7 +83,7 @@ def _size(path: Path) -> int | None:
 
 def _contents(path: Path) -> bytes | None:
     try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        descriptor = open_to_read(path)
     except FileNotFoundError:
         return None
     except OSError as error:
@@ -231,7 +232,7 @@ class _Staged:
             file.write(data)
             file.flush()
             if like:
-                os.fchown(file.fileno(), like.st_uid, like.st_gid)
+                set_owner(file.fileno(), like.st_uid, like.st_gid)
                 shutil.copystat(self.path, path)  # the mode, ACLs and extended attributes
                 os.utime(path)
             os.fsync(file.fileno())

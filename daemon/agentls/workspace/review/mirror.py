@@ -12,6 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from agentls.platform.filesystem import open_to_read, read_at
 from agentls.platform.inotify import Inotify
 from agentls.workspace.search.ignore import IGNORE_FILES, Ignores
 
@@ -84,7 +85,7 @@ class Mirror:
     def content(self, copy: Copy | None) -> bytes | None:
         if copy is None or isinstance(copy.offset, str):
             return None
-        return os.pread(self._pack.fileno(), copy.size, copy.offset)
+        return read_at(self._pack.fileno(), copy.size, copy.offset)
 
     def scan(self, written: Mapping[str, bytes | None]) -> list[Difference]:
         """What changed since the last scan, apart from the writes that the caller already knows of."""
@@ -231,7 +232,7 @@ class Mirror:
         tick = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
         settled = time.time_ns() - status.st_ctime_ns > tick
         try:
-            descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+            descriptor = open_to_read(path, follow=False)
             try:
                 data = os.read(descriptor, status.st_size + 1)
             finally:

@@ -9,6 +9,7 @@ This file runs under `python -I -S` and is forked for every command: it imports 
 
 import marshal
 import os
+import resource
 import select
 import signal
 import socket
@@ -185,7 +186,8 @@ def _guard(channel: int, streams: list[int]) -> None:
         warden.end()
 
 
-def main() -> None:
+def main(descriptor_limit: int) -> None:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptor_limit, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     signal.pthread_sigmask(signal.SIG_SETMASK, _SHIELDED)
     adopt_orphans = _orphan_adopter()
     adopt_orphans()
@@ -218,4 +220,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]))
