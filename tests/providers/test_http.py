@@ -6,12 +6,17 @@ import ssl
 from contextlib import asynccontextmanager, suppress
 
 import anyio
+import h11
+import hypothesis
 import pytest
 import trustme
 from anyio.abc import SocketAttribute
 from anyio.streams.buffered import BufferedByteReceiveStream
 from anyio.streams.tls import TLSListener
+from hypothesis import given
+from hypothesis import strategies as st
 
+from agentls.providers.chunks import join_chunks
 from agentls.providers.models import Models
 from agentls.providers.transcript import Transcript
 from tests.providers.driver import PREAMBLE, ask, events, model_from
@@ -205,3 +210,24 @@ async def test_chunks_that_arrive_together_are_one_batch():
             batches = [batch async for batch in stream]
         await models.close()
     assert 0 < len(batches) <= 2
+
+
+@hypothesis.settings(deadline=None)
+@given(
+    chunks=st.lists(st.tuples(st.sampled_from([b"a", b"\r\n1\r\nb", b"0\r\n\r\n" * 9]), st.sampled_from([b"", b";x"]))),
+    size=st.integers(1, 200),
+)
+def test_joining_chunks_keeps_a_body_however_it_is_split(chunks, size):
+    join_chunks()
+    client = h11.Connection(h11.CLIENT)
+    client.send(h11.Request(method="GET", target="/", headers={"host": "a"}.items()))
+    framed = b"".join(b"%x%s\r\n%s\r\n" % (len(data), extension, data) for data, extension in chunks)
+    sent, heard = OK + b"Transfer-Encoding: chunked\r\n\r\n" + framed + b"0\r\n\r\n", []
+    for start in range(0, len(sent), size):
+        client.receive_data(sent[start : start + size])
+        heard += iter(client.next_event, h11.NEED_DATA)
+
+    pieces = [event.data for event in heard[1:-1]]
+    assert b"".join(pieces) == b"".join(data for data, _ in chunks) and heard[-1] == h11.EndOfMessage()
+    if not any(extension for _, extension in chunks):
+        assert len(pieces) <= 3 * (len(sent) // size + 1)

@@ -13,6 +13,7 @@ import httpx2
 
 from agentls.errors import causes
 from agentls.providers.catalogue import Provider
+from agentls.providers.chunks import join_chunks
 from agentls.providers.transport import UNREACHABLE, Route, reason
 from agentls.providers.types import ProviderError
 
@@ -23,7 +24,7 @@ MIN_INTERVAL, INTERVAL_PER_STREAM, MAX_INTERVAL = 0.005, 0.001, 0.05
 
 
 class Response:
-    """httpx2 yields a body a chunk, and so a delta, at a time. A task gathers them, and `read` takes all at once."""
+    """httpx2 yields a body in pieces, often a delta at a time. A task gathers them, and `read` takes all at once."""
 
     def __init__(self, provider: Provider, response: httpx2.Response, streams: set["Response"]) -> None:
         self.status = response.status_code
@@ -105,6 +106,7 @@ class Response:
 
 class Network:
     def __init__(self) -> None:
+        join_chunks()
         self._transports: dict[Route, httpx2.AsyncHTTPTransport] = {}
         self._streams: set[Response] = set()
 
