@@ -69,6 +69,18 @@ async def test_a_python_cell_imports_from_the_users_path_and_its_kernel_does_not
     assert "42 src" in await tool_output(agentls, chat, "cell", code=code)
 
 
+async def test_the_search_without_ripgrep_imports_nothing_of_the_projects(agentls, project):
+    await agentls.kill()
+    env = {"PYTHONPATH": str(agentls.workspace / "src"), "PATH": "/nowhere"}
+    await agentls.run("daemon", "start", env=env)
+    agentls.model.reply(Call("grep", {"pattern": "shadowed"}))
+    agentls.model.reply("Done.")
+
+    await agentls.run("run", "Go", env=env)
+
+    assert "src/queue.py" in agentls.model.requests[-1].results[-1]
+
+
 async def test_an_install_in_the_users_site_packages_works(agentls, project, tmp_path):
     await agentls.kill()
     site = Path(sysconfig.get_path("purelib", sysconfig.get_preferred_scheme("user"), {"userbase": str(tmp_path)}))

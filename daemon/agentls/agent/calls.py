@@ -11,7 +11,8 @@ from agentls.agent.host import Host
 from agentls.agent.prompt.render import clip, excerpt_of
 from agentls.errors import describe
 from agentls.extensions import hooks
-from agentls.tools.base import OUTPUT_BOUND, OUTPUT_CAP, Tool, ToolResult
+from agentls.process.output import MAX_OUTPUT
+from agentls.tools.base import OUTPUT_BOUND, Tool, ToolResult
 from agentls_protocol import _json
 from agentls_protocol.base import Error
 from agentls_protocol.errors import AgentlsError
@@ -104,7 +105,7 @@ class Calls:
         blobs, session_id = self._host.store.blobs, self._host.id
         output, whole = _json.clean(outcome.output), None
         if len(output) > OUTPUT_BOUND:
-            whole = blobs.put(session_id, clip(output, OUTPUT_CAP).encode())
+            whole = blobs.put(session_id, clip(output, MAX_OUTPUT).encode())
             output = excerpt_of(output, whole, OUTPUT_BOUND // 2)
         images = [
             Attached(name="image", media_type=i.media_type, blob=blobs.put(session_id, i.data)) for i in outcome.images

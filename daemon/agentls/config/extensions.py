@@ -78,6 +78,3 @@ def _server_from_json(entry: Any) -> McpServer:
     if entry.get("command") is not None:
         fields["command"] = [entry["command"], *entry.get("args", [])]
     return McpServer(**fields, sse=entry.get("type") == "sse", enabled=not entry.get("disabled"))
-
-
-first_problem = explain

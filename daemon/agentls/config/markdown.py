@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from agentls.config.extensions import first_problem
 from agentls.config.parsing import decode
 from agentls.config.settings import AgentSettings
+from agentls.errors import explain
 
 MAX_FILE_BYTES = 256_000
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
@@ -95,7 +95,7 @@ def markdown_agents(folder: Path) -> tuple[dict[str, AgentSettings], list[str]]:
             try:
                 agents[entry.name.removesuffix(".md")] = _agent(read_document(entry.path))
             except ValueError as error:
-                notices.append(f"The agent in {entry.path} is left out: {first_problem(error)}.")
+                notices.append(f"The agent in {entry.path} is left out: {explain(error)}.")
     return agents, notices
 
 

@@ -9,9 +9,9 @@ from pydantic import Field
 
 from agentls.extensions.skill_library import Skill, find_skills
 from agentls.permissions.needs import Need
+from agentls.process.output import MAX_OUTPUT
 from agentls.text.encoding import decode
 from agentls.tools.base import (
-    OUTPUT_CAP,
     Arguments,
     Offer,
     Scope,
@@ -88,7 +88,7 @@ def _needs(scope: Scope, found: Skill, path: Path) -> list[Need]:
 def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(OUTPUT_CAP)
+            data = file.read(MAX_OUTPUT)
     except OSError as error:
         raise ToolError(f"Cannot read {path}: {error.strerror}.") from None
     if (decoded := decode(data)).binary:

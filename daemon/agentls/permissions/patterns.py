@@ -2,11 +2,11 @@
 
 import os
 import re
-import sys
 from collections.abc import Sequence
 from functools import lru_cache
 
 from agentls.config.rules import escape
+from agentls.platform import MACOS
 
 _TOKEN = re.compile(r"\\[*?\\]|.", re.DOTALL)
 _SPECIAL = re.compile(r"[*?\\]")
@@ -47,7 +47,7 @@ def matches_path(pattern: str, path: str, workspace: str, *, widely: bool) -> bo
             pattern, root = pattern[3:], os.path.dirname(root)
         if widely and pattern.startswith("**") and not is_inside(path, root):
             root = "/"
-    if widely and sys.platform == "darwin":
+    if widely and MACOS:
         pattern, path, root = pattern.casefold(), path.casefold(), root.casefold()
     return is_inside(path, root) and _covers(_names(pattern), _names(path[len(root) :]))
 

@@ -7,9 +7,10 @@ from collections.abc import Callable
 import anyio
 
 from agentls.text.encoding import to_text
-from agentls.tools.base import OUTPUT_CAP
 
-_MAX_KEPT = OUTPUT_CAP - 4_000
+MAX_OUTPUT = 8_000_000
+"""Characters of a command's output, or of any tool's result, that are stored."""
+_MAX_KEPT = MAX_OUTPUT - 4_000
 """Bytes that are kept whole. The rest of the cap is room for what is said about the command."""
 _END = 500_000
 """Bytes kept at either end of anything longer. Nobody searches the middle of a flood."""

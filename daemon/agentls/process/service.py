@@ -8,11 +8,10 @@ from subprocess import DEVNULL, PIPE, STDOUT
 
 import anyio
 
-from agentls.config.extensions import first_problem
-from agentls.process.pipes import Pipe
 from agentls.process.processes import Process, Processes
 from agentls.process.sandbox import Sandbox
 from agentls.text.encoding import to_text
+from agentls_protocol._stream import FdStream
 
 _TAIL_KEPT = 1500
 
@@ -40,7 +39,7 @@ class Program:
         with anyio.move_on_after(0.2):  # something that it started may hold the pipe
             await self._drained.wait()
 
-    async def _drain(self, pipe: Pipe) -> None:
+    async def _drain(self, pipe: FdStream) -> None:
         async for chunk in pipe:
             self._tail = (self._tail + chunk)[-_TAIL_KEPT:]
         self._drained.set()
@@ -75,16 +74,3 @@ class Program:
                 await anyio.sleep(0.5)  # a broken pipe comes just before the exit, which says more
                 raise
             tasks.cancel_scope.cancel()
-
-
-def root_cause(error: BaseException) -> BaseException:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    return error
-
-
-def explain_failure(error: BaseException) -> str:
-    error = root_cause(error)
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}."
-    return (first_problem(error) if isinstance(error, ValueError) else str(error)) or type(error).__name__

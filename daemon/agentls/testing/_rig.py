@@ -13,6 +13,7 @@ import anyio
 import tomli_w
 from anyio.abc import TaskGroup, TaskStatus
 
+from agentls.config.tables import merge
 from agentls.testing._chat import Chat, camel
 from agentls.testing._daemons import Clock, DaemonProcess, DaemonTask
 from agentls.testing._recorder import Recorder
@@ -108,9 +109,9 @@ class Rig:
 
     def configure(self, toml: str) -> None:
         """Lays settings over the scripted model's, and over those given before."""
-        self._settings = _merged(self._settings, tomllib.loads(toml))
+        self._settings = merge(self._settings, tomllib.loads(toml))
         draft = self.home / "config.toml.new"
-        draft.write_text(tomli_w.dumps(_merged(tomllib.loads(self.model.settings(self._wire)), self._settings)))
+        draft.write_text(tomli_w.dumps(merge(tomllib.loads(self.model.settings(self._wire)), self._settings)))
         draft.replace(self.home / "config.toml")
 
     def use_wire(self, wire: str) -> None:
@@ -238,8 +239,3 @@ class Rig:
             return
         await self._daemon.stop()
         await self._stop_successor()
-
-
-def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    tables = {key for key in over if isinstance(over[key], dict) and isinstance(under.get(key), dict)}
-    return under | over | {key: _merged(under[key], over[key]) for key in tables}

@@ -23,8 +23,6 @@ from agentls_protocol.messages import Artifact, FileDiff
 
 OUTPUT_BOUND = 40_000
 """Characters of a result that the model gets whole. Of a longer one it gets the head and the tail."""
-OUTPUT_CAP = 8_000_000
-"""Characters of a result that are stored at most."""
 
 
 class ToolError(AgentlsError):

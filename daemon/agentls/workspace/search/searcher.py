@@ -2,7 +2,7 @@
 
 import os
 import re
-import sys
+import site
 import tempfile
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -22,6 +22,7 @@ from agentls.workspace.files import disk
 from agentls.workspace.search import fallback
 from agentls.workspace.search.globs import MAX_ALTERNATIVES, MAX_PATTERN, parse_glob
 from agentls.workspace.search.ignore import IGNORE_FILES, Ignores, in_repository
+from agentls_protocol._transport import own_python, python_path
 from agentls_protocol.errors import AgentlsError
 
 ENOUGH = 20_000
@@ -174,7 +175,7 @@ class Searcher:
             names = "*"
         names = re.sub(r"\*+", "*", names) or "*"
         if not self._rg:
-            script = [sys.executable, "-P", "-m", fallback.__name__]
+            script = [*own_python(), "-m", fallback.__name__]
             return [*script, self._workspace, root, names, *([] if pattern is None else [pattern])]
         argv = [self._rg, "--no-config", "--no-messages", "--hidden", "--glob=!.git", "--null", "--color=never"]
         if not in_repository(root):
@@ -204,7 +205,8 @@ class Searcher:
                 take(here + record[2:] if record.startswith(b"./") else record)
 
         env = {name: self._env[name] for name in ("HOME", "XDG_CONFIG_HOME", "PATH") if name in self._env}
-        env |= {name: value for name, value in os.environ.items() if name.startswith("PYTHON")}
+        # So that the fallback finds agentls where the daemon did.
+        env |= {"PYTHONUSERBASE": site.getuserbase(), "PYTHONPATH": os.pathsep.join(python_path())}
         try:
             with anyio.move_on_after(TIME_LIMIT) as limit:
                 async with self._processes.spawn(

@@ -1,3 +1,0 @@
-from agentls_protocol._stream import FdStream as Pipe
-
-__all__ = ["Pipe"]
