@@ -13,6 +13,7 @@ from anyio import to_thread
 
 from agentls.config.extensions import McpServer
 from agentls.errors import explain, root_cause
+from agentls.extensions.mcp.errors import SessionLost
 from agentls.extensions.mcp.listing import Listing, Prompt, RemoteTool, tool_name
 from agentls.extensions.mcp.variables import Variables
 from agentls.permissions.needs import Need
@@ -30,10 +31,6 @@ T = TypeVar("T")
 _MAX_RETRY_PAUSE = 300
 _PATIENCE = 30
 """Seconds that a call, which cannot do without the server, waits for it to start."""
-
-
-class SessionLost(Exception):
-    """An HTTP server has forgotten us, as after its restart. It did not act on the request."""
 
 
 class _Attempt:

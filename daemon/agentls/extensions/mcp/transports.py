@@ -15,7 +15,7 @@ from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
 from agentls.extensions.mcp.client import McpClient, connect
-from agentls.extensions.mcp.server import SessionLost
+from agentls.extensions.mcp.errors import SessionLost
 from agentls.process.processes import Process
 from agentls.providers.transport import UNREACHABLE, Route, reason
 from agentls_protocol._stream import FdStream
