@@ -1,0 +1,29 @@
+"""Waiting input: the order in which it joins the conversation, and the title that it gives a session."""
+
+from itertools import takewhile
+
+from agentls_protocol.sessions import Input
+
+_TITLE_LENGTH = 60
+
+
+def due(waiting: list[Input], *, starting: bool) -> list[Input]:
+    """All steers. A turn that starts with no steer of a user's takes one queued prompt. Nothing passes a compaction."""
+    eligible = list(takewhile(lambda item: item.kind == "prompt", waiting))
+    steers = [item for item in eligible if item.delivery == "steer"]
+    if starting and all(item.synthetic for item in steers):
+        return steers + [item for item in eligible if item.delivery != "steer"][:1]
+    return steers
+
+
+def due_compaction(waiting: list[Input], *, starting: bool) -> Input | None:
+    return None if due(waiting, starting=starting) else compaction_in(waiting)
+
+
+def title_of(text: str) -> str:
+    line = " ".join(text.strip()[:1000].partition("\n")[0].split())
+    return line if len(line) <= _TITLE_LENGTH else line[:_TITLE_LENGTH].rsplit(" ", 1)[0] + "…"
+
+
+def compaction_in(inputs: list[Input]) -> Input | None:
+    return next((item for item in inputs if item.kind == "compaction"), None)
