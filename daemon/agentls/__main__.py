@@ -41,6 +41,7 @@ def _serve(locations: Locations, on_ready: Callable[[], None]) -> None:
     gc.freeze()
     gc.set_threshold(10_000)  # at the default, every step would pause for a collection
     gc.enable()
+    sys.setswitchinterval(0.001)  # beside a busy thread, the event loop waits this long after each system call
 
     def ready() -> None:
         import threading

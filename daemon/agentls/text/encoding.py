@@ -24,6 +24,7 @@ _CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "GBK": "gb18030", "windows-8
 _EDITORS_CODECS = "utf-8 latin-1 cp1252 cp1250 cp1251 iso8859-15 koi8-r cp932 euc-jp gb18030 big5 cp949"
 SNIFFED = 8192
 """Whether a file is text shows in this many bytes."""
+_LATIN_1 = bytes((*range(0x80), *range(0xA0, 0x100)))
 _STRAY = re.compile("[\ud800-\udfff]")
 _CONTROL = re.compile("[\0-\x08\x0e-\x1a\x1c-\x1f]")
 
@@ -77,11 +78,11 @@ def decode(data: bytes, likely: Encoding | None = None) -> Decoded:
             return _decode_as(data, Encoding(codec, bom)) or _BINARY
     if b"\0" in data[:SNIFFED]:
         return _unmarked_utf16(data) or _BINARY
-    with suppress(UnicodeDecodeError):
-        text = data.decode()
-        return Decoded(text, text)
-    if likely is None or likely.bom or likely.is_wide:
-        likely = _guess(data)
+    try:
+        return Decoded(text := data.decode(), text)
+    except UnicodeDecodeError as error:
+        if likely is None or likely.bom or likely.is_wide:
+            likely = _guess(data, _legacy_sample(error))
     return _decode_as(data, likely) or _decode_as(data, UTF8) or _BINARY
 
 
@@ -93,33 +94,32 @@ def to_text(data: bytes) -> str:
 
 def decodings_like(data: bytes, text: str) -> Iterator[Decoded]:
     """How an editor may have come from these bytes to `text`. It is told an encoding, and LSP does not say which."""
-    line = _legacy_sample(data).splitlines()[:1]
-    for codec in _EDITORS_CODECS.split() if line else ():
-        if line[0].decode(codec, "replace")[:-2] in text and (decoded := _decode_as(data, Encoding(codec))):
-            yield decoded
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        line = _legacy_sample(error).splitlines()[0]
+        for codec in _EDITORS_CODECS.split():
+            if line.decode(codec, "replace")[:-2] in text and (decoded := _decode_as(data, Encoding(codec))):
+                yield decoded
 
 
-def _guess(data: bytes) -> Encoding:
+def _guess(data: bytes, sample: bytes) -> Encoding:
     from chardetng_py import detect  # type: ignore[import-untyped]
 
     valid = data.decode(errors="ignore")
     accents = 0 if valid.isascii() else len(valid) - len(valid.encode("ascii", "ignore"))
     if accents and 2 * accents >= len(data) - len(valid.encode()):
         return UTF8  # with stray bytes: legacy text is seldom valid UTF-8 by chance
-    name = detect(_legacy_sample(data), tld=b"uk")  # in doubt Western European, as a lone £ or ï nearly always is
-    if name == "windows-1252" and not any(byte in data for byte in range(0x80, 0xA0)):
+    name = detect(sample, tld=b"uk")  # in doubt Western European, as a lone £ or ï nearly always is
+    if name == "windows-1252" and not data.translate(None, _LATIN_1):
         name = "latin-1"  # whoever reads it may take it as that, so it must not be given a €
     return Encoding(_CODECS.get(name, name))
 
 
-def _legacy_sample(data: bytes) -> bytes:
+def _legacy_sample(error: UnicodeDecodeError) -> bytes:
     """Some lines that are not ASCII, from the first that is not UTF-8."""
-    try:
-        data.decode()
-    except UnicodeDecodeError as error:
-        start = max(data.rfind(b"\n", 0, error.start) + 1, error.start - SNIFFED // 2)
-        return b"".join(line for line in data[start : start + SNIFFED].splitlines(True) if not line.isascii())
-    return b""
+    start = max(error.object.rfind(b"\n", 0, error.start) + 1, error.start - SNIFFED // 2)
+    return b"".join(line for line in error.object[start : start + SNIFFED].splitlines(True) if not line.isascii())
 
 
 def _decode_as(data: bytes, encoding: Encoding) -> Decoded | None:
@@ -127,7 +127,7 @@ def _decode_as(data: bytes, encoding: Encoding) -> Decoded | None:
     with suppress(UnicodeError, AgentlsError):
         exact = data.removeprefix(encoding.bom).decode(encoding.codec, encoding.errors)
         if len(exact) == len(data) or encoding.encode(exact) == data:
-            return Decoded(printable(exact), exact, encoding)
+            return Decoded(exact if encoding.codec == "latin-1" else printable(exact), exact, encoding)
     return None
 
 

@@ -25,8 +25,8 @@ async def edit(context: ToolContext, arguments: EditArguments) -> ToolResult:
         if old == new:
             raise ToolError("old_string and new_string are the same.")
         file = await draft.open_text(arguments.path)
-        # A miss costs far more than a hit, as it looks for the nearest text.
-        cost = len(file.text) * (1 if old in file.text else 30)
+        # One hit costs far less than many, or than a miss, which looks for the nearest text.
+        cost = len(file.text) * (1 if old in file.text and not arguments.replace_all else 30)
         text, count = await sized(cost, replace, file.decoded, old, new, everywhere=arguments.replace_all)
         draft.put(file, file.decoded.encoding.encode(text))
     name = display(file.path, context.scope.folder)

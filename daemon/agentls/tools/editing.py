@@ -66,7 +66,7 @@ class Draft:
         file = await self.open(name, quoting=False)
         if file.decoded.binary:
             raise ToolError(f"{name} is a binary file.")
-        if file.text.strip() and not _knows(self.context, file):
+        if file.text.strip() and not await sized(len(file.text), _knows, self.context, file):
             known = self.context.seen(str(file.path))
             if (count := lines_read(known, fingerprint(file.text))) is not None:
                 raise ToolError(f"You have read only part of {name}. Read on from line {count + 1}, or use edit.")
@@ -105,11 +105,12 @@ class Draft:
         if all(each.before == each.after for each in applied):
             raise ToolError("Nothing was changed: someone else has just made the same change. Read the file again.")
         result = await sized(size, self._report, summary, edits, applied, [diff for diff, _ in shown])
-        result.seen = {
-            str(edit.base.path): fingerprint(_text(edit.base, edit.data))
+        known = (
+            (str(edit.base.path), fingerprint(_text(edit.base, edit.data)))
             for edit in edits
             if edit.data is not None and (edit.base.path in self.authored or _knows(context, edit.base))
-        }
+        )
+        result.seen = await sized(size, lambda: dict(known))
         problems = await after_edit(scope, applied)
         result.remark(problems, problems.strip())
         return result

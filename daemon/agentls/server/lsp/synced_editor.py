@@ -121,9 +121,10 @@ class LspEditor(Editor):
     async def edit(self, buffer: Buffer, text: str) -> None:
         before = buffer.text
         changes = await sized(len(before), lambda: Document(before, self.encoding).changes_to(text))
+        lines = await sized(len(text), split_lines, text)
         if buffer.text != before:
             raise Stale
-        echo = self._echoes[buffer] = _Echo(split_lines(text))
+        echo = self._echoes[buffer] = _Echo(lines)
         try:
             reply = await self._apply_edit(buffer, changes)
             claimed = reply.get("applied") is True

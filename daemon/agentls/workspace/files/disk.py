@@ -20,8 +20,8 @@ from agentls_protocol.errors import AgentlsError
 
 MAX_FILE_BYTES = 20_000_000
 """Bytes in the largest file that is read or edited."""
-INLINE = 128_000
-"""Up to this many bytes or characters, work is done on the event loop: a thread hop would cost more."""
+MAX_INLINE = 128_000
+"""Up to this many bytes are read on the event loop: a thread hop would cost more."""
 
 _KINDS = {stat.S_IFDIR: "a directory", stat.S_IFIFO: "a FIFO", stat.S_IFSOCK: "a socket"}
 
@@ -54,7 +54,7 @@ def stamp(path: FileId) -> tuple[int, int, int] | None:
 async def read(path: FileId) -> bytes | None:
     if isinstance(path, Uri) or (size := _size(path)) is None:
         return None
-    return _contents(path) if size <= INLINE else await anyio.to_thread.run_sync(_contents, path)
+    return _contents(path) if size <= MAX_INLINE else await anyio.to_thread.run_sync(_contents, path)
 
 
 def read_blocking(path: FileId) -> bytes | None:
@@ -90,7 +90,7 @@ def _contents(path: Path) -> bytes | None:
         raise _unreadable(path, error) from None
     try:
         chunks: list[bytes] = []
-        while len(chunks) * INLINE <= 2 * MAX_FILE_BYTES and (chunk := os.read(descriptor, INLINE)):
+        while len(chunks) * MAX_INLINE <= 2 * MAX_FILE_BYTES and (chunk := os.read(descriptor, MAX_INLINE)):
             chunks.append(chunk)
         return b"".join(chunks)
     except OSError as error:

@@ -25,6 +25,8 @@ __all__ = ["Applied", "FileEdit", "Files", "Snapshot", "patiently", "sized"]
 PATIENCE = 5.0
 """Seconds that an editor has to answer."""
 MAX_ATTEMPTS = 8
+MAX_INLINE = 20_000
+"""Characters that are worked on in the event loop: a thread hop would cost more than the work."""
 _WITHOUT_EFFECT = ("file.conflict", "file.not-found", "file.unsaved", "file.unwritable", "editor.refused")
 """The errors after which it is certain that the file is as it was."""
 
@@ -34,7 +36,7 @@ T = TypeVar("T")
 
 async def sized(size: int, function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     """Runs pure work on a text of this size: inline if it is small, else in a thread."""
-    if size <= disk.INLINE:
+    if size <= MAX_INLINE:
         return function(*args, **kwargs)
     return await anyio.to_thread.run_sync(lambda: function(*args, **kwargs))
 
@@ -249,7 +251,8 @@ class Files:
             raise
 
     async def _take_back(self, plan: _Plan, prefer: str | None) -> bool:
-        changed = replace(plan.now, data=plan.after, decoded=decode(plan.after or b"", plan.now.decoded.encoding))
+        decoded = await sized(len(plan.after or b""), decode, plan.after or b"", plan.now.decoded.encoding)
+        changed = replace(plan.now, data=plan.after, decoded=decoded)
         for _ in range(MAX_ATTEMPTS):
             try:
                 with suppress(Stale):

@@ -13,7 +13,7 @@ from agentls.store.changes import Revisions
 from agentls.store.database import Database
 from agentls.store.writes import Cause, PendingWrite, Writes
 from agentls.workspace.files import disk
-from agentls.workspace.files.files import Applied, FileEdit, Files
+from agentls.workspace.files.files import Applied, FileEdit, Files, sized
 from agentls.workspace.files.paths import from_stored
 from agentls.workspace.review.mirror import MAX_FILE_BYTES, TOO_LARGE
 from agentls_protocol.errors import AgentlsError
@@ -52,7 +52,8 @@ class Journal:
             self.catch_up()
             self._writes.begin(begun)
             if intend:
-                await intend([FileIntent(path=w.path, before=_hash(w.before), after=_hash(w.after)) for w in begun])
+                intents = (FileIntent(path=w.path, before=_hash(w.before), after=_hash(w.after)) for w in begun)
+                await intend(await sized(sum(len(w.after or w.before or b"") for w in begun), lambda: list(intents)))
 
         try:
             applied = await self._files.apply(edits, save=save, prefer=prefer, intend=begin, author=author)
