@@ -1,6 +1,7 @@
 """The store as the rest of the daemon sees it: the log to write to, and its projections to read."""
 
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,8 @@ class Store:
         self.log = Log(self.db)
         self.blobs = Blobs(self.db)
         self.messages = Messages(self.db)
+        # A step reads its session six times, and changes it once. Nobody alters a Session that they were given.
+        self._parse_session = lru_cache(maxsize=64)(partial(self.db.parse, Session))
 
     def session(self, session_id: str) -> Session:
         data = self.db.value("SELECT data FROM sessions WHERE session_id = ?", (session_id,))
@@ -41,7 +44,7 @@ class Store:
             raise AgentlsError(
                 "session.not-found", f"There is no session {session_id[:80]!r}. `session.list` has them."
             )
-        return self.db.parse(Session, data)
+        return self._parse_session(data)
 
     def exists(self, session_id: str) -> bool:
         return bool(self.db.value("SELECT 1 FROM sessions WHERE session_id = ?", (session_id,)))
