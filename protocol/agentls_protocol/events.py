@@ -300,7 +300,7 @@ class Delta(Model):
     reset: Opt[bool] = None
     """The text replaces what the client holds of this part and kind."""
     summary: Opt[str] = None
-    """With `toolInput`: the part's `summary`, from when the arguments so far give it."""
+    """With the `toolInput` of a long call: the part's `summary`, if the start of the arguments gives it."""
 
 
 class SessionChanged(Model):

@@ -48,7 +48,7 @@ class Session(Model):
     error: Opt[Error] = None
     """Of the last run."""
     ending: Opt[Ending] = None
-    """Of the last run, unless it completed."""
+    """Of the last run, unless it completed or the session was rewound since."""
     todos: list[Todo] = []
     tools: Opt[list[str]] = None
     parent_id: Opt[str] = None

@@ -137,7 +137,26 @@ async def test_events_add_up_to_what_history_says_live_and_replayed(agentls):
                 parts.setdefault(event.data["partId"], {}).update(event.data)
         folded = [{name: value for name, value in part.items() if name in FACTS} for part in parts.values()]
         assert folded == [facts(call) for call in turn.calls]
-    assert "a.txt" in [delta.summary for delta in chat.events.deltas]
+
+
+async def test_a_long_call_has_its_summary_while_its_arguments_stream(agentls):
+    chat = await agentls.chat()
+
+    await propose(agentls, chat, "write", path="a.txt", content="x" * 1000)
+
+    assert chat.events.deltas[-1].summary == "a.txt"
+
+
+async def test_a_plain_refusal_is_rejected_and_a_rewind_takes_its_runs_ending_along(agentls):
+    chat = await agentls.chat()
+    await propose(agentls, chat, "shell", command="touch a")
+
+    [call] = (await chat.answer("reject")).calls
+    stopped = await chat.call("session.get")
+    await chat.call("session.rewind", messageId=(await chat.history())[0].id)
+
+    assert (call.failure, stopped["ending"]["message"]) == ("rejected", "Stopped.")
+    assert "ending" not in await chat.call("session.get")
 
 
 async def test_a_clients_tool_keeps_its_kind_and_label_after_the_client_has_gone(agentls):

@@ -1,6 +1,7 @@
 """Running a step's tool calls: each as soon as it may, and each to exactly one outcome."""
 
 import hashlib
+from typing import Literal
 
 import anyio
 from anyio.abc import TaskGroup
@@ -100,7 +101,8 @@ class Calls:
                 self._host.turn.budget.invalid_results += 1
             error = Error(type=outcome.type, message=clip(outcome.message, OUTPUT_BOUND))
             printed = self._host.text_so_far(context.about["part_id"])
-            context.log(ToolFailed(**context.about, error=error, output=printed or None))
+            failure: Literal["rejected"] | None = "rejected" if context.stopped else None
+            context.log(ToolFailed(**context.about, error=error, output=printed or None, failure=failure))
             return
         blobs, session_id = self._host.store.blobs, self._host.id
         output, whole = _json.clean(outcome.output), None

@@ -23,8 +23,8 @@ from agentls_protocol.messages import TextPart, Tokens, ToolPart
 MAX_REPLY = 4_000_000
 """Characters in one reply."""
 MAX_PARTS = 2000
-MAX_PEEK = 1000
-"""Characters of a call's arguments in which its subject is looked for while they stream."""
+_PEEK = 300
+"""Characters of a call's arguments after which its subject is looked for. A shorter call is whole soon enough."""
 
 
 @dataclass(slots=True)
@@ -35,7 +35,6 @@ class _Part:
     ended: bool = False
     answered: bool = False
     head: str = ""
-    summary: str | None = None
 
 
 class Reply:
@@ -112,13 +111,13 @@ class Reply:
                 self._host.delta(self._message_id, part.id, kind, text, summary)
 
     def _peek(self, part: _Part, more: str) -> str | None:
-        """The call's subject, the first time that it is whole: a long write names its file long before it ends."""
-        if part.summary or len(part.head) >= MAX_PEEK or not (tool := self._tools.get(part.start.name)):
-            return None
-        part.head += more[:MAX_PEEK]
-        with suppress(ValueError, AttributeError):
-            part.summary = one_line(from_json(part.head, allow_partial=True).get(tool.subject))
-        return part.summary
+        """The call's subject, if it comes early: a long write names its file long before it ends."""
+        if len(part.head) < _PEEK:
+            part.head = (part.head + more)[:_PEEK]
+            if len(part.head) == _PEEK and (tool := self._tools.get(part.start.name)):
+                with suppress(ValueError, AttributeError):
+                    return one_line(from_json(part.head, allow_partial=True).get(tool.subject))
+        return None
 
     def _other(self, event: stream.StreamEvent) -> None:
         match event:

@@ -84,7 +84,7 @@ async def described_history(store: Store, messages: Iterable[T], workspace: str)
 
 
 def described(store: Store, value: T, workspace: str = "") -> T:
-    """`workspace` is needed for calls and for what holds them. Only for asks is the store read."""
+    """`workspace` is needed for calls and for what holds them. Only for asks and sessions is the store read."""
     fields: Fields = {}
     match value:
         case list():
@@ -99,6 +99,8 @@ def described(store: Store, value: T, workspace: str = "") -> T:
             fields = _ask(store, value)
         case FileChange():
             fields = dict(zip(("diff_hunks", "stat"), read_hunks(value.diff), strict=True))
+        case Session() if value.outcome in _ENDINGS and store.log.rewound_since_run(value.id):
+            pass  # that run's messages are gone, so there is nothing to explain or resume
         case Session() | RunResult() if value.outcome in _ENDINGS:
             fields = {"ending": _ending(value)}
         case Items() | Page() | ChangeList() | AssistantMessage() | events.SessionChanged():
@@ -162,7 +164,7 @@ def _json(value: Any, indent: int | None = None) -> str:
 
 def _result(result: ToolPart | events.ToolCompleted | events.ToolFailed) -> Fields:
     if error := getattr(result, "error", None):
-        return {"failure": _NO_FAULT.get(error.type, "failed")}
+        return {"failure": result.failure or _NO_FAULT.get(error.type, "failed")}
     if not (details := getattr(result, "details", None)):
         return {}
     output, fields = result.output or "", Fields()

@@ -62,6 +62,10 @@ class Log:
     def last_seq(self, session_id: str) -> int:
         return self._db.value("SELECT max(seq) FROM events WHERE session_id = ?", (session_id,)) or 0
 
+    def rewound_since_run(self, session_id: str) -> bool:
+        query = "SELECT type FROM events WHERE session_id = ? AND type IN ('run.ended', 'session.rewound')"
+        return bool(self._db.value(f"{query} ORDER BY seq DESC LIMIT 1", (session_id,)) == "session.rewound")
+
     def read(self, session_id: str, after: int, limit: int) -> list[Logged]:
         rows = self._db.rows(
             "SELECT session_id, seq, type, time, data FROM events"

@@ -393,7 +393,7 @@ export interface Delta {
   text: string;
   /** The text replaces what the client holds of this part and kind. */
   reset?: boolean;
-  /** With `toolInput`: the part's `summary`, from when the arguments so far give it. */
+  /** With the `toolInput` of a long call: the part's `summary`, if the start of the arguments gives it. */
   summary?: string;
 }
 
@@ -921,7 +921,7 @@ export interface Session {
   outcome?: "completed" | "interrupted" | "failed" | "step-limit" | "cost-limit" | "no-progress" | (string & {});
   /** Of the last run. */
   error?: Error;
-  /** Of the last run, unless it completed. */
+  /** Of the last run, unless it completed or the session was rewound since. */
   ending?: Ending;
   todos: Todo[];
   tools?: string[];
