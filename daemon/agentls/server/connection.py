@@ -36,6 +36,8 @@ _CODES = {
     "rpc.cancelled": -32800,
     "internal": -32603,
 }
+MAX_INLINE_FRAME = 500_000
+"""Bytes. A larger message is parsed in a thread, so that other clients are served meanwhile."""
 _LEADING_ID = re.compile(rb'\s*\{[^{\[]*?"id"\s*:\s*(-?[1-9]\d{0,17}|0|"[\w.-]*")\s*,')
 
 
@@ -175,7 +177,8 @@ class Connection:
     async def _take(self, endpoint: Endpoint, data: bytes) -> None:
         for frame in self._framing.feed(data):
             try:
-                message = _parse(frame)
+                large = isinstance(frame, bytes) and len(frame) > MAX_INLINE_FRAME
+                message = await anyio.to_thread.run_sync(_parse, frame) if large else _parse(frame)
             except AgentlsError as error:
                 found = _LEADING_ID.match(frame.head if isinstance(frame, Oversized) else frame[:256])
                 self._fail(_json.loads(found[1]) if found else None, error)

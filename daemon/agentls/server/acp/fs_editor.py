@@ -35,13 +35,14 @@ class AcpEditor(Editor):
             known.notice_reload()
             return
         # We did not see how it came to this text, so what the old one last agreed with no longer says anything.
-        self.buffers.pop(path, None)
-        if text is not None:
-            buffer = self._files.opened(self, path, text)
-            if "\ufffd" in text and not buffer.unsaved:
-                del self.buffers[path]  # the client could not decode the file, and would damage it by writing it
-            elif known and buffer.unsaved:
-                buffer.authors = known.authors
+        buffer = None if text is None else await sized(len(text), Buffer, path, path.as_uri(), text, 0, self.encoding)
+        # U+FFFD in a saved text: the client could not decode the file, and would damage it by writing it.
+        if buffer is None or ("\ufffd" in buffer.text and not buffer.unsaved):
+            self.buffers.pop(path, None)
+            return
+        self.buffers[path] = buffer
+        if known and buffer.unsaved:
+            buffer.authors = known.authors
 
     async def edit(self, buffer: Buffer, text: str) -> None:
         assert isinstance(buffer.path, Path)

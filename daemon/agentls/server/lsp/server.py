@@ -31,6 +31,7 @@ class LspServer:
         self._remote: RemoteEditor | None = None
         self._editor: LspEditor | None = None
         self._commands: list[str] = []
+        self._opened: list[types.DidOpenTextDocumentParams] = []
         self._shut_down = False
         client.connection.codes = {
             **client.connection.codes,
@@ -48,6 +49,8 @@ class LspServer:
                 if method == types.TEXT_DOCUMENT_DID_CHANGE:
                     self._lose_track(dig(message, "params", "textDocument", "uri"))
                 raise
+            if self._editor and self._opened:  # awaited here: as a task of pygls's, the next change would overtake it
+                await self._editor.did_open(self._opened.pop())
         elif "id" in message and self._remote is None and method in types.METHOD_TO_TYPES:
             raise AgentlsError("rpc.not-initialized", f"Send `initialize` before {method}.")
         elif "id" in message:
@@ -87,7 +90,7 @@ class LspServer:
 
     def _attach(self, editor: LspEditor) -> LspEditor:
         self._editor = editor
-        self._feature(types.TEXT_DOCUMENT_DID_OPEN, editor.did_open)
+        self._feature(types.TEXT_DOCUMENT_DID_OPEN, lambda params: self._opened.append(params))
         self._feature(types.TEXT_DOCUMENT_DID_CHANGE, editor.did_change)
         self._feature(types.TEXT_DOCUMENT_DID_SAVE, editor.did_save, types.SaveOptions(include_text=False))
         self._feature(types.TEXT_DOCUMENT_DID_CLOSE, editor.did_close)

@@ -59,12 +59,13 @@ class LspEditor(Editor):
         self._by_uri: dict[str, Buffer] = {}
         self._echoes: dict[Buffer, _Echo] = {}
 
-    def did_open(self, params: types.DidOpenTextDocumentParams) -> None:
+    async def did_open(self, params: types.DidOpenTextDocumentParams) -> None:
         item = params.text_document
         if buffer := self._by_uri.get(item.uri):
             buffer.replace(item.text)
         else:
-            buffer = self._by_uri[item.uri] = Buffer(from_uri(item.uri), item.uri, item.text, 0, self.encoding)
+            buffer = await sized(len(item.text), Buffer, from_uri(item.uri), item.uri, item.text, 0, self.encoding)
+            self._by_uri[item.uri] = buffer
         self._changed(buffer, item.version)
 
     def did_change(self, params: types.DidChangeTextDocumentParams) -> None:

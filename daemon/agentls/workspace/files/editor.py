@@ -34,7 +34,7 @@ class Focus:
 
 
 class Editor(ABC):
-    """It reports its buffers with `Files.opened`, `.saved` and `.closed`, and keeps their text current.
+    """It keeps `buffers` and their text current, and reports to `Files.saved` and `Files.closed`.
 
     `Files` bounds the time of every call that it makes here, and turns an `AgentlsError` into the tool's failure.
     """
@@ -57,7 +57,7 @@ class Editor(ABC):
         self.focus: Focus | None = None
 
     async def fetch(self, path: FileId) -> None:  # noqa: B027
-        """For an editor that does not sync: asks for a file's text and reports it with `Files.opened`.
+        """For an editor that does not sync: asks for a file's text and puts it in `buffers`.
 
         It is called before every read and edit in a session that this editor prompted.
         """

@@ -16,7 +16,7 @@ from agentls.workspace.files import disk
 from agentls.workspace.files.buffers import Buffer, same_text
 from agentls.workspace.files.disk import Stale, Write
 from agentls.workspace.files.editor import Editor
-from agentls.workspace.files.paths import FileId, Uri, display, resolve, to_uri
+from agentls.workspace.files.paths import FileId, Uri, display, resolve
 from agentls.workspace.files.snapshot import Applied, FileEdit, Held, Snapshot, conflict
 from agentls_protocol.errors import AgentlsError
 
@@ -92,10 +92,6 @@ class Files:
         """What the editors have open: first what is unsaved, and otherwise the latest first."""
         buffers = [buffer for editor in self._counting(prefer) for buffer in reversed(editor.buffers.values())]
         return list(dict.fromkeys(each.path for each in sorted(buffers, key=lambda each: not each.unsaved)))
-
-    def opened(self, editor: Editor, path: FileId, text: str) -> Buffer:
-        buffer = editor.buffers[path] = Buffer(path, to_uri(path), text, 0, editor.encoding)
-        return buffer
 
     def saved(self, buffer: Buffer) -> None:
         self._wrote(buffer.path, buffer.notice_save())
