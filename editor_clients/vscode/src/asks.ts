@@ -3,9 +3,10 @@ import * as vscode from "vscode";
 import type { Chat } from "./chat/chat";
 import type { ChatView } from "./chat/view";
 import type { Daemon } from "./daemon/daemon";
+import { isBuffer } from "./editor/buffers";
 import { openDocument, VirtualDocuments } from "./editor/documents";
-import { basename, titleOf } from "./format";
-import { synced, uriOf } from "./paths";
+import { fileName, titleOf } from "./format";
+import { uriOf } from "./paths";
 import type * as p from "./protocol";
 import type { Sessions } from "./sessions/sessions";
 import { commands, Component, plain, report, setContext, setting } from "./ui";
@@ -34,7 +35,7 @@ export class Asks extends Component {
       this.documents,
       ...[sessions, chat, view].map((source) => source.onChange(() => this.update())),
       vscode.window.onDidChangeTextEditorSelection(({ kind, textEditor }) => {
-        this.typing ||= kind === vscode.TextEditorSelectionChangeKind.Keyboard && synced(textEditor.document);
+        this.typing ||= kind === vscode.TextEditorSelectionChangeKind.Keyboard && isBuffer(textEditor.document.uri);
       }),
       chat.onSend(() => (this.typing = false)),
       commands({ allow: answering("once"), allowAlways: answering("always"), reject: answering("reject") }),
@@ -52,7 +53,7 @@ export class Asks extends Component {
       tab instanceof vscode.TabInputTextDiff &&
       askIdOf(tab.modified) === params.askId
     ) {
-      const document = openDocument(uriOf(tab.modified.path));
+      const document = openDocument(uriOf(this.documents.pathOf(tab.modified)));
       if (document) await vscode.window.showTextDocument(document, { preserveFocus: true });
     }
     await this.daemon.request("ask.answer", params);
@@ -65,7 +66,7 @@ export class Asks extends Component {
     const diff = diffs[index];
     if (!diff) return;
     const [before, after] = ["before", "after"].map((side) => this.documents.uri(diff.path, { askId, side }));
-    const title = `${basename(diff.path)} (proposed${diffs.length > 1 ? `, ${index + 1} of ${diffs.length} files` : ""})`;
+    const title = `${fileName(diff.path)} (proposed${diffs.length > 1 ? `, ${index + 1} of ${diffs.length} files` : ""})`;
     await vscode.commands.executeCommand("vscode.diff", before, after, title, { preserveFocus, preview: false });
     this.closeStalePreviews(); // it may have been answered meanwhile
   }
@@ -107,7 +108,7 @@ export class Asks extends Component {
   }
 
   private async notify(ask: p.Ask, session: p.Session): Promise<void> {
-    const subject = [ask.tool === "shell" ? "Run" : ask.title, ask.command].filter(Boolean).join(": ");
+    const subject = ask.command === undefined ? (ask.heading ?? "") : `${ask.call?.label}: ${ask.command}`;
     const fits = subject.length <= MAX_NOTIFIED && !/\p{C}/u.test(subject);
     const show = ask.kind !== "permission" ? "Answer" : ask.diffs.length ? "Show Diff" : "Show";
     const buttons = ask.kind === "permission" && fits && !ask.reason ? ["Allow", "Reject", show] : [show];

@@ -23,8 +23,7 @@ export interface Choices {
 export interface ChangedFile {
   path: string;
   status: string;
-  added: number;
-  removed: number;
+  stat?: p.DiffStat;
   conflict: boolean;
   duringCommand: boolean;
 }
@@ -32,6 +31,7 @@ export interface ChangedFile {
 /** A file or some of its lines, to attach to a prompt. */
 export interface Excerpt {
   name: string;
+  /** Absolute, or a buffer's URI. */
   path: string;
   startLine?: number;
   endLine?: number;
@@ -56,7 +56,8 @@ export interface ViewState {
   selection?: Excerpt;
 }
 
-export type FeedItem =
+/** A step of the followed session, in the order in which the conversation takes it. */
+export type Update =
   | { kind: "history"; page: p.MessagePage; inputs: p.Input[] }
   | { kind: "cleared" }
   | { kind: "event"; event: SessionEvent }
@@ -66,11 +67,13 @@ export interface Prompt {
   text: string;
   attachments?: p.Attachment[];
   delivery?: "steer" | "queue";
+  mentions?: boolean;
 }
 
 /** The commands that the webview may run, without their `agentls.` prefix. */
 export const VIEW_COMMANDS = [
   "compact",
+  "doctor",
   "export",
   "fork",
   "keepAll",
@@ -97,12 +100,12 @@ export const VIEW_COMMANDS = [
 export type ViewCommand = (typeof VIEW_COMMANDS)[number];
 
 /** All that the webview can have the extension do. */
-export interface Actions {
+export interface ViewRequests {
   ready(): unknown;
-  /** The last batch of the feed is on screen. */
+  /** The last batch of updates is on screen. */
   drawn(): unknown;
   command(name: ViewCommand): unknown;
-  send(prompt: Prompt): Promise<void>;
+  send(prompt: Prompt): Promise<p.Admitted>;
   withdraw(inputId: string): Promise<unknown>;
   answer(params: p.AnswerParams): unknown;
   openAsk(askId: string, path: string): unknown;
@@ -113,8 +116,7 @@ export interface Actions {
   watchChildren(sessionIds: string[]): unknown;
   review(action: "open" | "keep" | "revert", path: string): unknown;
   slashCommands(): Promise<p.CommandInfo[]>;
-  /** `fresh` lists the files again, which is done once for each mention. */
-  findFiles(query: string, fresh: boolean): Promise<Excerpt[]>;
+  searchFiles(query: string): Promise<p.FileMatch[]>;
   isFile(path: string): Promise<boolean>;
   /** Line 0 leaves the cursor where it was. */
   openFile(path: string, line: number): unknown;
@@ -125,12 +127,12 @@ export interface Actions {
 
 export interface Call {
   id: number;
-  action: keyof Actions;
+  method: keyof ViewRequests;
   args: unknown[];
 }
 
 export type Posted =
   | { type: "state"; state: ViewState }
-  | { type: "feed"; items: FeedItem[] }
+  | { type: "updates"; updates: Update[] }
   | { type: "compose"; text?: string; excerpt?: Excerpt }
   | { type: "reply"; id: number; result?: unknown; failed?: boolean };

@@ -5,8 +5,9 @@ import { dirname } from "node:path";
 import * as vscode from "vscode";
 
 import type { App } from "./app";
-import { fork } from "./chat/history";
 import * as pickers from "./chat/pickers";
+import { fork } from "./chat/rewind";
+import { inlineEdit } from "./editor/inlineEdit";
 import { titleOf } from "./format";
 import type * as p from "./protocol";
 import { searchSessions } from "./sessions/search";
@@ -48,6 +49,7 @@ export function sessionCommands(app: App): vscode.Disposable {
       const { text } = await daemon.request("session.export", target(id));
       await showText(text);
     },
+    inlineEdit: () => inlineEdit(app),
     reviewChanges: () => review.open(chat.target),
     keepAll: () => review.keep(chat.target),
     revertAll: () => review.revert(chat.target),
@@ -89,7 +91,7 @@ export function setupCommands({ daemon, chat, keys }: App): vscode.Disposable {
       } else if (await confirm("Trust this folder's agentls settings?", grants.join("\n"), "Trust")) {
         await daemon.request("trust.set", { workspace, digest });
       }
-      await chat.loadSetup();
+      await chat.loadSettings();
     },
     async doctor() {
       const { items } = await daemon.request("daemon.doctor", { workspace: chat.workspace });

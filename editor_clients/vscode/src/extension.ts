@@ -10,7 +10,7 @@ import { ChatView } from "./chat/view";
 import { sessionCommands, setupCommands } from "./commands";
 import { Daemon } from "./daemon/daemon";
 import { Keys } from "./daemon/keys";
-import { EditorActions } from "./editor/actions";
+import { CodeActions } from "./editor/codeActions";
 import { Diagnostics } from "./editor/diagnostics";
 import { save } from "./editor/documents";
 import { Focus } from "./editor/focus";
@@ -49,7 +49,7 @@ export function activate({ subscriptions, secrets, workspaceState, extensionUri 
     new Hunks(review),
     new SessionsTree(sessions, chat),
     new Status(daemon, sessions, chat),
-    new EditorActions(daemon, chat, view, review),
+    new CodeActions(daemon, chat, view),
     secrets.onDidChange(() => daemon.connect()),
     vscode.workspace.onDidGrantWorkspaceTrust(() => daemon.connect()),
     vscode.workspace.onDidChangeConfiguration(

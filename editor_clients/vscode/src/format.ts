@@ -34,6 +34,25 @@ export function basename(path: string): string {
   return path.slice(path.lastIndexOf("/") + 1);
 }
 
+export function dirname(path: string): string {
+  return path.slice(0, Math.max(0, path.lastIndexOf("/")));
+}
+
+export function isUri(path: string): boolean {
+  return /^[a-z][a-z\d+.-]+:/i.test(path);
+}
+
+/** The last part of an absolute path or a URI, for a person. */
+export function fileName(path: string): string {
+  if (!isUri(path)) return basename(path);
+  const name = basename(path.slice(path.indexOf(":") + 1).replace(/[?#].*/s, "")) || path;
+  try {
+    return decodeURIComponent(name);
+  } catch {
+    return name; // another editor's URI, with a bare percent sign
+  }
+}
+
 export function contains(folder: string, path: string): boolean {
   return path === folder || path.startsWith(folder.endsWith("/") ? folder : `${folder}/`);
 }
@@ -46,11 +65,11 @@ export function titleOf(session: p.Session): string {
   return session.title || "New chat";
 }
 
-/** A codicon and a word for where a session stands. */
-export function standing(session: p.Session): { icon: string; label: string } {
+/** A codicon and a word for a session's state. */
+export function statusOf(session: p.Session): { icon: string; label: string } {
   if (session.status === "waiting") return { icon: "bell-dot", label: "Needs you" };
   if (session.status === "running") return { icon: "loading", label: "Working" };
-  if (session.outcome === "failed") return { icon: "error", label: "Failed" };
-  if (session.outcome && session.outcome !== "completed") return { icon: "circle-slash", label: "Stopped" };
+  const { ending } = session;
+  if (ending) return { icon: ending.severity === "error" ? "error" : "circle-slash", label: ending.label };
   return { icon: "comment-discussion", label: "" };
 }

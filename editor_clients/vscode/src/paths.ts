@@ -1,10 +1,10 @@
-/** The daemon names files by their real paths, and VS Code by the way they were opened. */
+/** The daemon names a file by its real path, and any other buffer by its exact URI. VS Code names both by URIs. */
 
 import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import * as vscode from "vscode";
 
-import { contains } from "./format";
+import { contains, isUri } from "./format";
 
 export function pathOf(uri: vscode.Uri): string {
   if (uri.scheme !== "file") return uri.toString();
@@ -21,23 +21,18 @@ export function folders(): { uri: vscode.Uri; name: string; path: string }[] {
     .map(({ uri, name }) => ({ uri, name, path: pathOf(uri) }));
 }
 
-/** The workspace folder that holds a document. */
+/** The workspace folder on disk that holds a document. */
 export function folderOf(uri: vscode.Uri | undefined): string | undefined {
   const folder = uri && vscode.workspace.getWorkspaceFolder(uri);
-  return folder && pathOf(folder.uri);
+  return folder?.uri.scheme === "file" ? pathOf(folder.uri) : undefined;
 }
 
 export function uriOf(path: string): vscode.Uri {
-  if (path.startsWith("untitled:")) return vscode.Uri.parse(path);
+  if (isUri(path)) return vscode.Uri.parse(path);
   const folder = folders().find((folder) => contains(folder.path, path));
   return folder ? vscode.Uri.joinPath(folder.uri, path.slice(folder.path.length)) : vscode.Uri.file(path);
 }
 
 export function expandHome(path: string): string {
   return path.replace(/^~(?=\/|$)/, homedir());
-}
-
-/** Whether the daemon sees this document. */
-export function synced(document: vscode.TextDocument): boolean {
-  return ["file", "untitled"].includes(document.uri.scheme);
 }

@@ -2,6 +2,7 @@
 
 import * as vscode from "vscode";
 
+import { buttonsFor } from "./actions";
 import type * as p from "./protocol";
 
 /** Notifications turn `[text](command:…)` into a link, and labels turn `$(name)` into an icon. */
@@ -10,12 +11,17 @@ export function plain(text: string): string {
 }
 
 export function errorOf(error: unknown): p.Error {
-  const { message, data } = error as { message?: string; data?: { type?: string } };
-  return { type: data?.type ?? "unknown", message: message ?? String(error) };
+  const { message, data } = error as { message?: string; data?: Partial<p.Error> };
+  return { type: data?.type ?? "unknown", message: message ?? String(error), remedies: data?.remedies };
 }
 
+/** Shows an error, with a button for each of its remedies. */
 export function report(error: unknown): void {
-  void vscode.window.showErrorMessage(plain(errorOf(error).message));
+  const { message, remedies } = errorOf(error);
+  const buttons = buttonsFor(remedies).map(({ label, command }) => ({ title: label, command }));
+  void vscode.window.showErrorMessage(plain(message), ...buttons).then((chosen) => {
+    if (chosen) void vscode.commands.executeCommand(`agentls.${chosen.command}`);
+  });
 }
 
 /** Registers each function as `agentls.NAME`. A failure is shown as one sentence. */

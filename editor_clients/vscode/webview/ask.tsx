@@ -1,11 +1,11 @@
-import { useContext, useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { useContext, useEffect, useRef, useState } from "preact/hooks";
 
 import { relative } from "../src/format";
 import type * as p from "../src/protocol";
 import { Code, unmasked } from "./code";
 import { Children, Workspace } from "./context";
 import { Button, Icon, Stat } from "./controls";
-import { Diff, parseDiff, tally } from "./diff";
+import { Diff } from "./diff";
 import { act } from "./host";
 import { sentence } from "./links";
 import { Markdown } from "./markdown";
@@ -16,6 +16,7 @@ export function AskCard({ ask, waiting }: { ask: p.Ask; waiting: number }) {
   const [text, setText] = useState("");
   const child = useContext(Children).find(({ id }) => id === ask.childId);
   const answer = (answer: string, feedback?: string) => act("answer", { askId: ask.id, answer, feedback });
+  const { heading = "" } = ask;
   const typed = text.trim();
   const permission = ask.kind === "permission";
   const reject = () => answer("reject", permission && typed ? typed : undefined);
@@ -42,14 +43,12 @@ export function AskCard({ ask, waiting }: { ask: p.Ask; waiting: number }) {
     <section class="ask" aria-label={permission ? "Permission request" : "Question"} onClickCapture={firstClickOnly}>
       <div class="row heading" role="alert">
         <Icon name={permission ? "shield" : "question"} />
-        <strong class="grow">
-          {permission ? (ask.tool === "shell" ? "Run this command?" : unmasked(ask.title)) : "Question"}
-        </strong>
+        <strong class="grow">{permission ? unmasked(heading) : "Question"}</strong>
         {waiting > 1 && <span class="aside">1 of {waiting}</span>}
       </div>
       <div class="detail">
         {ask.childId && <div class="aside clip">From a child{child && `: ${child.title}`}</div>}
-        {permission ? <Proposal {...ask} /> : <Markdown text={ask.title} />}
+        {permission ? <Proposal {...ask} /> : <Markdown text={heading} />}
         {ask.options.map((option) => (
           <button class="flat option" onClick={() => answer(option)}>
             <Icon name="arrow-right" />
@@ -83,28 +82,22 @@ export function AskCard({ ask, waiting }: { ask: p.Ask; waiting: number }) {
   );
 }
 
-function languageOf(tool: string, rules: string[]): string | undefined {
-  if (tool === "cell") return /^cell:(\w+)/.exec(rules[0] ?? "")?.[1];
-  return tool === "shell" ? "bash" : "json";
-}
-
-function Proposal({ id, tool, command, cwd, reason, diffs, rules }: p.Ask) {
+function Proposal({ id, command, language, cwd, reason, diffs, rules }: p.Ask) {
   const workspace = useContext(Workspace);
-  const files = useMemo(() => diffs.map((file) => ({ ...file, lines: parseDiff(file.diff) })), [id]);
   return (
     <>
       {reason && <div class="prose">{sentence(reason)}</div>}
-      {command !== undefined && <Code code={unmasked(command)} language={languageOf(tool, rules)} wrap />}
+      {command !== undefined && <Code code={unmasked(command)} language={language} wrap />}
       {cwd && cwd !== workspace && <div class="aside prose">in {relative(workspace, cwd)}</div>}
-      {files.map(({ path, status, lines }) => (
+      {diffs.map((file) => (
         <div class="card">
-          <button class="flat item" title="Open in the diff editor" onClick={() => act("openAsk", id, path)}>
+          <button class="flat item" title="Open in the diff editor" onClick={() => act("openAsk", id, file.path)}>
             <Icon name="diff" />
-            <span class="clip grow">{relative(workspace, path)}</span>
-            {status !== "modified" && <span class="aside">{status}</span>}
-            <Stat {...tally(lines)} />
+            <span class="clip grow">{relative(workspace, file.path)}</span>
+            {file.status !== "modified" && <span class="aside">{file.status}</span>}
+            <Stat of={[file.stat]} />
           </button>
-          <Diff path={path} lines={lines} />
+          <Diff file={file} />
         </div>
       ))}
       {rules.length > 0 && (

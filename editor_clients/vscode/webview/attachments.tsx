@@ -1,6 +1,6 @@
 import { useEffect, useState } from "preact/hooks";
 
-import { basename } from "../src/format";
+import { basename, fileName } from "../src/format";
 import type * as p from "../src/protocol";
 import { Icon } from "./controls";
 import { act, call, ignore } from "./host";
@@ -26,7 +26,7 @@ export function Attachments({ items }: { items: p.Attached[] }) {
         ) : (
           <button class="flat chip" title={item.name} onClick={() => act("openBlob", item.blob, item.name)}>
             <Icon name="file" />
-            <span class="clip">{basename(item.name)}</span>
+            <span class="clip">{item.name.includes(":/") ? fileName(item.name) : basename(item.name)}</span>
           </button>
         ),
       )}

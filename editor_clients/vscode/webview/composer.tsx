@@ -1,16 +1,18 @@
 import { memo } from "preact/compat";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
-import type { ViewState } from "../src/bridge";
-import { basename } from "../src/format";
+import { commandFor } from "../src/actions";
+import type { Excerpt, ViewState } from "../src/bridge";
+import { basename, fileName } from "../src/format";
 import type * as p from "../src/protocol";
 import { ALLOW_KEY } from "./ask";
 import { Icon, IconButton } from "./controls";
-import { attachmentsOf, BLANK, type Draft, labelOf, merged, type Picture, readPicture, useDraft } from "./draft";
+import { attachmentsOf, type Draft, keyOf, labelOf, merged, type Picture, readPicture, useDraft } from "./draft";
+import { Footer, Picker } from "./footer";
 import { act, call, command, ignore, usePosted } from "./host";
+import { Remark } from "./messages";
 import { Inbox } from "./panels";
-import { Footer, Picker } from "./pickers";
-import { slashCommands, type Suggestion, SuggestionList, useOwnCommands, useSuggestions, wordAt } from "./suggestions";
+import { type Suggestion, SuggestionList, useSlashCommands, useSuggestions, wordAt } from "./suggestions";
 
 interface Props {
   state: ViewState;
@@ -24,15 +26,17 @@ export const Composer = memo(({ state, inputs, lastPrompt }: Props) => {
   const [cursor, setCursor] = useState(0);
   const [active, setActive] = useState(0);
   const [declined, decline] = useState<string>();
+  /** What the last built-in command did. */
+  const [confirmation, setConfirmation] = useState<string>();
   const field = useRef<HTMLTextAreaElement>(null);
   const moveTo = useRef<number | undefined>(undefined);
   const word = wordAt(draft.text, cursor);
-  const own = useOwnCommands(draft.text);
-  const suggestions = useSuggestions(word, own);
+  const commands = useSlashCommands(draft.text);
+  const suggestions = useSuggestions(word, commands);
   const chosen = Math.min(active, suggestions.length - 1);
   const { session, choices } = state;
   const running = Boolean(session && session.status !== "idle");
-  const selection = state.selection && labelOf(state.selection) !== declined ? state.selection : undefined;
+  const selection = state.selection && keyOf(state.selection) !== declined ? state.selection : undefined;
   const sendable = Boolean(draft.text.trim());
   const update = (change: Partial<Draft>) => setDraft((now) => ({ ...now, ...change }));
   const add = (more: Partial<Draft>) => setDraft((now) => merged(more, now));
@@ -52,33 +56,43 @@ export const Composer = memo(({ state, inputs, lastPrompt }: Props) => {
     return () => window.removeEventListener("focus", takeFocus);
   }, []);
 
+  useLayoutEffect(() => setConfirmation(undefined), [state.sessionId]);
+
   // An answered ask takes its field and buttons with it.
   useLayoutEffect(() => {
     if (document.hasFocus() && document.activeElement === document.body) field.current?.focus();
   }, [state.asks[0]?.id]);
 
-  function send(delivery: "steer" | "queue") {
-    if (!sendable) return;
-    const text = draft.text.trim();
-    const builtIn = slashCommands(own).find(({ label }) => label === text)?.command;
-    if (builtIn) {
-      update({ text: "" });
-      return act("command", builtIn);
-    }
-    setDraft(BLANK);
-    // A selection that stays selected goes with one prompt, not with every one.
-    if (selection) decline(labelOf(selection));
-    call("send", { text, delivery, attachments: attachmentsOf(draft, selection) }).catch(() => {
-      add(draft);
+  async function send(delivery: "steer" | "queue", text = draft.text.trim()) {
+    if (!text) return;
+    update({ text: "" });
+    setCursor(0);
+    try {
+      const builtIn = text.startsWith("/") ? builtInOf(text, commands ?? (await call("slashCommands"))) : undefined;
+      const action = text === `/${builtIn?.name}` && commandFor(builtIn?.action);
+      if (action) return act("command", action);
+      // A built-in command takes no attachments, so they wait for the next prompt.
+      if (builtIn) return setConfirmation((await call("send", { text, delivery })).message);
+      update({ excerpts: [], pictures: [] });
+      // A selection that stays selected goes with one prompt, not with every one.
+      if (selection) decline(keyOf(selection));
+      await call("send", { text, delivery, mentions: true, attachments: attachmentsOf(draft, selection) });
+    } catch {
+      // The extension has shown why.
+      add({ ...draft, text });
       decline(declined);
-    });
+    }
   }
 
-  function pick({ text, file, command }: Suggestion) {
+  function insert({ text }: Suggestion) {
     const before = draft.text.slice(0, cursor - (word?.length ?? 0)) + text;
-    update({ text: before + draft.text.slice(cursor), mentions: file ? [...draft.mentions, file] : draft.mentions });
+    update({ text: before + draft.text.slice(cursor) });
     setCursor((moveTo.current = before.length));
-    if (command) act("command", command);
+  }
+
+  function pick(suggestion: Suggestion) {
+    if (suggestion.complete && draft.text.trim() === word) void send("steer", suggestion.text.trim());
+    else insert(suggestion);
   }
 
   function keyAction({
@@ -94,10 +108,11 @@ export const Composer = memo(({ state, inputs, lastPrompt }: Props) => {
     if (suggestion && !ctrlKey && !metaKey) {
       const step = { ArrowDown: 1, ArrowUp: suggestions.length - 1 }[key];
       if (step !== undefined) return () => setActive((chosen + step) % suggestions.length);
-      if (key === "Enter" || key === "Tab") return () => pick(suggestion);
+      if (key === "Enter") return () => pick(suggestion);
+      if (key === "Tab") return () => insert(suggestion);
       if (key === "Escape") return () => setCursor(0);
     }
-    if (key === "Enter") return () => send(altKey ? "queue" : "steer");
+    if (key === "Enter") return () => void send(altKey ? "queue" : "steer");
     if (key === "Escape" && running) return command("stop");
     if (key === "ArrowUp" && !draft.text && lastPrompt) return () => update({ text: lastPrompt });
     return undefined;
@@ -117,14 +132,15 @@ export const Composer = memo(({ state, inputs, lastPrompt }: Props) => {
   return (
     <>
       <Inbox inputs={inputs} onWithdraw={withdraw} />
+      {confirmation && <Remark icon="check" text={confirmation} />}
       <div class="composer" onDrop={(event) => addPictures(event, event.dataTransfer)}>
         {suggestions.length > 0 && <SuggestionList items={suggestions} active={chosen} onPick={pick} />}
         <div class="attachments">
-          {selection && !draft.excerpts.map(labelOf).includes(labelOf(selection)) && (
-            <Chip label={labelOf(selection)} icon="selection" onRemove={() => decline(labelOf(selection))} />
+          {selection && !draft.excerpts.map(keyOf).includes(keyOf(selection)) && (
+            <Chip {...named(selection)} icon="selection" onRemove={() => decline(keyOf(selection))} />
           )}
           {draft.excerpts.map((item, index) => (
-            <Chip label={labelOf(item)} onRemove={() => update({ excerpts: draft.excerpts.toSpliced(index, 1) })} />
+            <Chip {...named(item)} onRemove={() => update({ excerpts: draft.excerpts.toSpliced(index, 1) })} />
           ))}
           {draft.pictures.map((item, index) => (
             <Chip
@@ -146,6 +162,7 @@ export const Composer = memo(({ state, inputs, lastPrompt }: Props) => {
             update({ text: value });
             setCursor(selectionStart);
             setActive(0);
+            setConfirmation(undefined);
           }}
           onKeyDown={(event) => {
             const action = keyAction(event);
@@ -162,14 +179,14 @@ export const Composer = memo(({ state, inputs, lastPrompt }: Props) => {
           {choices && <Picker label={basename(choices.model ?? "No model")} hint="Model" opens="pickModel" />}
           <span class="grow" />
           {running && sendable && (
-            <IconButton icon="list-ordered" label="Queue (Alt+Enter)" onClick={() => send("queue")} />
+            <IconButton icon="list-ordered" label="Queue (Alt+Enter)" onClick={() => void send("queue")} />
           )}
           {(sendable || !running) && (
             <IconButton
               icon="send"
               label={running ? "Steer (Enter)" : "Send (Enter)"}
               disabled={!sendable}
-              onClick={() => send("steer")}
+              onClick={() => void send("steer")}
             />
           )}
           {running && <IconButton icon="stop-circle" label="Stop (Escape)" onClick={command("stop")} />}
@@ -180,6 +197,15 @@ export const Composer = memo(({ state, inputs, lastPrompt }: Props) => {
   );
 });
 
+function builtInOf(text: string, commands: p.CommandInfo[]): p.CommandInfo | undefined {
+  const [word] = text.split(/\s/, 1);
+  return commands.find(({ name, builtin }) => builtin && word === `/${name}`);
+}
+
+function named(excerpt: Excerpt): { label: string; title: string } {
+  return { label: labelOf(excerpt, fileName(excerpt.path)), title: labelOf(excerpt) };
+}
+
 function hint(running: boolean, ask?: p.Ask): string {
   if (ask?.kind === "permission") return `${ALLOW_KEY} allows, Escape stops`;
   return running ? "Enter steers, Alt+Enter queues" : "Prompt, @file or /command";
@@ -187,20 +213,22 @@ function hint(running: boolean, ask?: p.Ask): string {
 
 function Chip({
   label,
+  title = label,
   icon = "file",
   picture,
   onRemove,
 }: {
   label: string;
+  title?: string;
   icon?: string;
   picture?: Picture;
   onRemove: () => void;
 }) {
   return (
-    <span class="chip" title={label}>
+    <span class="chip" title={title}>
       {picture ? <Thumbnail {...picture} /> : <Icon name={icon} />}
-      <span class="clip">{basename(label)}</span>
-      <IconButton icon="close" label={`Remove ${label}`} onClick={onRemove} />
+      <span class="clip">{label}</span>
+      <IconButton icon="close" label={`Remove ${title}`} onClick={onRemove} />
     </span>
   );
 }

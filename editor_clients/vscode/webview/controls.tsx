@@ -3,6 +3,7 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 
+import type * as p from "../src/protocol";
 import { act } from "./host";
 
 export function Icon({ name, label }: { name: string; label?: string }) {
@@ -42,7 +43,7 @@ export function CopyButton({ text }: { text: string }) {
   return <IconButton icon={copied ? "check" : "copy"} label="Copy" onClick={copy} />;
 }
 
-interface FoldProps {
+interface CollapsibleProps {
   class: string;
   head: ComponentChildren;
   /** Buttons at the end of the head. */
@@ -53,11 +54,11 @@ interface FoldProps {
   children: () => ComponentChildren;
 }
 
-export function Fold({ class: className, head, actions, open = false, children }: FoldProps) {
+export function Collapsible({ class: className, head, actions, open = false, children }: CollapsibleProps) {
   const [chosen, choose] = useState<boolean>();
   const shown = chosen ?? open;
   return (
-    <div class={`fold ${className}`}>
+    <div class={`collapsible ${className}`}>
       <div class="row">
         <button class="flat head" aria-expanded={shown} onClick={() => choose(!shown)}>
           {head}
@@ -86,7 +87,10 @@ export function Banner(props: {
   );
 }
 
-export function Stat({ added, removed }: { added: number; removed: number }) {
+/** The lines added and removed in some files, summed. */
+export function Stat({ of }: { of: (p.DiffStat | undefined)[] }) {
+  const total = (side: "added" | "removed") => of.reduce((sum, stat) => sum + (stat?.[side] ?? 0), 0);
+  const [added, removed] = [total("added"), total("removed")];
   return (
     <span class="stat">
       {added > 0 && <span class="plus">+{added}</span>}

@@ -1,10 +1,11 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 
+import type { Message } from "../src/bridge";
 import type * as p from "../src/protocol";
 import { IconButton } from "./controls";
 import { call, ignore } from "./host";
-import { EntryView, Remark } from "./messages";
-import { Outcome, Retry } from "./outcome";
+import { MessageView, Remark } from "./messages";
+import { Ending, Retry } from "./outcome";
 import { isBusy, lastPrompt, type Transcript } from "./transcript";
 
 /** Within this many pixels of the top, the page before is fetched. */
@@ -18,7 +19,7 @@ interface Props {
 }
 
 export function Conversation({ session, transcript, connected, onOlder }: Props) {
-  const { loaded, entries, cursor, retry, rewound } = transcript;
+  const { loaded, messages, cursor, retry } = transcript;
   const fetching = useRef<string | null>(null);
   const { scroller, content, following, onScroll, toEnd } = useFollowing(() => {
     if (!cursor || fetching.current === cursor) return;
@@ -27,25 +28,28 @@ export function Conversation({ session, transcript, connected, onOlder }: Props)
   });
   const prompted = lastPrompt(transcript);
   // Not for an old prompt that scrolling up has just brought in.
-  useLayoutEffect(() => void (prompted === entries.at(-1) && toEnd()), [prompted]);
+  useLayoutEffect(() => void (prompted === messages.at(-1) && toEnd()), [prompted]);
 
-  const ended = loaded && session?.status === "idle" && !rewound && session.outcome !== "completed";
+  const ending = loaded && session?.status === "idle" ? session.ending : undefined;
   const working = loaded && connected && session?.status === "running" && !retry;
+  const last = lastOfModelOrUser(transcript);
   let previous: string | undefined;
   return (
     <div class="conversation">
       <div class="scroller" ref={scroller} onScroll={onScroll} tabIndex={0} role="region" aria-label="Conversation">
         <div class="content" ref={content}>
-          {entries.map((entry, index) => {
-            const author = entry.type === "assistant" ? `${entry.agent} ${entry.model}` : previous;
+          {messages.map((message) => {
+            const author = message.type === "assistant" ? `${message.agent} ${message.model}` : previous;
             const switched = previous !== undefined && author !== previous;
             previous = author;
-            const quiet = ended && Boolean(session.outcome) && index === entries.length - 1;
-            return <EntryView key={entry.id} {...{ entry, switched, quiet }} fixed={Boolean(session?.parentId)} />;
+            const quiet = Boolean(ending) && message === last;
+            return (
+              <MessageView key={message.id} {...{ message, switched, quiet }} fixed={Boolean(session?.parentId)} />
+            );
           })}
           {retry && <Retry {...retry} />}
-          {ended && <Outcome session={session} />}
-          {working && isSilent(transcript) && <Remark icon="loading" text="Working…" />}
+          {ending && <Ending {...ending} />}
+          {working && isSilent(last) && <Remark icon="loading" text="Working…" />}
         </div>
       </div>
       {!following && (
@@ -57,9 +61,12 @@ export function Conversation({ session, transcript, connected, onOlder }: Props)
   );
 }
 
-/** Nothing else on screen shows that work is going on. */
-function isSilent({ entries }: Transcript): boolean {
-  const last = entries.findLast(({ type }) => type !== "notice" && type !== "artifact");
+function lastOfModelOrUser({ messages }: Transcript): Message | undefined {
+  return messages.findLast(({ type }) => type !== "notice" && type !== "artifact");
+}
+
+/** Whether nothing in the last message shows that work is going on. */
+function isSilent(last: Message | undefined): boolean {
   if (last?.type === "compaction") return last.status !== "running";
   if (last?.type !== "assistant") return true;
   if (last.parts.some((part) => part.type === "tool" && isBusy(part))) return false;

@@ -15,12 +15,10 @@ export interface Picture {
 export interface Draft {
   text: string;
   excerpts: Excerpt[];
-  /** Files picked with `@`. Each is attached only while its mention is still in the text. */
-  mentions: Excerpt[];
   pictures: Picture[];
 }
 
-export const BLANK: Draft = { text: "", excerpts: [], mentions: [], pictures: [] };
+const BLANK: Draft = { text: "", excerpts: [], pictures: [] };
 
 export function useDraft() {
   const [draft, setDraft] = useState<Draft>(() => ({ ...BLANK, ...(vscode.getState() as Partial<Draft> | undefined) }));
@@ -31,25 +29,32 @@ export function useDraft() {
 
 /** Adds to a draft. Text goes in front of what is typed there. */
 export function merged(more: Partial<Draft>, now: Draft): Draft {
-  const { text, excerpts, mentions, pictures } = { ...BLANK, ...more };
+  const { text, excerpts, pictures } = { ...BLANK, ...more };
   return {
     text: [text, now.text].filter(Boolean).join("\n"),
     excerpts: distinct([...now.excerpts, ...excerpts]),
-    mentions: [...now.mentions, ...mentions],
-    pictures: [...now.pictures, ...pictures],
+    pictures: [...new Set([...now.pictures, ...pictures])],
   };
 }
 
-export function labelOf({ name, startLine, endLine }: Excerpt): string {
+/** The file's name, or `name` if given, and the lines. */
+export function labelOf({ startLine, endLine, ...file }: Excerpt, name = file.name): string {
   return startLine ? `${name}:${startLine}${endLine === startLine ? "" : `-${endLine}`}` : name;
 }
 
-export function attachmentsOf({ text, excerpts, mentions, pictures }: Draft, selection?: Excerpt): p.Attachment[] {
-  const mentioned = mentions.filter(({ name }) => text.includes(`@${name}`));
+/** Equal for the same lines of the same file. */
+export function keyOf(excerpt: Excerpt): string {
+  return labelOf(excerpt, excerpt.path);
+}
+
+export function attachmentsOf({ excerpts, pictures }: Draft, selection?: Excerpt): p.Attachment[] {
   return [
-    ...distinct([...(selection ? [selection] : []), ...excerpts, ...mentioned]).map(
-      ({ path, startLine, endLine }): p.Attachment => ({ type: "file", path, startLine, endLine }),
-    ),
+    ...distinct([...(selection ? [selection] : []), ...excerpts]).map(({ path, startLine, endLine }): p.Attachment => ({
+      type: "file",
+      path,
+      startLine,
+      endLine,
+    })),
     ...pictures.map(({ name, data, mediaType }): p.Attachment => ({ type: "image", path: name, data, mediaType })),
   ];
 }
@@ -66,5 +71,5 @@ export function readPicture(file: File): Promise<Picture> {
 }
 
 function distinct(excerpts: Excerpt[]): Excerpt[] {
-  return [...new Map(excerpts.map((excerpt) => [labelOf(excerpt), excerpt])).values()];
+  return [...new Map(excerpts.map((excerpt) => [keyOf(excerpt), excerpt])).values()];
 }

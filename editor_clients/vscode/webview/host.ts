@@ -1,8 +1,8 @@
-/** The webview's line to the extension. */
+/** The webview's messages to and from the extension. */
 
 import { useLayoutEffect } from "preact/hooks";
 
-import type { Actions, Call, Posted, ViewCommand } from "../src/bridge";
+import type { ViewRequests, Call, Posted, ViewCommand } from "../src/bridge";
 
 declare function acquireVsCodeApi(): {
   postMessage(call: Call): void;
@@ -12,7 +12,7 @@ declare function acquireVsCodeApi(): {
 
 export const vscode = acquireVsCodeApi();
 
-type Result<A extends keyof Actions> = Awaited<ReturnType<Actions[A]>>;
+type Result<A extends keyof ViewRequests> = Awaited<ReturnType<ViewRequests[A]>>;
 type PostedAs<T> = Extract<Posted, { type: T }>;
 
 const pending = new Map<number, (reply: PostedAs<"reply">) => void>();
@@ -44,11 +44,14 @@ export function usePosted<T extends Posted["type"]>(type: T, listener: (message:
 }
 
 /** Rejects on a failure, which the extension has already shown. */
-export function call<A extends keyof Actions>(action: A, ...args: Parameters<Actions[A]>): Promise<Result<A>> {
+export function call<A extends keyof ViewRequests>(
+  method: A,
+  ...args: Parameters<ViewRequests[A]>
+): Promise<Result<A>> {
   const id = calls++;
-  vscode.postMessage({ id, action, args });
+  vscode.postMessage({ id, method, args });
   return new Promise((resolve, reject) => {
-    pending.set(id, ({ result, failed }) => (failed ? reject(new Error(action)) : resolve(result as Result<A>)));
+    pending.set(id, ({ result, failed }) => (failed ? reject(new Error(method)) : resolve(result as Result<A>)));
   });
 }
 
@@ -56,8 +59,8 @@ export function ignore(): void {
   // The extension has told the user.
 }
 
-export function act<A extends keyof Actions>(action: A, ...args: Parameters<Actions[A]>): void {
-  call(action, ...args).catch(ignore);
+export function act<A extends keyof ViewRequests>(method: A, ...args: Parameters<ViewRequests[A]>): void {
+  call(method, ...args).catch(ignore);
 }
 
 export function command(name: ViewCommand): () => void {

@@ -3,15 +3,15 @@ import { useEffect, useState } from "preact/hooks";
 
 import { act, call, ignore } from "./host";
 
-const PLACE = /^([^\s:#]+)(?:(?::|#L)(\d+)[-:L\d]*)?$/;
+const PLACE = /^([^\s#]+?)(?:(?::|#L)(\d+)[-:L\d]*)?$/;
 /** In prose, only a name with a folder or a line number is worth a look. */
 const IN_PROSE = /(?<![\w./~-])((?:[\w.~-]*\/){1,20}[\w.-]*\.\w+(?::\d+)?|[\w-]+\.\w+:\d+)/;
 
 const files = new Set<string>();
 
-/** Links its children to `place`, such as `src/a.py:12`, if that is a file. It has no `href` for VS Code to follow. */
+/** Links its children to `place`, such as `src/a.py:12`, if that is a file or a buffer. It has no `href` for VS Code to follow. */
 export function FileLink({ place, children }: { place: string; children: ComponentChildren }) {
-  const [, path, line] = (place.length < 300 && /[./]/.test(place) && PLACE.exec(place)) || [];
+  const [, path, line] = (place.length < 300 && /[./:]/.test(place) && PLACE.exec(place)) || [];
   const [, setFound] = useState<string>();
   useEffect(() => {
     if (!path || files.has(path)) return;

@@ -18,28 +18,30 @@ import { act, command, usePosted } from "./host";
 import { sentence } from "./links";
 import { Remedies } from "./outcome";
 import { Changes, Todos } from "./panels";
-import { advance, EMPTY, lastPrompt, type Transcript, withOlder } from "./transcript";
-import { Obstacle, Welcome } from "./welcome";
+import { EMPTY, lastPrompt, type Transcript, withOlder, withUpdate } from "./transcript";
+import { ConnectionProblem, Welcome } from "./welcome";
 
 function App() {
   const [state, setState] = useState<ViewState>();
   const [transcript, setTranscript] = useState(EMPTY);
   usePosted("state", ({ state }) => setState(state));
-  usePosted("feed", ({ items }) => {
-    setTranscript((now) => items.reduce(advance, now));
+  usePosted("updates", ({ updates }) => {
+    setTranscript((now) => updates.reduce(withUpdate, now));
     // Not an animation frame: a hidden page gets none.
     setTimeout(() => act("drawn"));
   });
   useLayoutEffect(() => act("ready"), []);
   if (!state) return null;
   const { connection, session, sessionId, asks, choices } = state;
-  if (connection.state !== "ready" && connection.state !== "reconnecting") return <Obstacle connection={connection} />;
+  if (connection.state !== "ready" && connection.state !== "reconnecting")
+    return <ConnectionProblem connection={connection} />;
 
   const connected = connection.state === "ready";
   const onOlder = (cursor: string, page: p.MessagePage) =>
     setTranscript((now) => (now.cursor === cursor ? withOlder(now, page) : now));
-  const { loaded, entries, cursor, inputs } = transcript;
-  const blank = !sessionId || (loaded && !entries.length && !inputs.length && !cursor);
+  const { loaded, messages, cursor, inputs } = transcript;
+  const blank =
+    !sessionId || (loaded && !messages.length && !inputs.length && !cursor && !session?.ending);
   return (
     <Workspace.Provider value={choices?.workspace ?? ""}>
       <Children.Provider value={state.children}>
@@ -76,7 +78,7 @@ function Dock({ state, transcript }: { state: ViewState; transcript: Transcript 
     <div class="dock">
       {connection.state === "reconnecting" && <Banner kind="warning">Reconnecting to the daemon…</Banner>}
       {problem && problem.message !== session?.error?.message && (
-        <Banner kind="error" actions={<Remedies type={problem.type} />}>
+        <Banner kind="error" actions={<Remedies remedies={problem.remedies} />}>
           {sentence(problem.message)}
         </Banner>
       )}

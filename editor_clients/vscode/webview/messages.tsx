@@ -1,20 +1,19 @@
 import { memo } from "preact/compat";
 
-import type { Part } from "../src/bridge";
+import type { Message, Part } from "../src/bridge";
 import type * as p from "../src/protocol";
 import { Attachments } from "./attachments";
 import { Output } from "./code";
-import { CopyButton, Fold, Icon, IconButton } from "./controls";
+import { CopyButton, Collapsible, Icon, IconButton } from "./controls";
 import { act } from "./host";
 import { sentence, withFileLinks } from "./links";
 import { Markdown } from "./markdown";
 import { ToolCard } from "./tool";
-import type { Entry } from "./transcript";
 
 const MAX_PROMPT_SHOWN = 10_000;
 
-interface EntryProps {
-  entry: Entry;
+interface MessageProps {
+  message: Message;
   /** The agent or model differs from the step before. */
   switched: boolean;
   /** Its error is the run's, which is shown below. */
@@ -23,18 +22,18 @@ interface EntryProps {
   fixed: boolean;
 }
 
-export const EntryView = memo(({ entry, switched, quiet, fixed }: EntryProps) => {
-  switch (entry.type) {
+export const MessageView = memo(({ message, switched, quiet, fixed }: MessageProps) => {
+  switch (message.type) {
     case "user":
-      return entry.synthetic ? <Report {...entry} /> : <Prompt message={entry} fixed={fixed} />;
+      return message.synthetic ? <Report {...message} /> : <Prompt message={message} fixed={fixed} />;
     case "assistant":
-      return <Step message={entry} switched={switched} quiet={quiet} />;
+      return <Step message={message} switched={switched} quiet={quiet} />;
     case "compaction":
-      return <Compaction {...entry} />;
+      return <Compaction {...message} />;
     case "notice":
-      return <Remark icon="info" text={entry.text} />;
+      return <Remark icon="info" text={message.text} />;
     case "artifact":
-      return <Artifact {...entry} />;
+      return <Artifact {...message} />;
     default:
       return null;
   }
@@ -87,13 +86,13 @@ function Prompt({ message: { id, text, attachments }, fixed }: { message: p.User
 function Report({ text }: p.UserMessage) {
   const head = [<Icon name="bell" />, <span class="clip">{text.split("\n", 1)}</span>];
   return (
-    <Fold class="report" head={head}>
+    <Collapsible class="report" head={head}>
       {() => (
         <div class="card">
           <Output text={text} />
         </div>
       )}
-    </Fold>
+    </Collapsible>
   );
 }
 
@@ -106,7 +105,7 @@ function Step({ message, switched, quiet }: { message: p.AssistantMessage; switc
       {parts.map((part, index) => (
         <PartView key={part.id} part={part} live={part.type === "reasoning" && !finish && index === parts.length - 1} />
       ))}
-      {error && !quiet && <Remark icon={error.type === "aborted" ? "circle-slash" : "error"} text={error.message} />}
+      {error && !quiet && <Remark icon={finish === "aborted" ? "circle-slash" : "error"} text={error.message} />}
       {answer && (
         <div class="reveal toolbar">
           <CopyButton text={answer} />
@@ -139,9 +138,9 @@ function Reasoning({ text, live }: { text: string; live: boolean }) {
     </>
   );
   return (
-    <Fold class="reasoning" head={head}>
+    <Collapsible class="reasoning" head={head}>
       {() => <Markdown text={text} />}
-    </Fold>
+    </Collapsible>
   );
 }
 
@@ -150,8 +149,8 @@ function Compaction({ status, summary, reason, error }: p.CompactionMessage) {
   if (status !== "completed") return <Remark icon="warning" text={`Not summarised. ${error?.message ?? ""}`} />;
   const label = `Earlier conversation summarised${reason === "manual" ? "" : " to make room"}`;
   return (
-    <Fold class="compaction" head={[<Icon name="fold" />, <span class="clip">{label}</span>]}>
+    <Collapsible class="compaction" head={[<Icon name="fold" />, <span class="clip">{label}</span>]}>
       {() => <Markdown text={summary} />}
-    </Fold>
+    </Collapsible>
   );
 }

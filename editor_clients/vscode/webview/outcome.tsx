@@ -2,63 +2,43 @@
 
 import { useEffect, useState } from "preact/hooks";
 
-import type { ViewCommand } from "../src/bridge";
+import { buttonsFor } from "../src/actions";
 import type * as p from "../src/protocol";
 import { Banner, Button, Icon } from "./controls";
 import { command } from "./host";
 import { sentence } from "./links";
 import type { Transcript } from "./transcript";
 
-const REMEDIES: [types: RegExp, label: string, command: ViewCommand][] = [
-  [/^provider\.(auth|forbidden)$/, "Set API Key", "setKey"],
-  [/^(model\.|provider\.(not-found|quota|no-route|forbidden|content-filter))/, "Change Model", "pickModel"],
-  [/^provider\.context-overflow$/, "Compact", "compact"],
-  [/^(config\.|cost-limit|provider\.no-route)/, "Open Settings", "openSettings"],
-  [/^agent\./, "Change Agent", "pickAgent"],
-];
-
-const STOPS: Record<string, string> = {
-  "step-limit": "The agent reached its step limit.",
-  "cost-limit": "This session reached its cost limit.",
-  "no-progress": "The agent kept repeating the same call, so it was stopped. Tell it what to try instead.",
-};
-
-export function Remedies({ type }: { type: string }) {
-  const fitting = REMEDIES.filter(([types]) => types.test(type));
+export function Remedies({ remedies, urgent }: { remedies?: p.Remedy[]; urgent?: boolean }) {
   return (
     <>
-      {fitting.map(([, label, name]) => (
-        <Button onClick={command(name)}>{label}</Button>
+      {buttonsFor(remedies).map(({ label, command: name }, index) => (
+        <Button primary={urgent && !index} onClick={command(name)}>
+          {label}
+        </Button>
       ))}
     </>
   );
 }
 
-export function Outcome({ session: { outcome, error, parentId } }: { session: p.Session }) {
-  if (!outcome) return null;
-  if (outcome === "interrupted") {
+export function Ending({ message, severity, remedies }: p.Ending) {
+  if (severity === "info") {
     return (
       <div class="remark" role="status">
         <Icon name="circle-slash" />
-        Stopped.
-        {!parentId && (
-          <button class="link" onClick={command("resume")}>
-            Resume
+        {message}
+        {buttonsFor(remedies).map(({ label, command: name }) => (
+          <button class="link" onClick={command(name)}>
+            {label}
           </button>
-        )}
+        ))}
       </div>
     );
   }
-  const failed = outcome === "failed";
-  const actions = !parentId && [
-    <Button primary={failed} onClick={command("resume")}>
-      Resume
-    </Button>,
-    <Remedies type={failed ? (error?.type ?? "") : outcome} />,
-  ];
+  const failed = severity === "error";
   return (
-    <Banner kind={failed ? "error" : "warning"} actions={actions}>
-      {sentence(STOPS[outcome] ?? error?.message ?? "The run stopped.")}
+    <Banner kind={failed ? "error" : "warning"} actions={<Remedies remedies={remedies} urgent={failed} />}>
+      {sentence(message)}
     </Banner>
   );
 }

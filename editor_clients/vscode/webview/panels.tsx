@@ -3,10 +3,10 @@
 import { useContext } from "preact/hooks";
 
 import type { ChangedFile } from "../src/bridge";
-import { basename, count, relative } from "../src/format";
+import { count, dirname, fileName, relative } from "../src/format";
 import type * as p from "../src/protocol";
 import { Workspace } from "./context";
-import { Button, Fold, Icon, IconButton, Stat } from "./controls";
+import { Button, Collapsible, Icon, IconButton, Stat } from "./controls";
 import { act, command } from "./host";
 
 const MAX_FILES = 200;
@@ -24,28 +24,33 @@ export function Todos({ todos }: { todos: p.Todo[] }) {
     </>
   );
   return (
-    <Fold class="panel todos" head={head}>
-      {() =>
-        todos.map(({ text, status }) => (
-          <div class={`remark ${status}`}>
-            <Icon name={TODO_ICONS[status] ?? "circle-large"} label={status} />
-            <span class="prose">{text}</span>
-          </div>
-        ))
-      }
-    </Fold>
+    <Collapsible class="panel todos" head={head}>
+      {() => <TodoList todos={todos} />}
+    </Collapsible>
+  );
+}
+
+export function TodoList({ todos }: { todos: p.Todo[] }) {
+  return (
+    <div class="todo-list">
+      {todos.map(({ text, status }) => (
+        <div class={`remark ${status}`}>
+          <Icon name={TODO_ICONS[status] ?? "circle-large"} label={status} />
+          <span class="prose">{text}</span>
+        </div>
+      ))}
+    </div>
   );
 }
 
 export function Changes({ files, skipped }: { files: ChangedFile[]; skipped: p.Skipped[] }) {
   const workspace = useContext(Workspace);
   if (!files.length) return null;
-  const total = (side: "added" | "removed") => files.reduce((sum, file) => sum + file[side], 0);
   const head = (
     <>
       <Icon name="files" />
       <span class="clip">{count(files.length, "file")}</span>
-      <Stat added={total("added")} removed={total("removed")} />
+      <Stat of={files.map(({ stat }) => stat)} />
     </>
   );
   const actions = (
@@ -60,7 +65,7 @@ export function Changes({ files, skipped }: { files: ChangedFile[]; skipped: p.S
     </>
   );
   return (
-    <Fold class="panel changes" head={head} actions={actions} open={files.length <= 3}>
+    <Collapsible class="panel changes" head={head} actions={actions} open={files.length <= 3}>
       {() => (
         <>
           {files.slice(0, MAX_FILES).map((file) => (
@@ -72,22 +77,22 @@ export function Changes({ files, skipped }: { files: ChangedFile[]; skipped: p.S
           ))}
         </>
       )}
-    </Fold>
+    </Collapsible>
   );
 }
 
-function FileRow({ path, status, added, removed, conflict, duringCommand }: ChangedFile) {
+function FileRow({ path, status, stat, conflict, duringCommand }: ChangedFile) {
   const shown = relative(useContext(Workspace), path);
-  const name = basename(path);
+  const name = fileName(path);
   return (
     <div class="row">
       <button class="flat item" title={shown} onClick={() => act("review", "open", path)}>
         <Icon name={FILE_ICONS[status] ?? "diff-modified"} label={status} />
         <span class="clip">{name}</span>
-        <span class="aside clip grow">{shown.slice(0, -name.length - 1)}</span>
+        <span class="aside clip grow">{dirname(shown)}</span>
         {duringCommand && <Icon name="terminal" label="Changed while a command ran" />}
         {conflict && <Icon name="warning" label="Edited since, so not all of it can be reverted" />}
-        <Stat {...{ added, removed }} />
+        <Stat of={[stat]} />
       </button>
       <IconButton icon="check" label={`Keep ${name}`} onClick={() => act("review", "keep", path)} />
       <IconButton icon="discard" label={`Revert ${name}`} onClick={() => act("review", "revert", path)} />

@@ -2,48 +2,32 @@
 
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 
-import type { Excerpt, ViewCommand } from "../src/bridge";
-import { basename } from "../src/format";
+import { basename, dirname, fileName } from "../src/format";
 import type * as p from "../src/protocol";
 import { Icon } from "./controls";
 import { call, ignore } from "./host";
 
 export interface Suggestion {
+  icon?: string;
   label: string;
   detail: string;
   /** Replaces the word being typed. */
   text: string;
-  file?: Excerpt;
-  command?: ViewCommand;
-}
-
-const BUILT_IN: [name: string, detail: string, command: ViewCommand][] = [
-  ["new", "Start a new chat", "newChat"],
-  ["sessions", "Search sessions", "searchSessions"],
-  ["mode", "Change what needs asking", "pickMode"],
-  ["model", "Change the model", "pickModel"],
-  ["agent", "Change the agent", "pickAgent"],
-  ["compact", "Summarise the earlier conversation", "compact"],
-  ["review", "Review the agent's changes", "reviewChanges"],
-  ["fork", "Go on in a copy of this chat", "fork"],
-  ["export", "Open this chat as Markdown", "export"],
-];
-
-/** The user's own commands come first, and replace built-in ones of the same name. */
-export function slashCommands(own: p.CommandInfo[]): Suggestion[] {
-  const builtIn = BUILT_IN.filter(([name]) => !own.some((other) => other.name === name));
-  return [
-    ...own.map(({ name, description }) => ({ label: `/${name}`, detail: description, text: `/${name} ` })),
-    ...builtIn.map(([name, detail, command]) => ({ label: `/${name}`, detail, text: "", command })),
-  ];
+  /** It is a whole prompt, so picking it may also send it. */
+  complete?: boolean;
 }
 
 /** Fetched each time that one is begun: listing them starts MCP servers, and their files may have changed. */
-export function useOwnCommands(text: string): p.CommandInfo[] {
-  const [own, setOwn] = useState<p.CommandInfo[]>([]);
+export function useSlashCommands(text: string): p.CommandInfo[] | undefined {
+  const [commands, setCommands] = useState<p.CommandInfo[]>();
   const begun = text.startsWith("/");
-  useEffect(() => void (begun && call("slashCommands").then(setOwn, ignore)), [begun]);
-  return own;
+  useEffect(() => {
+    if (!begun) return setCommands(undefined);
+    let current = true;
+    call("slashCommands").then((found) => current && setCommands(found), ignore);
+    return () => void (current = false);
+  }, [begun]);
+  return commands;
 }
 
 /** The `@word`, or the leading `/word`, that ends at the cursor. */
@@ -52,29 +36,41 @@ export function wordAt(text: string, cursor: number): string | undefined {
   return (cursor < 200 ? /^\/[\w:-]*$/.exec(before)?.[0] : undefined) ?? /(?<!\S)@\S*$/.exec(before)?.[0];
 }
 
-export function useSuggestions(word: string | undefined, commands: p.CommandInfo[]): Suggestion[] {
-  const [files, setFiles] = useState<Excerpt[]>([]);
+export function useSuggestions(word: string | undefined, commands: p.CommandInfo[] = []): Suggestion[] {
+  const [files, setFiles] = useState<p.FileMatch[]>([]);
   const query = word?.startsWith("@") ? word.slice(1) : undefined;
-  const listed = useRef(false);
   useEffect(() => {
-    const fresh = !listed.current;
-    listed.current = query !== undefined;
     if (query === undefined) return setFiles([]);
     let current = true;
-    call("findFiles", query, fresh).then((found) => current && setFiles(found), ignore);
+    call("searchFiles", query).then((found) => current && setFiles(found), ignore);
     return () => void (current = false);
   }, [query]);
   if (!word) return [];
-  if (query === undefined) {
-    const matching = slashCommands(commands).filter(({ label }) => label.startsWith(word));
-    return matching.sort((a, b) => Number(b.label === word) - Number(a.label === word));
-  }
-  return files.map((file) => ({
-    label: basename(file.name),
-    detail: file.name.slice(0, Math.max(0, file.name.lastIndexOf("/"))),
-    text: `@${file.name} `,
-    file,
-  }));
+  if (query !== undefined) return files.map(suggestFile);
+  const typed = word.slice(1);
+  return commands
+    .filter(({ name }) => name.startsWith(typed))
+    .sort((a, b) => Number(b.name === typed) - Number(a.name === typed))
+    .map(suggestCommand);
+}
+
+function suggestFile({ path, name, mention }: p.FileMatch): Suggestion {
+  const folder = name.endsWith("/") && name.slice(0, -1);
+  return {
+    icon: folder ? "folder" : "file",
+    label: folder ? `${basename(folder)}/` : fileName(path),
+    detail: dirname(folder || name),
+    text: `${mention} `,
+  };
+}
+
+function suggestCommand({ name, description, builtin, argument, action }: p.CommandInfo): Suggestion {
+  return {
+    label: argument ? `/${name} ${argument}` : `/${name}`,
+    detail: description,
+    text: `/${name} `,
+    complete: builtin && (Boolean(action) || !argument),
+  };
 }
 
 export function SuggestionList(props: { items: Suggestion[]; active: number; onPick: (item: Suggestion) => void }) {
@@ -93,7 +89,7 @@ export function SuggestionList(props: { items: Suggestion[]; active: number; onP
           aria-selected={index === props.active}
           onClick={() => props.onPick(item)}
         >
-          {item.file && <Icon name="file" />}
+          {item.icon && <Icon name={item.icon} />}
           <span class="clip">{item.label}</span>
           <span class="aside clip grow">{item.detail}</span>
         </div>

@@ -1,165 +1,140 @@
-/** A tool call: one line, which unfolds to what it did. */
+/** A tool call: one line, which unfolds to what it did. The daemon says what it is, so no tool is known by name. */
 
-import { useContext, useEffect, useMemo } from "preact/hooks";
+import { useContext, useEffect } from "preact/hooks";
 
-import { basename, count, dollars, relative, standing, titleOf, tokens } from "../src/format";
+import { basename, dollars, fileName, relative, statusOf, titleOf, tokens } from "../src/format";
 import type * as p from "../src/protocol";
 import { Attachments } from "./attachments";
 import { Code, Output } from "./code";
 import { Asking, Children, Workspace } from "./context";
-import { Fold, Icon, IconButton, Stat } from "./controls";
-import { Diff, type DiffLine, parseDiff, tally } from "./diff";
+import { Collapsible, Icon, IconButton, Stat } from "./controls";
+import { Diff } from "./diff";
 import { act } from "./host";
+import { withFileLinks } from "./links";
 import { Markdown } from "./markdown";
+import { TodoList } from "./panels";
 import { isBusy, type LiveTool } from "./transcript";
 
-const KNOWN = new Map<string, [icon: string, label: string]>([
-  ["read", ["file", "Read"]],
-  ["edit", ["edit", "Edit"]],
-  ["write", ["new-file", "Write"]],
-  ["apply_patch", ["edit", "Patch"]],
-  ["grep", ["search", "Search"]],
-  ["glob", ["folder", "Find files"]],
-  ["shell", ["terminal", "Run"]],
-  ["job", ["server-process", "Job"]],
-  ["diagnostics", ["pulse", "Check problems"]],
-  ["navigate", ["symbol-method", "Look up"]],
-  ["question", ["question", "Ask"]],
-  ["todo", ["checklist", "Update todos"]],
-  ["fetch", ["globe", "Fetch"]],
-  ["web_search", ["globe", "Search the web"]],
-  ["skill", ["book", "Use skill"]],
-  ["delegate", ["type-hierarchy-sub", "Delegate"]],
-  ["cell", ["notebook", "Run cell"]],
-  ["submit", ["pass", "Submit"]],
+const ICONS = new Map<p.ToolPart["kind"], string>([
+  ["read", "file"],
+  ["edit", "edit"],
+  ["search", "search"],
+  ["execute", "terminal"],
+  ["fetch", "globe"],
+  ["question", "question"],
+  ["plan", "checklist"],
+  ["delegate", "type-hierarchy-sub"],
 ]);
-/** Their title says all that matters of their input. */
-const TITLED = new Set([
-  "read",
-  "edit",
-  "write",
-  "apply_patch",
-  "glob",
-  "question",
-  "todo",
-  "fetch",
-  "skill",
-  "delegate",
-]);
-const FILE_TOOLS = ["read", "edit", "write"];
 /** An input of this many characters takes long enough to arrive to be worth counting. */
 const LONG_INPUT = 1000;
-const STOPPED: Record<string, string> = { aborted: "stopped", "permission.rejected": "rejected" };
+/** A side bar has room for this many characters of a summary. */
+const MAX_SUMMARY_SHOWN = 27;
 
 export function ToolCard({ part }: { part: LiveTool }) {
-  const { name, status, input, details, error, liveSize = 0 } = part;
-  const workspace = useContext(Workspace);
+  const { kind, label, status, failure, place, details, liveSize = 0 } = part;
   const asking = useContext(Asking) === part.id;
-  const [icon, label] = KNOWN.get(name) ?? ["plug", name];
-  const diffs = useMemo(
-    () => (details?.diffs ?? []).map((file) => ({ ...file, lines: parseDiff(file.diff) })),
-    [details],
-  );
-  const stopped = error && STOPPED[error.type];
-  const path = FILE_TOOLS.includes(name) ? input.path : undefined;
-  const title = relative(workspace, subjectOf(part));
+  const diffs = details?.diffs ?? [];
   const head = (
     <>
-      <Icon name={asking ? "bell-dot" : isBusy(part) ? "loading" : stopped ? "circle-slash" : error ? "error" : icon} />
+      <Icon name={asking ? "bell-dot" : iconOf(part)} />
       <span class="label">{label}</span>
-      <Subject name={name} text={title} />
+      <Summary {...part} />
       {status === "streaming" && liveSize > LONG_INPUT && <span class="aside">{tokens(liveSize)} characters</span>}
-      {diffs.length > 0 && <Stat {...tally(diffs.flatMap(({ lines }) => lines))} />}
-      {Boolean(details?.exitCode) && <span class="minus">exit {details?.exitCode}</span>}
-      {error && <span class="badge">{stopped ?? "failed"}</span>}
+      {diffs.length > 0 && <Stat of={diffs.map(({ stat }) => stat)} />}
+      {part.background && <span class="badge">background</span>}
+      {details?.exitCode ? (
+        <span class="minus">exit {details.exitCode}</span>
+      ) : (
+        failure && <span class="badge">{failure}</span>
+      )}
     </>
   );
-  const line =
-    typeof input.offset === "number" ? input.offset : diffs[0]?.lines.find(({ kind }) => kind === "added")?.number;
-  const actions = typeof path === "string" && status === "completed" && (
+  const gone = diffs.length > 0 && diffs.every((file) => file.status === "deleted");
+  const actions = place && status === "completed" && !gone && (
     <span class="reveal">
-      <IconButton icon="go-to-file" label={`Open ${basename(path)}`} onClick={() => act("openFile", path, line ?? 0)} />
+      <IconButton
+        icon="go-to-file"
+        label={`Open ${fileName(place.path)}`}
+        onClick={() => act("openFile", place.path, place.line ?? 0)}
+      />
     </span>
   );
-  const ran = ["shell", "cell"].includes(name) && ["running", "completed"].includes(status);
-  const answered = name === "question" && status === "completed";
+  const ran = kind === "execute" && ["running", "completed"].includes(status);
+  const open = diffs.length > 0 || ran || part.answer !== undefined || failure === "failed";
   return (
     <>
-      <Fold
-        class={`tool ${stopped ? "stopped" : status}`}
-        head={head}
-        actions={actions}
-        open={diffs.length > 0 || ran || answered || (error && !stopped)}
-      >
-        {() => (answered ? <Answered {...part} /> : <Details part={part} diffs={diffs} />)}
-      </Fold>
+      <Collapsible class={`tool ${failure ?? status}`} {...{ head, actions, open }}>
+        {() => <Details part={part} />}
+      </Collapsible>
       {details?.images && <Attachments items={details.images} />}
       {part.children && <ChildList ids={part.children} />}
     </>
   );
 }
 
-function Subject({ name, text }: { name: string; text: string }) {
-  const kind = name === "question" ? "gist" : ["delegate", "web_search"].includes(name) ? "" : "subject";
-  const file = FILE_TOOLS.includes(name) && basename(text);
+function iconOf(part: p.ToolPart): string {
+  if (isBusy(part)) return "loading";
+  if (part.failure) return part.failure === "failed" ? "error" : "circle-slash";
+  return ICONS.get(part.kind) ?? "plug";
+}
+
+function Summary({ kind, summary = "", place }: p.ToolPart) {
+  // It gives way to the whole question, so it needs no Markdown marks.
+  if (kind === "question") return <span class="gist clip">{summary.replace(/\*\*|`/g, "")}</span>;
+  const file = place?.path.endsWith(summary) && basename(summary);
   // Where there is no room, a path loses its folders first.
   return file ? (
-    <span class="subject path" title={text}>
-      <span class="clip">{text.slice(0, -file.length)}</span>
+    <span class="subject path" title={summary}>
+      <span class="clip">{summary.slice(0, -file.length)}</span>
       <span class="clip">{file}</span>
     </span>
   ) : (
-    <span class={`${kind} clip`} title={text}>
-      {text}
+    <span class={kind === "plan" || kind === "delegate" ? "clip" : "subject clip"} title={summary}>
+      {summary}
     </span>
   );
 }
 
-function subjectOf({ name, title, children, input }: p.ToolPart): string {
-  if (children) return count(children.length, "task");
-  if (name === "question") return title?.replace(/\*\*|`/g, "") ?? "";
-  if (title || KNOWN.has(name)) return title ?? "";
-  const scalars = Object.entries(input).filter(([, value]) => typeof value !== "object");
-  return scalars.map(([key, value]) => `${key}: ${String(value).slice(0, 100)}`).join(", ");
-}
-
-/** A question in full, with what the user said. */
-function Answered({ input, output = "" }: p.ToolPart) {
-  return (
-    <div class="card answered">
-      <Markdown text={String(input.question)} />
-      <div class="remark">
-        <Icon name="indent" />
-        <span class="prose">{output.replace(/^The user answered: /, "")}</span>
-      </div>
-    </div>
-  );
-}
-
-function Details({ part, diffs }: { part: LiveTool; diffs: (p.FileDiff & { lines: DiffLine[] })[] }) {
-  const { details, error } = part;
+function Details({ part }: { part: LiveTool }) {
+  const { kind, details, error, answer, notes = [] } = part;
   const workspace = useContext(Workspace);
-  const output = part.output ?? part.liveOutput;
-  // An edit's first line of output repeats its diff. What follows, such as new diagnostics, does not.
-  const shown = diffs.length ? output?.split("\n").slice(1).join("\n").trim() : output;
+  const diffs = details?.diffs ?? [];
+  const result = part.body ?? part.output ?? part.liveOutput;
   const whole = details?.fullOutput;
   return (
     <div class="card">
-      <Input part={part} />
-      {diffs.map(({ path, status, lines }) => (
+      <Source {...part} />
+      {diffs.map((file) => (
         <>
-          {(diffs.length > 1 || status === "deleted") && (
-            <button class="link caption" disabled={status === "deleted"} onClick={() => act("openFile", path, 0)}>
-              {relative(workspace, path)} {status !== "modified" && `(${status})`}
+          {(diffs.length > 1 || file.status === "deleted") && (
+            <button
+              class="link caption"
+              disabled={file.status === "deleted"}
+              onClick={() => act("openFile", file.path, 0)}
+            >
+              {relative(workspace, file.path)} {file.status !== "modified" && `(${file.status})`}
             </button>
           )}
-          <Diff path={path} lines={lines} />
+          <Diff file={file} />
         </>
       ))}
-      {shown && <Output text={shown} tail={["shell", "cell"].includes(part.name)} />}
+      {result?.trim() &&
+        (part.markdown ? <Markdown text={result} /> : <Output text={result} tail={kind === "execute"} />)}
+      {answer !== undefined && (
+        <div class="remark answer">
+          <Icon name="indent" />
+          <span class="prose">{answer}</span>
+        </div>
+      )}
+      {notes.map((note) => (
+        <div class="remark note">
+          <Icon name="info" />
+          <span class="prose">{withFileLinks(note)}</span>
+        </div>
+      ))}
       {error && <div class="caption prose problem">{error.message}</div>}
       {whole && (
-        <button class="link caption" onClick={() => act("openBlob", whole, `${part.name}-output.txt`)}>
+        <button class="link caption" onClick={() => act("openBlob", whole, "output.txt")}>
           Open the whole output
         </button>
       )}
@@ -167,18 +142,14 @@ function Details({ part, diffs }: { part: LiveTool; diffs: (p.FileDiff & { lines
   );
 }
 
-function Input({ part: { name, input, rawInput, liveInput, status } }: { part: LiveTool }) {
-  const { command, code, language } = input;
-  const raw = rawInput ?? liveInput;
-  if (raw) return <Output text={raw} tail />;
-  if (name === "shell" && typeof command === "string") {
-    return /\n|.{28}/.test(command) ? <Code code={command} language="bash" wrap /> : null;
-  }
-  if (name === "cell" && typeof code === "string") {
-    return <Code code={code} language={typeof language === "string" ? language.toLowerCase() : "python"} />;
-  }
-  if (!Object.keys(input).length || (TITLED.has(name) && status !== "pending")) return null;
-  return <Code code={JSON.stringify(input, null, 2)} language="json" wrap />;
+/** What the call runs, asks or sets, unless its line already shows all of that. */
+function Source({ kind, source, summary = "", place, todos, liveInput }: LiveTool) {
+  if (liveInput) return <Output text={liveInput} tail />;
+  if (todos) return <TodoList todos={todos} />;
+  if (kind === "question" && source?.language === "markdown") return <Markdown text={source.text} />;
+  const text = source?.text ?? (place ? "" : summary);
+  if (!text || (text === summary && text.length <= MAX_SUMMARY_SHOWN)) return null;
+  return <Code code={text} language={source?.language} wrap />;
 }
 
 function ChildList({ ids }: { ids: string[] }) {
@@ -188,7 +159,7 @@ function ChildList({ ids }: { ids: string[] }) {
   return (
     <div class="children">
       {children.map((child) => {
-        const { icon, label } = standing(child);
+        const { icon, label } = statusOf(child);
         return (
           <button
             key={child.id}

@@ -1,88 +1,73 @@
-/** What the feed does to the conversation on screen. What did not change keeps its identity, and is not drawn again. */
+/** Folds a session's updates into its conversation. What did not change keeps its identity, and is not drawn again. */
 
-import type { FeedItem, Message, Part, SessionEvent } from "../src/bridge";
+import type { Message, Part, SessionEvent, Update } from "../src/bridge";
 import type * as p from "../src/protocol";
 
 /** A running tool shows only the end of what it has printed. */
-const LIVE_TAIL = 8000;
+const MAX_LIVE_TEXT = 8000;
 
+/** `streamed` holds until `part.ended` brings the stored text. */
+type LiveText = p.TextPart & { streamed?: boolean };
 export type LiveTool = p.ToolPart & { liveInput?: string; liveSize?: number; liveOutput?: string };
-type Aside = { type: "notice"; text: string } | ({ type: "artifact" } & p.Artifact);
-export type Entry = Message | (Aside & { id: string; time: number });
 
 export interface Transcript {
   loaded: boolean;
-  entries: Entry[];
-  /** For the page before the first entry. */
+  messages: Message[];
+  /** For the page before the first message. */
   cursor: string | null;
-  /** The last event that the entries reflect. */
+  /** The last event that the messages reflect. */
   seq: number;
   inputs: p.Input[];
   retry?: p.RetryScheduled & { at: number };
-  /** The last run's outcome belongs to messages that are gone. */
-  rewound?: boolean;
 }
 
-export const EMPTY: Transcript = { loaded: false, entries: [], cursor: null, seq: 0, inputs: [] };
+export const EMPTY: Transcript = { loaded: false, messages: [], cursor: null, seq: 0, inputs: [] };
 
-export function advance(now: Transcript, item: FeedItem): Transcript {
-  switch (item.kind) {
+export function withUpdate(now: Transcript, update: Update): Transcript {
+  switch (update.kind) {
     case "cleared":
       return EMPTY;
     case "history":
-      return withOlder({ ...EMPTY, loaded: true, seq: item.page.seq, inputs: item.inputs }, item.page);
+      return withOlder({ ...EMPTY, loaded: true, seq: update.page.seq, inputs: update.inputs }, update.page);
     case "delta":
-      return withPart(now, item.delta.messageId, item.delta.partId, (part) => extend(part, item.delta));
+      return withPart(now, update.delta.messageId, update.delta.partId, (part) => extend(part, update.delta));
     case "event": {
-      const next = remark(now, item.event);
-      return item.event.seq > now.seq ? { ...project(next, item.event), seq: item.event.seq } : next;
+      const next = withRetry(now, update.event);
+      return update.event.seq > now.seq ? { ...withEvent(next, update.event), seq: update.event.seq } : next;
     }
   }
 }
 
 export function withOlder(now: Transcript, newestFirst: p.MessagePage): Transcript {
-  return { ...now, entries: [...newestFirst.items.toReversed(), ...now.entries], cursor: newestFirst.nextCursor };
+  return { ...now, messages: [...newestFirst.items.toReversed(), ...now.messages], cursor: newestFirst.nextCursor };
 }
 
-export function lastPrompt({ entries }: Transcript): p.UserMessage | undefined {
-  return entries.findLast((entry): entry is p.UserMessage => entry.type === "user" && !entry.synthetic);
+export function lastPrompt({ messages }: Transcript): p.UserMessage | undefined {
+  return messages.findLast((message): message is p.UserMessage => message.type === "user" && !message.synthetic);
 }
 
 export function isBusy({ status }: p.ToolPart): boolean {
   return ["streaming", "pending", "running"].includes(status);
 }
 
-/** What history does not hold, and so is also taken from events that it already reflects. */
-function remark(now: Transcript, event: SessionEvent): Transcript {
+/** History does not hold a retry, so it is also taken from events that history already reflects. */
+function withRetry(now: Transcript, event: SessionEvent): Transcript {
   switch (event.type) {
-    case "notice":
-      return withAside(now, event, { type: "notice", text: event.data.message });
-    case "artifact.saved":
-      return withAside(now, event, { type: "artifact", ...event.data });
     case "retry.scheduled":
       return { ...now, retry: { ...event.data, at: event.time + event.data.delay * 1000 } };
-    case "session.rewound":
-      return { ...now, rewound: true };
     case "step.started":
     case "step.failed":
     case "compaction.started":
     case "compaction.ended":
+    case "compaction.failed":
     case "run.ended":
-      return { ...now, retry: undefined, rewound: false };
+      return { ...now, retry: undefined };
     default:
       return now;
   }
 }
 
-function withAside(now: Transcript, { seq, time }: SessionEvent, aside: Aside): Transcript {
-  const id = `aside ${seq}`;
-  const later = now.entries.findIndex((entry) => entry.time > time);
-  if (now.entries.some((entry) => entry.id === id) || (later === 0 && now.cursor)) return now;
-  const index = later < 0 ? now.entries.length : later;
-  return { ...now, entries: now.entries.toSpliced(index, 0, { ...aside, id, time }) };
-}
-
-function project(now: Transcript, { type, data, time }: SessionEvent): Transcript {
+function withEvent(now: Transcript, { type, data, time }: SessionEvent): Transcript {
   switch (type) {
     case "input.admitted":
       return { ...now, inputs: [...without(now.inputs, data.input.id), data.input] };
@@ -92,9 +77,13 @@ function project(now: Transcript, { type, data, time }: SessionEvent): Transcrip
     case "compaction.started":
     case "message.copied":
       return { ...appended(now, data.message), inputs: without(now.inputs, data.message.id) };
+    case "notice":
+      return appended(now, { type: "notice", id: data.id ?? "", time, text: data.message });
+    case "artifact.saved":
+      return appended(now, { ...data, type: "artifact", id: data.id ?? "", time });
     case "session.rewound": {
-      const index = now.entries.findIndex(({ id }) => id === data.messageId);
-      return { ...now, entries: now.entries.slice(0, Math.max(index, 0)) };
+      const index = now.messages.findIndex(({ id }) => id === data.messageId);
+      return { ...now, messages: now.messages.slice(0, Math.max(index, 0)) };
     }
     case "step.started": {
       const { messageId: id, agent, model } = data;
@@ -102,12 +91,14 @@ function project(now: Transcript, { type, data, time }: SessionEvent): Transcrip
       return appended(now, { type: "assistant", id, time, agent, model, parts: [], finish: null, tokens });
     }
     case "step.ended":
-    case "step.failed":
-      return withEntry(now, data.messageId, (entry) => ({ ...entry, ...data }));
+    case "step.failed": {
+      const ended = withMessage(now, data.messageId, (message) => ({ ...message, ...data }));
+      return withParts(ended, data.messageId, (parts) => parts.map(asStored));
+    }
     case "compaction.ended":
     case "compaction.failed": {
       const status = type === "compaction.ended" ? "completed" : "failed";
-      return withEntry(now, data.messageId, (entry) => ({ ...entry, ...data, status }));
+      return withMessage(now, data.messageId, (message) => ({ ...message, ...data, status }));
     }
     case "part.started":
       return withParts(now, data.messageId, (parts) => [...parts, data.part]);
@@ -132,34 +123,44 @@ const TOOL_STATUS = {
   "tool.failed": { status: "failed", liveOutput: undefined },
 };
 
-function extend(part: Part, { kind, text, reset }: p.Delta): Part {
+function extend(part: Part, { kind, text, reset, summary }: p.Delta): Part {
   const grown = (held = "") => (reset ? text : held + text);
-  if (part.type !== "tool") return kind === part.type ? { ...part, text: grown(part.text) } : part;
+  if (part.type !== "tool") {
+    const streamed: LiveText = { ...part, text: grown(part.text), streamed: true };
+    return kind === part.type ? streamed : part;
+  }
   const tool: LiveTool = { ...part };
-  if (kind === "toolOutput") tool.liveOutput = grown(tool.liveOutput).slice(-LIVE_TAIL);
+  if (kind === "toolOutput") tool.liveOutput = grown(tool.liveOutput).slice(-MAX_LIVE_TEXT);
   if (kind === "toolInput") {
     const input = grown(tool.liveInput);
-    tool.title ??= /^\{\s*"path":\s*"([^"\\]+)"/.exec(input)?.[1]; // a long write names its file long before it is whole
-    tool.liveInput = input.slice(-LIVE_TAIL);
+    tool.summary = summary ?? tool.summary;
+    tool.liveInput = input.slice(-MAX_LIVE_TEXT);
     tool.liveSize = (reset ? 0 : (tool.liveSize ?? 0)) + text.length;
   }
   return tool;
+}
+
+/** Text that was only streamed is lost in a crash. The model will not see it again, so the user does not either. */
+function asStored(part: LiveText | LiveTool): Part {
+  return part.type !== "tool" && part.streamed ? { id: part.id, type: part.type, text: "" } : part;
 }
 
 function without<T extends { id: string }>(items: T[], id: string): T[] {
   return items.filter((item) => item.id !== id);
 }
 
-function appended(now: Transcript, entry: Entry): Transcript {
-  return { ...now, entries: [...without(now.entries, entry.id), entry] };
+function appended(now: Transcript, message: Message): Transcript {
+  return { ...now, messages: [...without(now.messages, message.id), message] };
 }
 
-function withEntry(now: Transcript, id: string, change: (entry: Entry) => Entry): Transcript {
-  return { ...now, entries: now.entries.map((entry) => (entry.id === id ? change(entry) : entry)) };
+function withMessage(now: Transcript, id: string, change: (message: Message) => Message): Transcript {
+  return { ...now, messages: now.messages.map((message) => (message.id === id ? change(message) : message)) };
 }
 
 function withParts(now: Transcript, id: string, change: (parts: Part[]) => Part[]): Transcript {
-  return withEntry(now, id, (entry) => (entry.type === "assistant" ? { ...entry, parts: change(entry.parts) } : entry));
+  return withMessage(now, id, (message) =>
+    message.type === "assistant" ? { ...message, parts: change(message.parts) } : message,
+  );
 }
 
 function withPart(now: Transcript, messageId: string, partId: string, change: (part: Part) => Part): Transcript {

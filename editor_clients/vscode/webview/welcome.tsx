@@ -3,7 +3,7 @@
 import type { ComponentChildren } from "preact";
 
 import type { Connection, ViewState } from "../src/bridge";
-import { ago, standing, titleOf } from "../src/format";
+import { ago, statusOf, titleOf } from "../src/format";
 import { Code, Output } from "./code";
 import { Button, Icon } from "./controls";
 import { act, command } from "./host";
@@ -21,7 +21,7 @@ function Page({ icon, title, children }: { icon: string; title: string; children
 }
 
 /** Says why there is no connection. */
-export function Obstacle({ connection }: { connection: Connection }) {
+export function ConnectionProblem({ connection }: { connection: Connection }) {
   const retry = (
     <Button primary onClick={command("reconnect")}>
       Try Again
@@ -109,9 +109,9 @@ export function Welcome({ choices, folders, recent }: ViewState) {
           <div class="aside">Recent</div>
           {recent.map((session) => (
             <button key={session.id} class="flat item" onClick={() => act("openSession", session.id)}>
-              <Icon name={standing(session).icon} />
+              <Icon name={statusOf(session).icon} />
               <span class="clip grow">{titleOf(session)}</span>
-              <span class="aside">{standing(session).label || ago(session.updated)}</span>
+              <span class="aside">{statusOf(session).label || ago(session.updated)}</span>
             </button>
           ))}
         </nav>

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import zipfile
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
@@ -93,7 +94,8 @@ class CodeServer:
         command += ["--user-data-dir", folder / "data", "--extensions-dir", folder / "extensions"]
         # Without VSCODE_CLI, a login shell's PATH would replace ours.
         env = env | {"EXTENSIONS_GALLERY": "{}", "VSCODE_CLI": "1"}
-        await anyio.run_process([*command, "--install-extension", await _package(folder)], env=env)
+        installs = ["--install-extension", await _package(folder), "--install-extension", _package_memo(folder)]
+        await anyio.run_process([*command, *installs], env=env)
         log = folder / "server.log"
         with log.open("w") as output:
             server = subprocess.Popen([*command, *_SERVER_FLAGS.split()], env=env, stdout=output, stderr=output)
@@ -120,6 +122,13 @@ async def _package(folder):
     done = await anyio.run_process(["npm", "run", "package"], cwd=copy, check=False, stderr=subprocess.STDOUT)
     assert done.returncode == 0, done.stdout.decode()
     return copy / "agentls.vsix"
+
+
+def _package_memo(folder):
+    with zipfile.ZipFile(package := folder / "memo.vsix", "w") as archive:
+        for path in Path(__file__).with_name("memo").iterdir():
+            archive.write(path, f"extension/{path.name}")
+    return package
 
 
 def _end(server):

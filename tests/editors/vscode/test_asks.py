@@ -95,6 +95,7 @@ async def test_questions_take_an_option_or_typed_text(code, rig):
     await code.shows("Done.")
     assert rig.model.requests[-1].results == ["The user answered: Postgres", "The user answered: shop"]
     await expect(code.conversation).to_contain_text(re.compile("Postgres.*shop", re.S))
+    await expect(code.conversation).not_to_contain_text("The user answered")
     await code.snap("answered")
 
 

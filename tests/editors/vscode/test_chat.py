@@ -6,6 +6,7 @@ from PIL import Image
 from playwright.async_api import expect
 
 from agentls.testing.model import Call, Gate, Reasoning
+from tests.helpers.turns import steps
 
 
 async def test_an_answer_streams_as_markdown_with_highlighted_code_and_file_links(code, rig):
@@ -147,15 +148,55 @@ async def test_mentions_the_selection_and_pasted_images_reach_the_model(code, ri
     await expect(code.conversation.locator("img")).to_have_js_property("naturalWidth", 8)
 
 
+async def test_a_mention_that_is_typed_out_attaches_its_lines(code, rig):
+    rig.seed({"a.txt": "unmentioned\nchosen\n"})
+    rig.model.reply("Seen.")
+    await code.send("Is @a.txt:2 what @nobody wrote?")
+
+    await code.shows("Seen.")
+    await expect(code.conversation.locator(".chip")).to_contain_text(["a.txt"])
+    assert "chosen" in rig.model.requests[0].text and "unmentioned" not in rig.model.requests[0].text
+
+
 async def test_a_refused_prompt_returns_to_the_composer(code, rig):
-    rig.seed({"doomed.txt": "x"})
+    rig.seed({"doomed.bin": b"\0\1\2"})
     await code.composer.press_sequentially("Read @doomed")
-    await code.chat.get_by_role("option", name="doomed.txt").click()
-    (rig.workspace / "doomed.txt").unlink()
+    await code.chat.get_by_role("option", name="doomed.bin").click()
     await code.composer.press("Enter")
 
-    await code.notified("doomed.txt")
-    await expect(code.composer).to_have_value("Read @doomed.txt ")
+    await code.notified("doomed.bin")
+    await expect(code.composer).to_have_value("Read @doomed.bin")
+
+
+async def test_built_in_commands_take_arguments_leave_the_selection_and_offer_remedies(code, rig):
+    rig.seed({"a.txt": "chosen\n"})
+    steps(rig, "First answer.", "Second answer.", "The gist.")
+    for prompt, answer in (("One", "First answer."), ("Two", "Second answer.")):
+        await code.send(prompt)
+        await code.shows(answer)
+    await code.edit("a.txt")
+    await code.keys("Shift+End")
+    chip = code.chat.locator(".composer .chip")
+    await expect(chip).to_have_text("a.txt:1")
+
+    await code.send("/mode edits")
+    await code.shows("The mode is now edits.")
+    await code.snap("confirmed")
+    await expect(code.chat.get_by_role("button", name="Mode: Edits")).to_be_visible()
+    await code.composer.press_sequentially("/")
+    await expect(code.chat.get_by_role("option", name="/rename TITLE")).to_be_visible()
+    await code.snap("built-in")
+    await code.composer.press_sequentially("comp")
+    await code.keys("Enter")
+    await code.shows("Earlier conversation summarised")
+    await expect(chip).to_have_text("a.txt:1")
+
+    await code.send("/agent nobody")
+    await expect(code.composer).to_have_value("/agent nobody")
+    await code.notifications.get_by_role("button", name="Change Agent").click()
+    await code.pick("plan")
+    await expect(code.chat.get_by_role("button", name="Agent: plan")).to_be_visible()
+    assert len(rig.model.requests) == 3
 
 
 async def test_pickers_and_slash_commands_shape_the_session(code, rig):

@@ -6,6 +6,7 @@ from agentls.testing.model import Call
 from tests.helpers.calls import edit
 from tests.helpers.turns import steps
 
+MEMO = "memo://host/notes/a%20b.txt?rev%3D1"
 STYLES = "a {\n  --ink: red;\n  color: var(--ink);\n}\n"
 
 
@@ -27,6 +28,7 @@ async def test_fix_with_agentls_sends_the_diagnostic_and_the_model_sees_fresh_on
 
     await code.shows("Tried.")
     await code.snap("fix")
+    await expect(code.card("Edit").locator(".remark.note")).to_contain_text("Unknown property: 'kolor'")
     first, *_, last = rig.model.requests
     assert "a.css:3: Unknown property: 'colour'" in first.text and "--ink: red" in first.text
     assert "Unknown property: 'kolor'" in last.results[-1] and "colour" not in last.results[-1]
@@ -99,3 +101,44 @@ async def test_an_untitled_buffer_is_attached_and_edited(code, rig):
     await code.holds("a final")
     await expect(code.lenses("Keep")).to_have_count(1)
     assert "a draft" in rig.model.requests[0].text
+
+
+async def test_a_buffer_of_another_scheme_is_mentioned_edited_opened_and_reviewed_under_its_uri(code, rig):
+    steps(rig, edit(MEMO, "draft", "final"), f"See `{MEMO}:2`, not `command:memo.open`.")
+    await code.run("Memo: Open")
+    await code.holds("a draft\n")
+    await code.composer.press_sequentially("Finish @memo")
+    await expect(code.chat.get_by_role("option")).to_contain_text(["a b.txt"])
+    await expect(code.chat.get_by_role("option")).to_have_count(1)  # not the document that has no tab
+    await code.keys("Enter", "Enter")
+
+    await expect(code.tabs).to_contain_text(["a b.txt", "a b.txt (proposed)"])
+    await code.holds("a final\n")
+    await code.snap("ask-uri")
+    prompt = rig.model.requests[0].text
+    assert f"Finish @{MEMO}" in prompt and f"looking at {MEMO}" in prompt and "a draft" in prompt
+    await code.editor_action("Allow")
+    await expect(code.lenses("Keep")).to_have_count(1)
+    await code.holds("a final\n")
+
+    await expect(code.conversation.get_by_role("link")).to_have_text([f"{MEMO}:2"])
+    await code.conversation.get_by_role("link").click()
+    await code.cursor_is_on(2)
+    await code.snap("uri")
+    await code.chat.locator(".changes").get_by_title(MEMO, exact=True).click()
+    await expect(code.editor.locator(".monaco-diff-editor")).to_contain_text("a draft")
+    await code.press("Open a b.txt")
+    await code.editor_action("Revert Changes in This File")
+    await code.holds("a draft\n")
+    assert rig.snapshot() == {}
+
+
+async def test_an_inline_edit_of_a_buffer_of_another_scheme_needs_no_ask(code, rig):
+    steps(rig, edit(MEMO, "draft", "final"), "Done.")
+    await code.run("Memo: Open")
+    await code.holds("a draft\n")
+    await code.run("agentls: Edit with agentls")
+    await code.enter("Finish", about="a b.txt")
+
+    await code.holds("a final\n")
+    await expect(code.lenses("Keep")).to_have_count(1)

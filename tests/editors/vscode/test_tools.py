@@ -32,7 +32,7 @@ async def test_a_command_shows_live_output_beside_the_todos_and_the_cost(code, r
     await expect(code.chat.get_by_title("Context and cost")).to_have_text("25K / 100K · $0.50")
     await code.snap("command-failed")
     await code.press("Open the whole output")
-    await expect(code.tabs).to_contain_text("shell-output.txt")
+    await expect(code.tabs).to_contain_text("output.txt")
     await expect(code.editor).to_contain_text("90%")
 
 
@@ -69,6 +69,10 @@ async def test_an_mcp_tool_asks_and_shows_its_image_and_a_broken_server_is_a_not
         await expect(code.card(label)).to_contain_text(output)
     await expect(code.conversation.locator("img")).to_have_js_property("naturalWidth", 20)
     await code.snap("mcp")
+
+    await code.reset()
+    await code.chat.get_by_role("button", name="Go").click()
+    await expect(code.conversation.locator(".remark", has_text="no-such-server")).to_have_count(1)
 
 
 async def test_children_show_their_state_their_asks_and_their_own_chats(code, rig):
@@ -111,3 +115,29 @@ async def test_a_cell_shows_its_code_output_plot_and_artifact(code, rig):
     await code.snap("cell")
     await code.conversation.get_by_role("button", name="t.csv").click()
     await code.holds("x,y")
+
+
+async def test_a_tool_that_the_extension_has_never_heard_of_shows_its_arguments_and_its_result(code, rig):
+    def find_ticket(key: str, fields: list[str]):
+        """Looks a ticket up."""
+        if key != "AB-1":
+            raise LookupError(key)
+        return "<b>Open</b> since Monday"
+
+    chat = await rig.chat(title="Tickets")
+    await rig.client.register_tool(find_ticket, read_only=True, session_id=chat.id)
+    rig.seed({"a.txt": "one\ntwo\nthree\n"})
+    tickets = [Call("find_ticket", {"key": key, "fields": ["state"]}) for key in ("AB-1", "AB-2")]
+    others = [Call("read", {"path": "a.txt", "offset": 2, "limit": 1}), Call("todo", {"todos": [{"text": "Close it"}]})]
+    steps(rig, [*tickets, *others, Call("grep", {"pattern": "two"})], "Done.")
+    await chat.send("Go")
+    await code.chat.get_by_role("button", name="Tickets").click()
+
+    await expect(code.card("key: AB-2")).to_contain_text(re.compile("failed.*LookupError: AB-2", re.S))
+    for label, shown in (("key: AB-1", r'"state".*<b>Open</b> since'), ("Update todos", "Close it"), ("Read", "two")):
+        await code.card(label).get_by_role("button").first.click()
+        await expect(code.card(label).locator(".card")).to_contain_text(re.compile(shown, re.S))
+    await expect(code.card("Search").locator(".codicon-search")).to_be_visible()
+    await code.snap("other-tools")
+    await code.press("Open a.txt")
+    await code.cursor_is_on(2)

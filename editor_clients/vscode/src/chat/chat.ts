@@ -13,7 +13,7 @@ const REMEMBERED = "session";
 
 type Picked = Pick<p.CreateParams, "agent" | "model" | "mode">;
 
-interface Setup {
+interface WorkspaceSettings {
   defaults?: Choices;
   problem?: p.Error;
   trusted: boolean;
@@ -22,7 +22,7 @@ interface Setup {
 /** The session that the chat shows. A new chat has none until its first prompt. */
 export class Chat extends Component {
   sessionId: string | undefined;
-  setup: Setup = { trusted: true };
+  settings: WorkspaceSettings = { trusted: true };
   readonly follower: Follower;
   private readonly sending = new vscode.EventEmitter<void>();
   readonly onSend = this.sending.event;
@@ -38,7 +38,7 @@ export class Chat extends Component {
     super();
     this.sessionId = memory.get(REMEMBERED);
     this.follower = new Follower(daemon);
-    const reload = () => daemon.ready && daemon.background(this.loadSetup());
+    const reload = () => daemon.ready && daemon.background(this.loadSettings());
     this.own(
       this.follower,
       this.sending,
@@ -64,7 +64,7 @@ export class Chat extends Component {
   }
 
   get choices(): Choices | undefined {
-    const { defaults } = this.setup;
+    const { defaults } = this.settings;
     const chosen = this.session ?? (defaults && { ...defaults, ...this.picked });
     // A session made before there was a model takes the default one.
     return chosen && { ...chosen, model: chosen.model ?? defaults?.model ?? null };
@@ -91,35 +91,44 @@ export class Chat extends Component {
 
   async choose(picked: Picked): Promise<void> {
     if (this.sessionId) await this.daemon.request("session.update", { ...this.target, ...picked });
-    this.picked = { ...this.picked, ...picked };
-    // Back at the default model, new chats follow the settings again.
-    if (this.picked.model === this.setup.defaults?.model) delete this.picked.model;
-    this.changed.fire();
+    this.keepForNewChats(picked);
   }
 
-  async send(prompt: Prompt): Promise<void> {
+  async send(prompt: Prompt): Promise<p.Admitted> {
     this.sending.fire();
     const sessionId =
       this.sessionId ?? (await (this.creating ??= this.create().finally(() => (this.creating = undefined))));
-    await this.daemon.request("session.prompt", { sessionId, ...prompt });
+    const before = this.choices?.model;
+    const admitted = await this.daemon.request("session.prompt", { sessionId, ...prompt });
+    // A built-in command may have changed the model, which counts as much as picking it.
+    const model = admitted.message ? (await this.sessions.fetch(sessionId)).model : before;
+    if (model && model !== before) this.keepForNewChats({ model });
+    return admitted;
   }
 
-  async loadSetup(): Promise<void> {
+  async loadSettings(): Promise<void> {
     const { workspace } = this;
-    const setup: Setup = { trusted: true };
+    const settings: WorkspaceSettings = { trusted: true };
     try {
       if (workspace) {
         const [defaults, trust] = await Promise.all([
           this.daemon.request("session.defaults", { workspace }),
           this.daemon.request("trust.get", { workspace }),
         ]);
-        Object.assign(setup, { defaults: { ...defaults, workspace }, trusted: trust.trusted });
+        Object.assign(settings, { defaults: { ...defaults, workspace }, trusted: trust.trusted });
       }
     } catch (error) {
-      setup.problem = errorOf(error);
+      settings.problem = errorOf(error);
     }
     if (workspace !== this.workspace) return;
-    this.setup = setup;
+    this.settings = settings;
+    this.changed.fire();
+  }
+
+  private keepForNewChats(picked: Picked): void {
+    this.picked = { ...this.picked, ...picked };
+    // Back at the default model, new chats follow the settings again.
+    if (this.picked.model === this.settings.defaults?.model) delete this.picked.model;
     this.changed.fire();
   }
 
@@ -136,7 +145,7 @@ export class Chat extends Component {
     void this.memory.update(REMEMBERED, sessionId);
     this.changed.fire();
     await this.follower.follow(sessionId);
-    this.daemon.background(this.loadSetup());
+    this.daemon.background(this.loadSettings());
   }
 
   private async restore(): Promise<void> {
@@ -147,7 +156,7 @@ export class Chat extends Component {
       return this.startOver();
     }
     if (!this.follower.started) return this.show(this.sessionId);
-    await Promise.all([this.follower.rejoin(), this.loadSetup()]);
+    await Promise.all([this.follower.rejoin(), this.loadSettings()]);
   }
 
   private publish(): void {

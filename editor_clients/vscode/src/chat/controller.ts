@@ -3,43 +3,41 @@
 import * as vscode from "vscode";
 
 import type { App } from "../app";
-import { type Actions, VIEW_COMMANDS, type ViewState } from "../bridge";
+import { type ViewRequests, VIEW_COMMANDS, type ViewState } from "../bridge";
 import { folders } from "../paths";
 import { coalesced } from "../ui";
-import { findFiles, isFile, openFile } from "./files";
-import { PAGE } from "./follower";
-import { fork, rewind } from "./history";
+import { isFile, openFile, searchFiles } from "./files";
+import { fork, rewind } from "./rewind";
 
 export function driveChatView(app: App): vscode.Disposable {
   const { daemon, sessions, chat, review, focus, view } = app;
   const show = () => view.show(state(app), sessions.here().filter(({ status }) => status === "waiting").length);
   const showSoon = coalesced(0, show);
-  view.serve(actions(app, show));
+  view.serve(requests(app, show));
   return vscode.Disposable.from(
     ...[daemon, sessions, chat, review, focus].map((source) => source.onChange(showSoon)),
-    chat.follower.onFeed((item) => view.feed(item)),
+    chat.follower.onUpdate((update) => view.update(update)),
   );
 }
 
 function state({ daemon, sessions, chat, review, focus }: App): ViewState {
-  const { sessionId, session, setup } = chat;
+  const { sessionId, session, settings } = chat;
   return {
     connection: daemon.connection,
     folders: folders().length,
     choices: chat.choices,
-    problem: setup.problem,
-    untrustedSettings: !setup.trusted,
+    problem: settings.problem,
+    untrustedSettings: !settings.trusted,
     sessionId,
     session,
     parentTitle: sessions.get(session?.parentId)?.title,
     children: sessions.childrenOf(sessionId),
     recent: sessionId ? [] : sessions.here().slice(0, 5),
     asks: sessions.asksOf(sessionId),
-    changes: review.of(sessionId).map(({ path, status, hunks, duringCommand }) => ({
+    changes: review.of(sessionId).map(({ path, status, hunks, stat, duringCommand }) => ({
       path,
       status,
-      added: hunks.reduce((sum, hunk) => sum + hunk.added.length, 0),
-      removed: hunks.reduce((sum, hunk) => sum + hunk.removed.length, 0),
+      stat,
       conflict: hunks.some((hunk) => hunk.conflict),
       duringCommand,
     })),
@@ -48,7 +46,7 @@ function state({ daemon, sessions, chat, review, focus }: App): ViewState {
   };
 }
 
-function actions(app: App, show: () => void): Actions {
+function requests(app: App, show: () => void): ViewRequests {
   const { daemon, sessions, chat, review, asks, blobs, view } = app;
   const workspace = () => chat.workspace ?? "/";
   return {
@@ -65,7 +63,7 @@ function actions(app: App, show: () => void): Actions {
     withdraw: (inputId) => daemon.request("input.withdraw", { ...chat.target, inputId }),
     answer: (params) => asks.answer(params),
     openAsk: (askId, path) => asks.preview(askId, { path }),
-    older: (cursor) => daemon.request("session.messages", { ...chat.target, order: "desc", limit: PAGE, cursor }),
+    older: (cursor) => chat.follower.page(chat.target.sessionId, cursor),
     rewind: (messageId, text) => rewind(app, messageId, text),
     fork: (messageId, text) => fork(app, messageId, text),
     openSession: (sessionId) => chat.open(sessionId),
@@ -73,8 +71,9 @@ function actions(app: App, show: () => void): Actions {
       for (const id of ids) if (!sessions.get(id)) daemon.background(sessions.fetch(id));
     },
     review: (action, path) => review[action]({ ...chat.target, path }),
-    slashCommands: async () => (await daemon.request("command.list", { workspace: chat.workspace })).items,
-    findFiles: (query, fresh) => findFiles(workspace(), query, fresh),
+    slashCommands: async () =>
+      (await daemon.request("command.list", { workspace: chat.workspace, builtins: true })).items,
+    searchFiles: (query) => searchFiles(daemon, workspace(), query),
     isFile: (path) => isFile(workspace(), path),
     openFile: (path, line) => openFile(workspace(), path, line),
     blob: async (blob) => (await daemon.request("blob.get", { ...chat.target, blob })).data,

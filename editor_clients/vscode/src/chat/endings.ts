@@ -7,17 +7,14 @@ import { plain } from "../ui";
 /** Says so when the open session's run ends while its chat is hidden. */
 export function announceEndings({ chat, view }: App): vscode.Disposable {
   let seen = 0;
-  return chat.follower.onFeed((item) => {
-    if (item.kind === "history") seen = item.page.seq;
+  return chat.follower.onUpdate((update) => {
+    if (update.kind === "history") seen = update.page.seq;
     const { session } = chat;
-    if (item.kind !== "event" || item.event.type !== "run.ended" || item.event.seq <= seen) return;
-    const { outcome, error } = item.event.data;
-    if (view.visible || !session || outcome === "interrupted") return;
-    const [show, text] =
-      outcome === "completed"
-        ? [vscode.window.showInformationMessage, "Done"]
-        : [vscode.window.showWarningMessage, error?.message ?? "Stopped early"];
-    void show(plain(`${titleOf(session)} — ${text}`), "Show").then((chosen) => {
+    if (update.kind !== "event" || update.event.type !== "run.ended" || update.event.seq <= seen) return;
+    const { ending } = update.event.data;
+    if (view.visible || !session || ending?.severity === "info") return;
+    const show = ending ? vscode.window.showWarningMessage : vscode.window.showInformationMessage;
+    void show(plain(`${titleOf(session)} — ${ending?.message ?? "Done"}`), "Show").then((chosen) => {
       if (chosen) void vscode.commands.executeCommand("agentls.openSession", session.id);
     });
   });

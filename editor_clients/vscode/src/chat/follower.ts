@@ -1,17 +1,18 @@
 import * as vscode from "vscode";
 
-import type { FeedItem, SessionEvent } from "../bridge";
+import type { SessionEvent, Update } from "../bridge";
 import type { Daemon } from "../daemon/daemon";
+import type * as p from "../protocol";
 import { Component } from "../ui";
 
-export const PAGE = 30;
-/** Notices and retries are events only, not history. This many past events are searched for them. */
+const PAGE_SIZE = 30;
+/** A retry is an event only, not history. This many past events are searched for one that is still waiting. */
 const LOOK_BACK = 100;
 
 /** Follows one session: its latest messages, then every event and delta, across lost connections. */
 export class Follower extends Component {
-  private readonly fed = new vscode.EventEmitter<FeedItem>();
-  readonly onFeed = this.fed.event;
+  private readonly updated = new vscode.EventEmitter<Update>();
+  readonly onUpdate = this.updated.event;
   private following?: { sessionId: string; seq?: number };
 
   constructor(private readonly daemon: Daemon) {
@@ -20,22 +21,22 @@ export class Follower extends Component {
       const { following } = this;
       if (following?.sessionId !== event.sessionId || following.seq === undefined) return;
       following.seq = event.seq;
-      this.fed.fire({ kind: "event", event: event as SessionEvent });
+      this.updated.fire({ kind: "event", event: event as SessionEvent });
     });
     daemon.listen("session.delta", (delta) => {
       const { following } = this;
       if (following?.sessionId === delta.sessionId && following.seq !== undefined) {
-        this.fed.fire({ kind: "delta", delta });
+        this.updated.fire({ kind: "delta", delta });
       }
     });
-    this.own(this.fed);
+    this.own(this.updated);
   }
 
   async follow(sessionId: string | undefined): Promise<void> {
     const previous = this.following?.sessionId;
     const following: typeof this.following = sessionId === undefined ? undefined : { sessionId };
     this.following = following;
-    if (previous !== sessionId) this.fed.fire({ kind: "cleared" });
+    if (previous !== sessionId) this.updated.fire({ kind: "cleared" });
     if (previous) this.daemon.background(this.daemon.request("session.unsubscribe", { sessionId: previous }));
     if (following) await this.start(following);
   }
@@ -47,18 +48,21 @@ export class Follower extends Component {
     await this.daemon.request("session.subscribe", { sessionId: following.sessionId, afterSeq: following.seq });
   }
 
+  /** The messages before `cursor`, or the latest, the newest first. */
+  page(sessionId: string, cursor?: string): Promise<p.MessagePage> {
+    const include: p.MessagesParams["include"] = ["notice", "artifact"];
+    return this.daemon.request("session.messages", { sessionId, cursor, include, order: "desc", limit: PAGE_SIZE });
+  }
+
   get started(): boolean {
     return this.following?.seq !== undefined;
   }
 
   private async start(following: { sessionId: string; seq?: number }): Promise<void> {
     const { sessionId } = following;
-    const [page, inputs] = await Promise.all([
-      this.daemon.request("session.messages", { sessionId, order: "desc", limit: PAGE }),
-      this.daemon.request("input.list", { sessionId }),
-    ]);
+    const [page, inputs] = await Promise.all([this.page(sessionId), this.daemon.request("input.list", { sessionId })]);
     if (this.following !== following) return;
-    this.fed.fire({ kind: "history", page, inputs: inputs.items });
+    this.updated.fire({ kind: "history", page, inputs: inputs.items });
     following.seq = Math.max(0, page.seq - LOOK_BACK);
     await this.rejoin();
   }

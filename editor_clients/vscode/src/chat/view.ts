@@ -1,12 +1,13 @@
 import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 
-import type { Actions, Call, Excerpt, FeedItem, Posted, ViewState } from "../bridge";
+import type { Call, Excerpt, Posted, Update, ViewRequests, ViewState } from "../bridge";
 import { count } from "../format";
+import type * as p from "../protocol";
 import { coalesced, Component, report } from "../ui";
 
 const VIEW = "agentls.chat";
-/** The least time from one batch of the feed being drawn to the next being sent. */
+/** The least time from one batch of updates being drawn to the next being sent. */
 const PAUSE_MS = 40;
 
 /** The chat webview: its page and the messages to and from it. What it shows and does is in `controller.ts`. */
@@ -14,9 +15,9 @@ export class ChatView extends Component implements vscode.WebviewViewProvider {
   private view?: vscode.WebviewView;
   private listening = false;
   private waiting: Posted[] = [];
-  private batch: FeedItem[] = [];
+  private batch: Update[] = [];
   private shown = "";
-  private actions?: Actions;
+  private requests?: ViewRequests;
   /** A batch is on its way to the screen. The next waits for it, so a busy window never builds up a backlog. */
   private drawing = false;
   private readonly resumeSoon = coalesced(PAUSE_MS, () => {
@@ -32,8 +33,8 @@ export class ChatView extends Component implements vscode.WebviewViewProvider {
     return this.view?.visible ?? false;
   }
 
-  serve(actions: Actions): void {
-    this.actions = actions;
+  serve(requests: ViewRequests): void {
+    this.requests = requests;
     this.own(
       vscode.window.registerWebviewViewProvider(VIEW, this, { webviewOptions: { retainContextWhenHidden: true } }),
     );
@@ -70,12 +71,16 @@ export class ChatView extends Component implements vscode.WebviewViewProvider {
     this.shown = text;
   }
 
-  feed(item: FeedItem): void {
+  update(update: Update): void {
     if (!this.listening) return;
     const last = this.batch.at(-1);
-    if (item.kind === "delta" && last?.kind === "delta" && continues(last, item)) last.delta.text += item.delta.text;
-    else this.batch.push(item);
-    if (!this.drawing || item.kind === "history" || item.kind === "cleared") this.flush();
+    if (update.kind === "delta" && last?.kind === "delta" && continues(last.delta, update.delta)) {
+      last.delta.text += update.delta.text;
+      last.delta.summary = update.delta.summary ?? last.delta.summary;
+    } else {
+      this.batch.push(update);
+    }
+    if (!this.drawing || update.kind === "history" || update.kind === "cleared") this.flush();
   }
 
   drawn(): void {
@@ -85,21 +90,21 @@ export class ChatView extends Component implements vscode.WebviewViewProvider {
   private flush(): void {
     if (!this.batch.length) return;
     this.drawing = true;
-    this.post({ type: "feed", items: this.batch.splice(0) });
+    this.post({ type: "updates", updates: this.batch.splice(0) });
   }
 
   private post(message: Posted): void {
     void this.view?.webview.postMessage(message);
   }
 
-  private async answer({ id, action, args }: Call): Promise<void> {
-    if (action === "ready") {
+  private async answer({ id, method, args }: Call): Promise<void> {
+    if (method === "ready") {
       [this.listening, this.drawing, this.shown, this.batch] = [true, false, "", []];
       for (const message of this.waiting.splice(0)) this.post(message);
     }
     try {
-      const actions = this.actions as Record<keyof Actions, (...args: unknown[]) => unknown>;
-      this.post({ type: "reply", id, result: await actions[action](...args) });
+      const requests = this.requests as Record<keyof ViewRequests, (...args: unknown[]) => unknown>;
+      this.post({ type: "reply", id, result: await requests[method](...args) });
     } catch (error) {
       report(error);
       this.post({ type: "reply", id, failed: true });
@@ -107,9 +112,7 @@ export class ChatView extends Component implements vscode.WebviewViewProvider {
   }
 }
 
-type DeltaItem = Extract<FeedItem, { kind: "delta" }>;
-
-function continues({ delta: last }: DeltaItem, { delta: next }: DeltaItem): boolean {
+function continues(last: p.Delta, next: p.Delta): boolean {
   return last.messageId === next.messageId && last.partId === next.partId && last.kind === next.kind && !next.reset;
 }
 

@@ -7,7 +7,7 @@ import { VERSION } from "../protocol";
 import { Component, errorOf, setContext, setting } from "../ui";
 import { findExecutable } from "./executable";
 import type { Keys } from "./keys";
-import { Link } from "./link";
+import { DaemonClient } from "./client";
 
 const RECONNECT_DELAYS = [200, 1000, 3000];
 const START_TIMEOUT = 60_000;
@@ -18,9 +18,9 @@ const STABLE_AFTER = 10_000;
 export class Daemon extends Component {
   connection: Connection = { state: "connecting" };
   status?: p.DaemonStatus;
-  private link?: Link;
+  private client?: DaemonClient;
   private attempt = new AbortController();
-  private readonly handlers: ((link: Link) => void)[] = [];
+  private readonly handlers: ((client: DaemonClient) => void)[] = [];
 
   constructor(
     private readonly keys: Keys,
@@ -51,23 +51,23 @@ export class Daemon extends Component {
     params: p.ClientRequests[M]["params"],
   ): Promise<p.ClientRequests[M]["result"]> {
     while (["connecting", "reconnecting"].includes(this.connection.state)) await this.nextChange();
-    if (!this.ready || !this.link) throw new Error("agentls is not connected. Its chat view says why.");
-    return this.link.sendRequest(method, params);
+    if (!this.ready || !this.client) throw new Error("agentls is not connected. Its chat view says why.");
+    return this.client.sendRequest(method, params);
   }
 
   notify<M extends keyof p.ClientNotifications>(method: M, params: p.ClientNotifications[M]): void {
-    if (this.ready && this.link) this.background(this.link.sendNotification(method, params));
+    if (this.ready && this.client) this.background(this.client.sendNotification(method, params));
   }
 
   listen<M extends keyof p.DaemonNotifications>(method: M, handler: (params: p.DaemonNotifications[M]) => void): void {
-    this.handlers.push((link) => link.onNotification(method, handler));
+    this.handlers.push((client) => client.onNotification(method, handler));
   }
 
   serve<M extends keyof p.DaemonRequests>(
     method: M,
     handler: (params: p.DaemonRequests[M]["params"]) => Promise<p.DaemonRequests[M]["result"]>,
   ): void {
-    this.handlers.push((link) => link.onRequest(method, handler));
+    this.handlers.push((client) => client.onRequest(method, handler));
   }
 
   /** Starts over, with the current settings and keys. */
@@ -90,13 +90,13 @@ export class Daemon extends Component {
     const env = { ...process.env, ...(await this.keys.environment()) };
     for (let losses = 0; ; losses++) {
       signal.throwIfAborted();
-      const link = new Link(executable, env, this.log);
-      const close = () => void link.close();
+      const client = new DaemonClient(executable, env, this.log);
+      const close = () => void client.close();
       signal.addEventListener("abort", close);
-      const status = await this.handshake(link);
+      const status = await this.handshake(client);
       signal.throwIfAborted();
       if (!status && !losses) {
-        return { state: "failed", detail: (await link.close()) || `${executable} did not answer as agentls does.` };
+        return { state: "failed", detail: (await client.close()) || `${executable} did not answer as agentls does.` };
       }
       if (status && isOlder(status.version, VERSION)) {
         close();
@@ -104,10 +104,10 @@ export class Daemon extends Component {
       }
       const since = Date.now();
       if (status) {
-        [this.link, this.status] = [link, status];
+        [this.client, this.status] = [client, status];
         this.become({ state: "ready" });
       }
-      const stderr = await (status ? link.ended : link.close());
+      const stderr = await (status ? client.ended : client.close());
       signal.removeEventListener("abort", close);
       signal.throwIfAborted();
       if (Date.now() - since > STABLE_AFTER) losses = 0;
@@ -118,12 +118,12 @@ export class Daemon extends Component {
     }
   }
 
-  private async handshake(link: Link): Promise<p.DaemonStatus | undefined> {
-    for (const register of this.handlers) register(link);
-    const timeout = setTimeout(() => void link.close(), START_TIMEOUT);
+  private async handshake(client: DaemonClient): Promise<p.DaemonStatus | undefined> {
+    for (const register of this.handlers) register(client);
+    const timeout = setTimeout(() => void client.close(), START_TIMEOUT);
     try {
-      const status = link.start().then(() => link.sendRequest<p.DaemonStatus>("daemon.status", {}));
-      return await Promise.race([status, link.ended.then(() => undefined)]);
+      const status = client.start().then(() => client.sendRequest<p.DaemonStatus>("daemon.status", {}));
+      return await Promise.race([status, client.ended.then(() => undefined)]);
     } catch (error) {
       this.log.error(errorOf(error).message);
       return undefined;

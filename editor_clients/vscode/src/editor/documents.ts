@@ -1,5 +1,6 @@
 import * as vscode from "vscode";
 
+import { uriOf } from "../paths";
 import type * as p from "../protocol";
 
 export function openDocument(uri: vscode.Uri): vscode.TextDocument | undefined {
@@ -40,12 +41,22 @@ export class VirtualDocuments implements vscode.TextDocumentContentProvider {
     this.registration = vscode.workspace.registerTextDocumentContentProvider(scheme, this);
   }
 
+  /** The daemon's `path` may be a URI itself, so it goes into the query. The URI's own path only picks the language. */
   uri(path: string, query: Record<string, string>): vscode.Uri {
-    return vscode.Uri.from({ scheme: this.scheme, path, query: new URLSearchParams(query).toString() });
+    return vscode.Uri.from({
+      scheme: this.scheme,
+      path: uriOf(path).path.replace(/^\/*/, "/"),
+      query: new URLSearchParams({ ...query, path }).toString(),
+    });
+  }
+
+  /** The reverse of `uri`. */
+  pathOf({ query }: vscode.Uri): string {
+    return new URLSearchParams(query).get("path") ?? "";
   }
 
   provideTextDocumentContent(uri: vscode.Uri): string | Promise<string> {
-    return this.read(uri.path, new URLSearchParams(uri.query));
+    return this.read(this.pathOf(uri), new URLSearchParams(uri.query));
   }
 
   refresh(): void {

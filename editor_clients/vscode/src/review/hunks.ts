@@ -1,7 +1,8 @@
 import * as vscode from "vscode";
 
+import { ANY_SCHEME } from "../editor/buffers";
 import { count } from "../format";
-import { pathOf, synced, uriOf } from "../paths";
+import { pathOf, uriOf } from "../paths";
 import type * as p from "../protocol";
 import { commands, Component, setContext } from "../ui";
 import type { PlacedHunk, Review } from "./review";
@@ -46,7 +47,7 @@ export class Hunks extends Component implements vscode.CodeLensProvider {
       review.onChange(update),
       vscode.window.onDidChangeVisibleTextEditors(update),
       vscode.window.onDidChangeActiveTextEditor(update),
-      vscode.languages.registerCodeLensProvider([{ scheme: "file" }, { scheme: "untitled" }], this),
+      vscode.languages.registerCodeLensProvider(ANY_SCHEME, this),
       commands({
         keepHunk: async (target?: p.ChangesParams) => review.keep(target ?? (await this.atCursor())),
         revertHunk: async (target?: p.ChangesParams) => review.revert(target ?? (await this.atCursor())),
@@ -79,7 +80,7 @@ export class Hunks extends Component implements vscode.CodeLensProvider {
     setContext("hasHunks", Boolean(active && this.review.hunksIn(active.uri).length));
     setContext("hasChanges", this.review.paths().length > 0);
     for (const editor of vscode.window.visibleTextEditors) {
-      const hunks = synced(editor.document) ? this.review.hunksIn(editor.document.uri) : [];
+      const hunks = this.review.hunksIn(editor.document.uri);
       for (const [kind, style] of Object.entries(this.styles)) {
         const marks = hunks
           .filter((hunk) => kind === (hunk.conflict ? "conflict" : hunk.added.length ? "added" : "removed"))

@@ -3,8 +3,8 @@ import * as vscode from "vscode";
 import type { Chat } from "../chat/chat";
 import type { Daemon } from "../daemon/daemon";
 import { VirtualDocuments } from "../editor/documents";
-import { basename, count } from "../format";
-import { pathOf, synced, uriOf } from "../paths";
+import { count, fileName } from "../format";
+import { pathOf, uriOf } from "../paths";
 import type * as p from "../protocol";
 import { coalesced, Component, confirm, errorOf, plain, report } from "../ui";
 
@@ -32,14 +32,14 @@ export class Review extends Component {
     this.inline = memory.get(REMEMBERED, []);
     const soon = coalesced(100, () => daemon.ready && daemon.background(this.refresh()));
     const touched = (document: vscode.TextDocument) => {
-      if (this.lists.size && synced(document) && this.hunksIn(document.uri).length) soon();
+      if (this.lists.size && this.hunksIn(document.uri).length) soon();
     };
     this.own(
       this.originals,
       daemon.onChange(soon),
-      chat.follower.onFeed((item) => {
-        if (item.kind === "delta") return;
-        if (item.kind !== "event" || ["changes.updated", "session.rewound"].includes(item.event.type)) soon();
+      chat.follower.onUpdate((update) => {
+        if (update.kind === "delta") return;
+        if (update.kind !== "event" || ["changes.updated", "session.rewound"].includes(update.event.type)) soon();
       }),
       vscode.workspace.onDidChangeTextDocument(({ document }) => touched(document)),
       vscode.workspace.onDidOpenTextDocument(touched),
@@ -133,7 +133,7 @@ export class Review extends Component {
     if (file?.binary) {
       await vscode.commands.executeCommand("vscode.open", uriOf(file.path));
     } else if (file) {
-      await vscode.commands.executeCommand("vscode.diff", ...sides(file), `${basename(file.path)} (agent's changes)`);
+      await vscode.commands.executeCommand("vscode.diff", ...sides(file), `${fileName(file.path)} (agent's changes)`);
     } else if (files.length) {
       const rows = files
         .filter(({ binary }) => !binary)
@@ -192,6 +192,6 @@ export function commandWarning(files: p.FileChange[]): string {
 }
 
 export function reportConflicts({ conflicts }: p.Reverted): void {
-  const reasons = conflicts.map(({ path, reason }) => `${basename(path)}: ${reason}`);
+  const reasons = conflicts.map(({ path, reason }) => `${fileName(path)}: ${reason}`);
   if (reasons.length) void vscode.window.showWarningMessage(plain(`Some changes were left. ${reasons.join("; ")}`));
 }

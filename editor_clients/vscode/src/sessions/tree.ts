@@ -1,7 +1,7 @@
 import * as vscode from "vscode";
 
 import type { Chat } from "../chat/chat";
-import { ago, basename, dollars, standing, titleOf } from "../format";
+import { ago, basename, dollars, statusOf, titleOf } from "../format";
 import { folders } from "../paths";
 import type * as p from "../protocol";
 import { coalesced, Component } from "../ui";
@@ -10,7 +10,7 @@ import type { Sessions } from "./sessions";
 const COLORS: Record<string, string> = { "bell-dot": "list.warningForeground", error: "list.errorForeground" };
 
 export function iconOf(session: p.Session): vscode.ThemeIcon {
-  const { icon } = standing(session);
+  const { icon } = statusOf(session);
   const color = COLORS[icon];
   return new vscode.ThemeIcon(
     icon === "loading" ? "loading~spin" : icon,
@@ -21,7 +21,7 @@ export function iconOf(session: p.Session): vscode.ThemeIcon {
 export function describe(session: p.Session): string {
   const [only, second] = folders();
   const folder = !second && only?.path === session.workspace ? "" : basename(session.workspace);
-  return [standing(session).label || ago(session.updated), folder].filter(Boolean).join(" · ");
+  return [statusOf(session).label || ago(session.updated), folder].filter(Boolean).join(" · ");
 }
 
 /** The Sessions view. Its elements are session ids. */

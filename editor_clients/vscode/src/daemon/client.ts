@@ -1,22 +1,25 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { homedir } from "node:os";
-import type * as vscode from "vscode";
+import * as vscode from "vscode";
 import { CloseAction, ErrorAction, LanguageClient, RevealOutputChannelOn } from "vscode-languageclient/node";
 
+import { ANY_SCHEME, isBuffer, onlyBuffers } from "../editor/buffers";
 import type * as p from "../protocol";
 
 const OPTIONS: p.InitializationOptions = { editor: ["save", "diagnostics", "navigate"] };
 
-/** One run of `agentls stdio`, with the open documents synced over it. */
-export class Link extends LanguageClient {
+/** One run of `agentls stdio`, with the open buffers synced over it. */
+export class DaemonClient extends LanguageClient {
   /** Settles when the process is gone, with the last that it wrote to stderr. */
   readonly ended: Promise<string>;
   private readonly child: ChildProcess;
 
   constructor(executable: string, env: NodeJS.ProcessEnv, log: vscode.LogOutputChannel) {
     const child = spawn(executable, ["stdio"], { env, cwd: homedir() });
+    const opened = new Set<vscode.TextDocument>();
     super("agentls", "agentls", () => Promise.resolve({ reader: child.stdout, writer: child.stdin }), {
-      documentSelector: [{ scheme: "file" }, { scheme: "untitled" }],
+      documentSelector: ANY_SCHEME,
+      middleware: onlyBuffers(opened),
       initializationOptions: { agentls: OPTIONS },
       outputChannel: log,
       revealOutputChannelOn: RevealOutputChannelOn.Never,
@@ -35,6 +38,13 @@ export class Link extends LanguageClient {
     child.stdin.on("error", () => undefined); // a broken pipe is followed by "close"
     child.on("error", (error) => (stderr = error.message));
     this.ended = new Promise((resolve) => child.on("close", () => resolve(stderr.trim())));
+    // A document may open before its tab does, and only then becomes a buffer.
+    const tabs = vscode.window.tabGroups.onDidChangeTabs(() => {
+      for (const document of vscode.workspace.textDocuments) {
+        if (!opened.has(document) && isBuffer(document.uri)) this.sendOpen(document);
+      }
+    });
+    child.on("close", () => void tabs.dispose());
   }
 
   /** Logs only. The library would show up to three notifications for one failure; the chat explains it once. */
@@ -46,5 +56,12 @@ export class Link extends LanguageClient {
   close(): Promise<string> {
     this.child.kill();
     return this.ended;
+  }
+
+  private sendOpen(document: vscode.TextDocument): void {
+    this.getFeature("textDocument/didOpen")
+      .getProvider(document)
+      ?.send(document)
+      .catch((error: unknown) => this.error(`Could not sync ${document.uri.toString()}.`, error));
   }
 }

@@ -1,0 +1,71 @@
+import * as vscode from "vscode";
+
+import type { App } from "../app";
+import type { Daemon } from "../daemon/daemon";
+import { relative } from "../format";
+import { folderOf, folders } from "../paths";
+import type * as p from "../protocol";
+import { plain } from "../ui";
+import { activeEditor, excerpt } from "./focus";
+
+/** The tools that an inline edit's session is given. */
+const TOOLS = ["read", "grep", "glob", "edit", "apply_patch", "diagnostics", "navigate"];
+
+/** Edits the selection in a session of its own, so the chat is not disturbed. The result is hunks to review. */
+export async function inlineEdit({ daemon, chat, review }: App): Promise<void> {
+  const editor = activeEditor();
+  const workspace = folderOf(editor?.document.uri) ?? folders()[0]?.path;
+  if (!editor || !workspace) throw new Error("Open a folder and a file first.");
+  const { document, selection } = editor;
+  const range = selection.isEmpty ? document.lineAt(selection.active).rangeIncludingLineBreak : selection;
+  const { name, ...lines } = excerpt(document.uri, range);
+  const where = lines.startLine ? `${name}:${lines.startLine}-${lines.endLine}` : name;
+  const instruction = await vscode.window.showInputBox({
+    title: `Edit ${where}`,
+    placeHolder: "What should change?",
+  });
+  if (!instruction?.trim()) return;
+
+  const model = chat.choices?.model ?? undefined;
+  const { id } = await daemon.request("session.create", { workspace, model, tools: TOOLS });
+  review.include(id);
+  const busy = vscode.window.createTextEditorDecorationType({
+    isWholeLine: true,
+    backgroundColor: new vscode.ThemeColor("editor.rangeHighlightBackground"),
+  });
+  editor.setDecorations(busy, [range]);
+  try {
+    const result = await run(daemon, {
+      sessionId: id,
+      text: `${instruction}\n\nMake this change in the attached lines, and leave the rest as it is.`,
+      attachments: [{ type: "file", ...lines }],
+      mentions: true,
+      allow: [`edit:${literal(relative(workspace, lines.path))}`],
+    });
+    await review.refresh();
+    if (result.ending ? result.ending.severity === "info" : review.of(id).length) return;
+    const why = result.ending?.message ?? `agentls changed nothing. ${result.text.slice(0, 300)}`;
+    void vscode.window.showWarningMessage(plain(why), "Open Chat").then((open) => {
+      if (open) void vscode.commands.executeCommand("agentls.openSession", id);
+    });
+  } finally {
+    busy.dispose();
+  }
+}
+
+function run(daemon: Daemon, prompt: p.PromptParams): Thenable<p.RunResult> {
+  const { sessionId } = prompt;
+  const options = { location: vscode.ProgressLocation.Notification, title: "agentls is editing…", cancellable: true };
+  return vscode.window.withProgress(options, async (_, cancelled) => {
+    await daemon.request("session.prompt", prompt);
+    cancelled.onCancellationRequested(() => {
+      daemon.background(daemon.request("session.interrupt", { sessionId }));
+    });
+    return daemon.request("session.wait", { sessionId });
+  });
+}
+
+/** A rule's pattern that matches only this path. */
+function literal(path: string): string {
+  return path.replace(/[*?\\]/g, "\\$&");
+}
