@@ -322,6 +322,11 @@ def test_a_pattern_with_many_stars_is_still_matched_at_once(policy):
     assert verdict(policy("all", deny=rules), f"shell:echo {'a' * 5000} < {'a/' * 200}c") == "allow"
 
 
+@pytest.mark.parametrize("piece", ["{,", "x["])
+def test_a_long_word_that_only_looks_like_a_pattern_is_judged(policy, piece):
+    assert verdict(policy("all", deny=["shell:echo *"]), f"shell:echo {piece * 20_000}") != "allow"
+
+
 @pytest.mark.parametrize(
     ("rule", "fix"),
     [

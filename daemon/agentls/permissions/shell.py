@@ -21,7 +21,7 @@ _MAX_SCRIPT = 200_000
 _MAX_COMMANDS = 500
 _MAX_FOLDERS = 16
 _MAX_WRAPPERS = 8
-_DEEPEST = 60
+_MAX_DEPTH = 60
 
 _SIMPLE = {"command", "declaration_command", "unset_command"}
 _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
@@ -105,7 +105,7 @@ class _Reader:
         self._visit(root)
 
     def _visit(self, node: "Node") -> None:
-        if self._depth > _DEEPEST or len(self._script.commands) > _MAX_COMMANDS:
+        if self._depth > _MAX_DEPTH or len(self._script.commands) > _MAX_COMMANDS:
             raise UnclearError("a script this involved")
         was_repeating = self._repeating
         self._repeating |= node.type in _REPEATING
@@ -316,9 +316,9 @@ def _word(source: str) -> Word:
         at = piece.end()
     if re.match(r"~(/|$)", unquoted):
         value = os.path.expanduser(value)
-    elif re.search(r"^~|=~|\{.*(,|\.\.).*\}", unquoted):
+    elif re.search(r"^~|=~|^[^{]*+\{(?>.*?(,|\.\.)).*\}", unquoted):  # atomic, or a long word takes minutes
         return Word(source, None)
-    return Word(source, None, glob=value) if re.search(r"[*?]|\[.*\]", unquoted) else Word(source, value)
+    return Word(source, None, glob=value) if re.search(r"[*?]|^[^\[]*+\[.*\]", unquoted) else Word(source, value)
 
 
 def _at_home(source: str) -> str | None:
