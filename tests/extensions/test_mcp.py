@@ -9,6 +9,7 @@ import pytest
 import trustme
 
 from agentls.config.extensions import parse_mcp_json
+from agentls.config.parsing import decode
 from agentls.testing.model import Call
 from tests.extensions.servers import HERE, add_server, odd_server
 from tests.helpers.calls import delegate
@@ -296,7 +297,7 @@ def test_mcp_json_is_read_as_other_programs_write_it():
         "off": {"command": "x", "disabled": True},
     }
 
-    servers = parse_mcp_json("\ufeff" + json.dumps({"mcpServers": entries}))
+    servers = parse_mcp_json(decode(json.dumps({"mcpServers": entries}).encode("utf-8-sig")), [])
 
     assert {name: server.model_dump(exclude_defaults=True) for name, server in servers.items()} == {
         "local": {"command": ["npx", "-y", "x"], "env": {"A": "b"}},

@@ -52,10 +52,10 @@ class Hooks(Section):
     turn_end: list[Hook] = []
 
 
-def parse_mcp_json(text: str, notices: list[str] | None = None) -> dict[str, McpServer]:
+def parse_mcp_json(text: str, notices: list[str]) -> dict[str, McpServer]:
     """Other programs read this file too, so unknown keys pass, and an unusable server is only added to `notices`."""
     try:
-        document = json.loads(text.removeprefix("\ufeff"))
+        document = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise AgentlsError("config.invalid", f".mcp.json is not valid JSON: {error}") from None
     entries = document.get("mcpServers", document.get("servers", {})) if isinstance(document, dict) else None
@@ -66,8 +66,7 @@ def parse_mcp_json(text: str, notices: list[str] | None = None) -> dict[str, Mcp
         try:
             servers[name] = _server_from_json(entry)
         except ValueError as error:
-            if notices is not None:
-                notices.append(f".mcp.json: the server {name!r} is left out: {explain(error)}.")
+            notices.append(f".mcp.json: the server {name!r} is left out: {explain(error)}.")
     return servers
 
 

@@ -11,11 +11,11 @@ from pathlib import Path
 from agentls.config import trust
 from agentls.config.extensions import parse_mcp_json
 from agentls.config.markdown import markdown_agents, visible_entries
-from agentls.config.parsing import Table, decode, parse_toml, read_file, validate
+from agentls.config.parsing import decode, parse_toml, read_file, validate
 from agentls.config.project import project_folders
 from agentls.config.rules import rebase
 from agentls.config.settings import Settings
-from agentls.config.tables import merge
+from agentls.config.tables import Table, merge
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.status import Trust

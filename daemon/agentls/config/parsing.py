@@ -17,10 +17,9 @@ from pydantic import BaseModel, ValidationError
 
 from agentls.config.rules import check_rule
 from agentls.config.settings import Settings
+from agentls.config.tables import Table
 from agentls.text.encoding import to_text
 from agentls_protocol.errors import AgentlsError
-
-Table = dict[str, Any]
 
 MAX_FILE_BYTES = 1_000_000
 _EXPECTED = {

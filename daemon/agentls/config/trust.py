@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from agentls.config.parsing import Table, dotted
+from agentls.config.parsing import dotted
 from agentls.config.settings import AgentSettings, Rules, Settings
+from agentls.config.tables import Table
 from agentls_protocol._locations import Locations
 from agentls_protocol.sessions import Mode
 

@@ -26,8 +26,8 @@ class Sessions:
         self._store = services.store
         self._roots: dict[str, Runtime] = {}
         self._closed = False
-        services.changes.on_change(self._announce_changes)
-        services.files.on_lost(self._tell_model)
+        services.changes.on_change = self._announce_changes
+        services.files.on_lost = self._tell_model
 
     def get(self, session_id: str) -> Runtime:
         """Do not keep it across an await, unless it is running or you hold one of its locks."""

@@ -13,6 +13,7 @@ from agentls.sessions.services import Services
 from agentls.store.batches import is_open, read_records
 from agentls.store.ids import new_id
 from agentls.store.messages import END
+from agentls.workspace.review.file_history import Selection
 from agentls.workspace.workspace import workspace_path
 from agentls_protocol import _json, events
 from agentls_protocol.changes import Reverted
@@ -142,10 +143,8 @@ async def rewind(sessions: Sessions, params: RewindParams, sender: Sender) -> Re
         await runtime.stop_work_of(removed)  # first, so that what its jobs wrote is reverted too
         reverted = Reverted(paths=[])
         if save:
-            turn_ids = [key for key, kind in removed.items() if kind == "user"]
-            reverted = await services.changes.revert(
-                session.id, turn_ids=turn_ids, kept_too=True, save=save, prefer=sender.id
-            )
+            turns = Selection([key for key, kind in removed.items() if kind == "user"], kept_too=True)
+            reverted = await services.changes.revert(session.id, turns, save=save, prefer=sender.id)
         runtime.log(events.SessionRewound(message_id=params.message_id, todos=_todos_before(services, session.id, seq)))
         runtime.drop_reports_of(removed)
         if not params.revert or reverted.conflicts:

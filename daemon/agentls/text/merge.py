@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _OTHER_BREAKS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"  # str.splitlines ends a line at these too
 _DIFFLIB_BUDGET = 250_000  # pairs of equal lines that difflib may weigh: it is quadratic in them, or worse
+_CONTEXT = 3
 
 Run = tuple[int, int, int]
 """Equal lines: where they start in each text, and how many there are."""
@@ -151,25 +152,25 @@ def _changes(base: list[str], side: list[str]) -> Iterator[tuple[int, int, str]]
             yield i1, i2, "".join(side[j1:j2])
 
 
-def unified(before: str | None, after: str | None, name: str, *, context: int = 3) -> str:
+def unified(before: str | None, after: str | None, name: str) -> str:
     """A unified diff, empty if nothing differs. None stands for a file that does not exist."""
     a, b = split_lines(before or ""), split_lines(after or "")
     groups: list[list[Opcode]] = []
     for opcode in line_opcodes(a, b):
         if opcode.tag != "equal":
-            if not groups or opcode.i1 - groups[-1][-1].i2 > 2 * context:
+            if not groups or opcode.i1 - groups[-1][-1].i2 > 2 * _CONTEXT:
                 groups.append([])
             groups[-1].append(opcode)
     if not groups:
         return ""
     old_name = "/dev/null" if before is None else f"a/{name.lstrip('/')}"
     new_name = "/dev/null" if after is None else f"b/{name.lstrip('/')}"
-    return f"--- {old_name}\n+++ {new_name}\n" + "".join(_hunk(a, b, group, context) for group in groups)
+    return f"--- {old_name}\n+++ {new_name}\n" + "".join(_hunk(a, b, group) for group in groups)
 
 
-def _hunk(a: list[str], b: list[str], group: list[Opcode], context: int) -> str:
+def _hunk(a: list[str], b: list[str], group: list[Opcode]) -> str:
     first, last = group[0], group[-1]
-    lead, trail = min(context, first.i1), min(context, len(a) - last.i2)
+    lead, trail = min(_CONTEXT, first.i1), min(_CONTEXT, len(a) - last.i2)
     rows: list[str] = []
     done = first.i1 - lead
     for _, i1, i2, j1, j2 in group:

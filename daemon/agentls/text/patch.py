@@ -9,7 +9,7 @@ from agentls.text.match import ambiguous, indent_step, no_match, reindent, squee
 from agentls.text.merge import join_lines, split_lines
 from agentls_protocol.errors import AgentlsError
 
-_HEADER = re.compile(r"\*\*\* (Add|Update|Delete) File: *(\S.*?)\s*")
+_HEADER = re.compile(r"\*\*\* (Add|Update|Delete) File: *(\S.*)")
 _MOVE = "*** Move to:"
 _LIKENESSES: tuple[Callable[[str], str], ...] = (str, squeezed)
 
@@ -47,7 +47,7 @@ def parse(text: str) -> list[FilePatch]:
     files: list[FilePatch] = []
     for n in range(begin + 1, end):
         line = lines[n]
-        if header := _HEADER.fullmatch(line):
+        if header := _HEADER.fullmatch(marks[n]):
             files.append(FilePatch(header[1], header[2]))
         elif marks[n] in ("*** Begin Patch", "*** End Patch") or (not line and _ends_file(lines, n)):
             continue

@@ -63,7 +63,7 @@ class Scope:
 
     def tracking_changes(self) -> AbstractAsyncContextManager[None]:
         """Puts what changes on disk during the block down to the turn."""
-        return self.workspace.changes.watching(self.root_id, self.turn_id, self.folder)
+        return self.workspace.changes.commands.watching(self.root_id, self.turn_id, self.folder)
 
 
 @dataclass(slots=True)

@@ -84,7 +84,7 @@ class Workspace:
 
     def prepare_copy(self) -> None:
         """Starts on the private copy, which the first command would otherwise wait for."""
-        self.resources.tasks.start_soon(logging_failure, self.changes.prepare, self.folder)
+        self.resources.tasks.start_soon(logging_failure, self.changes.commands.prepare, self.folder)
 
     def is_in_an_editor(self) -> bool:
         return any(
@@ -94,7 +94,7 @@ class Workspace:
         )
 
     async def release(self) -> None:
-        self.changes.release(self.folder)
+        self.changes.commands.release(self.folder)
         await self.resources.close()
 
 

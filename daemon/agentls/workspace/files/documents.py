@@ -72,15 +72,8 @@ class Document:
 
     def apply_together(self, changes: list[Change]) -> None:
         """Applies changes that all refer to the text as it is now, as the edits of one LSP request do."""
-        text, done, pieces = self.text, 0, []
-        starts = [0]
-        for line in self.lines:
-            starts.append(starts[-1] + len(line))
-        for change in sorted(changes, key=lambda change: change.start):
-            (first, start), (last, end) = self._locate(change.start), self._locate(change.end)
-            pieces += [text[done : starts[first] + start], change.text]
-            done = max(done, starts[last] + end)
-        self.replace("".join(pieces) + text[done:])
+        for change in reversed(sorted(changes, key=lambda change: change.start)):  # noqa: C413 - ties are reversed too
+            self.apply(change)
 
     def between(self, start: Point, end: Point) -> str:
         (first, head), (last, tail) = sorted((self._locate(start), self._locate(end)))

@@ -65,16 +65,10 @@ class Files:
     def __init__(self) -> None:
         self._editors: dict[str, Editor] = {}
         self._locks: WeakValueDictionary[FileId, anyio.Lock] = WeakValueDictionary()
-        self._on_write: list[Callable[[Path, bytes | None], None]] = []
-        self._on_lost: list[Callable[[str, str], None]] = []
-
-    def on_write(self, callback: Callable[[Path, bytes | None], None]) -> None:
-        """Reports editors' saves and the daemon's own writes."""
-        self._on_write.append(callback)
-
-    def on_lost(self, callback: Callable[[str, str], None]) -> None:
-        """Gives a session's id and a note for its model when a buffer goes away with that session's edits unsaved."""
-        self._on_lost.append(callback)
+        self.on_write: Callable[[Path, bytes | None], None] = lambda path, data: None
+        """Hears of editors' saves and the daemon's own writes."""
+        self.on_lost: Callable[[str, str], None] = lambda session_id, note: None
+        """Gets a note for a session's model when a buffer goes away with that session's edits unsaved."""
 
     def attach(self, editor: Editor) -> None:
         self._editors[editor.id] = editor
@@ -94,7 +88,9 @@ class Files:
         return list(dict.fromkeys(each.path for each in sorted(buffers, key=lambda each: not each.unsaved)))
 
     def saved(self, buffer: Buffer) -> None:
-        self._wrote(buffer.path, buffer.notice_save())
+        data = buffer.notice_save()
+        if isinstance(buffer.path, Path):
+            self.on_write(buffer.path, data)
 
     def closed(self, editor: Editor, path: FileId) -> None:
         buffer = editor.buffers.pop(path, None)
@@ -103,8 +99,7 @@ class Files:
         buffer.notice_reload()
         note = f"The editor closed {path} with your edits unsaved. Read it, and make them again if they are missing."
         for session_id in buffer.authors:
-            for callback in self._on_lost:
-                callback(session_id, note)
+            self.on_lost(session_id, note)
 
     @property
     def editors(self) -> list[Editor]:
@@ -199,11 +194,6 @@ class Files:
     def _counting(self, prefer: str | None) -> list[Editor]:
         return [editor for editor in self._editors.values() if editor.shared or editor.id == prefer]
 
-    def _wrote(self, path: FileId, data: bytes | None) -> None:
-        if isinstance(path, Path):
-            for callback in self._on_write:
-                callback(path, data)
-
     async def _plan(self, edit: FileEdit, prefer: str | None) -> _Plan:
         now = await self.read(edit.base.path, prefer=prefer)
         after = await sized(len(now.data or b""), edit.onto, now)
@@ -262,7 +252,7 @@ class Files:
     async def _write(self, writes: list[Write]) -> None:
         await anyio.to_thread.run_sync(disk.commit, writes)
         for write in writes:
-            self._wrote(write.path, write.after)
+            self.on_write(write.path, write.after)
 
     async def _settle(self, plan: _Plan, policy: SavePolicy, author: str | None) -> Applied:
         """Saves an edited buffer if the policy says so."""
@@ -298,7 +288,7 @@ class Files:
                 if not await editor.save(buffer):
                     return
             on_disk = await disk.read(path)
-            self._wrote(path, on_disk)
+            self.on_write(path, on_disk)
             # An editor's save may even out line endings or replace invalid bytes. Only that is put right.
             saved = await sized(len(data), decode, on_disk or b"", buffer.file_encoding)
             if not editor.shared or not await sized(len(data), same_text, saved.text, text):

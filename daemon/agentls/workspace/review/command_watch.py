@@ -15,7 +15,7 @@ import anyio.to_thread
 
 from agentls.store.changes import Revisions, Skip
 from agentls.workspace.review.mirror import MAX_FILES, Difference, Mirror, TooManyFiles
-from agentls.workspace.search.ignore import IGNORE_FILES, Ignores
+from agentls.workspace.search.ignore import Ignores
 from agentls_protocol.errors import AgentlsError
 
 log = logging.getLogger(__name__)
@@ -61,6 +61,7 @@ class CommandWatch:
 
     @asynccontextmanager
     async def watching(self, root_id: str, turn_id: str, path: Path) -> AsyncIterator[None]:
+        """Records what changes on disk during the block, however it ends, but for writes that `Files` reports."""
         command = _Command(root_id, turn_id)
         with self._using(str(path)) as folder:
             async with folder.lock:
@@ -82,6 +83,7 @@ class CommandWatch:
                             self._revisions.unskip(root_id, Skip(turn_id, folder.path, _CUT_SHORT))
 
     async def prepare(self, path: Path) -> None:
+        """Makes the copy that a workspace's first command would otherwise wait for."""
         with self._using(str(path)) as folder:
             async with folder.lock:
                 if not folder.scanned:
@@ -192,7 +194,7 @@ class CommandWatch:
 
 
 def _top_rules(folder: _Folder) -> Ignores:
-    return Ignores(()).inside(f"{folder.path}/", IGNORE_FILES)
+    return Ignores(()).inside(f"{folder.path}/")
 
 
 def _discard_mirror(folder: _Folder) -> None:

@@ -11,7 +11,7 @@ import anyio.to_thread
 from agentls.store.changes import Revision, Revisions
 from agentls.text.lines import bare, is_binary, presenter, to_bytes, to_lines
 from agentls.text.merge import common_start, unified
-from agentls.workspace.files.paths import FileId, display
+from agentls.workspace.files.paths import FileId, display, from_stored, is_within
 from agentls.workspace.review.weave import Edit, Weave
 from agentls_protocol.changes import FileChange, Hunk
 from agentls_protocol.errors import AgentlsError
@@ -29,9 +29,17 @@ class Selection:
 
     turn_ids: Collection[str] | None = None
     edit_ids: Collection[str] | None = None
+    path: FileId | None = None
+    """A file, or a folder."""
     kept_too: bool = False
     undone: bool = False
     """It is about those that were reverted, not those in effect."""
+
+    def has_turn(self, turn_id: str) -> bool:
+        return self.turn_ids is None or turn_id in self.turn_ids
+
+    def has_file(self, name: str) -> bool:
+        return self.path is None or is_within(from_stored(name), self.path)
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,7 +90,7 @@ class History:
             if edit.turn_id
             and (edit in self.weave.undone) == selection.undone
             and (selection.kept_too or edit.id not in self.kept)
-            and (selection.turn_ids is None or edit.turn_id in selection.turn_ids)
+            and selection.has_turn(edit.turn_id)
             and (selection.edit_ids is None or edit.id in selection.edit_ids)
         }
 

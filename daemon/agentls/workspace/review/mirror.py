@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from agentls.platform.filesystem import open_to_read, read_at
 from agentls.platform.inotify import Inotify
-from agentls.workspace.search.ignore import IGNORE_FILES, Ignores
+from agentls.workspace.search.ignore import Ignores
 
 MAX_FILE_BYTES = 2 << 20
 MAX_FILES = 200_000
@@ -162,7 +162,7 @@ class Mirror:
             entries = {}
         except OSError:
             return set()  # what cannot be seen has not gone
-        ignores = inherited.inside(path, IGNORE_FILES.intersection(entries))
+        ignores = inherited.inside(path, entries)
         same_rules = ignores == folder.ignores
         folder.inherited, folder.ignores, folder.closed = inherited, ignores, []
         entries.pop(".git", None)

@@ -1,13 +1,13 @@
 """Records changes as they are made, and answers for them in the files as they are now."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import anyio
-import anyio.to_thread
+from anyio import to_thread
 
 from agentls.config.settings import SavePolicy
 from agentls.store.blobs import Blobs
@@ -15,7 +15,7 @@ from agentls.store.changes import Kind, Revisions, Skip
 from agentls.store.database import Database
 from agentls.store.writes import Cause
 from agentls.workspace.files.files import Applied, FileEdit, Files, Snapshot
-from agentls.workspace.files.paths import FileId, Uri, from_stored, is_within
+from agentls.workspace.files.paths import Uri, from_stored
 from agentls.workspace.review.command_watch import CommandWatch
 from agentls.workspace.review.file_history import JOINER, Histories, History, Selection
 from agentls.workspace.review.journal import Intend, Journal
@@ -46,12 +46,9 @@ class Changes:
         self._revisions = Revisions(db, blobs)
         self._journal = Journal(db, self._revisions, files)
         self._histories = Histories(self._revisions)
-        self._commands = CommandWatch(self._revisions, locations.data_dir, self._announce)
-        self._callbacks: list[Callable[[str, Paths], None]] = []
-        files.on_write(self._commands.written)
-
-    def on_change(self, callback: Callable[[str, Paths], None]) -> None:
-        self._callbacks.append(callback)
+        self.commands = CommandWatch(self._revisions, locations.data_dir, self._announce)
+        self.on_change: Callable[[str, Paths], None] = lambda root_id, paths: None
+        files.on_write = self.commands.written
 
     async def edit(
         self,
@@ -80,34 +77,16 @@ class Changes:
             for write in self._journal.catch_up():
                 self._announce(write.cause.session_id, [write.path])
 
-    def watching(self, root_id: str, turn_id: str, workspace: Path) -> AbstractAsyncContextManager[None]:
-        """Records what changes on disk during the block, however it ends, but for writes that `Files` reports."""
-        return self._commands.watching(root_id, turn_id, workspace)
-
-    async def prepare(self, workspace: Path) -> None:
-        """Makes the copy that a workspace's first command would otherwise wait for."""
-        await self._commands.prepare(workspace)
-
-    async def list(
-        self,
-        root_id: str,
-        workspace: Path,
-        *,
-        turn_ids: Collection[str] | None = None,
-        path: FileId | None = None,
-        hunk_id: str | None = None,
-        prefer: str | None = None,
-    ) -> ChangeList:
-        paths, selection = self._narrow(root_id, turn_ids, path, hunk_id)
+    async def list(self, root_id: str, workspace: Path, selection: Selection, *, prefer: str | None) -> ChangeList:
         items: list[FileChange] = []
         turns: set[str] = set()
-        reasons = set() if hunk_id else {(skip.path, skip.reason) for skip in self._skipped(root_id, turn_ids, path)}
+        reasons = {(skip.path, skip.reason) for skip in self._skipped(root_id, selection)}
         skipped = [Skipped(path=name, reason=reason) for name, reason in sorted(reasons)]
-        for name in paths:
+        for name in self._paths(root_id, selection):
             try:
                 if found := await self._now(root_id, name, selection, prefer):
-                    review = found[1].review
-                    item, its_turns = await anyio.to_thread.run_sync(review, found[0].path, workspace, selection)
+                    snapshot, history = found
+                    item, its_turns = await to_thread.run_sync(history.review, snapshot.path, workspace, selection)
                     items += [item] if item else []
                     turns |= its_turns
             except AgentlsError as error:
@@ -116,41 +95,20 @@ class Changes:
             items=items, turns=[id for id in self._revisions.turns(root_id) if id in turns], skipped=skipped
         )
 
-    async def keep(
-        self,
-        root_id: str,
-        *,
-        turn_ids: Collection[str] | None = None,
-        path: FileId | None = None,
-        hunk_id: str | None = None,
-    ) -> Paths:
-        """Returns the files that had something to keep."""
+    async def keep(self, root_id: str, selection: Selection) -> None:
         kept = []
-        paths, selection = self._narrow(root_id, turn_ids, path, hunk_id)
-        for name in paths:
+        for name in self._paths(root_id, selection):
             if edits := (await self._histories.of(root_id, name)).select(selection):
                 self._revisions.add(root_id, name, "keep", edits=[edit.id for edit in edits])
                 kept.append(name)
-        for skip in () if hunk_id else self._skipped(root_id, turn_ids, path):
+        for skip in self._skipped(root_id, selection):
             self._revisions.unskip(root_id, skip)
         self._announce(root_id, kept)
-        return kept
 
-    async def revert(
-        self,
-        root_id: str,
-        *,
-        turn_ids: Collection[str] | None = None,
-        path: FileId | None = None,
-        hunk_id: str | None = None,
-        kept_too: bool = False,
-        save: SavePolicy,
-        prefer: str | None = None,
-    ) -> Reverted:
-        """Takes back what it can, file by file, and says what it left. `kept_too` is for a rewind."""
-        paths, selection = self._narrow(root_id, turn_ids, path, hunk_id, kept_too=kept_too)
-        batch = self._revisions.last_batch(root_id) + 1
-        return await self._toggle_all(_Toggling(root_id, batch, save, prefer), dict.fromkeys(paths, selection))
+    async def revert(self, root_id: str, selection: Selection, *, save: SavePolicy, prefer: str | None) -> Reverted:
+        """Takes back what it can, file by file, and says what it left."""
+        request = _Toggling(root_id, self._revisions.last_batch(root_id) + 1, save, prefer)
+        return await self._toggle_all(request, dict.fromkeys(self._paths(root_id, selection), selection))
 
     async def restore(self, root_id: str, *, save: SavePolicy, prefer: str | None = None) -> Reverted:
         """Undoes the last revert. What is in conflict stays for another try."""
@@ -170,19 +128,16 @@ class Changes:
         self._revisions.forget(root_id)
         self._journal.forget(root_id)
         self._histories.forget(root_id)
-        self._commands.forget(root_id)
-
-    def release(self, workspace: Path) -> None:
-        self._commands.release(workspace)
+        self.commands.forget(root_id)
 
     def _announce(self, root_id: str, paths: Paths) -> None:
-        for callback in self._callbacks if paths else ():
-            callback(root_id, paths)
+        if paths:
+            self.on_change(root_id, paths)
 
-    def _skipped(self, root_id: str, turn_ids: Collection[str] | None, path: FileId | None) -> Iterator[Skip]:
-        for skip in self._revisions.skipped(root_id):
-            meant = (turn_ids is None or skip.turn_id in turn_ids) and _within(skip.path, path)
-            if meant and not self._commands.is_mark(root_id, skip):
+    def _skipped(self, root_id: str, selection: Selection) -> Iterator[Skip]:
+        for skip in self._revisions.skipped(root_id) if selection.edit_ids is None else ():
+            meant = selection.has_turn(skip.turn_id) and selection.has_file(skip.path)
+            if meant and not self.commands.is_mark(root_id, skip):
                 yield skip
 
     def _respell_uris(self, root_id: str) -> None:
@@ -192,28 +147,19 @@ class Changes:
             if isinstance(buffer, Uri) and buffer.text != name:
                 self._revisions.rename(root_id, name, buffer.text)
 
-    def _narrow(
-        self,
-        root_id: str,
-        turn_ids: Collection[str] | None,
-        path: FileId | None,
-        hunk_id: str | None,
-        *,
-        kept_too: bool = False,
-    ) -> tuple[Paths, Selection]:
+    def _paths(self, root_id: str, selection: Selection) -> Paths:
+        """The files that may have something in the selection."""
         self._respell_uris(root_id)
-        if hunk_id is None:
-            paths, edit_ids = self._revisions.paths(root_id, turn_ids), None
-        else:
-            number = hunk_id.partition(".")[0]
-            revision = self._revisions.get(root_id, int(number)) if number.isdecimal() and len(number) < 19 else None
-            if revision is None:
-                raise AgentlsError(
-                    "changes.hunk-not-found",
-                    f"This session has no hunk {hunk_id[:80]!r}. `changes.list` has their ids.",
-                )
-            paths, edit_ids = [revision.path], set(hunk_id.split(JOINER))
-        return [name for name in paths if _within(name, path)], Selection(turn_ids, edit_ids, kept_too)
+        if selection.edit_ids is None:
+            return list(filter(selection.has_file, self._revisions.paths(root_id, selection.turn_ids)))
+        hunk_id = JOINER.join(selection.edit_ids)
+        number = hunk_id.partition(".")[0]
+        revision = self._revisions.get(root_id, int(number)) if number.isdecimal() and len(number) < 19 else None
+        if revision is None:
+            raise AgentlsError(
+                "changes.hunk-not-found", f"This session has no hunk {hunk_id[:80]!r}. `changes.list` has their ids."
+            )
+        return [revision.path] if selection.has_file(revision.path) else []
 
     async def _now(
         self, root_id: str, name: str, selection: Selection, prefer: str | None
@@ -230,7 +176,7 @@ class Changes:
             raise AgentlsError(
                 "file.conflict", "It has unsaved changes in an editor and has also changed on disk. Settle that first."
             )
-        return snapshot, await anyio.to_thread.run_sync(history.as_of, snapshot.data)
+        return snapshot, await to_thread.run_sync(history.as_of, snapshot.data)
 
     async def _toggle_all(self, request: _Toggling, selections: dict[str, Selection]) -> Reverted:
         result = Reverted(paths=[])
@@ -251,7 +197,7 @@ class Changes:
         if found is None:
             return
         snapshot, history = found
-        data, edits, stuck_lines = await anyio.to_thread.run_sync(history.toggling, selection)
+        data, edits, stuck_lines = await to_thread.run_sync(history.toggling, selection)
         if edits:
             kind: Kind = "revert" if request.batch else "restore"
             ids = [each.id for each in edits]
@@ -266,7 +212,3 @@ class Changes:
         if stuck_lines:
             places = f"line{'s' * (len(stuck_lines) > 1)} {', '.join(map(str, stuck_lines))}"
             result.conflicts.append(Skipped(path=name, reason=f"It has been changed again since, at {places}."))
-
-
-def _within(name: str, path: FileId | None) -> bool:
-    return path is None or is_within(from_stored(name), path)

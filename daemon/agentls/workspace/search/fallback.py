@@ -13,7 +13,7 @@ from typing import BinaryIO
 
 from agentls.text.encoding import decode
 from agentls.workspace.search.globs import parse_glob
-from agentls.workspace.search.ignore import IGNORE_FILES, Ignores
+from agentls.workspace.search.ignore import Ignores
 
 MAX_LINE = 2000
 """In bytes."""
@@ -43,7 +43,7 @@ def walk(folder: str, inherited: Ignores) -> Iterator[str]:
             entries = {entry.name: entry for entry in listing}
     except OSError:
         return
-    ignores = inherited.inside(folder, IGNORE_FILES.intersection(entries))
+    ignores = inherited.inside(folder, entries)
     for _, entry in sorted(entries.items()):
         if entry.is_dir(follow_symlinks=False):
             if not ignores.ignored(entry.path, True):

@@ -9,7 +9,6 @@ from agentls.workspace.search.globs import parse_ignore_file
 
 _SOURCES = {".rgignore": ".rgignore", ".ignore": ".ignore", ".gitignore": ".gitignore", ".git": ".git/info/exclude"}
 """By the name that gives each away in a listing. An earlier one overrules a later one, at whatever depth."""
-IGNORE_FILES = frozenset(_SOURCES)
 _RANKS = {name: rank for rank, name in enumerate(_SOURCES)}
 _GLOBAL = len(_RANKS)
 MAX_FILE_BYTES = 1 << 20
@@ -29,11 +28,12 @@ class Ignores:
         anchor = workspace if folder == workspace else "/"
         ignores = cls(((_GLOBAL, anchor, text),) if text else ())
         for end in (slash.end() for slash in re.finditer("/", folder[:-1])):
-            ignores = ignores.inside(folder[:end], [name for name in _SOURCES if os.path.exists(folder[:end] + name)])
+            ignores = ignores.inside(folder[:end])
         return ignores
 
-    def inside(self, folder: str, names: Collection[str]) -> "Ignores":
-        """Adds a directory's own rules. `names` are those of `IGNORE_FILES` that it has."""
+    def inside(self, folder: str, entries: Collection[str] | None = None) -> "Ignores":
+        """Adds a directory's own rules. `entries` are the names in it, if it has been listed already."""
+        names = [name for name in _SOURCES if (os.path.exists(folder + name) if entries is None else name in entries)]
         if not names:
             return self
         files = [(_RANKS[name], folder, text) for name in names if (text := _read(folder + _SOURCES[name]))]

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import IO
@@ -21,14 +22,15 @@ from agentls.text.encoding import SNIFFED, decode, to_text, with_lf
 from agentls.workspace.files import disk
 from agentls.workspace.search import fallback
 from agentls.workspace.search.globs import MAX_ALTERNATIVES, MAX_PATTERN, parse_glob
-from agentls.workspace.search.ignore import IGNORE_FILES, Ignores, in_repository
+from agentls.workspace.search.ignore import Ignores, in_repository
 from agentls_protocol._transport import own_python, python_path
 from agentls_protocol.errors import AgentlsError
 
-ENOUGH = 20_000
-"""A search stops once it has this many results."""
+MAX_RESULTS = 20_000
 TIME_LIMIT = 60
 MAX_NAMES = 500_000
+_LINE = re.compile(rb"([^\0]*)\0(\d+):(.*)")
+"""A file's name, a line's number and its text. Other output is a remark on a binary file."""
 _NOT_UTF8 = r"[\xC0-\xFF]([^\x80-\xBF]|$)|(^|[\x01-\x7F])[\x80-\xBF]"
 _BEYOND_ASCII = re.compile(r"[^\0-\x7f]|\\[xuUpP]")
 """In a pattern. Without it, a file in a legacy encoding matches as it is."""
@@ -43,9 +45,13 @@ class Found:
     count: int = 0
     timed_out: bool = False
 
+    def add(self, path: str, number: int, line: bytes) -> None:
+        self.files.setdefault(path, []).append((number, line))
+        self.count += 1
+
     @property
     def partial(self) -> bool:
-        return self.timed_out or self.count >= ENOUGH
+        return self.timed_out or self.count >= MAX_RESULTS
 
 
 class Searcher:
@@ -67,16 +73,20 @@ class Searcher:
 
         def take(record: bytes) -> None:
             names.append(os.fsdecode(record).removeprefix(self._workspace))
-            found.count = ENOUGH * (len(names) >= MAX_NAMES)
+            found.count = MAX_RESULTS * (len(names) >= MAX_NAMES)
 
         await self._run(self._command(self._workspace, "*", None), b"\0", take, found)
         return names
 
     async def lines(self, root: Path, pattern: str, glob: str, unsaved: Mapping[Path, str]) -> Found:
         """Unsaved buffers, and files that ripgrep does not read as `read` does, are then searched again as text."""
-        wanted, found = await to_thread.run_sync(self._filter, root, glob), Found()
+        wanted, found = cache(await to_thread.run_sync(self._filter, root, glob)), Found()
         place = _as_folder(root) if root.is_dir() else str(root)
-        take = _line_taker(found, lambda path: path.startswith(place) and wanted(path))
+
+        def take(record: bytes) -> None:
+            if (line := _LINE.match(record)) and (path := os.fsdecode(line[1])).startswith(place) and wanted(path):
+                found.add(path, int(line[2]), line[3])
+
         await self._run(self._command(place, glob, pattern), b"\n", take, found)
         odd = Found()
         if self._rg and not found.partial:
@@ -113,10 +123,9 @@ class Searcher:
             file.seek(0)
 
         def take(record: bytes) -> None:
-            number, _, line = record.partition(b"\0")[2].partition(b":")
-            index = bisect_left(starts, int(number)) - 1
-            found.files.setdefault(names[index], []).append((int(number) - starts[index], line))
-            found.count += 1
+            if line := _LINE.match(record):
+                index = bisect_left(starts, int(line[2])) - 1
+                found.add(names[index], int(line[2]) - starts[index], line[3])
 
         with tempfile.TemporaryFile() as file:
             await to_thread.run_sync(write)
@@ -161,7 +170,7 @@ class Searcher:
         folder = _as_folder(root)
         ignores = Ignores.above(folder, self._workspace, self._env)
         for name in path.removeprefix(folder).split("/"):
-            ignores = ignores.inside(folder, [each for each in IGNORE_FILES if os.path.exists(folder + each)])
+            ignores = ignores.inside(folder)
             if ignores.ignored(folder + name, folder + name != path):
                 return False
             folder += name + "/"
@@ -228,25 +237,6 @@ class Searcher:
         except OSError as error:
             raise AgentlsError("search.failed", f"The search could not start: {error}.") from None
         found.timed_out |= limit.cancelled_caught
-
-
-def _line_taker(found: Found, wanted: Callable[[str], bool]) -> Callable[[bytes], None]:
-    last, lines = b"", None
-
-    def take(record: bytes) -> None:
-        nonlocal last, lines
-        name, separator, rest = record.partition(b"\0")
-        if not separator:
-            return  # a remark on a binary file
-        if name != last:
-            last, path = name, os.fsdecode(name)
-            lines = found.files.setdefault(path, []) if wanted(path) else None
-        if lines is not None:
-            number, _, line = rest.partition(b":")
-            lines.append((int(number), line))
-            found.count += 1
-
-    return take
 
 
 def _is_garbled(line: bytes) -> bool:
