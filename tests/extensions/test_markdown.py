@@ -89,13 +89,13 @@ async def test_an_installed_skills_file_is_still_under_rules_and_guards(agentls,
         ("Just text.", "needs front matter with a `description`"),
         ("---\ndescription: x\n", "no closing `---`"),
         ("---\nname: a\ndescription: [x\n---\n", "not YAML (line 4)"),
-        ("---\ndescription: Use when: x\n---\n", "not YAML (line 2): mapping values are not allowed here"),
+        ("---\ndescription: @x\n---\n", "not YAML (line 2): found character '@'"),
         ("---\n\0\1", "it is a binary file"),
         ("---\n- a list\n---\n", "`key: value` lines"),
         ("x" * 300_000, "larger than 256 kB"),
         (None, "not a Markdown file"),
     ],
-    ids=["no description", "unclosed", "bad YAML", "unquoted colon", "binary", "list", "huge", "FIFO"],
+    ids=["no description", "unclosed", "bad YAML", "reserved sign", "binary", "list", "huge", "FIFO"],
 )
 async def test_a_malformed_skill_costs_only_itself(agentls, content, reason):
     agentls.seed({".claude/skills/good/SKILL.md": skill_file("Fine"), ".claude/skills/bad/SKILL.md": content or ""})
@@ -114,7 +114,9 @@ async def test_a_malformed_skill_costs_only_itself(agentls, content, reason):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize("description", [">\n  Use when:\n  it's späť", '"Use when: it\'s späť"'])
+@pytest.mark.parametrize(
+    "description", ["Use when: it's späť", ">\n  Use when:\n  it's späť", '"Use when: it\'s späť"']
+)
 def test_front_matter_is_read_as_people_and_windows_write_it(tmp_path, encoding, description):
     path = tmp_path / "SKILL.md"
     path.write_text(skill_file(description, "One\n---\nTwo"), encoding, newline="\r\n")

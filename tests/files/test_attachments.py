@@ -109,8 +109,11 @@ def test_a_damaged_image_gets_its_decoders_reason():
     whole = picture(Image.frombytes("RGB", (40, 40), os.urandom(3 * 40 * 40)), "PNG")
     with pytest.raises(AgentlsError, match=r"damaged: .*truncated"):
         fit_image(whole[:1000])
-    with pytest.raises(AgentlsError, match="damaged, or is not a PNG"):
-        fit_image(whole[:33] + b"\0\0\0\1tEXtx\0\0\0\0" + whole[33:])
+
+
+def test_a_png_with_a_damaged_optional_chunk_is_mended():
+    whole = picture(Image.new("RGB", (4, 4)), "PNG")
+    assert fit_image(whole[:33] + b"\0\0\0\1tEXtx\0\0\0\0" + whole[33:]).data == whole
 
 
 def test_an_image_of_too_many_pixels_is_refused_unread():

@@ -14,6 +14,7 @@ from agentls.errors import explain
 
 MAX_FILE_BYTES = 256_000
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
+_UNQUOTED_COLON = re.compile(r"^([\w-]+): +([^'\"|>\[{\s].*: .*)$", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,8 +56,15 @@ def read_document(path: str | Path) -> Document:
 def _parse_fields(text: str) -> dict[str, Any]:
     import yaml
 
+    def quoted(line: re.Match[str]) -> str:
+        return "{}: '{}'".format(line[1], line[2].rstrip().replace("'", "''"))
+
     try:
-        fields = yaml.load(text, yaml.BaseLoader)  # every scalar stays text: a skill may be called `no`
+        try:
+            fields = yaml.load(text, yaml.BaseLoader)  # every scalar stays text: a skill may be called `no`
+        except yaml.YAMLError:
+            # `description: Use when: …` is not YAML, but it is common and its meaning is plain.
+            fields = yaml.load(_UNQUOTED_COLON.sub(quoted, text), yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 2 if error.problem_mark else 2
         raise ValueError(f"its front matter is not YAML (line {line}): {error.problem}") from None

@@ -1,6 +1,7 @@
 """Images, made to fit what every provider accepts."""
 
 import io
+import zlib
 
 from agentls.providers.types import Image
 from agentls_protocol.errors import AgentlsError
@@ -11,7 +12,8 @@ MAX_BYTES = 1_500_000
 MAX_PIXELS = 80_000_000
 _AS_THEY_ARE = {"PNG": "image/png", "JPEG": "image/jpeg", "WEBP": "image/webp"}
 _FORMATS = (*_AS_THEY_ARE, "GIF", "BMP", "TIFF")
-_SIGNATURES = (b"\x89PNG\r\n\x1a\n", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
+_PNG = b"\x89PNG\r\n\x1a\n"
+_SIGNATURES = (_PNG, b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"MM\0*")
 _EXIF_ORIENTATION = 0x0112
 
 
@@ -26,6 +28,7 @@ def fit_image(data: bytes) -> Image:
     from PIL import Image as pillow
     from PIL import ImageOps, UnidentifiedImageError
 
+    data = _without_damaged_extras(data) if data.startswith(_PNG) else data
     try:
         image: pillow.Image = pillow.open(io.BytesIO(data), formats=_FORMATS)
         if image.width * image.height > MAX_PIXELS:
@@ -57,3 +60,18 @@ def fit_image(data: bytes) -> Image:
         if lossy.tell() <= MAX_BYTES:
             break
     return Image("image/jpeg", lossy.getvalue())
+
+
+def _without_damaged_extras(png: bytes) -> bytes:
+    """Browsers skip an optional chunk with a bad checksum, so such files are common.
+
+    Pillow refuses them, unless `LOAD_TRUNCATED_IMAGES` lets through half an image too, which a provider would refuse.
+    """
+    kept, start = [_PNG], len(_PNG)
+    while start < len(png):
+        end = start + 12 + int.from_bytes(png[start : start + 4])
+        chunk = png[start:end]
+        if not chunk[4:5].islower() or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept.append(chunk)
+        start = end
+    return b"".join(kept)
