@@ -29,6 +29,9 @@ from agentls_protocol.errors import AgentlsError
 MAX_RESULTS = 20_000
 TIME_LIMIT = 60
 MAX_NAMES = 500_000
+MAX_SEARCHED_TWICE = 5000
+"""Files. Among more, a search that has matches is not worth a second pass for UTF-16 with no mark."""
+_FILES_SEARCHED = re.compile(rb"(\d+) files searched")
 _LINE = re.compile(rb"([^\0]*)\0(\d+):(.*)")
 """A file's name, a line's number and its text. Other output is a remark on a binary file."""
 _NOT_UTF8 = r"[\xC0-\xFF]([^\x80-\xBF]|$)|(^|[\x01-\x7F])[\x80-\xBF]"
@@ -83,14 +86,19 @@ class Searcher:
         wanted, found = cache(await to_thread.run_sync(self._filter, root, glob)), Found()
         place = _as_folder(root) if root.is_dir() else str(root)
 
+        searched = 0
+
         def take(record: bytes) -> None:
-            if (line := _LINE.match(record)) and (path := os.fsdecode(line[1])).startswith(place) and wanted(path):
+            nonlocal searched
+            if stats := _FILES_SEARCHED.fullmatch(record):
+                searched = int(stats[1])
+            elif (line := _LINE.match(record)) and (path := os.fsdecode(line[1])).startswith(place) and wanted(path):
                 found.add(path, int(line[2]), line[3])
 
         await self._run(self._command(place, glob, pattern), b"\n", take, found)
-        odd = Found()
-        if self._rg and not found.partial:
-            signs = rf"(?-u)\x00|{_NOT_UTF8}" if _BEYOND_ASCII.search(pattern) else r"\x00"
+        odd, beyond_ascii = Found(), _BEYOND_ASCII.search(pattern)
+        if self._rg and not found.partial and (beyond_ascii or not found.count or searched <= MAX_SEARCHED_TWICE):
+            signs = rf"(?-u)\x00|{_NOT_UTF8}" if beyond_ascii else r"\x00"
             odd = await self._list(self._command(place, glob, signs, raw_names=True), wanted)
 
         def texts() -> Iterator[tuple[str, str]]:
@@ -197,7 +205,7 @@ class Searcher:
             return [*argv, "--files", "--", root]
         if raw_names:
             return [*argv, "--files-with-matches", "--text", "--encoding=none", "-e", pattern, "--", root]
-        argv += ["--with-filename", "--no-heading", "--line-number", "--crlf", "--engine=auto"]
+        argv += ["--with-filename", "--no-heading", "--line-number", "--crlf", "--engine=auto", "--stats"]
         return [*argv, f"--max-columns={fallback.MAX_LINE}", "--max-columns-preview", "-e", pattern, "--", root]
 
     async def _run(
