@@ -40,8 +40,7 @@ function App() {
   const onOlder = (cursor: string, page: p.MessagePage) =>
     setTranscript((now) => (now.cursor === cursor ? withOlder(now, page) : now));
   const { loaded, messages, cursor, inputs } = transcript;
-  const blank =
-    !sessionId || (loaded && !messages.length && !inputs.length && !cursor && !session?.ending);
+  const blank = !sessionId || (loaded && !messages.length && !inputs.length && !cursor && !session?.ending);
   return (
     <Workspace.Provider value={choices?.workspace ?? ""}>
       <Children.Provider value={state.children}>

@@ -29,7 +29,7 @@ export const MessageView = memo(({ message, switched, quiet, fixed }: MessagePro
     case "assistant":
       return <Step message={message} switched={switched} quiet={quiet} />;
     case "compaction":
-      return <Compaction {...message} />;
+      return <Compaction {...message} error={quiet ? undefined : message.error} />;
     case "notice":
       return <Remark icon="info" text={message.text} />;
     case "artifact":

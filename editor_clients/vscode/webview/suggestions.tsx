@@ -51,7 +51,7 @@ export function useSuggestions(word: string | undefined, commands: p.CommandInfo
   return commands
     .filter(({ name }) => name.startsWith(typed))
     .sort((a, b) => Number(b.name === typed) - Number(a.name === typed))
-    .map(suggestCommand);
+    .map((command) => suggestCommand(command, typed));
 }
 
 function suggestFile({ path, name, mention }: p.FileMatch): Suggestion {
@@ -64,12 +64,13 @@ function suggestFile({ path, name, mention }: p.FileMatch): Suggestion {
   };
 }
 
-function suggestCommand({ name, description, builtin, argument, action }: p.CommandInfo): Suggestion {
+function suggestCommand({ name, description, builtin, argument, action }: p.CommandInfo, typed: string): Suggestion {
   return {
     label: argument ? `/${name} ${argument}` : `/${name}`,
     detail: description,
     text: `/${name} `,
-    complete: builtin && (Boolean(action) || !argument),
+    // A bare slash and Enter must not set the daemon to work on whatever is listed first.
+    complete: builtin && Boolean(action ?? (typed && !argument)),
   };
 }
 

@@ -4,11 +4,13 @@ import signal
 from playwright.async_api import expect
 
 from agentls.testing.model import Gate
+from tests.extensions.servers import add_server
 from tests.helpers.calls import edit
 from tests.helpers.turns import steps
 
 
-async def test_a_reload_mid_stream_loses_neither_the_answer_nor_the_draft(code, rig):
+async def test_a_reload_mid_stream_loses_neither_the_answer_nor_a_notice_nor_the_draft(code, rig):
+    add_server(rig, "broken", command=["no-such-server"])
     rig.seed({"a.txt": "old\n"})
     steps(
         rig, ["Before, ", first := Gate(), "during, ", second := Gate(), "after.", edit("a.txt", "old", "new")], "Done."
@@ -21,6 +23,7 @@ async def test_a_reload_mid_stream_loses_neither_the_answer_nor_the_draft(code, 
     await code.ready()
 
     await expect(code.conversation.locator(".markdown")).to_have_text("Before, during,")
+    await expect(code.conversation.locator(".remark", has_text="no-such-server")).to_have_count(1)
     await expect(code.composer).to_have_value("Half a thought")
     second.open()
     await expect(code.conversation.locator(".markdown")).to_have_text("Before, during, after.")

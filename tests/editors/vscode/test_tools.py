@@ -70,10 +70,6 @@ async def test_an_mcp_tool_asks_and_shows_its_image_and_a_broken_server_is_a_not
     await expect(code.conversation.locator("img")).to_have_js_property("naturalWidth", 20)
     await code.snap("mcp")
 
-    await code.reset()
-    await code.chat.get_by_role("button", name="Go").click()
-    await expect(code.conversation.locator(".remark", has_text="no-such-server")).to_have_count(1)
-
 
 async def test_children_show_their_state_their_asks_and_their_own_chats(code, rig):
     replies = {
