@@ -299,3 +299,13 @@ def test_the_first_releases_answers_and_diagnostics_are_split_from_its_output():
 
     assert edit == {"body": "", "notes": ["The editor now reports:\na.py:1: error"]}
     assert old_result("question", "The user answered: Yes", edited=False) == {"body": "", "answer": "Yes"}
+
+
+async def test_a_file_whose_name_is_not_utf_8_leaves_no_gap_in_the_events(agentls):
+    (agentls.workspace / "caf\udce9.txt").write_text("a\n")
+    (agentls.workspace / "link.txt").symlink_to("caf\udce9.txt")
+    chat = await agentls.chat(mode="all")
+
+    [call] = (await play(agentls, chat, Call("read", {"path": "link.txt"}))).calls
+
+    assert call.status == "completed" and {"tool.called", "tool.completed"} <= set(chat.events.types)

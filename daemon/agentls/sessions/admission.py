@@ -3,7 +3,7 @@
 from agentls.config.rules import check_rule
 from agentls.extensions.slash_commands import expand_command
 from agentls.sessions import sampling
-from agentls.sessions.attachments import resolve_attachments
+from agentls.sessions.attachments import AttachmentReader
 from agentls.sessions.inbox import compaction_in, title_of
 from agentls.sessions.manager import Sessions
 from agentls.sessions.runtime import Runtime
@@ -98,14 +98,9 @@ async def _read(
         await Schema.of(params.output_schema)
     attachments = []
     if wanted:
-        attachments = await resolve_attachments(
-            services.files,
-            wanted,
-            workspace=workspace.folder,
-            client_id=sender.id,
-            policy=sampling.policy(sessions.get(params.session_id), workspace, workspace.settings()),
-            consenting=sender.may_consent,
-        )
+        policy = sampling.policy(sessions.get(params.session_id), workspace, workspace.settings())
+        reader = AttachmentReader(services.files, workspace.folder, sender.id, policy, sender.may_consent)
+        attachments = await reader.read_all(wanted)
     expanded = None
     if params.text.startswith("/"):
         expanded = await expand_command(workspace, command_env(workspace.settings(), sender.env), params.text)

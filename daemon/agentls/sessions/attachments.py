@@ -3,11 +3,12 @@
 import base64
 import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import anyio
 
+from agentls.permissions.policy import Policy
 from agentls.tools.file_access import locate
 from agentls.tools.read import page
 from agentls.workspace.files.disk import MAX_FILE_BYTES
@@ -18,43 +19,30 @@ from agentls.workspace.files.paths import FileId, display
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Attachment
 
-if TYPE_CHECKING:
-    from agentls.permissions.policy import Policy
-
 Resolved = tuple[str, str, bytes]
 """A name, a media type and the content."""
 
-_MAX_ENTRIES = 500
+MAX_ENTRIES = 500
 
 
-async def resolve_attachments(
-    files: Files,
-    attachments: Sequence[Attachment],
-    *,
-    workspace: Path,
-    client_id: str | None,
-    policy: "Policy",
-    consenting: bool = True,
-) -> list[Resolved]:
-    """Attaching a file is consent to read it, if the client is `consenting`: one that could grant the permission."""
-    reader = _Reader(files, workspace, client_id, policy, consenting)
-    try:
-        return [await reader.resolve(attachment) for attachment in attachments]
-    except AgentlsError as error:
-        if error.type == "permission.rejected":
-            raise
-        raise AgentlsError("attachment.invalid", error.message) from None
+@dataclass(frozen=True)
+class AttachmentReader:
+    files: Files
+    workspace: Path
+    client_id: str | None
+    policy: Policy
+    consenting: bool
+    """Attaching a file is consent to read it, if the client is one that could grant the permission."""
 
+    async def read_all(self, attachments: Sequence[Attachment]) -> list[Resolved]:
+        try:
+            return [await self._resolve(attachment) for attachment in attachments]
+        except AgentlsError as error:
+            if error.type == "permission.rejected":
+                raise
+            raise _invalid(error.message) from None
 
-class _Reader:
-    def __init__(self, files: Files, workspace: Path, client_id: str | None, policy: "Policy", consenting: bool):
-        self._files = files
-        self._workspace = workspace
-        self._client_id = client_id
-        self._policy = policy
-        self._consenting = consenting
-
-    async def resolve(self, attachment: Attachment) -> Resolved:
+    async def _resolve(self, attachment: Attachment) -> Resolved:
         match attachment:
             case Attachment(type="file", path=str(name)):
                 return await self._file(name, attachment.start_line, attachment.end_line)
@@ -69,9 +57,9 @@ class _Reader:
 
     async def _file(self, name: str, first: int | None, last: int | None) -> Resolved:
         path = self._allowed(name)
-        label = display(path, self._workspace)
+        label = display(path, self.workspace)
         if isinstance(path, Path) and path.is_dir():
-            return _text(f"{label}/", await anyio.to_thread.run_sync(_listing, path, self._policy))
+            return _text(f"{label}/", await anyio.to_thread.run_sync(_listing, path, self.policy))
         file = await self._read(path)
         if file.data and is_image(file.data) and not file.data.isascii():
             return await _image(label, file.data)
@@ -86,25 +74,25 @@ class _Reader:
         return _text(f"{label}:{first}-{last or ''}" if first else label, text + notes)
 
     async def _selection(self) -> Resolved:
-        editor = self._files.editor(self._client_id)
+        editor = self.files.editor(self.client_id)
         focus = editor and editor.focus
         if not editor or not focus or not focus.selection or not focus.lines or len(set(focus.selection)) == 1:
             raise _invalid("Nothing is selected. Select some text in the editor, or attach the file.")
         path = self._allowed(str(focus.path))
         document = editor.buffers.get(path) or Document((await self._read(path)).text, editor.encoding)
         first, last = focus.lines
-        return _text(f"{display(path, self._workspace)}:{first}-{last}", document.between(*focus.selection))
+        return _text(f"{display(path, self.workspace)}:{first}-{last}", document.between(*focus.selection))
 
     def _allowed(self, name: str) -> FileId:
-        path, needs = locate("read", name, self._workspace, self._files)
-        decision = self._policy.judge(*needs)
-        if decision.verdict == "deny" or (decision.verdict == "ask" and not self._consenting):
+        path, needs = locate("read", name, self.workspace, self.files)
+        decision = self.policy.judge(*needs)
+        if decision.verdict == "deny" or (decision.verdict == "ask" and not self.consenting):
             why = decision.reason or "Reading it needs a permission that this client cannot give."
             raise AgentlsError("permission.rejected", f"{name} cannot be attached. {why}")
         return path
 
     async def _read(self, path: FileId) -> Snapshot:
-        file = await self._files.read(path, prefer=self._client_id)
+        file = await self.files.read(path, prefer=self.client_id)
         if file.data is None:
             raise _invalid(f"{path} does not exist, so it cannot be attached.")
         return file
@@ -128,14 +116,14 @@ def _from_base64(encoded: str) -> bytes:
         raise _invalid("The image's `data` is not base64.") from None
 
 
-def _listing(folder: Path, policy: "Policy") -> str:
+def _listing(folder: Path, policy: Policy) -> str:
     try:
         with os.scandir(folder) as entries:
             names = sorted(entry.name + "/" * entry.is_dir() for entry in entries if policy.lists(entry.path))
     except OSError as error:
         raise _invalid(f"Cannot list {folder}: {error.strerror}.") from None
-    more = f"\n({len(names) - _MAX_ENTRIES} more)" if len(names) > _MAX_ENTRIES else ""
-    return "\n".join(names[:_MAX_ENTRIES]) + more
+    more = f"\n({len(names) - MAX_ENTRIES} more)" if len(names) > MAX_ENTRIES else ""
+    return "\n".join(names[:MAX_ENTRIES]) + more
 
 
 def _invalid(message: str) -> AgentlsError:

@@ -7,7 +7,8 @@ is never changed: the agent may hold it.
 import json
 import time
 from collections.abc import Iterable
-from contextlib import suppress
+from os.path import normpath
+from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
 from anyio import to_thread
@@ -22,11 +23,11 @@ from agentls.store.messages import aside_id
 from agentls.store.store import Store
 from agentls.text.hunks import read_hunks
 from agentls.tools import submit
-from agentls.tools.display import PLAIN, one_line
+from agentls.tools.display import PLAIN, Display, one_line
 from agentls.tools.hosted import HOSTED
 from agentls.tools.registry import BUILT_IN
-from agentls.workspace.files.paths import as_path, display, resolve
-from agentls_protocol import events
+from agentls.workspace.files.paths import absolute, as_path, resolve
+from agentls_protocol import _json, events
 from agentls_protocol.asks import Ask
 from agentls_protocol.base import Error, Items, Page, Remedy
 from agentls_protocol.changes import ChangeList, FileChange
@@ -49,21 +50,21 @@ _ENDINGS: dict[str, tuple[str, Literal["info", "warning", "error"], *tuple[Actio
     "no-progress": ("Stopped: the agent kept repeating itself. Tell it what to try instead.", "warning", "resume"),
 }
 _NO_FAULT = {"aborted": "stopped", "permission.rejected": "rejected"}
-_PLAIN_EVENTS = {"step.started", "step.ended", "part.ended", "tool.started", "input.admitted", "input.promoted"}
+_PLAIN_EVENTS = {"step.started", "step.ended", "part.ended", "tool.started", "input.admitted", "note.added"}
 """Frequent ones to which nothing is added, so that a replay need not parse them."""
 
 
-def described_event(store: Store, event: Logged) -> Logged:
-    if event.type in _PLAIN_EVENTS:
-        return event
-    data = told = event.parsed()
-    if isinstance(data, events.Notice | events.ArtifactSaved):
-        told = data.model_copy(update={"id": aside_id(event.seq)})
-    elif isinstance(data, events.ToolCalled | events.MessageCopied):
-        told = described(store, data, store.session(event.session_id).workspace)
-    elif (told := described(store, data)) is data:
-        return event
-    return Logged(event.session_id, event.seq, event.type, event.time, told.model_dump_json(), told)
+def described_event(store: Store, event: Logged) -> events.EventData:
+    data = event.parsed()
+    if event.type in ("notice", "artifact.saved"):
+        return data.model_copy(update={"id": aside_id(event.seq)})
+    if event.type in ("tool.called", "message.copied"):
+        return described(store, data, store.session(event.session_id).workspace)
+    return data if event.type in _PLAIN_EVENTS else described(store, data)
+
+
+def encoded_event(store: Store, event: Logged) -> bytes:
+    return event.encode(None if event.type in _PLAIN_EVENTS else _json.dumps(described_event(store, event)).decode())
 
 
 async def described_result(store: Store, result: T) -> T:
@@ -107,7 +108,7 @@ def described(store: Store, value: T, workspace: str = "") -> T:
             inner = (name for name in ("items", "parts", "session", "asks") if name in value.__dict__)
             fields = {name: described(store, getattr(value, name), workspace) for name in inner}
         case events.PartStarted(part=ToolPart() as part):
-            fields = {"part": described(store, part)}
+            fields = {"part": part.model_copy(update=_call(part, ""))}
         case events.MessageCopied(message=message):
             fields = {"message": described(store, message, workspace)}
     if isinstance(value, BaseModel) and (error := value.__dict__.get("error")) and (remedies := _remedies(error)):
@@ -133,33 +134,35 @@ def _ending(run: Session | RunResult) -> Ending:
 
 def _call(call: ToolPart | events.ToolCalled, workspace: str) -> Fields:
     shown = (HOSTED if call.hosted else _DISPLAYS).get(call.name) or PLAIN
-    facts = None
-    with suppress(LookupError, TypeError, ValueError, AttributeError, AgentlsError):  # a model may send anything
-        if shown.facts and call.raw_input is None and getattr(call, "status", None) != "streaming":
-            found = shown.facts(call.input)
-            if found.place and found.place.path.startswith(OUTPUT_ADDRESS):
-                found.place, found.summary = None, "the whole of an earlier output"
-            elif found.place:
-                file = resolve(found.place.path, as_path(workspace))
-                found.place.path, found.summary = str(file), found.summary or display(file, as_path(workspace))
-            facts = found
-    if facts is None:
-        facts = _as_arguments(call)
-    summary = one_line(facts.summary) or call.title or one_line(facts.source and facts.source.text)
     named = {"kind": call.kind or shown.kind, "label": call.label or shown.label or call.name}
+    if getattr(call, "status", None) == "streaming":
+        return named
+    facts = _declared(shown, call, as_path(workspace)) or _as_arguments(call)
+    summary = one_line(facts.summary) or call.title or one_line(facts.source and facts.source.text)
     return facts.__dict__ | named | {"summary": summary}
+
+
+def _declared(shown: Display, call: ToolPart | events.ToolCalled, workspace: Path) -> CallFacts | None:
+    if not shown.facts or call.raw_input is not None:
+        return None
+    try:
+        facts = shown.facts(call.input)
+        if (place := facts.place) and place.path.startswith(OUTPUT_ADDRESS):
+            return CallFacts(summary="the whole of an earlier output")
+        if place:  # only a possible URI is worth a look at the disk
+            file = resolve(place.path, workspace) if ":" in place.path else normpath(absolute(place.path, workspace))
+            place.path, facts.summary = str(file), facts.summary or str(file).removeprefix(f"{workspace}/")
+    except (LookupError, TypeError, ValueError, AttributeError, AgentlsError):  # a model may send anything
+        return None
+    return facts
 
 
 def _as_arguments(call: ToolPart | events.ToolCalled) -> CallFacts:
     if call.raw_input or not call.input:
         return CallFacts(source=Code(text=call.raw_input, language="text") if call.raw_input else None)
-    pairs = (f"{name}: {_json(value) if not isinstance(value, str) else value}" for name, value in call.input.items())
-    source = Code(text=_json(call.input, indent=2), language="json")
-    return CallFacts(summary=call.title or ", ".join(pairs), source=source)
-
-
-def _json(value: Any, indent: int | None = None) -> str:
-    return json.dumps(value, indent=indent, ensure_ascii=False)
+    values = {name: each if isinstance(each, str) else _json.dumps(each).decode() for name, each in call.input.items()}
+    source = Code(text=json.dumps(call.input, indent=2, ensure_ascii=False), language="json")
+    return CallFacts(summary=call.title or ", ".join(f"{name}: {text}" for name, text in values.items()), source=source)
 
 
 def _result(result: ToolPart | events.ToolCompleted | events.ToolFailed) -> Fields:

@@ -22,16 +22,17 @@ class Logged:
     type: str
     time: int
     json: str
-    """The event's data as it is stored, and as it goes on the wire."""
+    """The event's data as it is stored."""
     data: EventData | None = None
     """At hand when it has only just been logged."""
 
     def parsed(self) -> EventData:
         return self.data or EVENTS[self.type].model_validate_json(self.json)
 
-    def encode(self) -> bytes:
+    def encode(self, data: str | None = None) -> bytes:
+        """For the wire, with `data` as its JSON in place of the stored one."""
         head = f'"sessionId":"{self.session_id}","seq":{self.seq},"type":"{self.type}","time":{self.time}'
-        return f'{{{head},"data":{self.json}}}'.encode()
+        return f'{{{head},"data":{data or self.json}}}'.encode()
 
 
 def now() -> int:

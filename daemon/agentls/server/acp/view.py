@@ -22,7 +22,7 @@ from agentls_protocol.messages import AssistantMessage, Attached, NoticeMessage,
 from agentls_protocol.sessions import Session
 
 _CHUNKS = {"text": "agent_message_chunk", "reasoning": "agent_thought_chunk"}
-_LIVE_OUTPUT = 4000
+MAX_LIVE_OUTPUT = 4000
 """Characters of a running tool's output that are shown. ACP can only replace it as a whole."""
 _DRAIN_EVERY = 100
 _UNSHOWN = {"step.started", "input.admitted", "note.added", "tool.writing", "changes.updated", "run.started"}
@@ -52,13 +52,7 @@ class View:
         """The part that the last thing shown came from, if that was the agent's text."""
 
     async def open(self, *, replay: bool) -> None:
-        store = self._services.store
-        after = await self._replay() if replay else None
-        if replay and (session := store.session(self.id)):
-            if session.todos:
-                self.send("plan", updates.plan(session.todos))
-            self._send_usage()
-        await self._services.publisher.subscribe(self.id, self, after)
+        await self._services.publisher.subscribe(self.id, self, await self._replay() if replay else None)
 
     def put_open_asks(self) -> None:
         for ask in described(self._services.store, self._services.store.open_asks(self.id)):
@@ -78,7 +72,7 @@ class View:
             self._say("text", id or f"notice-{self._services.store.log.last_seq(self.id)}", f"_{message}_\n\n")
 
     def options(self) -> list[Json]:
-        services, session = self._client.services, self._services.store.session(self.id)
+        services, session = self._services, self._services.store.session(self.id)
         options = [updates.select("mode", session.mode, dict(updates.MODES))]
         with suppress(AgentlsError):  # broken settings are reported by the next prompt
             settings = services.config.load(self.workspace)
@@ -99,15 +93,21 @@ class View:
             self._say(delta.kind, part_id, text)
         elif delta.kind == "toolOutput":
             earlier = "" if delta.reset else self._outputs.get(part_id, "")
-            shown = self._outputs[part_id] = (earlier + delta.text)[-_LIVE_OUTPUT:]
+            shown = self._outputs[part_id] = (earlier + delta.text)[-MAX_LIVE_OUTPUT:]
             self._call(part_id, "Running", {"content": [updates.fenced(shown)]})
 
     def event(self, logged: Logged) -> None:
         if logged.type in _UNSHOWN:
             return
-        match event := described_event(self._services.store, logged).parsed():
-            case events.ToolEvent():
-                self._tool_event(event)
+        match event := described_event(self._services.store, logged):
+            case events.ToolCalled():
+                self._call(event.part_id, event.name, updates.called(event))
+            case events.ToolStarted():
+                self._call(event.part_id, event.name, {"status": "in_progress"})
+            case events.ToolCompleted():
+                self._call(event.part_id, event.name, self._result(event))
+            case events.ToolFailed():
+                self._call(event.part_id, event.name, updates.failed(event.error.message, event.output))
             case events.PartStarted(part=ToolPart() as part):
                 self._call(part.id, part.name, {"kind": updates.kind_of(part), "status": "pending"})
             case events.PartEnded(part=part):
@@ -152,20 +152,6 @@ class View:
             case events.RunEnded(outcome="cost-limit" | "no-progress") if event.ending:
                 self.notice(event.ending.message)
 
-    def _tool_event(self, event: events.ToolEvent) -> None:
-        match event:
-            case events.ToolCalled():
-                fields = updates.called(event)
-            case events.ToolStarted():
-                fields = {"status": "in_progress"}
-            case events.ToolCompleted():
-                fields = self._completed(event)
-            case events.ToolFailed():
-                fields = updates.failed(event.error.message, event.output)
-            case _:
-                return
-        self._call(event.part_id, event.name, fields)
-
     def _call(self, part_id: str, name: str, fields: Json) -> None:
         """Calls go by their part's id: the model's own ids repeat from step to step."""
         if part_id in self._calls:
@@ -178,11 +164,10 @@ class View:
             self._calls.remove(part_id)
             self._outputs.pop(part_id, None)
 
-    def _completed(self, result: ToolPart | events.ToolCompleted) -> Json:
+    def _result(self, result: ToolPart | events.ToolCompleted) -> Json:
         fields = updates.completed(result)
-        if (details := result.details) and details.images:
-            images = ({"type": "content", "content": self._attached(image)} for image in details.images)
-            fields["content"] = [*fields["content"], *images]
+        images = (result.details and result.details.images) or ()
+        fields["content"] += ({"type": "content", "content": self._attached(image)} for image in images)
         return fields
 
     def _say(self, kind: str, part_id: str, text: str) -> None:
@@ -233,12 +218,15 @@ class View:
                         self._call(part.id, part.name, self._as_it_stands(described(store, part, str(self.workspace))))
             if count % _DRAIN_EVERY == 0:
                 await self.drained()
+        if todos := store.session(self.id).todos:
+            self.send("plan", updates.plan(todos))
+        self._send_usage()
         return last
 
     def _as_it_stands(self, part: ToolPart) -> Json:
         fields = updates.called(part)
         if part.status == "completed":
-            return fields | self._completed(part)
+            return fields | self._result(part)
         if part.error:
             return fields | updates.failed(part.error.message, part.output)
         return fields | {"status": "in_progress" if part.status == "running" else "pending"}

@@ -84,7 +84,7 @@ class Follower:
 
     def event(self, event: Logged) -> None:
         if issubclass(events.EVENTS[event.type], _SHOWN):
-            self._send.send_nowait(described_event(self._client.services.store, event).parsed())
+            self._send.send_nowait(described_event(self._client.services.store, event))
 
     def delta(self, delta: events.Delta) -> None:
         pass

@@ -1,4 +1,6 @@
-"""Asks, and the rules that answering them saves."""
+"""What the user allows: asks, the rules that answering them saves, and trust in a workspace."""
+
+from pathlib import Path
 
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
@@ -6,6 +8,7 @@ from agentls.workspace.workspace import Workspace, workspace_path
 from agentls_protocol import methods
 from agentls_protocol.asks import AnswerParams, Ask, AskListParams, AskParams, FilePreview, RuleListParams, RuleParams
 from agentls_protocol.base import Empty, Items
+from agentls_protocol.status import Trust, TrustParams, TrustQuery
 
 
 @handles(methods.ASK_LIST)
@@ -48,3 +51,13 @@ async def remove_rule(client: Client, params: RuleParams) -> Empty:
 
 def _workspace(client: Client, params: RuleListParams) -> Workspace:
     return client.services.workspaces.get(workspace_path(params.workspace, must_exist=False))
+
+
+@handles(methods.TRUST_GET)
+async def get_trust(client: Client, params: TrustQuery) -> Trust:
+    return client.services.config.trust(Path(workspace_path(params.workspace)))
+
+
+@handles(methods.TRUST_SET)
+async def set_trust(client: Client, params: TrustParams) -> Trust:
+    return client.services.config.set_trust(Path(workspace_path(params.workspace)), params.digest)

@@ -1,4 +1,4 @@
-"""Finding files for a prompt, and its `@` mentions."""
+"""The files that a prompt is about: search, `@` mentions, and where the user is looking."""
 
 from collections.abc import Iterable
 from itertools import accumulate, chain, pairwise
@@ -10,6 +10,7 @@ from anyio import to_thread
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.sessions.admission import MAX_PROMPT
+from agentls.workspace.files.editor import Focus
 from agentls.workspace.files.mentions import find_mentions, spell_mention
 from agentls.workspace.files.paths import display, is_within
 from agentls.workspace.search.fuzzy import best_matches, with_folders
@@ -17,6 +18,7 @@ from agentls.workspace.search.searcher import Searcher
 from agentls.workspace.workspace import workspace_path
 from agentls_protocol import methods
 from agentls_protocol.base import Items
+from agentls_protocol.editor import FocusParams
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.files import (
     FileMatch,
@@ -97,3 +99,11 @@ async def spell(client: Client, params: MentionFormatParams) -> MentionText:
     workspace = Path(workspace_path(params.workspace))
     name = display(client.services.files.resolve(params.path, workspace), workspace)
     return MentionText(text=spell_mention(name, params.start_line, params.end_line))
+
+
+@handles(methods.EDITOR_FOCUS)
+async def focus(client: Client, params: FocusParams) -> None:
+    editor = client.services.files.editor(client.id)
+    if editor is None:
+        raise AgentlsError("rpc.not-initialized", "Send `initialize` before editor.focus.")
+    editor.focus = Focus.of(params.uri, params.selection) if params.uri else None

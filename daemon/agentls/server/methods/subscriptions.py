@@ -5,7 +5,7 @@ import anyio
 from agentls.server.client import Client
 from agentls.server.connection import Connection
 from agentls.server.dispatch import handles
-from agentls.sessions.describe import described, described_event
+from agentls.sessions.describe import described, encoded_event
 from agentls.store.log import Logged
 from agentls.store.store import Store
 from agentls.workspace.workspace import workspace_path
@@ -22,7 +22,7 @@ class _Notifier:
         self._connection = connection
 
     def event(self, event: Logged) -> None:
-        self._connection.notify(methods.SESSION_EVENT.name, described_event(self._store, event).encode())
+        self._connection.notify(methods.SESSION_EVENT.name, encoded_event(self._store, event))
 
     def delta(self, delta: Delta) -> None:
         self._connection.notify(methods.SESSION_DELTA.name, delta)
