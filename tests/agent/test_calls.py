@@ -2,8 +2,8 @@ import base64
 
 import pytest
 
+from agentls.process.output import MAX_OUTPUT
 from agentls.testing.model import Call, Gate
-from agentls.tools.base import OUTPUT_CAP
 from tests.helpers.calls import read, shell
 from tests.helpers.checks import in_process, refused
 from tests.helpers.event_log import failing_inserts
@@ -228,7 +228,7 @@ async def test_long_output_is_stored_whole_and_the_model_can_search_the_rest(age
 async def test_stored_output_has_a_cap(agentls):
     def flood() -> str:
         """Says too much."""
-        return "head" + "x" * OUTPUT_CAP + "tail"
+        return "head" + "x" * MAX_OUTPUT + "tail"
 
     await agentls.client.register_tool(flood, read_only=True)
     agentls.model.reply(Call("flood", {}))
@@ -237,7 +237,7 @@ async def test_stored_output_has_a_cap(agentls):
     turn = await chat.send("Go")
 
     stored = base64.b64decode((await chat.call("blob.get", blob=turn.calls[0].details.full_output))["data"])
-    assert (stored[:4], stored[-4:], stored.count(b"x")) == (b"head", b"tail", OUTPUT_CAP - 8)
+    assert (stored[:4], stored[-4:], stored.count(b"x")) == (b"head", b"tail", MAX_OUTPUT - 8)
 
 
 async def test_output_that_cannot_be_stored_fails_the_tool_and_the_step(agentls):

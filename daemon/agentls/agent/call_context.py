@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from agentls.agent.context import StepContext
-from agentls.agent.host import Host
+from agentls.agent.host import Host, OpenAsk
 from agentls.agent.prompt.render import OUTPUT_ADDRESS
 from agentls.config.settings import Settings
 from agentls.permissions.needs import Decision, Need
 from agentls.permissions.policy import Policy
 from agentls.store.ids import new_id
-from agentls.tools.base import ToolError
+from agentls.tools.base import Delegation, ToolError
 from agentls_protocol import _json
 from agentls_protocol.asks import FilePreview
 from agentls_protocol.errors import AgentlsError
@@ -20,7 +20,6 @@ from agentls_protocol.events import (
     EventData,
     FileIntent,
     ToolCalled,
-    ToolDelegated,
     ToolStarted,
     ToolWriting,
 )
@@ -65,7 +64,7 @@ class CallContext:
                 diffs=list(diffs),
                 rules=list(decision.rules),
             )
-            answer = await self._host.ask(self._step, ask, previews, lambda: policy().judge(*needs))
+            answer = await self._host.ask(OpenAsk(ask, self.scope.workspace, previews, lambda: policy().judge(*needs)))
             if answer.answer == "reject" and answer.feedback:
                 raise AgentlsError(
                     "permission.rejected", f"The user refused, and nothing changed. They said: {answer.feedback}"
@@ -100,7 +99,9 @@ class CallContext:
         self._host.log(event)
 
     async def question(self, title: str, options: Sequence[str]) -> str:
-        answer = await self._host.ask(self._step, self._ask("question", title, options=list(options)))
+        answer = await self._host.ask(
+            OpenAsk(self._ask("question", title, options=list(options)), self.scope.workspace)
+        )
         if answer.answer == "reject" and not answer.feedback:
             self._stop("The user dismissed the question.")
         return (answer.feedback if answer.answer == "reject" else answer.answer) or ""
@@ -123,13 +124,8 @@ class CallContext:
         self.log(saved)
         return saved
 
-    async def delegate(
-        self, tasks: Sequence[str], *, agent: str | None, wait: bool, output_schema: dict[str, Any] | None
-    ) -> str:
-        team = await self._host.delegate(self._step, tasks, agent, output_schema)
-        self.log(ToolStarted(**self.about))
-        self.log(ToolDelegated(**self.about, children=team.ids))
-        return await team.work() if wait else team.work_in_background(self.report)
+    async def delegate(self, work: Delegation) -> str:
+        return await self._host.delegate(self._step, self.about, work)
 
     def close(self) -> None:
         self._closed = True

@@ -1,7 +1,7 @@
 """All that the turn loop asks of the session in which it runs."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agentls.agent.context import StepContext
@@ -9,8 +9,11 @@ from agentls.agent.turn import Turn
 from agentls.config.settings import Settings
 from agentls.permissions.needs import Decision
 from agentls.permissions.policy import Policy
-from agentls.providers.models import Models
+from agentls.providers.transcript import Transcript
+from agentls.providers.types import Entry, Preamble, StreamEvent
 from agentls.store.store import Store
+from agentls.tools.base import Delegation
+from agentls.workspace.workspace import Workspace
 from agentls_protocol.asks import FilePreview
 from agentls_protocol.base import Error
 from agentls_protocol.events import AskClosed, AskOpened, DeltaKind, EventData, Usage
@@ -20,30 +23,27 @@ from agentls_protocol.sessions import Input, RunResult
 RESULT_MISSING = Error(type="tool.result-missing", message="The provider ran this tool but never sent its result.")
 
 
-class Team(Protocol):
-    """The children of one `delegate` call."""
+Reader = Callable[[list[StreamEvent]], None]
+"""Takes a reply as it streams, a network read at a time."""
 
-    @property
-    def ids(self) -> list[str]: ...
 
-    async def work(self) -> str: ...
-
-    def work_in_background(self, report: Callable[[str, bool], None]) -> str: ...
+@dataclass(frozen=True, slots=True)
+class OpenAsk:
+    ask: AskOpened
+    workspace: Workspace
+    previews: Sequence[FilePreview] = ()
+    judge: Callable[[], Decision] | None = None
+    """Judges the call again, after a new rule or mode."""
 
 
 class Host(Protocol):
     id: str
     store: Store
     """For reading. Events are written with `log`."""
-    models: Models
     sleep: Callable[[float], Awaitable[None]]
 
     @property
     def turn(self) -> Turn: ...
-
-    @property
-    def env(self) -> Mapping[str, str]:
-        """The environment of the turn's sender, with its keys."""
 
     # The inbox
 
@@ -78,24 +78,20 @@ class Host(Protocol):
     def charge(self, context: StepContext, tokens: Tokens | None) -> Usage:
         """Prices a request, and charges the root if this is a child. The caller logs it for the session itself."""
 
-    # For calls
+    # For steps and calls
 
-    def request_slot(self, context: StepContext) -> AbstractAsyncContextManager[Any]: ...
+    async def request(
+        self, context: StepContext, transcript: Transcript, preamble: Preamble, read: Reader, tail: Sequence[Entry] = ()
+    ) -> None:
+        """Calls the model. A `tail` is sent but not kept, and after it the model may call no tools."""
 
     def policy(self, context: StepContext, settings: Settings | None) -> Policy:
         """By the mode and the rules as they are now. Without `settings`, those are read again too."""
 
-    async def ask(
-        self,
-        context: StepContext,
-        ask: AskOpened,
-        previews: Sequence[FilePreview] = (),
-        judge: Callable[[], Decision] | None = None,
-    ) -> AskClosed: ...
+    async def ask(self, opened: OpenAsk) -> AskClosed: ...
 
-    async def delegate(
-        self, context: StepContext, tasks: Sequence[str], agent: str | None, output_schema: dict[str, Any] | None
-    ) -> Team: ...
+    async def delegate(self, context: StepContext, call: dict[str, Any], work: Delegation) -> str:
+        """Runs children for the call with these ids, and gives their report or says that it will come."""
 
     def reporter(self, message_id: str) -> Callable[[str, bool], None]:
         """How work that this message starts reports its end, and says whether that is worth waking for."""

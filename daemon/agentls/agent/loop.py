@@ -5,7 +5,7 @@ from anyio.lowlevel import checkpoint_if_cancelled
 from agentls.agent.compaction import compact
 from agentls.agent.context import StepContext
 from agentls.agent.host import Host
-from agentls.agent.step import take_step
+from agentls.agent.step import Step
 from agentls.agent.turn import GoOn
 from agentls.extensions import hooks
 from agentls_protocol.sessions import RunResult
@@ -39,7 +39,8 @@ async def _take_turn(host: Host) -> RunResult | None:
         context = await host.take_input(context)
         if not turn.begun:
             return None
-        verdict = turn.after(await take_step(host, context))
+        await compact.make_room(host, context)
+        verdict = turn.after(await Step(host, context).take())
         if isinstance(verdict, RunResult) and verdict.outcome == "completed":
             verdict = await _objection(host, context) or verdict
         if isinstance(verdict, RunResult):

@@ -39,11 +39,7 @@ class _Part:
 
 class Reply:
     def __init__(
-        self,
-        host: Host,
-        message_id: str,
-        tools: Mapping[str, Tool],
-        on_call: Callable[[ToolCalled], None],
+        self, host: Host, message_id: str, tools: Mapping[str, Tool], on_call: Callable[[ToolCalled], None]
     ) -> None:
         self._host = host
         self._message_id = message_id

@@ -10,8 +10,7 @@ from agentls.agent.context import StepContext
 from agentls.agent.host import RESULT_MISSING, Host
 from agentls.agent.prompt.render import note_entry
 from agentls.agent.reply import Reply
-from agentls.agent.retries import Backoff
-from agentls.agent.turn import StepResult
+from agentls.agent.turn import Backoff, StepResult
 from agentls.errors import describe
 from agentls.providers.types import ProviderError
 from agentls.store.ids import new_id
@@ -37,12 +36,7 @@ class _EmptyReply(ProviderError):
         super().__init__("invalid-output", "The model gave no answer and called no tool.")
 
 
-async def take_step(host: Host, context: StepContext) -> StepResult:
-    await compact.make_room(host, context)
-    return await _Step(host, context).take()
-
-
-class _Step:
+class Step:
     _reply: Reply
     _calls: Calls
 
@@ -93,20 +87,10 @@ class _Step:
     async def _request(self) -> AgentlsError | None:
         """Streams a reply, and waits for the tools that it starts, even if the stream then fails."""
         host, context, failure = self._host, self._context, None
+        tail = [_LAST_STEP] if self._last else []
         async with anyio.create_task_group() as self._calls.tasks:
             try:
-                async with (
-                    host.request_slot(context),
-                    host.models.stream(
-                        context.history.transcript,
-                        context.preamble(),
-                        host.env,
-                        tail=[_LAST_STEP] if self._last else (),
-                        forbid_tools=self._last,
-                    ) as batches,
-                ):
-                    async for events in batches:
-                        self._reply.take(events)
+                await host.request(context, context.history.transcript, context.preamble(), self._reply.take, tail)
             except AgentlsError as error:
                 failure = error
         return failure or self._calls.unstored or self._flaw()
@@ -142,15 +126,8 @@ class _Step:
             delay = self._backoff.delay_after(error)
         if delay is None:
             return False
-        self._host.log(
-            RetryScheduled(
-                message_id=self._id,
-                attempt=self._attempt + 1,
-                delay=delay,
-                error=Error.of(error),
-                **dict(self._usage()),
-            )
-        )
+        retry = RetryScheduled(message_id=self._id, attempt=self._attempt + 1, delay=delay, error=Error.of(error))
+        self._host.log(retry.model_copy(update=dict(self._usage())))
         if delay:
             await self._host.sleep(delay)
         return True
@@ -161,9 +138,7 @@ class _Step:
 
     def _end(self, error: Error | None, finish: Finish) -> None:
         self._warn_of_truncation()
-        leftovers = []
-        if error or not self._reply.settled:
-            leftovers = self._host.settle_parts(error or _CUT_CALL)
+        leftovers = self._host.settle_parts(error or _CUT_CALL) if error or not self._reply.settled else []
         fields = {"message_id": self._id, "finish": finish, **dict(self._usage())}
         self._host.log(*leftovers, StepFailed(**fields, error=error) if error else StepEnded(**fields))
 
@@ -174,10 +149,8 @@ class _Step:
     def _warn_of_truncation(self) -> None:
         """Ollama drops what does not fit its context without a word."""
         tokens = self._reply.tokens
-        if (
-            tokens
-            and 1000 < tokens.input + tokens.cache_read + tokens.cache_write < self._context.history.legible_size / 3
-        ):
+        counted = tokens.input + tokens.cache_read + tokens.cache_write if tokens else 0
+        if 1000 < counted < self._context.history.legible_size / 3:
             self._host.notice(
                 f"{self._context.model.id} counted far fewer tokens than were sent, so its server may be dropping part "
                 "of the conversation. Raise its context size, or set the model's `context` to match it.",

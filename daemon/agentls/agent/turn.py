@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentls.providers.types import ProviderError
 from agentls.tools.schemas import Schema
 from agentls_protocol.base import Error
 from agentls_protocol.messages import Finish
@@ -12,6 +13,7 @@ MAX_CONTINUATIONS = 2
 MAX_REMINDERS = 2
 MAX_INVALID_RESULTS = 5
 MAX_REPEATS = 3
+RETRY_DELAYS = (2.0, 4.0, 8.0, 16.0)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +46,16 @@ class Budget:
     objections: int = 0
     repeats: int = 0
     last_signature: frozenset[bytes] = frozenset()
+
+
+class Backoff:
+    def __init__(self) -> None:
+        self._delays = iter(RETRY_DELAYS)
+
+    def delay_after(self, error: ProviderError) -> float | None:
+        """Seconds to wait before a request's next attempt, or None to give up."""
+        delay = next(self._delays, None) if error.retryable else None
+        return delay and max(delay, error.retry_after or 0)
 
 
 @dataclass

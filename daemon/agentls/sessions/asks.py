@@ -1,55 +1,33 @@
 """Asks that wait for an answer from any client. The first answer wins."""
 
-from collections.abc import Callable, Sequence
+from asyncio import Future
 from contextlib import suppress
-from dataclasses import dataclass, field
 
-import anyio
-
-from agentls.permissions.needs import Decision
+from agentls.agent.host import OpenAsk
 from agentls.sessions.publisher import Publisher
 from agentls.store.store import Store
-from agentls.workspace.workspace import Workspace
-from agentls_protocol.asks import FilePreview
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.events import AskClosed, AskOpened
-
-
-@dataclass
-class OpenAsk:
-    ask: AskOpened
-    workspace: Workspace
-    previews: Sequence[FilePreview]
-    judge: Callable[[], Decision] | None
-    closed: AskClosed | None = None
-    answered: anyio.Event = field(default_factory=anyio.Event)
+from agentls_protocol.events import AskClosed
 
 
 class Asks:
     def __init__(self, store: Store, publisher: Publisher) -> None:
         self._store = store
         self._publisher = publisher
-        self._open: dict[str, OpenAsk] = {}
+        self._open: dict[str, tuple[OpenAsk, Future[AskClosed]]] = {}
 
-    async def put(
-        self,
-        ask: AskOpened,
-        workspace: Workspace,
-        previews: Sequence[FilePreview],
-        judge: Callable[[], Decision] | None,
-    ) -> AskClosed:
-        waiting = self._open[ask.id] = OpenAsk(ask, workspace, previews, judge)
+    async def put(self, opened: OpenAsk) -> AskClosed:
+        answer: Future[AskClosed] = Future()
+        self._open[opened.ask.id] = opened, answer
         try:
-            self._publisher.log(ask.session_id, ask)
-            await waiting.answered.wait()
+            self._publisher.log(opened.ask.session_id, opened.ask)
+            return await answer
         finally:
-            self._open.pop(ask.id, None)  # if it was not answered, settling the step closes it
-        assert waiting.closed
-        return waiting.closed
+            self._open.pop(opened.ask.id, None)  # if it was not answered, settling the step closes it
 
     def find(self, ask_id: str) -> OpenAsk:
         if ask_id in self._open:
-            return self._open[ask_id]
+            return self._open[ask_id][0]
         if answer := self._store.ask_answer(ask_id):
             raise AgentlsError("ask.answered", f"That ask has already been answered: {answer[:80]}.")
         raise AgentlsError("ask.gone", "That ask is gone: its run was interrupted, or the daemon restarted.")
@@ -69,7 +47,7 @@ class Asks:
 
     def reconsider(self) -> None:
         """Settles the asks that a new rule or mode now covers."""
-        for waiting in list(self._open.values()):
+        for waiting, _ in list(self._open.values()):
             with suppress(AgentlsError):  # with its settings broken, an ask just stays open
                 if waiting.judge and waiting.judge().verdict == "allow":
                     self._close(waiting, "once", None)
@@ -77,6 +55,6 @@ class Asks:
     def _close(self, waiting: OpenAsk, answer: str, feedback: str | None) -> None:
         closed = AskClosed(ask_id=waiting.ask.id, answer=answer, feedback=feedback)
         self._publisher.log(waiting.ask.session_id, closed)
-        del self._open[waiting.ask.id]
-        waiting.closed = closed
-        waiting.answered.set()
+        _, awaited = self._open.pop(waiting.ask.id)
+        if not awaited.cancelled():  # an interrupt can come just before the answer
+            awaited.set_result(closed)

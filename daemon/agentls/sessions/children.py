@@ -1,8 +1,6 @@
 """Child sessions, which `delegate` starts in their parent's workspace."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
@@ -16,7 +14,7 @@ from agentls.sessions.runtime import Run, Runtime
 from agentls.sessions.sender import Sender
 from agentls.sessions.states import Trigger
 from agentls.store.ids import new_id
-from agentls.tools.base import OUTPUT_BOUND, ToolError
+from agentls.tools.base import OUTPUT_BOUND, Delegation, ToolError
 from agentls.tools.schemas import Schema
 from agentls_protocol import _json
 from agentls_protocol.errors import AgentlsError
@@ -52,14 +50,15 @@ class Team:
             raise ToolError(self._report(results))
         return self._report(results)
 
-    def work_in_background(self, report: Callable[[str, bool], None]) -> str:
+    def work_in_background(self, message_id: str) -> str:
         runs = [self._start(child) for child in self.members]
 
         async def report_later() -> None:
             results = await self._results(runs)
             # Whoever interrupted a child wants quiet, so the report then waits for the next prompt.
             wake = all(result.outcome != "interrupted" for result in results)
-            report(f"Your background children have finished.\n\n{self._report(results)}", wake)
+            report = f"Your background children have finished.\n\n{self._report(results)}"
+            self.parent.report(message_id, self.sender, report, wake)
 
         self.parent.services.tasks.start_soon(logging_failure, report_later)
         return f"Started in the background: {', '.join(self.ids)}. You will be told when all have finished."
@@ -109,16 +108,10 @@ def _fair_share(lengths: list[int], room: int) -> int:
     return max(lengths)
 
 
-async def create(
-    runtime: Runtime,
-    sender: Sender,
-    context: StepContext,
-    tasks: Sequence[str],
-    agent: str | None,
-    output_schema: dict[str, Any] | None,
-) -> Team:
+async def create(runtime: Runtime, sender: Sender, context: StepContext, work: Delegation) -> Team:
     """Checks everything first, so that a refused call starts no child."""
     services, parent, settings = runtime.services, context.session, context.scope.settings
+    tasks, agent, output_schema = work.tasks, work.agent, work.output_schema
     try:
         model = find_agent(settings, agent).model if agent else None
         if output_schema is not None:

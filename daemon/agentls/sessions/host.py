@@ -1,6 +1,6 @@
 """A session as the turn loop's host, for the length of one run."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,30 +8,22 @@ from typing import Any
 import anyio
 
 from agentls.agent.context import StepContext
+from agentls.agent.host import Reader
 from agentls.agent.loop import run_turns
 from agentls.agent.turn import Turn
 from agentls.config.settings import Settings
-from agentls.permissions.needs import Decision
 from agentls.permissions.policy import Policy
+from agentls.providers.transcript import Transcript
+from agentls.providers.types import Entry, Preamble
 from agentls.sessions import children, inbox, sampling
 from agentls.sessions.runtime import Run, Runtime
 from agentls.sessions.sender import Sender
 from agentls.sessions.settlement import settle_parts
 from agentls.store.log import now
+from agentls.tools.base import Delegation
 from agentls.tools.schemas import Schema
 from agentls.tools.submit import submit_tool
-from agentls_protocol.asks import FilePreview
-from agentls_protocol.base import Error
-from agentls_protocol.events import (
-    AskClosed,
-    AskOpened,
-    DeltaKind,
-    EventData,
-    InputPromoted,
-    TurnEnded,
-    Usage,
-    UsageCharged,
-)
+from agentls_protocol.events import InputPromoted, ToolDelegated, ToolStarted, TurnEnded, Usage, UsageCharged
 from agentls_protocol.messages import Tokens, UserMessage
 from agentls_protocol.sessions import Input, RunResult
 
@@ -46,21 +38,23 @@ class SessionHost:
     """`agent/host.py` says what each method is for."""
 
     def __init__(self, runtime: Runtime, run: Run) -> None:
+        publisher = runtime.services.publisher
         self.id = runtime.id
         self.store = runtime.services.store
-        self.models = runtime.services.models
         self.sleep = runtime.services.sleep
+        self.log = runtime.log
+        self.tell_model = runtime.tell_model
+        self.notice = runtime.notice
+        self.ask = runtime.services.asks.put
+        self.delta = partial(publisher.delta, self.id)
+        self.text_so_far = partial(publisher.text_so_far, self.id)
+        self.settle_parts = partial(settle_parts, publisher, self.store, self.id)
         self._runtime = runtime
         self._run = run
-        self._publisher = runtime.services.publisher
 
     @property
     def turn(self) -> Turn:
         return self._run.turn
-
-    @property
-    def env(self) -> Mapping[str, str]:
-        return self._run.sender.env
 
     def has_input(self) -> bool:
         return bool(self._runtime.waiting())
@@ -98,24 +92,6 @@ class SessionHost:
             self._run.turn = Turn(budget=self.turn.budget)
         self._runtime.announce_progress()
 
-    def log(self, *events: EventData) -> None:
-        self._publisher.log(self.id, *events)
-
-    def delta(self, message_id: str, part_id: str, kind: DeltaKind, text: str, summary: str | None = None) -> None:
-        self._publisher.delta(self.id, message_id, part_id, kind, text, summary)
-
-    def text_so_far(self, part_id: str) -> str:
-        return self._publisher.text_so_far(self.id, part_id)
-
-    def settle_parts(self, error: Error) -> list[EventData]:
-        return settle_parts(self._publisher, self.store, self.id, error)
-
-    def tell_model(self, text: str) -> None:
-        self._runtime.tell_model(text)
-
-    def notice(self, message: str) -> None:
-        self._runtime.notice(message)
-
     def charge(self, context: StepContext, tokens: Tokens | None) -> Usage:
         if tokens is None:
             return Usage()
@@ -124,27 +100,24 @@ class SessionHost:
             self._runtime.root.log(UsageCharged(child_id=self.id, **dict(usage)))
         return usage
 
-    def request_slot(self, context: StepContext) -> anyio.Semaphore:
+    async def request(
+        self, context: StepContext, transcript: Transcript, preamble: Preamble, read: Reader, tail: Sequence[Entry] = ()
+    ) -> None:
         slots, limit = self._runtime.request_slots, context.scope.settings.limits.parallel_requests
-        return slots.get(limit) or slots.setdefault(limit, anyio.Semaphore(limit, fast_acquire=True))
+        slot = slots.get(limit) or slots.setdefault(limit, anyio.Semaphore(limit, fast_acquire=True))
+        models, env = self._runtime.services.models, self._run.sender.env
+        async with slot, models.stream(transcript, preamble, env, tail=tail, forbid_tools=bool(tail)) as batches:
+            async for events in batches:
+                read(events)
 
     def policy(self, context: StepContext, settings: Settings | None) -> Policy:
         workspace = context.scope.workspace
         return sampling.policy(self._runtime, workspace, settings or workspace.settings(), context.agent)
 
-    async def ask(
-        self,
-        context: StepContext,
-        ask: AskOpened,
-        previews: Sequence[FilePreview] = (),
-        judge: Callable[[], Decision] | None = None,
-    ) -> AskClosed:
-        return await self._runtime.services.asks.put(ask, context.scope.workspace, previews, judge)
-
-    async def delegate(
-        self, context: StepContext, tasks: Sequence[str], agent: str | None, output_schema: dict[str, Any] | None
-    ) -> children.Team:
-        return await children.create(self._runtime, self._run.sender, context, tasks, agent, output_schema)
+    async def delegate(self, context: StepContext, call: dict[str, Any], work: Delegation) -> str:
+        team = await children.create(self._runtime, self._run.sender, context, work)
+        self.log(ToolStarted(**call), ToolDelegated(**call, children=team.ids))
+        return await team.work() if work.wait else team.work_in_background(call["message_id"])
 
     def reporter(self, message_id: str) -> Callable[[str, bool], None]:
         return partial(self._runtime.report, message_id, self._run.sender)

@@ -20,14 +20,7 @@ from agentls_protocol.changes import Reverted
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import EventData, NoteAdded
 from agentls_protocol.messages import ArtifactMessage, NoticeMessage, Todo, UserMessage
-from agentls_protocol.sessions import (
-    ContextUsage,
-    CreateParams,
-    Defaults,
-    RewindParams,
-    Session,
-    UpdateParams,
-)
+from agentls_protocol.sessions import ContextUsage, CreateParams, Defaults, RewindParams, Session, UpdateParams
 
 MAX_CONTEXT_VALUE = 8 * 1024
 MAX_CONTEXT_ENTRIES = 200

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from agentls.config.settings import Settings
 from agentls.errors import explain
@@ -91,6 +91,19 @@ class ToolResult:
         self.notes += [note] if note else []
 
 
+class Arguments(BaseModel):
+    """A tool's arguments. Describe a field with `Field(description=...)`, and only where its name does not."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class Delegation(Arguments):
+    tasks: list[str] = Field(min_length=1, description="Each complete in itself: a child sees nothing of this chat")
+    agent: str | None = Field(default=None, description="`explore` searches and cannot change anything")
+    wait: bool = Field(default=True, description="If false, you go on and are told when they finish")
+    output_schema: dict[str, Any] | None = Field(default=None, description="A JSON Schema for each child's result")
+
+
 class ToolContext(Protocol):
     """One call's view of its session."""
 
@@ -141,9 +154,7 @@ class ToolContext(Protocol):
 
     def save_artifact(self, name: str, media_type: str, data: bytes) -> Artifact: ...
 
-    async def delegate(
-        self, tasks: Sequence[str], *, agent: str | None, wait: bool, output_schema: dict[str, Any] | None
-    ) -> str: ...
+    async def delegate(self, work: Delegation) -> str: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,12 +170,6 @@ class Tool:
     is_barrier: Callable[[dict[str, Any]], bool] = lambda arguments: False
     """For a tool without `effects`: whether this call must still run alone and in order."""
     display: Display = PLAIN
-
-
-class Arguments(BaseModel):
-    """A tool's arguments. Describe a field with `Field(description=...)`, and only where its name does not."""
-
-    model_config = ConfigDict(extra="ignore")
 
 
 A = TypeVar("A", bound=Arguments)

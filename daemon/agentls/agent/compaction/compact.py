@@ -74,11 +74,10 @@ async def _compact(host: Host, context: StepContext | None, message_id: str, rea
         summariser = Summariser(host, context, message_id)
         summary = await summariser.summarise(previous, older)
         usage = history.usage(context.preamble())
+        preamble = usage.system + usage.tool_schemas
         kept = history.size - tokens_in(previous) - sum(estimate(entry).total() for entry in older)
-        after = usage.system + usage.tool_schemas + kept + tokens_in(summary)
-        if tokens_in(summary) > _SHORT_SUMMARY and after >= max(
-            usage.total, usage.system + usage.tool_schemas + history.size
-        ):
+        after = preamble + kept + tokens_in(summary)
+        if tokens_in(summary) > _SHORT_SUMMARY and after >= max(usage.total, preamble + history.size):
             raise AgentlsError(
                 "compaction.no-room", "The summary is no shorter than the history that it would replace."
             )

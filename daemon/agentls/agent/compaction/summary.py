@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from agentls.agent.context import StepContext
 from agentls.agent.host import Host
 from agentls.agent.prompt.render import CHARACTERS_PER_TOKEN, clip
-from agentls.agent.retries import Backoff
+from agentls.agent.turn import Backoff
 from agentls.providers import types as stream
 from agentls.providers.transcript import Transcript
 from agentls.providers.types import Entry, Preamble, ProviderError, Said, UserEntry
@@ -76,12 +76,7 @@ class Summariser:
         transcript.append(UserEntry(f"{request}Write the summary now."))
         reading = _Reading()
         try:
-            async with (
-                host.request_slot(context),
-                host.models.stream(transcript, Preamble(_SYSTEM, (), host.id), host.env) as batches,
-            ):
-                async for events in batches:
-                    reading.take(events)
+            await host.request(context, transcript, Preamble(_SYSTEM, (), host.id), reading.take)
         finally:
             self._count(host.charge(context, reading.tokens))
         if not reading.text.strip():
