@@ -28,7 +28,7 @@ async def test_without_a_model_the_prompt_waits(agentls, start):
     (agentls.home / "config.toml").write_text("")
     nvim = await start()
     await nvim.type(":Agent My words<CR>")
-    chat = await nvim.until_chat("gR resumes")
+    chat = await nvim.until_chat("Resume (gR)")
     assert "My words" in chat and chat.count("✗") == 1 and "model" in chat
     agentls.configure("")
     agentls.model.reply("Done.")

@@ -6,6 +6,7 @@ from PIL import Image
 from agentls.testing.model import Call, Failure, Gate, Reasoning, Reply
 from agentls_protocol.messages import Tokens
 from tests.extensions.servers import add_server, odd_server
+from tests.helpers.turns import play, say
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -46,7 +47,7 @@ async def test_reasoning_and_calls_are_folded_and_diffs_are_open(agentls, nvim):
     agentls.model.reply("Done.")
     await nvim.type(":enew<CR>:Agent<CR>Go<C-s>")  # in Insert mode, where Neovim does not update folds by itself
     screen = await nvim.until_screen("Done.")
-    assert "✓ read a.py · 3 lines" in screen and "✓ edit a.py +1 -1" in screen and "+ y = 22" in screen
+    assert "✓ Read a.py · 3 lines" in screen and "✓ Edit a.py +1 -1" in screen and "+ y = 22" in screen
     assert "Hidden thought." not in screen and screen.count("z = 3") == 1
     await nvim.go_to_chat_line("Thought")
     await nvim.type("<CR>")
@@ -119,9 +120,9 @@ async def test_a_failure_shows_once_and_can_be_resumed(agentls, nvim):
     agentls.model.fail(401, "bad key")
     agentls.model.reply("Done.")
     await nvim.type(":Agent<CR>Go<C-s><Esc>")
-    assert (await nvim.until_chat("gR resumes")).count("bad key") == 1
+    assert (await nvim.until_chat("Resume (gR)")).count("bad key") == 1
     await nvim.type("gR")
-    assert "gR resumes" not in await nvim.until_chat("Done.")
+    assert "Resume (gR)" not in await nvim.until_chat("Done.")
 
 
 async def test_a_compaction_is_a_fold_with_its_summary(agentls, nvim):
@@ -137,6 +138,18 @@ async def test_a_compaction_is_a_fold_with_its_summary(agentls, nvim):
     gate.open()
     assert "The gist." not in await nvim.until_screen("History summarised")
     assert "The gist." in await nvim.chat()
+
+
+async def test_a_compaction_that_waits_to_try_again_says_so(agentls, nvim):
+    await say(agentls, chat := await agentls.chat(), "word " * 4000)
+    await say(agentls, chat)
+    agentls.clock.hold()
+    agentls.model.fail(429, "slow down", retry_after=7)
+    agentls.model.reply("The gist.")
+    await nvim.type(":AgentCompact<CR>")
+    await nvim.until_chat("Attempt 2 in 7 s")
+    agentls.clock.release()
+    assert "Attempt" not in await nvim.until_chat("History summarised")
 
 
 async def test_children_show_their_state_and_can_be_visited(agentls, nvim):
@@ -179,7 +192,7 @@ async def test_a_cell_shows_its_code_and_its_output(agentls, nvim):
     agentls.model.reply("Done.")
     await nvim.type(":Agent Go<CR>")
     chat = await nvim.until_chat("Done.")
-    assert "✓ cell" in chat and "  total = 6 * 7\n" in chat and "  total 42\n" in chat
+    assert "✓ Run cell" in chat and "  total = 6 * 7\n" in chat and "  total 42\n" in chat
 
 
 async def test_a_cells_plot_and_artifact_open_from_the_chat(agentls, nvim):
@@ -203,8 +216,38 @@ async def test_an_mcp_tool_shows_its_arguments_and_a_broken_server_is_a_notice(a
     agentls.model.reply("Done.")
     await nvim.type(":Agent Go<CR>")
     chat = await nvim.until_chat("Done.")
-    assert "✓ odd_echo text: plum\n  text: plum\n  plum\n" in chat
+    assert '✓ odd: echo text: plum\n  {\n    "text": "plum"\n  }\n  plum\n' in chat
     assert any(line.startswith("! ") and "broken" in line for line in chat.split("\n"))
+
+
+async def test_a_tool_that_the_plugin_never_heard_of_is_drawn_as_its_client_describes_it(agentls, nvim):
+    def lookup(key: str, deep: bool) -> str:
+        return "Open\nSince Monday"
+
+    chat = await agentls.chat()
+    await agentls.client.register_tool(lookup, session_id=chat.id)
+    described = {"name": "lookup", "description": "", "kind": "search", "label": "Find ticket", "subject": "key"}
+    await chat.call("tool.register", tools=[described])
+    await play(agentls, chat, Call("lookup", {"key": "AB-1", "deep": True}))
+    await nvim.type(":Agent<CR>")
+    screen = await nvim.until_screen("✓ Find ticket AB-1 · 2 lines")
+    assert "Monday" not in screen and '"deep": true\n  }\n  Open\n  Since Monday\n' in await nvim.chat()
+
+
+async def test_notices_and_artifacts_are_in_their_places_for_a_neovim_that_comes_later(agentls, nvim):
+    add_server(agentls, "broken", command=["no-such-program"], wait=60)
+    await play(agentls, await agentls.chat(), Call("cell", {"code": "host.save_artifact('table.csv', 'a,b')"}))
+    await nvim.type(":Agent<CR>")
+    chat = await nvim.until_chat("Done.")
+    assert chat.index("broken") < chat.index("❯ Go") < chat.index("▣ table.csv") < chat.index("Done.")
+
+
+async def test_a_remedy_is_carried_out_from_its_line(agentls, nvim):
+    agentls.model.fail(401, "bad key")
+    await nvim.type(":Agent Go<CR>")
+    await nvim.go_to_chat_line("Set API Key")
+    await nvim.type("<CR>")
+    await nvim.until("vim.bo.filetype == 'help' and vim.fn.getline('.'):find('agentls-api-key', 1, true)")
 
 
 async def test_a_skill_is_named_and_its_text_is_folded(agentls, nvim):
@@ -213,14 +256,14 @@ async def test_a_skill_is_named_and_its_text_is_folded(agentls, nvim):
     agentls.model.reply("Done.")
     await nvim.type(":Agent Go<CR>")
     screen = await nvim.until_screen("Done.")
-    assert "✓ skill release" in screen and "Bump" not in screen and "Bump, then tag." in await nvim.chat()
+    assert "✓ Use skill release" in screen and "Bump" not in screen and "Bump, then tag." in await nvim.chat()
 
 
 async def test_a_long_commands_exit_code_is_in_view(agentls, nvim):
     agentls.model.reply(Call("shell", {"command": "true && " * 20 + "exit 7"}))
     agentls.model.reply("Done.")
     await nvim.type(":Agent Go<CR>")
-    assert "✗ shell (exit 7) true &&" in await nvim.until_screen("Done.")
+    assert "✗ Run (exit 7) true &&" in await nvim.until_screen("Done.")
 
 
 async def test_a_table_is_lined_up_unless_it_would_wrap_or_is_code(agentls, nvim):

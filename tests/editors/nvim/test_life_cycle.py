@@ -36,8 +36,8 @@ async def test_after_a_kill_it_reconnects_shows_what_failed_and_resumes_on_unsav
     await nvim.until_chat("  started")
     await agentls.kill()
 
-    chat = await nvim.until_chat("gR resumes")
-    assert "✗ shell" in chat and "may have had effects" in chat
+    chat = await nvim.until_chat("Resume (gR)")
+    assert "■ Run" in chat and "may have had effects" in chat
     assert not await nvim.is_blocked() and await nvim.value("vim.fn.mode()") == "i"
     agentls.model.reply(Call("read", {"path": "a.txt"}))
     agentls.model.reply("Done.")

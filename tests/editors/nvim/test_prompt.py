@@ -3,6 +3,7 @@
 import pytest
 
 from agentls.testing.model import Call, Gate, Reply
+from tests.helpers.turns import say
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -23,11 +24,60 @@ async def test_files_and_commands_complete_and_a_mention_attaches_its_lines(agen
     assert "Explain @" in sent and "beta" in sent and "gamma" not in sent
 
 
+async def test_the_menu_leaves_out_ignored_files_and_a_mention_is_coloured(agentls, start):
+    agentls.seed({".gitignore": "build/\n", "build/note.txt": "", "docs/note.txt": "plum\n"})
+    nvim = await start()
+    await nvim.type(":Agent<CR>Voilà<CR>é @nothing @note")
+    words = "vim.tbl_map(function(item) return item.word end, vim.fn.complete_info().items)"
+    await nvim.wait(lambda: nvim.value(words), lambda seen: seen == ["@docs/note.txt"])
+    await nvim.type("<C-n>, then")
+    marked = """vim.tbl_map(
+      function(mark) return vim.fn.getline(mark[2] + 1):sub(mark[3] + 1, mark[4].end_col) end,
+      vim.api.nvim_buf_get_extmarks(0, vim.api.nvim_create_namespace("agentls.prompt"), 0, -1, { details = true }))"""
+    await nvim.wait(lambda: nvim.value(marked), lambda seen: seen == ["@docs/note.txt"])
+
+
+async def test_the_command_line_completes_files_and_commands(agentls, start):
+    agentls.seed({"docs/note.txt": ""})
+    nvim = await start(connect=True)
+    for line, first in {"Agent See (@note": "(@docs/note.txt", "Agent /compa": "/compact"}.items():
+        assert (await nvim.lua("return vim.fn.getcompletion(..., 'cmdline')", line))[0] == first
+
+
+async def test_slash_compact_compacts(agentls, start):
+    await say(agentls, chat := await agentls.chat(), "word " * 4000)
+    await say(agentls, chat)
+    agentls.model.reply("The gist.")
+    nvim = await start()
+    await nvim.type(":Agent<CR>/compact<C-s>")
+    assert "/compact" not in await nvim.until_chat("History summarised")
+    assert "/compact" not in agentls.model.requests[-1].text
+
+
+async def test_the_other_built_in_commands_never_reach_the_model(agentls, start):
+    await say(agentls, await agentls.chat())
+    nvim = await start()
+    await nvim.type(":Agent<CR>/rename Plums<C-s>")
+    await nvim.until_message("The title is now Plums.")
+    await nvim.type("/mode<C-s>")
+    await nvim.pick("edits")
+    await nvim.until_screen("· edits ·")
+    await nvim.type("/new<C-s>")
+    await nvim.until_screen("new session")
+    await nvim.type("/sessions please<C-s>")
+    await nvim.until_message("/sessions takes no further text")
+    assert (await nvim.draft(), len(agentls.model.requests)) == ("/sessions please", 1)
+
+
 async def test_a_range_without_a_prompt_is_mentioned_in_the_draft(agentls, start):
     agentls.seed({"a.txt": "one\ntwo\nthree\n"})
     nvim = await start("a.txt")
     await nvim.type("jVj:Agent<CR>why?")
     await nvim.until_text("@a.txt:2-3 why?", "agentls://prompt")
+    await nvim.type("<Esc><C-w>h:1AgentAdd<CR>")
+    await nvim.until_text("@a.txt:2-3 why? @a.txt:1 ", "agentls://prompt")
+    await nvim.type("too")
+    await nvim.until_text("@a.txt:2-3 why? @a.txt:1 too", "agentls://prompt")
 
 
 async def test_steer_queue_withdraw_and_stop(agentls, start):

@@ -1,12 +1,12 @@
 --- What the commands and keys do. Each runs in a task, and gets a command's argument and range.
 local asks = require("agentls.asks")
+local attachments = require("agentls.attachments")
 local daemon = require("agentls.daemon")
-local focus = require("agentls.editor.focus")
-local mentions = require("agentls.chat.mentions")
 local panel = require("agentls.chat.panel")
 local pickers = require("agentls.pickers")
 local prompt = require("agentls.chat.prompt")
 local review = require("agentls.review")
+local sending = require("agentls.sending")
 local sessions = require("agentls.sessions")
 local task = require("agentls.task")
 local text = require("agentls.text")
@@ -15,58 +15,16 @@ local view = require("agentls.chat.view")
 
 local api = vim.api
 local M = { keep = review.keep, revert = review.revert, restore = review.restore, review = review.quickfix }
+M.send = sending.send
 
 --- Calls a method about the current session.
 local function call(method, params)
   return daemon.call(method, vim.tbl_extend("force", params or {}, { sessionId = sessions.current_or_fail().id }))
 end
 
-local function deliver(content, options)
-  local session = sessions.current_or_new()
-  if sessions.child then
-    sessions.visit(session.id)
-  end
-  focus.report()
-  local params = {
-    sessionId = session.id,
-    id = "nvim_" .. vim.text.hexencode(assert(vim.uv.random(12))):lower(),
-    text = content,
-    delivery = options.delivery,
-    attachments = vim.list_extend(mentions.attachments(content), options.attachments or {}),
-  }
-  local _, failure = task.try(daemon.call, "session.prompt", params)
-  if failure and failure.type == "disconnected" then
-    daemon.call("session.prompt", params) -- its id makes it count once
-  elseif failure then
-    error(failure)
-  end
-end
-
----@param options? { delivery?: string, attachments?: table[], mention?: string }
-function M.send(content, options)
-  options = options or {}
-  local _, failure = task.try(function()
-    panel.open()
-    view.scroll_to_end()
-    deliver(text.to_utf8(content), options)
-  end)
-  if failure then
-    prompt.give_back(content .. (options.mention and " " .. options.mention or ""))
-    error(failure)
-  end
-end
-
-local function send_with(range, content, delivery)
-  local attachment, mention
-  if range then
-    attachment, mention = mentions.of_buffer(api.nvim_get_current_buf(), range)
-  end
-  M.send(content, { delivery = delivery, attachments = { attachment }, mention = mention })
-end
-
 function M.agent(content, range)
   if vim.trim(content) ~= "" then
-    send_with(range, content, "steer")
+    sending.send(content, { delivery = "steer", range = range })
   elseif range then
     M.add(content, range)
   elseif panel.is_visible() then
@@ -78,13 +36,22 @@ function M.agent(content, range)
 end
 
 function M.queue(content, range)
-  send_with(range, content, "queue")
+  sending.send(content, { delivery = "queue", range = range })
 end
 
 function M.add(_, range)
-  local _, mention = mentions.of_buffer(api.nvim_get_current_buf(), range)
-  prompt.append(mention:find("\n") and mention or mention .. " ")
-  panel.focus_prompt()
+  local attachment = attachments.of_buffer(api.nvim_get_current_buf(), range)
+  if attachment.type == "text" then
+    prompt.append(attachments.as_text(attachment))
+    panel.focus_prompt()
+  else
+    prompt.append("")
+    panel.focus_prompt()
+    prompt.insert_later(function()
+      task.try(daemon.connect) -- a failure is told below
+      return attachments.as_text(attachment) .. " "
+    end)
+  end
   sessions.resume_latest()
 end
 
@@ -102,11 +69,8 @@ function M.fix(_, range)
   if #lines == 1 then
     task.fail("There is no diagnostic here.")
   end
-  send_with(
-    { math.max(range[1] - 10, 1), math.min(range[2] + 10, vim.fn.line("$")) },
-    table.concat(lines, "\n"),
-    "steer"
-  )
+  local around = { math.max(range[1] - 10, 1), math.min(range[2] + 10, vim.fn.line("$")) }
+  sending.send(table.concat(lines, "\n"), { delivery = "steer", range = around })
 end
 
 function M.stop()
@@ -275,6 +239,12 @@ function M.trust()
     daemon.call("trust.set", { workspace = workspace, digest = trust.digest })
     ui.info("Trusted.")
   end
+end
+
+function M.config()
+  local path = daemon.call("daemon.status").config
+  pcall(vim.fn.mkdir, vim.fs.dirname(path), "p") -- so that a first :write works; if it cannot, :write says why
+  ui.edit(vim.fn.bufadd(path))
 end
 
 function M.next_hunk()

@@ -1,5 +1,7 @@
 --- Wires the parts together. Requiring it, on first use, is what starts the plugin.
 local actions = require("agentls.actions")
+local asks = require("agentls.asks")
+local cmdline = require("agentls.cmdline")
 local complete = require("agentls.chat.complete")
 local config = require("agentls.config")
 local daemon = require("agentls.daemon")
@@ -7,7 +9,8 @@ local documents = require("agentls.editor.documents")
 local highlights = require("agentls.highlights")
 local keys = require("agentls.chat.keys")
 local panel = require("agentls.chat.panel")
-local pickers = require("agentls.pickers")
+local prompt = require("agentls.chat.prompt")
+local remedies = require("agentls.remedies")
 local review = require("agentls.review")
 local servers = require("agentls.editor.servers")
 local sessions = require("agentls.sessions")
@@ -38,49 +41,7 @@ function M.autostart()
   end
 end
 
-local function starting_with(lead, words)
-  return vim.tbl_filter(function(word)
-    return vim.startswith(word, lead)
-  end, words)
-end
-
---- Completion on the command line. It must answer at once, so it waits a moment for the daemon.
-function M.complete(source, lead, line)
-  local arguments = line:match("Agent%a*%s+(.*)$") or ""
-  local setting = arguments:match("^(%S+)%s")
-  if type(source) == "table" then
-    return setting and {} or starting_with(lead, source)
-  elseif source == "setting" and not setting then
-    return starting_with(lead, { "model", "agent", "mode", "title" })
-  end
-  local words
-  task.background(function()
-    if source == "prompt" then
-      complete.refresh()
-      words = vim
-        .iter(select(2, complete.candidates(arguments)) or {})
-        :map(function(item)
-          return item.word
-        end)
-        :totable()
-    else
-      local choices = pickers.CHOICES[setting] and task.try(pickers.CHOICES[setting]) or {}
-      words = starting_with(
-        lead,
-        vim
-          .iter(choices)
-          :map(function(choice)
-            return choice[1]
-          end)
-          :totable()
-      )
-    end
-  end)
-  vim.wait(1000, function()
-    return words ~= nil
-  end, 5)
-  return words or {}
-end
+M.complete = cmdline.complete
 
 local function announce(name, data)
   api.nvim_exec_autocmds("User", { pattern = "Agentls" .. name, data = data, modeline = false })
@@ -105,7 +66,17 @@ local reload_soon = task.coalesced(20, function()
   servers.reload_borrowed()
 end)
 
-local function took_event(event)
+--- With the panel closed, one line says how the run ended.
+local function tell_end(run)
+  if not run.ending then
+    ui.aside("Done. " .. run.text)
+  elseif run.ending.severity ~= "info" then
+    local remedy = remedies.usable(run.ending.remedies)[1]
+    ui.aside((remedy and ":" .. remedy.command .. " · " or "") .. run.ending.message, vim.log.levels.WARN)
+  end
+end
+
+local function on_event(event)
   if event.type == "changes.updated" or event.type == "session.rewound" then
     reload_soon()
     review.refresh_soon()
@@ -115,13 +86,8 @@ local function took_event(event)
   announce("Event", event)
   if event.type == "run.ended" and sessions.current and event.sessionId == sessions.current.id then
     announce("RunEnded", vim.tbl_extend("force", event.data, { sessionId = event.sessionId }))
-    if not panel.is_visible() and event.data.outcome == "completed" then
-      ui.aside("Done. " .. event.data.text)
-    elseif not panel.is_visible() and event.data.outcome ~= "interrupted" then
-      ui.aside(
-        ":AgentResume goes on. " .. (event.data.error or { message = "Stopped: " .. event.data.outcome }).message,
-        vim.log.levels.WARN
-      )
+    if not panel.is_visible() then
+      tell_end(event.data)
     end
   end
 end
@@ -130,7 +96,7 @@ local function asked(ask)
   announce("Ask", ask)
   if not panel.is_visible() then
     local is_elsewhere = sessions.current and sessions.current.id ~= ask.sessionId
-    ui.aside((is_elsewhere and ":AgentSessions · " or ":AgentAnswer · ") .. ask.title, vim.log.levels.WARN)
+    ui.aside((is_elsewhere and ":AgentSessions · " or ":AgentAnswer · ") .. asks.one_line(ask), vim.log.levels.WARN)
   end
 end
 
@@ -143,7 +109,7 @@ api.nvim_create_autocmd("ColorScheme", { group = api.nvim_create_augroup("agentl
 
 signal.on("changed", changed)
 signal.on("streamed", panel.draw_soon)
-signal.on("event", took_event)
+signal.on("event", on_event)
 signal.on("asked", asked)
 signal.on("switched", function()
   panel.draw_anew()
@@ -152,6 +118,7 @@ signal.on("switched", function()
 end)
 signal.on("connected", function()
   review.refresh_soon()
+  prompt.mark_mentions()
   changed()
   announce("Connected")
 end)

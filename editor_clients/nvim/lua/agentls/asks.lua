@@ -1,4 +1,5 @@
 --- Answering permissions and questions. An ask only ever shows: nothing here runs unless the user presses its key.
+local config = require("agentls.config")
 local daemon = require("agentls.daemon")
 local panel = require("agentls.chat.panel")
 local prompt = require("agentls.chat.prompt")
@@ -18,6 +19,11 @@ function M.find(id)
   return vim.iter(sessions.asks()):rfind(function(ask)
     return not id or ask.id == id
   end)
+end
+
+--- The ask, for a message or a picker's title.
+function M.one_line(ask)
+  return text.brief(ask.heading .. " " .. (ask.command or ""), 200)
 end
 
 --- The ask under the cursor or in this preview, else the last one, which is the one in view.
@@ -50,7 +56,7 @@ local function answer_question(ask)
   local other = {}
   local choices = vim.list_extend(vim.list_slice(ask.options), { other })
   local choice = #ask.options == 0 and other
-    or ui.select(text.brief(ask.title, 200), choices, function(option)
+    or ui.select(M.one_line(ask), choices, function(option)
       return option == other and "Something else…" or text.brief(option, 200)
     end)
   local answer = choice == other and ui.input("Answer: ") or choice ~= other and choice
@@ -95,7 +101,7 @@ function M.pick()
   if ask.rules[1] then
     table.insert(choices, 2, { "Always allow " .. table.concat(ask.rules, ", "), "always" })
   end
-  local choice = ui.select(text.brief(ask.title, 200), choices, function(item)
+  local choice = ui.select(M.one_line(ask), choices, function(item)
     return item[1]
   end)
   if choice and choice[2] then
@@ -120,7 +126,7 @@ local function preview_buffer(ask, file, side)
   vim.bo[buffer].filetype = vim.filetype.match({ filename = file.path }) or ""
   vim.b[buffer].agentls_ask = ask.id
   local function map(action, work)
-    local key = require("agentls.config").options.keys[action]
+    local key = config.options.keys[action]
     if key then
       vim.keymap.set("n", key, function()
         task.run(function()

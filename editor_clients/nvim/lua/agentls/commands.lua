@@ -22,6 +22,7 @@ local COMMANDS = {
   AgentExport = { "export", "Open the session as Markdown" },
   AgentDelete = { "delete", "Delete the session" },
   AgentTrust = { "trust", "Review and trust the workspace's settings" },
+  AgentConfig = { "config", "Open the daemon's settings file" },
   AgentReview = { "review", "List the agent's changes in the quickfix window" },
   AgentKeep = { "keep", "Keep the agent's changes", nargs = "?", complete = SCOPES },
   AgentRevert = { "revert", "Take the agent's changes back", nargs = "?", complete = SCOPES },

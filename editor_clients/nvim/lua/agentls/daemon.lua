@@ -161,7 +161,8 @@ function M.call(method, params)
     pending[done] = true
     local function replied(problem, reply)
       pending[done] = nil
-      done(problem and { type = vim.tbl_get(problem, "data", "type") or "unknown", message = problem.message }, reply)
+      local data = problem and type(problem.data) == "table" and problem.data or {}
+      done(problem and { type = data.type or "unknown", message = problem.message, remedies = data.remedies }, reply)
     end
     -- If it cannot be sent, the forwarder has exited, and `exited` answers.
     assert(client).rpc.request(method, params and next(params) and params or vim.empty_dict(), replied)

@@ -1,5 +1,5 @@
 --- Which session this editor is on, and what it knows of the others: their state and their open asks.
-local Session = require("agentls.session")
+local Conversation = require("agentls.conversation")
 local config = require("agentls.config")
 local daemon = require("agentls.daemon")
 local signal = require("agentls.signal")
@@ -7,18 +7,20 @@ local task = require("agentls.task")
 
 local M = {}
 
+local PAGE = 200
+
 --- Where prompts go. Nil until the first prompt of a new session.
-M.current = nil ---@type agentls.Session?
+M.current = nil ---@type agentls.Conversation?
 --- What the chat shows instead, while the user looks into a child.
-M.child = nil ---@type agentls.Session?
+M.child = nil ---@type agentls.Conversation?
 --- The agent, model and mode that a new session would get.
 M.defaults = {}
 
-local followed = {} ---@type table<string, agentls.Session>
+local followed = {} ---@type table<string, agentls.Conversation>
 local known = {} ---@type table<string, table> the protocol's Session by id
 local asks = {} ---@type table<string, table[]> by the id of the root session
 local chosen_for ---@type string? the workspace for which `current` was chosen
-local choosing ---@type function[]? who waits for the choice that is under way
+local choosing = task.lock() -- one choice of session at a time: two quick prompts must not each create their own
 
 local function is_within(path, folder)
   return path == folder or vim.startswith(path, folder .. "/")
@@ -35,7 +37,7 @@ function M.shown()
   return M.child or M.current
 end
 
----@return table? info, agentls.Session? session the latter if it is being followed
+---@return table? info, agentls.Conversation? session the latter if it is being followed
 function M.lookup(id)
   return followed[id] and followed[id].info or known[id], followed[id]
 end
@@ -52,11 +54,31 @@ function M.waiting_elsewhere()
   end, vim.tbl_values(known))
 end
 
+--- Loads the page before the oldest message held, or at first the newest one.
+function M.load_page(session)
+  local include = { "notice", "artifact" }
+  local params = { sessionId = session.id, order = "desc", limit = PAGE, cursor = session.earlier, include = include }
+  session:add_page(daemon.call("session.messages", params))
+  signal.emit("changed")
+end
+
+--- Catches up, the first time and after a lost connection, and goes live.
+local function subscribe(session)
+  if not session.seq then
+    M.load_page(session)
+    -- Newer than the page, but taking the events in between a second time changes nothing.
+    session.inbox = daemon.call("input.list", { sessionId = session.id }).items
+  end
+  daemon.call("session.subscribe", { sessionId = session.id, afterSeq = session.seq })
+  session.info = daemon.call("session.get", { sessionId = session.id })
+  signal.emit("changed")
+end
+
 local function follow(info)
-  local session = followed[info.id] or Session.new(info)
+  local session = followed[info.id] or Conversation.new(info)
   followed[info.id] = session
   if not session.seq then
-    session:follow()
+    subscribe(session)
   end
   return session
 end
@@ -69,7 +91,7 @@ local function unfollow(id)
 end
 
 --- Children are followed while they work, so that the chat can say what each is doing.
-local function meet_children(parent)
+local function load_children(parent)
   local cursor
   repeat
     local page = daemon.call("session.list", { parentId = parent.id, cursor = cursor, limit = 1000 })
@@ -90,13 +112,13 @@ function M.switch(info)
     unfollow(id)
   end
   chosen_for, M.child = M.workspace(), nil
-  local session = info and Session.new(info)
+  local session = info and Conversation.new(info)
   M.current = session
   signal.emit("switched")
   if session then
     followed[session.id] = session
-    session:follow()
-    meet_children(session)
+    subscribe(session)
+    load_children(session)
   else
     M.defaults = daemon.call("session.defaults", { workspace = chosen_for })
     signal.emit("changed")
@@ -108,30 +130,13 @@ function M.visit(id)
   local session = follow(M.lookup(id) or daemon.call("session.get", { sessionId = id }))
   M.child = session ~= M.current and session or nil
   signal.emit("switched")
-  meet_children(session)
-end
-
---- Runs one choice of session at a time: two quick prompts must not each create their own.
-local function in_turn(choose)
-  while choosing do
-    task.await(function(done)
-      table.insert(choosing, done)
-    end)
-  end
-  choosing = {}
-  local ok, problem = pcall(choose)
-  local next_up = choosing
-  choosing = nil
-  vim.iter(next_up):each(vim.schedule)
-  if not ok then
-    error(problem, 0)
-  end
+  load_children(session)
 end
 
 --- Connects, and in a workspace that this editor is new to, takes up its latest session.
----@return agentls.Session?
+---@return agentls.Conversation?
 function M.resume_latest()
-  in_turn(function()
+  choosing(function()
     daemon.connect()
     if chosen_for ~= M.workspace() then
       local latest = daemon.call("session.list", { workspace = M.workspace(), limit = 1 }).items[1]
@@ -143,14 +148,14 @@ end
 
 --- Leaves the current session, so that the next prompt starts a new one.
 function M.start_over()
-  in_turn(function()
+  choosing(function()
     M.switch(nil)
   end)
 end
 
 function M.current_or_new()
   M.resume_latest()
-  in_turn(function()
+  choosing(function()
     if not M.current then
       M.switch(daemon.call("session.create", { workspace = M.workspace() }))
     end
@@ -183,7 +188,7 @@ function M.close_ask(session_id, ask_id)
   signal.emit("changed")
 end
 
-local function changed(params)
+local function on_changed(params)
   local info = params.session
   known[info.id] = not params.deleted and info or nil
   if followed[info.id] then
@@ -196,9 +201,9 @@ local function changed(params)
   signal.emit("changed")
 end
 
-local function took_event(event)
+local function on_event(event)
   local session = followed[event.sessionId]
-  if not session or not session:take_event(event) then
+  if not session or not session:apply_event(event) then
     return
   end
   if event.type == "tool.delegated" then
@@ -212,10 +217,10 @@ local function took_event(event)
   signal.emit("changed")
 end
 
-local function took_delta(delta)
+local function on_delta(delta)
   local session = followed[delta.sessionId]
   if session then
-    session:take_delta(delta)
+    session:apply_delta(delta)
     if session == M.shown() then
       signal.emit("streamed")
     end
@@ -239,7 +244,7 @@ local function catch_up()
     end
   end
   for _, session in ipairs(held) do
-    local _, failure = task.try(session.follow, session)
+    local _, failure = task.try(subscribe, session)
     if failure and failure.type == "session.not-found" and session == M.current then
       M.switch(nil)
     end
@@ -248,9 +253,9 @@ local function catch_up()
 end
 
 function M.start()
-  daemon.listen("session.changed", changed)
-  daemon.listen("session.event", took_event)
-  daemon.listen("session.delta", took_delta)
+  daemon.listen("session.changed", on_changed)
+  daemon.listen("session.event", on_event)
+  daemon.listen("session.delta", on_delta)
   signal.on("connected", function()
     task.background(catch_up)
   end)

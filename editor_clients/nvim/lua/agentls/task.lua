@@ -1,9 +1,12 @@
 --- Coroutines, so that code which waits for the daemon or the user reads top to bottom.
+local remedies = require("agentls.remedies")
+
 local M = {}
 
 ---@class agentls.Failure
 ---@field type string
 ---@field message string
+---@field remedies? { action: string, label: string }[]
 
 --- Ends the task with a sentence for the user, where a plain `error` is a bug and shows its trace.
 function M.fail(message, type)
@@ -65,7 +68,7 @@ function M.run(work, ...)
   start(function(failure)
     -- Scheduled: inside a command, an error message would abort it with a trace.
     vim.schedule(function()
-      vim.notify("agentls: " .. failure.message, vim.log.levels.ERROR)
+      vim.notify("agentls: " .. remedies.explain(failure), vim.log.levels.ERROR)
     end)
   end, work, ...)
 end
@@ -86,6 +89,52 @@ function M.coalesced(milliseconds, work)
         M.background(work)
       end, milliseconds)
     end
+  end
+end
+
+--- Returns a function that runs `work` in the background. Calls that come meanwhile have it run once more, afterwards.
+function M.single(work)
+  local running, due = false, false
+  local function run()
+    while due do
+      due = false
+      local ok, problem = pcall(M.try, work)
+      if not ok then
+        running = false
+        error(problem, 0)
+      end
+    end
+    running = false
+  end
+  return function()
+    due = true
+    if not running then
+      running = true
+      M.background(run)
+    end
+  end
+end
+
+--- Returns a function that calls the one it is given, and its result. Its callers take turns, in the order they came.
+function M.lock()
+  local waiting ---@type function[]? nil while it is free
+  return function(work)
+    if waiting then
+      M.await(function(done)
+        table.insert(waiting, done)
+      end)
+    end
+    waiting = waiting or {}
+    local ok, result = xpcall(work, debug.traceback)
+    if waiting[1] then
+      vim.schedule(table.remove(waiting, 1))
+    else
+      waiting = nil
+    end
+    if not ok then
+      error(result, 0)
+    end
+    return result
   end
 end
 

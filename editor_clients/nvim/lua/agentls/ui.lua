@@ -1,5 +1,6 @@
 --- Messages, pickers and windows that belong to no one feature.
 local config = require("agentls.config")
+local documents = require("agentls.editor.documents")
 local task = require("agentls.task")
 local text = require("agentls.text")
 
@@ -76,7 +77,7 @@ function M.scratch(name, lines)
 end
 
 local function is_for_files(window)
-  return vim.bo[api.nvim_win_get_buf(window)].buftype == "" and api.nvim_win_get_config(window).relative == ""
+  return documents.is_file(api.nvim_win_get_buf(window)) and api.nvim_win_get_config(window).relative == ""
 end
 
 --- The window of this tab where the user last worked on a file, if there is one.
@@ -89,6 +90,7 @@ end
 
 --- Shows a buffer where files go, and moves there.
 function M.show(buffer)
+  vim.cmd.stopinsert() -- a slash command is sent from Insert mode
   local window = M.file_window()
   if window then
     api.nvim_set_current_win(window)
@@ -103,20 +105,30 @@ function M.show(buffer)
   end
 end
 
----@param path string
+--- Shows a file's buffer, at a line.
 ---@param line? integer
-function M.open_file(path, line)
-  local buffer = require("agentls.editor.documents").buffer_of(path)
-  if not buffer and not vim.uv.fs_stat(path) then
-    task.fail(path .. " does not exist.")
+function M.edit(buffer, line)
+  if not documents.of_buffer(buffer) then
+    vim.bo[buffer].buflisted = true
   end
-  buffer = buffer or vim.fn.bufadd(path)
-  vim.bo[buffer].buflisted = true
   M.show(buffer)
   if line then
     api.nvim_win_set_cursor(0, { math.max(1, math.min(line, api.nvim_buf_line_count(buffer))), 0 })
     vim.cmd("normal! ^zv")
   end
+end
+
+--- A URI is shown only if it is open: the model may have named it, and to load `term://COMMAND` runs the command.
+---@param path string absolute, or a buffer's URI
+---@param line? integer
+function M.open_file(path, line)
+  local buffer = documents.buffer_of(path)
+  if not buffer and documents.is_uri(path) then
+    task.fail(path .. " is not open.")
+  elseif not buffer and not vim.uv.fs_stat(path) then
+    task.fail(path .. " does not exist.")
+  end
+  M.edit(buffer or vim.fn.bufadd(path), line)
 end
 
 --- Shows text to read in a window that `q` closes.

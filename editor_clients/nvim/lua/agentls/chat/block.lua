@@ -1,6 +1,8 @@
 --- A few lines of the chat with their highlights, their fold and what <CR> does on each.
+local remedies = require("agentls.remedies")
 local syntax = require("agentls.chat.syntax")
 local text = require("agentls.text")
+local ui = require("agentls.ui")
 
 ---@class agentls.Block
 ---@field key string the same from frame to frame
@@ -18,6 +20,11 @@ Block.__index = Block
 local INDENT = "  "
 local MAX_LINES = 300
 local MAX_LINE = 2000
+local TODO_MARKS = {
+  pending = { "☐ " },
+  ["in-progress"] = { "▸ ", "AgentlsRunning" },
+  done = { "☑ ", "AgentlsMuted" },
+}
 
 function Block.new(key, fields)
   local block = { key = key, lines = {}, spans = {}, fills = {}, targets = {}, sources = {} }
@@ -45,10 +52,10 @@ function Block:colour(first, column, language, preamble)
 end
 
 --- Adds indented lines. With `more`, only so many: <CR> on the last one then leads to all of them.
----@param options? { group?: string, language?: string, more?: table }
+---@param options? { group?: string, language?: string, more?: table, max_lines?: integer }
 function Block:body(lines, options)
   options = options or {}
-  local first, shown = #self.lines + 1, options.more and math.min(#lines, MAX_LINES) or #lines
+  local first, shown = #self.lines + 1, options.more and math.min(#lines, options.max_lines or MAX_LINES) or #lines
   for index = 1, shown do
     local line = lines[index]
     if options.more and #line > MAX_LINE then
@@ -72,52 +79,19 @@ function Block:body(lines, options)
   return self
 end
 
-local DIFF_GROUPS =
-  { ["+"] = { "AgentlsAdded", "AgentlsAddedLine" }, ["-"] = { "AgentlsRemoved", "AgentlsRemovedLine" } }
-
-local function is_blank_context(row)
-  return row and row[1] == " " and not row[2]:find("%S")
+function Block:todos(todos)
+  for _, todo in ipairs(todos) do
+    local mark = TODO_MARKS[todo.status] or TODO_MARKS.pending
+    self:add({ { INDENT }, mark, { todo.text, mark[2] } })
+  end
+  return self
 end
 
---- The rows of a unified diff as { sign, text, line in the new file }, with a sign of "@" between hunks.
---- Blank context at either end of a hunk is left out: it would read as a gap in the chat.
-function Block.diff_rows(diff)
-  local rows, number = {}, nil
-  local function end_hunk()
-    while is_blank_context(rows[#rows]) do
-      table.remove(rows)
-    end
-  end
-  for _, line in ipairs(text.lines(diff)) do
-    local sign, start = line:sub(1, 1), line:match("^@@ %-%S+ %+(%d+)")
-    if start then
-      end_hunk()
-      rows[#rows + 1] = number and { "@", "", tonumber(start) } or nil
-      number = tonumber(start)
-    elseif number and sign ~= "\\" then
-      local row, starts_hunk = { sign == "" and " " or sign, line:sub(2), number }, not rows[1] or rows[#rows][1] == "@"
-      rows[#rows + 1] = not (starts_hunk and is_blank_context(row)) and row or nil
-      number = number + (sign == "-" and 0 or 1)
-    end
-  end
-  end_hunk()
-  return rows
-end
-
---- Adds the rows of a file's diff, each leading to its line in the file.
-function Block:diff(path, rows, more)
-  local first = #self.lines + 1
-  for _, row in ipairs(vim.list_slice(rows, 1, MAX_LINES)) do
-    local groups, target = DIFF_GROUPS[row[1]] or {}, { path = path, line = row[3] }
-    if row[1] == "@" then
-      self:add({ { INDENT .. "⋮", "AgentlsMuted" } }, target)
-    else
-      self:add({ { row[1] .. " ", groups[1] }, { row[2] } }, target, groups[2])
-    end
-  end
-  self:colour(first, 2, { path = path })
-  if #rows > MAX_LINES then
-    self:add({ { INDENT .. "… " .. text.count(#rows - MAX_LINES, "more line") .. " (<CR>)", "AgentlsMuted" } }, more)
+--- Adds a line for each remedy that Neovim can carry out, with its key or command. <CR> on the line does it too.
+function Block:remedies(offered)
+  for _, remedy in ipairs(remedies.usable(offered)) do
+    local how = remedy.key and ui.key(remedy.key) or ":" .. remedy.command
+    self:add({ { INDENT .. remedy.label }, { " (" .. how .. ")", "AgentlsHint" } }, { command = remedy.command })
   end
   return self
 end

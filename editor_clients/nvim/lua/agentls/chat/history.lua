@@ -1,13 +1,13 @@
 --- The blocks for a session's messages. Each is made once, and again only when its message or part has changed.
 local Block = require("agentls.chat.block")
-local Session = require("agentls.session")
+local Conversation = require("agentls.conversation")
+local calls = require("agentls.chat.calls")
 local markdown = require("agentls.chat.markdown")
 local text = require("agentls.text")
-local tools = require("agentls.chat.tools")
 
 local M = {}
 
-local THOUGHT_BYTES = 300
+local MAX_THOUGHT_BYTES = 300
 
 --- The blocks that `make` gave for this revision of the item.
 local function cached(item, make, ...)
@@ -30,16 +30,28 @@ local function folded(key, title, content, group, language)
   )
 end
 
+local function retry_line(message)
+  local key, retry = message.id .. ":retry", message.retry
+  if message.retrying then
+    local said = ("↻ %s Attempt %d in %.0f s."):format(retry.error.message, retry.attempt, retry.delay)
+    return line(key, said, "AgentlsWarning")
+  end
+  return retry and line(key, ("↻ Attempt %d, after: %s"):format(retry.attempt, retry.error.message), "AgentlsMuted")
+end
+
 local PARTS = {
   text = function(part, state)
-    return markdown.blocks(part.id, Session.text_of(part), state)
+    return markdown.blocks(part.id, Conversation.text_of(part), state)
   end,
   reasoning = function(part)
-    local content = Session.text_of(part)
+    local content = Conversation.text_of(part)
     if part.open then
       local block = line(part.id, "◆ Thinking", "AgentlsMuted", { fold = "open", tight = true })
       return {
-        block:body({ text.brief(text.tail(content, THOUGHT_BYTES), THOUGHT_BYTES) }, { group = "AgentlsReasoning" }),
+        block:body(
+          { text.brief(text.tail(content, MAX_THOUGHT_BYTES), MAX_THOUGHT_BYTES) },
+          { group = "AgentlsReasoning" }
+        ),
       }
     end
     content = vim.trim(content)
@@ -49,7 +61,7 @@ local PARTS = {
     }
   end,
   tool = function(part, _, workspace)
-    return tools.blocks(part, workspace)
+    return calls.blocks(part, workspace)
   end,
 }
 
@@ -72,17 +84,7 @@ local MESSAGES = {
     return { block }
   end,
   assistant = function(message) -- what follows its parts
-    local blocks, retry = {}, message.retry
-    if retry then
-      local told = ("↻ %s Attempt %d in %.0f s."):format(retry.error.message, retry.attempt, retry.delay)
-      local waits = message.retrying and not message.finish
-      blocks[1] = waits and line(message.id .. ":retry", told, "AgentlsWarning")
-        or line(
-          message.id .. ":retry",
-          ("↻ Attempt %d, after: %s"):format(retry.attempt, retry.error.message),
-          "AgentlsMuted"
-        )
-    end
+    local blocks = { retry_line(message) }
     if message.error then
       local stopped = message.error.type == "aborted" and message.finish == "aborted"
       local failure = line(
@@ -96,7 +98,7 @@ local MESSAGES = {
   end,
   compaction = function(message)
     if message.status == "running" then
-      return { line(message.id, "● Summarising the history…", "AgentlsRunning") }
+      return { line(message.id, "● Summarising the history…", "AgentlsRunning"), retry_line(message) }
     elseif message.error then
       return { line(message.id, "✗ The history was not summarised: " .. message.error.message, "AgentlsError") }
     end
@@ -108,10 +110,9 @@ local MESSAGES = {
   notice = function(message)
     return { line(message.id, "! " .. message.text, "AgentlsWarning") }
   end,
-  artifact = function(message)
-    local artifact = message.artifact
+  artifact = function(artifact)
     local facts = (" · version %d · %sB"):format(artifact.version, text.amount(artifact.size))
-    local block = Block.new(message.id, { tight = true })
+    local block = Block.new(artifact.id, { tight = true })
     return { block:add({ { "▣ " .. artifact.name, "AgentlsPath" }, { facts, "AgentlsMuted" } }, artifact) }
   end,
 }
@@ -124,13 +125,13 @@ local function add_step(blocks, message, workspace)
     if PARTS[part.type] then
       vim.list_extend(blocks, cached(part, PARTS[part.type], workspace))
     end
-    blocks[#blocks + 1] = part.children and part.children[1] and tools.children(part) or nil
+    blocks[#blocks + 1] = part.children and part.children[1] and calls.children(part) or nil
   end
   vim.list_extend(blocks, ending, retried and 2 or 1)
 end
 
 --- Appends the session's history to `blocks`.
----@param session agentls.Session
+---@param session agentls.Conversation
 function M.add(blocks, session)
   local workspace, last_step = session.info.workspace, nil
   if session.earlier then

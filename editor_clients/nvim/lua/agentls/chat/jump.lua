@@ -2,7 +2,6 @@
 local asks = require("agentls.asks")
 local daemon = require("agentls.daemon")
 local documents = require("agentls.editor.documents")
-local review = require("agentls.review")
 local sessions = require("agentls.sessions")
 local text = require("agentls.text")
 local ui = require("agentls.ui")
@@ -16,6 +15,18 @@ local IMAGE_SUFFIXES =
 local function absolute(path)
   path = vim.fs.normalize(path, { expand_env = false })
   return vim.startswith(path, "/") and path or vim.fs.joinpath(sessions.shown().info.workspace, path)
+end
+
+--- The longest URI of an open buffer that is on the line, as in `scp://host/a.py:12`.
+local function uri_on_line()
+  local line, found = vim.api.nvim_get_current_line(), nil
+  for _, uri in ipairs(documents.uris()) do
+    local _, last = line:find(uri, 1, true)
+    if last and (not found or #uri > #found.path) then
+      found = { path = uri, line = tonumber(line:match("^:(%d+)", last + 1)) }
+    end
+  end
+  return found
 end
 
 --- The file named under the cursor, else the first on the line: `a.py`, `a.py:12`, `"a.py", line 12`.
@@ -62,12 +73,12 @@ function M.follow()
   local block, target = view.at(line)
   local is_header = block.fold and vim.fn.foldlevel(line) > 0 and view.at(math.max(line - 1, 1)) ~= block
   if not target and not is_header and sessions.shown() then
-    target = path_on_line()
+    target = uri_on_line() or path_on_line()
   end
   if not target then
     vim.cmd("silent! normal! za")
   elseif target.path then
-    ui.open_file(absolute(target.path), target.line)
+    ui.open_file(target.path, target.line)
   elseif target.blob or target.text then
     open_content(target)
   elseif target.session then
@@ -75,9 +86,9 @@ function M.follow()
   elseif target.switch then
     sessions.switch(target.switch)
   elseif target.earlier then
-    sessions.shown():load_page()
-  elseif target.review then
-    review.quickfix()
+    sessions.load_page(sessions.shown())
+  elseif target.command then
+    vim.cmd(target.command)
   elseif target.preview then
     asks.preview()
   elseif target.answer then

@@ -21,12 +21,11 @@ end
 
 local function submit(delivery)
   local question = delivery == "steer" and prompt.question and asks.find(prompt.question)
-  if prompt.text() == "" then
-    return
-  elseif question then
-    asks.send(question, prompt.take())
-  else
-    actions.send(prompt.take(), { delivery = delivery })
+  local content = prompt.take()
+  if content ~= "" and question then
+    asks.send(question, content)
+  elseif content ~= "" then
+    actions.send(content, { delivery = delivery })
   end
 end
 

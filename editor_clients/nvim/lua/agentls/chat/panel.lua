@@ -1,7 +1,7 @@
 --- The two windows, chat over prompt: opening, closing and drawing them.
 local config = require("agentls.config")
+local footer = require("agentls.chat.footer")
 local history = require("agentls.chat.history")
-local present = require("agentls.chat.present")
 local prompt = require("agentls.chat.prompt")
 local sessions = require("agentls.sessions")
 local signal = require("agentls.signal")
@@ -16,7 +16,7 @@ local M = {}
 
 local FRAME_MS = 33
 local SPIN_MS = 120
-local PROMPT_ROWS = { least = 3, most = 12 }
+local MIN_PROMPT_ROWS, MAX_PROMPT_ROWS = 3, 12
 
 --- The start of a line that its wrapped rest hangs under: a list's bullet, or one of the chat's own marks.
 local HANGING = [[^\s*\(\d\+[.)]\|[-*+>?!❯✓✗●○◌▸☐☑↻■]\) ]]
@@ -99,7 +99,7 @@ function M.draw()
     if session then
       history.add(blocks, session)
     end
-    present.add(blocks, session)
+    footer.add(blocks, session)
     view.show(blocks)
     draw_bars()
   end
@@ -118,7 +118,7 @@ end
 local function fit_prompt()
   if is_valid(windows.prompt) then
     local rows = api.nvim_win_text_height(windows.prompt, {}).all
-    api.nvim_win_set_height(windows.prompt, math.max(PROMPT_ROWS.least, math.min(rows, PROMPT_ROWS.most)) + 1)
+    api.nvim_win_set_height(windows.prompt, math.max(MIN_PROMPT_ROWS, math.min(rows, MAX_PROMPT_ROWS)) + 1)
   end
 end
 
@@ -171,7 +171,7 @@ local function create_windows()
   windows.chat = split(chat_buffer, placement, CHAT_OPTIONS)
   windows.prompt = split(
     prompt.buffer(),
-    { win = windows.chat, split = "below", height = PROMPT_ROWS.least + 1 },
+    { win = windows.chat, split = "below", height = MIN_PROMPT_ROWS + 1 },
     { winfixheight = true }
   )
 end

@@ -1,49 +1,71 @@
 --- The buffer in which prompts are written. Whatever could not be sent comes back to it.
-local mentions = require("agentls.chat.mentions")
+local daemon = require("agentls.daemon")
+local sessions = require("agentls.sessions")
 local signal = require("agentls.signal")
+local task = require("agentls.task")
+local text = require("agentls.text")
 local ui = require("agentls.ui")
 
 local api = vim.api
 local M = {}
+
+local MAX_MARKED_LINES = 200
 
 --- The question that was open when the draft was begun. One that opens later does not take the draft for its answer.
 M.question = nil ---@type string?
 
 local namespace = api.nvim_create_namespace("agentls.prompt")
 local hint_namespace = api.nvim_create_namespace("agentls.prompt.hint")
+local place_namespace = api.nvim_create_namespace("agentls.prompt.place")
+local inserting = task.lock()
 local buffer ---@type integer?
 local shown_hint ---@type string?
 local rescued = { "" } -- the text of a buffer that was wiped out
 local recall ---@type { position: integer, draft: string }?
 
-local function decorate()
-  if not buffer or not api.nvim_buf_is_loaded(buffer) then
+local function is_loaded()
+  return buffer ~= nil and api.nvim_buf_is_loaded(buffer)
+end
+
+--- Colours the `@` mentions that name a file, as the daemon finds them.
+M.mark_mentions = task.single(function()
+  if not is_loaded() then
     return
   end
-  api.nvim_buf_clear_namespace(buffer, namespace, 0, -1)
-  local lines = api.nvim_buf_get_lines(buffer, 0, 200, false)
-  for row, line in ipairs(lines) do
-    for _, mention in ipairs(mentions.find(line)) do
-      api.nvim_buf_set_extmark(
-        buffer,
-        namespace,
-        row - 1,
-        mention.from,
-        { end_col = mention.to, hl_group = "AgentlsPath" }
-      )
+  local asked, tick = buffer, api.nvim_buf_get_changedtick(buffer)
+  local content = table.concat(api.nvim_buf_get_lines(asked, 0, MAX_MARKED_LINES, false), "\n")
+  local params = { workspace = sessions.workspace(), text = content, encoding = "utf-8" }
+  local may_have_any = daemon.state == "ready" and content:find("@", 1, true) and text.is_utf8(content)
+  local mentions = may_have_any and daemon.call("mention.find", params).items or {}
+  if is_loaded() and asked == buffer and tick == api.nvim_buf_get_changedtick(buffer) then
+    api.nvim_buf_clear_namespace(buffer, namespace, 0, -1)
+    local row = 0
+    for _, mention in ipairs(mentions) do
+      while api.nvim_buf_get_offset(buffer, row + 1) <= mention.start do
+        row = row + 1
+      end
+      local line_start = api.nvim_buf_get_offset(buffer, row)
+      local mark = { end_col = mention["end"] - line_start, hl_group = "AgentlsPath" }
+      api.nvim_buf_set_extmark(buffer, namespace, row, mention.start - line_start, mark)
     end
   end
-  signal.emit("draft_changed")
+end)
+
+local function draft_changed()
+  if is_loaded() then
+    M.mark_mentions()
+    signal.emit("draft_changed")
+  end
 end
 
 function M.buffer()
-  if buffer and api.nvim_buf_is_loaded(buffer) then
+  if is_loaded() then
     return buffer
   end
   local created = ui.scratch("prompt")
   buffer, shown_hint = created, nil
   api.nvim_buf_set_lines(created, 0, -1, true, rescued)
-  api.nvim_buf_attach(created, false, { on_lines = vim.schedule_wrap(decorate) })
+  api.nvim_buf_attach(created, false, { on_lines = vim.schedule_wrap(draft_changed) })
   api.nvim_create_autocmd("BufUnload", {
     buffer = created,
     callback = function()
@@ -52,7 +74,7 @@ function M.buffer()
   })
   signal.emit("prompt_created", created)
   vim.bo[created].filetype = "agentls_prompt"
-  decorate()
+  draft_changed()
   return created
 end
 
@@ -78,12 +100,14 @@ local function set(content)
   api.nvim_buf_set_lines(M.buffer(), 0, -1, true, vim.split(content, "\n", { plain = true }))
 end
 
---- Empties the buffer, and returns what it held.
+--- Empties the buffer, and returns what it held. Text that `insert_later` still waits for is part of that.
 function M.take()
-  local content = M.text()
-  set("")
-  recall = nil
-  return content
+  return inserting(function()
+    local content = M.text()
+    set("")
+    recall = nil
+    return content
+  end)
 end
 
 --- Puts text back, above whatever has been typed since.
@@ -95,6 +119,28 @@ end
 function M.append(content)
   local draft = M.text()
   set(draft == "" and content or draft .. (content:find("\n") and "\n" or " ") .. content)
+end
+
+--- Puts what `produce` returns where the draft ends now. The user can type on while it waits.
+---@param produce fun(): string one line
+function M.insert_later(produce)
+  local row = api.nvim_buf_line_count(M.buffer()) - 1
+  local place = api.nvim_buf_set_extmark(buffer, place_namespace, row, -1, { right_gravity = false })
+  inserting(function()
+    local content = produce()
+    local at = api.nvim_buf_get_extmark_by_id(M.buffer(), place_namespace, place, {})
+    api.nvim_buf_del_extmark(buffer, place_namespace, place)
+    if at[1] then
+      api.nvim_buf_set_text(buffer, at[1], at[2], at[1], at[2], { content })
+      for _, window in ipairs(vim.fn.win_findbuf(buffer)) do
+        if vim.deep_equal(api.nvim_win_get_cursor(window), { at[1] + 1, at[2] }) then -- Neovim leaves it in front
+          api.nvim_win_set_cursor(window, { at[1] + 1, at[2] + #content })
+        end
+      end
+    else -- the buffer was wiped out
+      M.append(content)
+    end
+  end)
 end
 
 --- Steps through earlier prompts (-1 for older), and past the newest back to the draft.

@@ -15,7 +15,7 @@ local ENDINGS = { unix = "\n", dos = "\r\n", mac = "\r" }
 ---@class agentls.Document
 ---@field buffer integer
 ---@field uri string
----@field path? string with symlinks resolved
+---@field path? string on this disk, with symlinks resolved
 ---@field version integer
 ---@field plain boolean its lines are the daemon's lines, so that a change can be sent as a range
 ---@field change? { first: integer, old_end: integer, new_end: integer }|true not sent yet; true for all of it
@@ -131,25 +131,45 @@ function M.resend(buffer)
   end
 end
 
-local function is_shared(buffer)
-  local options = vim.bo[buffer]
-  return api.nvim_buf_is_loaded(buffer)
-    and options.buflisted
-    and options.buftype == ""
-    and not options.binary
-    and not api.nvim_buf_get_name(buffer):find("^%a[%w+.-]*://")
-    and api.nvim_buf_get_offset(buffer, api.nvim_buf_line_count(buffer)) <= MAX_BYTES
+--- Whether a buffer's name, or a path of the daemon's, is a URI such as `scp://host/a.py`.
+function M.is_uri(name)
+  return name:find("^%a[%w+.-]+:") ~= nil
+end
+
+--- Whether the buffer stands for a file, on this disk or behind a URI, and is not a terminal or a plugin's window.
+function M.is_file(buffer)
+  local buftype = vim.bo[buffer].buftype
+  if buftype == "" or not M.is_uri(api.nvim_buf_get_name(buffer)) then
+    return buftype == ""
+  end
+  return buftype == "acwrite" or buftype == "nowrite" or buftype == "nofile" and vim.bo[buffer].buflisted
+end
+
+local function to_uri(name)
+  return M.is_uri(name) and name or vim.uri_from_fname(name)
 end
 
 local function uri_of(buffer)
   local name = api.nvim_buf_get_name(buffer)
-  return name == "" and "untitled:" .. buffer or vim.uri_from_fname(name)
+  return name == "" and "untitled:" .. buffer or to_uri(name)
+end
+
+local function disk_path(uri)
+  return vim.startswith(uri, "file:") and vim.fn.resolve(vim.uri_to_fname(uri)) or nil
+end
+
+local function is_shared(buffer)
+  return api.nvim_buf_is_loaded(buffer)
+    and M.is_file(buffer)
+    and (vim.bo[buffer].buflisted or M.is_uri(api.nvim_buf_get_name(buffer))) -- no disk stands in for a URI
+    and not vim.bo[buffer].binary
+    and text.is_utf8(uri_of(buffer))
+    and api.nvim_buf_get_offset(buffer, api.nvim_buf_line_count(buffer)) <= MAX_BYTES
 end
 
 local function open(buffer)
-  local name = api.nvim_buf_get_name(buffer)
   local document = { buffer = buffer, uri = uri_of(buffer), version = next_version() }
-  document.path = name ~= "" and vim.fn.resolve(name) or nil
+  document.path = disk_path(document.uri)
   local content = snapshot(document)
   if not content then
     return
@@ -200,7 +220,7 @@ end
 function M.written(buffer, file)
   M.track(buffer)
   local document, options = documents[buffer], vim.bo[buffer]
-  if document and vim.uri_from_fname(file) == document.uri then
+  if document and to_uri(file) == document.uri then
     if options.fixendofline and not options.endofline then
       options.endofline = true -- the write added one, and Neovim does not note that
       changed(document)
@@ -237,19 +257,40 @@ end
 
 ---@return agentls.Document?
 function M.of_uri(uri)
-  local path = vim.startswith(uri, "file:") and vim.fn.resolve(vim.uri_to_fname(uri))
+  local path = disk_path(uri)
   for _, document in pairs(documents) do
-    if document.uri == uri or document.path == path then
+    if document.uri == uri or path and document.path == path then
       return document
     end
   end
 end
 
---- The buffer for a path of the daemon's, which for an unnamed buffer is its URI.
+--- The buffer for a path of the daemon's, which is absolute or a URI.
 ---@return integer?
 function M.buffer_of(path)
-  local document = M.of_uri(path:match("untitled:%d+$") or vim.uri_from_fname(path))
+  local document = M.of_uri(to_uri(path))
   return document and document.buffer
+end
+
+--- The path or URI under which the daemon can read a buffer, once it is connected.
+---@return string?
+function M.path_of(buffer)
+  M.track(buffer)
+  local uri = uri_of(buffer)
+  local path = disk_path(uri)
+  local is_readable = documents[buffer]
+    or daemon.state ~= "ready" and is_shared(buffer)
+    or M.is_file(buffer) and path and vim.fn.filereadable(path) == 1
+  return is_readable and (path and text.is_utf8(path) and path or uri) or nil
+end
+
+--- The URIs of the shared buffers that are no files on this disk.
+function M.uris()
+  local uris = {}
+  for _, document in pairs(documents) do
+    uris[#uris + 1] = not document.path and document.uri or nil
+  end
+  return uris
 end
 
 return M

@@ -33,7 +33,7 @@ function M.report()
   vim.t.agentls_file_window = window
   local document = window and documents.of_buffer(api.nvim_win_get_buf(window))
   local focus = { uri = vim.NIL }
-  if document and (document.path or not documents.is_empty(document.buffer)) then
+  if document and (api.nvim_buf_get_name(document.buffer) ~= "" or not documents.is_empty(document.buffer)) then
     focus = { uri = document.uri, selection = selection(window) }
   end
   if not vim.deep_equal(focus, last) then

@@ -1,23 +1,20 @@
---- One session as this editor knows it: a page of history, kept up to date by the daemon's events.
-local daemon = require("agentls.daemon")
-local signal = require("agentls.signal")
+--- Folds a session's history, events and deltas into its conversation. It neither draws nor calls the daemon.
 local text = require("agentls.text")
 
-local PAGE = 200
-local LIVE_BYTES = 8000
+local MAX_LIVE_BYTES = 8000
 
----@class agentls.Session
+---@class agentls.Conversation
 ---@field id string
 ---@field info table the protocol's Session
 ---@field messages table[] the protocol's messages, with notices and artifacts where they came
 ---@field inbox table[] input that waits
 ---@field earlier? string the cursor for older messages
 ---@field seq? integer the last event taken in; nil until the history is loaded
-local Session = {}
-Session.__index = Session
+local Conversation = {}
+Conversation.__index = Conversation
 
-function Session.new(info)
-  return setmetatable({ id = info.id, info = info, messages = {}, inbox = {}, index = {} }, Session)
+function Conversation.new(info)
+  return setmetatable({ id = info.id, info = info, messages = {}, inbox = {}, index = {} }, Conversation)
 end
 
 --- Whatever changes a message or a part counts its `revision` up, which is how the chat knows what to draw again.
@@ -26,14 +23,14 @@ local function touch(item)
   return item
 end
 
-function Session:_index(message)
+function Conversation:_index(message)
   self.index[message.id] = message
   for _, part in ipairs(message.parts or {}) do
     self.index[part.id] = part
   end
 end
 
-function Session:_add(message)
+function Conversation:_add(message)
   if not self.index[message.id] then
     table.insert(self.messages, message)
     self:_index(message)
@@ -41,7 +38,7 @@ function Session:_add(message)
   return self.index[message.id]
 end
 
-function Session:_update(id, fields)
+function Conversation:_update(id, fields)
   local item = self.index[id]
   for key, value in pairs(item and fields or {}) do
     touch(item)[key] = value
@@ -49,7 +46,7 @@ function Session:_update(id, fields)
   return item
 end
 
-function Session:_leave_inbox(id)
+function Conversation:_leave_inbox(id)
   self.inbox = vim.tbl_filter(function(input)
     return input.id ~= id
   end, self.inbox)
@@ -66,7 +63,22 @@ local function tool_event(status)
 end
 
 local function step_over(self, data)
-  self:_update(data.messageId, data)
+  local message = self:_update(data.messageId, data)
+  if not message then
+    return
+  elseif message.retrying then -- the attempt was never made
+    message.retry, message.retrying = nil, nil
+  end
+  for _, part in ipairs(message.parts) do
+    if part.open then -- a crash lost its text: the model will not see that again, so the user does not either
+      self:_update(part.id, { streamed = false, open = false })
+    end
+  end
+end
+
+local function add_message(self, data)
+  self:_leave_inbox(data.message.id)
+  self:_add(data.message)
 end
 
 local EVENTS = {
@@ -76,7 +88,11 @@ local EVENTS = {
   ["session.rewound"] = function(self, data)
     repeat -- a message older than the loaded ones takes them all
       local message = table.remove(self.messages)
+      if message then
+        self.index[message.id] = nil
+      end
     until not message or message.id == data.messageId
+    self.info.todos, self.info.ending = data.todos, nil
   end,
   ["input.admitted"] = function(self, data)
     self:_leave_inbox(data.input.id)
@@ -85,15 +101,14 @@ local EVENTS = {
   ["input.withdrawn"] = function(self, data)
     self:_leave_inbox(data.inputId)
   end,
-  ["input.promoted"] = function(self, data)
-    self:_leave_inbox(data.message.id)
-    self:_add(data.message)
-  end,
+  ["input.promoted"] = add_message,
+  ["message.copied"] = add_message,
   ["run.started"] = function(self)
     self.info.status = "running"
   end,
   ["run.ended"] = function(self, data)
     self.info.status, self.info.outcome, self.info.error = "idle", data.outcome, data.error
+    self.info.ending = data.ending
   end,
   ["step.started"] = function(self, data)
     local message = touch(self:_add({ id = data.messageId, type = "assistant" }))
@@ -114,84 +129,77 @@ local EVENTS = {
   ["part.started"] = function(self, data)
     local message = self.index[data.messageId]
     if message then
-      data.part.open = true
+      data.part.open = data.part.type ~= "tool"
       table.insert(message.parts, data.part)
       self.index[data.part.id] = data.part
     end
   end,
   ["part.ended"] = function(self, data)
-    self:_update(data.part.id, { text = data.part.text, arrived = false, open = false })
+    self:_update(data.part.id, { text = data.part.text, streamed = false, open = false })
   end,
   ["tool.called"] = tool_event("pending"),
   ["tool.started"] = tool_event("running"),
   ["tool.delegated"] = tool_event(),
   ["tool.completed"] = tool_event("completed"),
   ["tool.failed"] = tool_event("failed"),
-  ["compaction.started"] = function(self, data)
-    self:_leave_inbox(data.message.id)
-    self:_add(data.message)
-  end,
+  ["compaction.started"] = add_message,
   ["compaction.ended"] = function(self, data)
-    self:_update(data.messageId, { status = "completed", summary = data.summary })
+    self:_update(data.messageId, { status = "completed", summary = data.summary, retrying = false })
   end,
   ["compaction.failed"] = function(self, data)
-    self:_update(data.messageId, { status = "failed", error = data.error })
+    self:_update(data.messageId, { status = "failed", error = data.error, retrying = false })
   end,
   ["todos.updated"] = function(self, data)
     self.info.todos = data.todos
   end,
-  ["artifact.saved"] = function(self, data, seq)
-    self:_add({ id = "event " .. seq, type = "artifact", artifact = data })
+  ["artifact.saved"] = function(self, data, time)
+    self:_add(vim.tbl_extend("force", data, { type = "artifact", time = time }))
   end,
-  ["notice"] = function(self, data, seq)
-    self:_add({ id = "event " .. seq, type = "notice", text = data.message })
+  ["notice"] = function(self, data, time)
+    self:_add({ id = data.id, type = "notice", time = time, text = data.message })
   end,
 }
 
 ---@return boolean whether the event was new
-function Session:take_event(event)
+function Conversation:apply_event(event)
   if not self.seq or event.seq <= self.seq then
     return false
   end
   self.seq = event.seq
   if EVENTS[event.type] then
-    EVENTS[event.type](self, event.data, event.seq)
+    EVENTS[event.type](self, event.data, event.time)
   end
   return true
 end
 
-function Session:take_delta(delta)
+function Conversation:apply_delta(delta)
   local part = self.index[delta.partId]
   if not part then
     return
   end
   touch(part)
   if delta.kind == "toolOutput" then
-    part.live = text.tail((not delta.reset and part.live or "") .. delta.text, LIVE_BYTES)
+    part.live = text.tail((not delta.reset and part.live or "") .. delta.text, MAX_LIVE_BYTES)
   elseif delta.kind == "toolInput" then
-    local so_far = not delta.reset and part.streamed or { head = "", bytes = 0 }
-    local head = #so_far.head < 400 and so_far.head .. delta.text or so_far.head
-    part.streamed = { head = head, bytes = so_far.bytes + #delta.text }
-  elseif delta.reset then
-    part.text, part.arrived, part.open = delta.text, nil, true
-  elseif delta.kind == "text" or delta.kind == "reasoning" then
-    part.arrived = part.arrived or {} -- joined once a frame, not once a delta
-    table.insert(part.arrived, delta.text)
+    part.input_bytes = (not delta.reset and part.input_bytes or 0) + #delta.text
+    part.summary = delta.summary or part.summary
+  elseif delta.kind == part.type then
+    part.open, part.streamed = true, not delta.reset and part.streamed or {} -- joined once a frame, not once a delta
+    table.insert(part.streamed, delta.text)
   end
 end
 
 --- All of a text or reasoning part so far.
-function Session.text_of(part)
-  if part.arrived then
-    part.text, part.arrived = part.text .. table.concat(part.arrived), nil
+function Conversation.text_of(part)
+  if not part.streamed then
+    return part.text
   end
-  return part.text
+  part.streamed = { table.concat(part.streamed) }
+  return part.streamed[1]
 end
 
---- Loads the page before the oldest message held, or at first the newest one.
-function Session:load_page()
-  local cursor = self.earlier
-  local page = daemon.call("session.messages", { sessionId = self.id, order = "desc", limit = PAGE, cursor = cursor })
+--- Takes in a page of `session.messages`, newest first, that is older than all messages held.
+function Conversation:add_page(page)
   for _, message in ipairs(page.items) do
     if not self.index[message.id] then
       table.insert(self.messages, 1, message)
@@ -199,30 +207,17 @@ function Session:load_page()
     end
   end
   self.earlier, self.seq = page.nextCursor, self.seq or page.seq
-  signal.emit("changed")
 end
 
---- Catches up, the first time and after a lost connection, and goes live.
-function Session:follow()
-  if not self.seq then
-    self:load_page()
-    -- Newer than the page, but taking the events in between a second time changes nothing.
-    self.inbox = daemon.call("input.list", { sessionId = self.id }).items
-  end
-  daemon.call("session.subscribe", { sessionId = self.id, afterSeq = self.seq })
-  self.info = daemon.call("session.get", { sessionId = self.id })
-  signal.emit("changed")
-end
-
-function Session:is_busy()
+function Conversation:is_busy()
   return self.info.status ~= "idle"
 end
 
 --- The prompts that the user sent, oldest first.
-function Session:prompts()
+function Conversation:prompts()
   return vim.tbl_filter(function(message)
     return message.type == "user" and not message.synthetic
   end, self.messages)
 end
 
-return Session
+return Conversation

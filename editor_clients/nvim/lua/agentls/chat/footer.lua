@@ -1,26 +1,13 @@
 --- The blocks under the history, for what holds right now: todos, waiting input, asks, and how the run ended.
 local Block = require("agentls.chat.block")
 local daemon = require("agentls.daemon")
+local diffs = require("agentls.chat.diffs")
 local review = require("agentls.review")
 local sessions = require("agentls.sessions")
 local text = require("agentls.text")
-local tools = require("agentls.chat.tools")
 local ui = require("agentls.ui")
 
 local M = {}
-
-local TODO_MARKS = {
-  pending = { "☐ " },
-  ["in-progress"] = { "▸ ", "AgentlsRunning" },
-  done = { "☑ ", "AgentlsMuted" },
-}
-local OUTCOMES = {
-  interrupted = "Stopped.",
-  failed = "The run failed.",
-  ["step-limit"] = "Stopped at the step limit.",
-  ["cost-limit"] = "Stopped at the cost limit.",
-  ["no-progress"] = "Stopped: the agent kept repeating itself.",
-}
 
 local function hint(hints)
   local shown = ui.hints(hints)
@@ -37,11 +24,7 @@ local function todo_block(session)
   end
   local block = Block.new("todos", { fold = "open" })
   block:add({ { "Todo", "AgentlsTool" }, { (" %d/%d"):format(done, #todos), "AgentlsMuted" } })
-  for _, todo in ipairs(todos) do
-    local mark = TODO_MARKS[todo.status] or TODO_MARKS.pending
-    block:add({ { "  " }, mark, { todo.text, mark[2] } })
-  end
-  return block
+  return block:todos(todos)
 end
 
 local function inbox_block(session)
@@ -56,14 +39,12 @@ end
 
 local function add_permission(block, ask, workspace)
   if ask.command then
-    local asker = select(2, sessions.lookup(ask.childId or ask.sessionId))
-    local language = tools.language(asker and asker.index[ask.partId] or { name = ask.tool })
-    block:body(text.lines(ask.command), { language = language }) -- whole, however long: it is what gets approved
+    block:body(text.lines(ask.command), { language = ask.language }) -- whole, however long: it is what gets approved
   end
   if ask.cwd and ask.cwd ~= workspace then
     block:body({ "in " .. ask.cwd }, { group = "AgentlsMuted" })
   end
-  tools.add_diffs(block, ask.diffs, workspace, { preview = ask })
+  diffs.add(block, ask.diffs, workspace, { preview = ask })
   if ask.reason then
     block:body(text.lines(ask.reason), { group = "AgentlsWarning" })
   end
@@ -88,8 +69,7 @@ local drawn_asks = {} -- an ask never changes, and its diff can be long
 local function ask_block(ask, workspace)
   local block = Block.new(ask.id, { ask = ask, target = { ask = ask } })
   local child = ask.childId and sessions.lookup(ask.childId)
-  local title = ask.tool == "shell" and ask.command and "Run this command?" or ask.title
-  for index, content in ipairs(text.lines(title)) do
+  for index, content in ipairs(text.lines(ask.heading)) do
     block:add({ { (index == 1 and "? " or "  ") .. content, "AgentlsAsk" } })
   end
   if ask.childId then
@@ -106,18 +86,20 @@ local function ask_block(ask, workspace)
   return block
 end
 
-local function outcome_block(session)
-  local info, last = session.info, session.messages[#session.messages]
-  local said = OUTCOMES[info.outcome or false]
-  if session:is_busy() or not (said or session.inbox[1]) or info.parentId then
+local SEVERITIES = { info = "AgentlsMuted", warning = "AgentlsWarning", error = "AgentlsError" }
+local WAITING = { message = "Input is waiting.", remedies = { { action = "resume", label = "Resume" } } }
+
+local function ending_block(session)
+  local ending = session.info.ending or session.inbox[1] and not session.info.parentId and WAITING
+  if session:is_busy() or not ending then
     return nil
   end
-  local block = Block.new("outcome")
-  local shown_above = info.error and last and last.error and last.error.message == info.error.message
-  if said and info.error and not shown_above and info.outcome == "failed" then
-    block:add({ { "✗ " .. info.error.message, "AgentlsError" } })
-  end
-  return block:add({ { said or "Input is waiting.", "AgentlsWarning" }, hint({ { "resume", "resumes" } }) })
+  local last = session.messages[#session.messages]
+  local is_said_above = last and last.error and last.error.message == ending.message
+  local said = is_said_above and ending.label .. "." or (ending.severity == "error" and "✗ " or "") .. ending.message
+  return Block.new("ending")
+    :add({ { said, SEVERITIES[ending.severity] or "AgentlsWarning" } })
+    :remedies(ending.remedies)
 end
 
 local function review_block()
@@ -127,7 +109,7 @@ local function review_block()
   end
   local summary =
     { { "± " .. text.count(#files, "file") .. " to review", "AgentlsTool" }, { "  :AgentReview", "AgentlsHint" } }
-  return Block.new("review"):add(summary, { review = true })
+  return Block.new("review"):add(summary, { command = "AgentReview" })
 end
 
 local function welcome()
@@ -144,7 +126,7 @@ local function welcome()
 end
 
 --- Appends them to `blocks`.
----@param session agentls.Session?
+---@param session agentls.Conversation?
 function M.add(blocks, session)
   local function add(block)
     blocks[#blocks + 1] = block
@@ -162,7 +144,7 @@ function M.add(blocks, session)
       add(still_open[ask.id])
     end
     drawn_asks = still_open
-    add(outcome_block(session))
+    add(ending_block(session))
   end
   for _, info in ipairs(sessions.waiting_elsewhere()) do
     local told = { "? “" .. text.brief(info.title, 40) .. "” waits for an answer (<CR>)", "AgentlsAsk" }

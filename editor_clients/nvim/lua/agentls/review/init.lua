@@ -2,7 +2,7 @@
 local config = require("agentls.config")
 local daemon = require("agentls.daemon")
 local documents = require("agentls.editor.documents")
-local marks = require("agentls.marks")
+local marks = require("agentls.review.marks")
 local sessions = require("agentls.sessions")
 local signal = require("agentls.signal")
 local task = require("agentls.task")
@@ -138,8 +138,8 @@ M.refresh_soon = task.coalesced(60, function()
 end)
 
 --- The user opened or changed a buffer, which may move hunks, end them or bring them into view.
-function M.buffer_touched(buffer)
-  if changes.items[1] and vim.bo[buffer].buftype == "" then
+local function buffer_touched(buffer)
+  if changes.items[1] and documents.is_file(buffer) then
     M.refresh_soon()
   end
 end
@@ -151,6 +151,7 @@ function M.quickfix()
   if #items == 0 then
     return ui.info("No changes to review.")
   end
+  vim.cmd.stopinsert() -- `/review` is sent from Insert mode
   local window = ui.file_window()
   if window then
     api.nvim_set_current_win(window)
@@ -255,7 +256,7 @@ function M.start()
   api.nvim_create_autocmd({ "BufReadPost", "BufWinEnter", "TextChanged", "InsertLeave" }, {
     group = group,
     callback = function(event)
-      M.buffer_touched(event.buf)
+      buffer_touched(event.buf)
     end,
   })
   api.nvim_create_autocmd("CursorMoved", {

@@ -1,0 +1,77 @@
+--- Sends prompts, in the order in which they were given. One that cannot be sent goes back to the prompt buffer.
+local attachments = require("agentls.attachments")
+local daemon = require("agentls.daemon")
+local focus = require("agentls.editor.focus")
+local panel = require("agentls.chat.panel")
+local prompt = require("agentls.chat.prompt")
+local remedies = require("agentls.remedies")
+local sessions = require("agentls.sessions")
+local task = require("agentls.task")
+local text = require("agentls.text")
+local ui = require("agentls.ui")
+local view = require("agentls.chat.view")
+
+local M = {}
+
+local in_order = task.lock()
+
+--- The Ex command for a prompt that is only `/NAME`, if the daemon leaves that command to the client.
+local function editor_command(content)
+  local name = content:match("^%s*/(%S+)%s*$")
+  local listed = name and daemon.call("command.list", { workspace = sessions.workspace(), builtins = true })
+  local command = listed and vim.iter(listed.items):find(function(item)
+    return item.name == name
+  end)
+  return command and remedies.command(command.action)
+end
+
+local function deliver(content, delivery, attached)
+  local session = sessions.current_or_new()
+  if sessions.child then
+    sessions.visit(session.id)
+  end
+  focus.report()
+  local params = {
+    sessionId = session.id,
+    id = "nvim_" .. vim.text.hexencode(assert(vim.uv.random(12))):lower(),
+    text = content,
+    delivery = delivery,
+    attachments = attached,
+    mentions = true,
+  }
+  local admitted, failure = task.try(daemon.call, "session.prompt", params)
+  if failure and failure.type == "disconnected" then
+    admitted = daemon.call("session.prompt", params) -- its id makes it count once
+  elseif failure then
+    error(failure)
+  end
+  if admitted.message then
+    ui.aside(admitted.message)
+  end
+end
+
+---@param options? { delivery?: string, attachments?: table[], range?: [integer, integer] } `range` is of this buffer
+function M.send(content, options)
+  options = options or {}
+  local lines = options.range and attachments.of_buffer(vim.api.nvim_get_current_buf(), options.range)
+  local attached = vim.list_extend({ lines }, options.attachments or {})
+  local _, failure = task.try(function()
+    panel.open()
+    view.scroll_to_end()
+    in_order(function()
+      local command = #attached == 0 and editor_command(content)
+      if command then
+        vim.cmd(command)
+      else
+        deliver(text.to_utf8(content), options.delivery, attached)
+      end
+    end)
+  end)
+  if failure then
+    local between = lines and lines.type == "text" and "\n" or " "
+    prompt.give_back(lines and content .. between .. attachments.as_text(lines) or content)
+    error(failure)
+  end
+end
+
+return M
