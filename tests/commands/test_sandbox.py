@@ -122,6 +122,16 @@ async def test_settings_that_are_a_link_into_the_workspace_are_read_only(agentls
     assert "Read-only" in (await run_command(agentls, chat, "touch dotfile.toml")).output
 
 
+async def test_so_are_the_projects_settings_and_hooks_that_link_into_a_subfolder(agentls):
+    need_sandbox()
+    agentls.seed({".git/HEAD": "", "src/settings/config.toml": "", "src/hooks/pre-commit": ""})
+    (agentls.workspace / ".agentls").symlink_to("src/settings")
+    (agentls.workspace / ".git/hooks").symlink_to("../src/hooks")
+    chat = await agentls.chat(workspace=agentls.workspace / "src", mode="auto")
+    done = await run_command(agentls, chat, "touch settings/config.toml hooks/pre-commit other")
+    assert done.output.count("Read-only file system") == 2 and (agentls.workspace / "src/other").exists()
+
+
 async def test_leaving_the_sandbox_asks(agentls, chat, elsewhere):
     turn = await propose(agentls, chat, "shell", command=f"touch {elsewhere}/x", unsandboxed=True)
     assert turn.ask.reason == "It would run outside the sandbox."

@@ -53,6 +53,7 @@ async def test_the_roots_deny_rules_hold_below_it_with_no_trust(agentls, in_git)
         ('deny = ["edit:src"]', {"x": "deny"}),
         ('allow = ["edit:src/*.py"]', {"x.py": "allow", "deep/x.py": "ask", "../x.py": "ask"}),
         ('allow = ["edit:Makefile"]', {"Makefile": "ask", "../Makefile": "allow"}),
+        ('allow = ["edit:test*"]', {"testing.py": "ask", "../tests/x": "allow"}),
         ('allow = ["edit:*.md"]', {"deep/x.md": "allow", "../x.md": "allow", "../../x.md": "ask"}),
     ],
 )
@@ -114,6 +115,25 @@ async def test_each_folders_settings_are_trusted_by_themselves(agentls, trusted,
     verdicts = [await verdict(agentls, chat, "shell", command=command) for command in ("touch b", "rm b", "ls")]
     assert verdicts == ["allow", "ask", "deny"]
     assert not (await about(agentls, "trust.get", "src"))["trusted"]
+
+
+async def test_a_folder_that_adds_to_the_roots_server_waits_while_the_root_is_not_trusted(agentls):
+    agentls.seed({SETTINGS: 'mcp.m.command = ["true"]', f"src/{SETTINGS}": "mcp.m.timeout = 5"})
+    await about(agentls, "trust.set", "src", digest=(await about(agentls, "trust.get", "src"))["digest"])
+    agentls.seed({SETTINGS: 'mcp.m.command = ["false"]'})
+
+    await say(agentls, chat := await chat_in(agentls))
+    assert "have changed" in notices(chat)[0] and "build on others that are not trusted" in notices(chat)[1]
+    shown = await about(agentls, "trust.get", "src")
+    assert not shown["trusted"]
+    assert (await about(agentls, "trust.set", "src", digest=shown["digest"]))["trusted"]
+
+
+async def test_the_roots_settings_are_guarded_in_the_subfolder_that_they_link_to(agentls):
+    agentls.seed({"src/linked/config.toml": 'permissions.deny = ["shell:rm *"]'})
+    (agentls.workspace / ".agentls").symlink_to("src/linked")
+    chat = await chat_in(agentls, mode="edits")
+    assert await verdict(agentls, chat, "edit", path="linked/config.toml", old_string="deny", new_string="ask") == "ask"
 
 
 async def test_a_rule_saved_in_a_subfolder_is_the_projects_and_means_the_same_file(agentls):

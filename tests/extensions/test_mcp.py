@@ -8,8 +8,7 @@ import anyio
 import pytest
 import trustme
 
-from agentls.config.extensions import parse_mcp_json
-from agentls.config.parsing import decode
+from agentls.config.mcp_json import parse_mcp_json
 from agentls.testing.model import Call
 from tests.extensions.servers import HERE, add_server, odd_server
 from tests.helpers.calls import delegate
@@ -297,9 +296,9 @@ def test_mcp_json_is_read_as_other_programs_write_it():
         "off": {"command": "x", "disabled": True},
     }
 
-    servers = parse_mcp_json(decode(json.dumps({"mcpServers": entries}).encode("utf-8-sig")), [])
+    servers = parse_mcp_json(json.dumps({"mcpServers": entries}).encode("utf-8-sig"), [])["mcp"]
 
-    assert {name: server.model_dump(exclude_defaults=True) for name, server in servers.items()} == {
+    assert servers == {
         "local": {"command": ["npx", "-y", "x"], "env": {"A": "b"}},
         "old": {"url": "https://example.com/sse", "sse": True},
         "off": {"command": ["x"], "enabled": False},

@@ -4,14 +4,14 @@ import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from agentls.config import trust
-from agentls.config.extensions import parse_mcp_json
 from agentls.config.markdown import markdown_agents, visible_entries
-from agentls.config.parsing import decode, parse_toml, read_file, validate
+from agentls.config.mcp_json import parse_mcp_json
+from agentls.config.parsing import parse_toml, read_file, validate
 from agentls.config.project import project_folders
 from agentls.config.rules import rebase
 from agentls.config.settings import Settings
@@ -24,49 +24,31 @@ _ADDED_UP = {"permissions", "hooks", "pass_env"}
 """Under these keys a workspace's lists add to the user's. Any other list replaces."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Folder:
-    """A folder with settings, as it is right now. Two that compare equal say the same."""
+class _Layer(NamedTuple):
+    """The user's settings or one folder's, as they are right now. Two that compare equal say the same."""
 
-    path: str
+    file: str
     toml: bytes | None
     agents: frozenset[tuple[str, int, int]]
-
-    @classmethod
-    def read(cls, path: str) -> "_Folder":
-        # Reading a small file costs about as much as a stat, and cannot miss two saves within one clock tick.
-        return cls(path, read_file(f"{path}/config.toml"), _stamps(f"{path}/agents"))
-
-    @property
-    def file(self) -> str:
-        return f"{self.path}/config.toml"
+    mcp_json: bytes | str | None = None
+    """Its bytes, or why it cannot be read."""
+    trusted: bytes | None = None
 
     def table(self, notices: list[str]) -> Table:
-        agents, problems = markdown_agents(Path(self.path, "agents")) if self.agents else ({}, [])
-        notices += problems
-        written = {name: agent.model_dump(exclude_defaults=True) for name, agent in agents.items()}
-        return _merge({"agents": written} if written else {}, parse_toml(self.file, self.toml))
+        table = parse_mcp_json(self.mcp_json, notices) if isinstance(self.mcp_json, bytes) else {}
+        if isinstance(self.mcp_json, str):
+            notices.append(self.mcp_json)
+        if self.agents and (agents := markdown_agents(Path(self.file).with_name("agents"), notices)):
+            table["agents"] = agents
+        return _merge(table, parse_toml(self.file, self.toml))
 
 
-@dataclass(frozen=True, slots=True)
-class _Layer:
-    """The settings of one folder of a project. Each is trusted by itself."""
-
-    folder: Path
-    own: _Folder
-    mcp_json: bytes | str | None
-    """Its bytes, or why it cannot be read."""
-    trusted: bytes | None
-
-
-@dataclass(frozen=True, slots=True)
-class _Loaded:
-    user: _Folder
-    layers: Sequence[_Layer]
+class _Loaded(NamedTuple):
+    sources: tuple[_Layer, dict[Path, _Layer]]
     settings: Settings
     notices: Sequence[str]
     trust: Trust
-    digests: Sequence[str]
+    digests: dict[Path, str]
 
 
 class Config:
@@ -93,10 +75,10 @@ class Config:
     def set_trust(self, workspace: Path, digest: str | None) -> Trust:
         if digest is None:
             for folder in self._find_folders(workspace):
-                trust.TrustRecord(self._locations, folder).write(None)
+                trust.record(self._locations, folder).unlink(missing_ok=True)
         elif digest == (loaded := self._current(workspace)).trust.digest:
-            for layer, its_digest in zip(loaded.layers, loaded.digests, strict=True):
-                trust.TrustRecord(self._locations, layer.folder).write(its_digest)
+            for folder, its_digest in loaded.digests.items():
+                trust.give(self._locations, folder, its_digest)
         else:
             raise AgentlsError(
                 "trust.changed", "The workspace's settings changed after they were shown. Look at them again."
@@ -113,63 +95,71 @@ class Config:
         return self._folders[workspace]
 
     def _current(self, workspace: Path | None) -> _Loaded:
-        user = _Folder.read(self._locations.config_dir)
-        layers = (
-            [layer for folder in self._find_folders(workspace) if (layer := self._layer(folder))] if workspace else []
-        )
+        folders = self._find_folders(workspace) if workspace else ()
+        sources = _read(self._locations.config_dir), {each: layer for each in folders if (layer := self._layer(each))}
         loaded = self._loaded.get(workspace)
-        if loaded is None or (loaded.user, loaded.layers) != (user, layers):
-            loaded = self._loaded[workspace] = _build(user, layers, workspace or Path())
+        if loaded is None or loaded.sources != sources:
+            loaded = self._loaded[workspace] = _build(*sources, workspace or Path())
         return loaded
 
     def _layer(self, folder: Path) -> _Layer | None:
-        own = _Folder.read(f"{folder}/.agentls")
+        layer = _read(own := f"{folder}/.agentls")
         mcp_json: bytes | str | None
         try:
             mcp_json = read_file(f"{folder}/.mcp.json")
         except AgentlsError as error:
             mcp_json = error.message
-        if own.toml is None and not own.agents and mcp_json is None:
+        if layer.toml is None and not layer.agents and mcp_json is None:
             return None
-        if os.path.realpath(own.path) == self._locations.config_dir:
-            own = _Folder(own.path, None, frozenset())
-        return _Layer(folder, own, mcp_json, read_file(trust.TrustRecord(self._locations, folder).path))
+        if os.path.realpath(own) == self._locations.config_dir:
+            layer = _Layer(layer.file, None, frozenset())
+        return layer._replace(mcp_json=mcp_json, trusted=read_file(str(trust.record(self._locations, folder))))
 
 
-def _build(user: _Folder, layers: Sequence[_Layer], workspace: Path) -> _Loaded:
+def _read(folder: str) -> _Layer:
+    stamps = set()
+    for entry in visible_entries(f"{folder}/agents"):
+        with suppress(OSError):
+            status = entry.stat()
+            stamps.add((entry.name, status.st_ctime_ns, status.st_size))
+    # Reading a small file costs about as much as a stat, and cannot miss two saves within one clock tick.
+    return _Layer(file := f"{folder}/config.toml", read_file(file), frozenset(stamps))
+
+
+def _build(user: _Layer, layers: dict[Path, _Layer], workspace: Path) -> _Loaded:
+    """Each folder is trusted by itself. Those that are lie over the user's settings, and the rest can only narrow."""
     notices: list[str] = []
     table = written = user.table(notices)
     settings = usual = validate(user.file, table)
-    digests, untrusted = [], []
+    digests, untrusted, all_trusted = {}, [], True
     grants: list[str] = []
-    for layer in layers:
-        own = _merge(_mcp_table(layer.mcp_json, notices), layer.own.table(notices))
-        digests.append(trust.digest(own))
-        wanted = validate(layer.own.file, written := _merge(written, own))
+    for folder, layer in layers.items():
+        own = layer.table(notices)
+        digests[folder] = trust.digest(own)
+        wanted = validate(layer.file, written := _merge(written, own))
         needed = trust.grants(own, wanted, trust.narrowed(usual, wanted))
-        origin = "" if layer.folder == workspace else f"  # in {ascii(str(layer.folder))[1:-1]}"
+        origin = "" if folder == workspace else f"  # in {ascii(str(folder))[1:-1]}"
         grants += (f"{key} = {value}{origin}" for key, value in needed.items())
-        own = _rebased(own, layer.folder, workspace)
-        if (layer.trusted or b"").startswith(digests[-1].encode()):
-            table = _merge(table, own)
-            settings = validate(layer.own.file, table)
-        else:
-            untrusted.append((layer, own, needed))
-    for layer, own, needed in untrusted:
-        table = _merge(table, own)
-        settings = trust.narrowed(settings, validate(layer.own.file, table))
+        own = _rebased(own, folder, workspace)
+        state = "have changed since you trusted them" if layer.trusted else "are not trusted yet"
+        if (layer.trusted or b"").startswith(digests[folder].encode()):
+            try:
+                settings = validate(layer.file, merged := _merge(table, own))
+                table = merged
+                continue
+            except AgentlsError:  # such as a `timeout` for a server that a folder above defines
+                state = "build on others that are not trusted"
+        untrusted.append((layer.file, own))
         if needed:
-            notices.append(_untrusted_notice(layer, needed, workspace))
-    digest = digests[0] if len(digests) == 1 else trust.digest(dict.fromkeys(digests, True))
-    state = Trust(trusted=not any(needed for *_, needed in untrusted), digest=digest, grants=grants)
-    return _Loaded(user, layers, settings, notices, state, digests)
-
-
-def _untrusted_notice(layer: _Layer, grants: Collection[str], workspace: Path) -> str:
-    whose = "This workspace's settings" if layer.folder == workspace else f"The project's settings in {layer.folder}"
-    state = "have changed since you trusted them" if layer.trusted else "are not trusted yet"
-    ignored = ", ".join(dict.fromkeys(".".join(key.split(".")[:2]) for key in grants))
-    return f"{whose} {state}, so these are ignored: {ignored}. Run `agentls trust`."
+            all_trusted = False
+            whose = f"The project's settings in {folder}" if origin else "This workspace's settings"
+            ignored = ", ".join(dict.fromkeys(".".join(key.split(".")[:2]) for key in needed))
+            notices.append(f"{whose} {state}, so these are ignored: {ignored}. Run `agentls trust`.")
+    for file, own in untrusted:
+        settings = trust.narrowed(settings, validate(file, table := _merge(table, own)))
+    each = list(digests.values())
+    digest = each[0] if len(each) == 1 else trust.digest(dict.fromkeys(each, True))
+    return _Loaded((user, layers), settings, notices, Trust(trusted=all_trusted, digest=digest, grants=grants), digests)
 
 
 def _rebased(own: Table, folder: Path, workspace: Path) -> Table:
@@ -186,20 +176,6 @@ def _rebased(own: Table, folder: Path, workspace: Path) -> Table:
     return own
 
 
-def _mcp_table(mcp_json: bytes | str | None, notices: list[str]) -> Table:
-    """Other programs read `.mcp.json` too, so one that we cannot use stops nothing."""
-    if isinstance(mcp_json, str):
-        notices.append(mcp_json)
-    elif mcp_json is not None:
-        try:
-            servers = parse_mcp_json(decode(mcp_json), notices)
-        except AgentlsError as error:
-            notices.append(error.message)
-        else:
-            return {"mcp": {name: server.model_dump(exclude_defaults=True) for name, server in servers.items()}}
-    return {}
-
-
 def _merge(under: Table, over: Table) -> Table:
     return merge(under, over, adds_up=_adds_up, replaces=_is_new_server)
 
@@ -211,12 +187,3 @@ def _is_new_server(keys: tuple[str, ...], table: Table) -> bool:
 
 def _adds_up(keys: tuple[str, ...]) -> bool:
     return (keys[2:] if keys[0] == "agents" and len(keys) > 2 else keys)[0] in _ADDED_UP
-
-
-def _stamps(folder: str) -> frozenset[tuple[str, int, int]]:
-    stamps = set()
-    for entry in visible_entries(folder):
-        with suppress(OSError):
-            status = entry.stat()
-            stamps.add((entry.name, status.st_ctime_ns, status.st_size))
-    return frozenset(stamps)

@@ -3,13 +3,14 @@
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from agentls.config.parsing import decode
 from agentls.config.settings import AgentSettings
+from agentls.config.tables import Table
 from agentls.errors import explain
 
 MAX_FILE_BYTES = 256_000
@@ -19,7 +20,7 @@ _UNQUOTED_COLON = re.compile(r"^([\w-]+): +([^'\"|>\[{\s].*: .*)$", re.MULTILINE
 
 @dataclass(frozen=True, slots=True)
 class Document:
-    fields: dict[str, Any]
+    fields: Table
     body: str
 
     @property
@@ -53,7 +54,7 @@ def read_document(path: str | Path) -> Document:
     return Document({}, text.rstrip())
 
 
-def _parse_fields(text: str) -> dict[str, Any]:
+def _parse_fields(text: str) -> Table:
     import yaml
 
     def quoted(line: re.Match[str]) -> str:
@@ -84,30 +85,27 @@ def library_folders(kind: str, project: Sequence[Path], config_dir: str, env: Ma
     return [f"{root}/{kind}" for root in roots]
 
 
-def visible_entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
+def visible_entries(folder: str | Path) -> list[os.DirEntry[str]]:
     """In order of name. A folder that cannot be listed has none."""
-    if not os.access(folder, os.R_OK):  # most are missing, at every step, and this costs less than the exception
-        return iter(())
-    try:
-        with os.scandir(folder) as entries:
-            return iter(sorted((entry for entry in entries if entry.name[0] != "."), key=lambda entry: entry.name))
-    except OSError:
-        return iter(())
+    if os.access(folder, os.R_OK):  # most are missing, at every step, and this costs less than the exception
+        with suppress(OSError), os.scandir(folder) as entries:
+            return sorted((entry for entry in entries if entry.name[0] != "."), key=lambda entry: entry.name)
+    return []
 
 
-def markdown_agents(folder: Path) -> tuple[dict[str, AgentSettings], list[str]]:
-    """The agents in a folder, each named after its file, and a notice for each file that is not one."""
-    agents, notices = {}, []
+def markdown_agents(folder: Path, notices: list[str]) -> Table:
+    """The `[agents]` table for a folder's files, each named after its file. One that is no agent gets a notice."""
+    agents = {}
     for entry in visible_entries(folder):
         if entry.name.endswith(".md"):
             try:
                 agents[entry.name.removesuffix(".md")] = _agent(read_document(entry.path))
             except ValueError as error:
                 notices.append(f"The agent in {entry.path} is left out: {explain(error)}.")
-    return agents, notices
+    return agents
 
 
-def _agent(document: Document) -> AgentSettings:
+def _agent(document: Document) -> Table:
     # Other keys are checked strictly: a misspelt `read_only` must not give an agent that writes.
     fields = {key.replace("-", "_"): value for key, value in document.fields.items() if key not in ("name", "color")}
     for key in ("tools", "skills"):
@@ -115,4 +113,4 @@ def _agent(document: Document) -> AgentSettings:
             fields[key] = fields[key].replace(",", " ").split()
     if document.body:
         fields["prompt"] = document.body
-    return AgentSettings.model_validate(fields)
+    return AgentSettings.model_validate(fields).model_dump(exclude_defaults=True)

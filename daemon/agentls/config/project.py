@@ -27,6 +27,6 @@ def _candidates(folder: Path) -> tuple[Path, ...]:
 
 
 def _has_settings(folder: Path) -> bool:
-    if not (os.access(f"{folder}/.mcp.json", os.F_OK) or any(visible_entries(f"{folder}/.agentls"))):
+    if not (os.access(f"{folder}/.mcp.json", os.F_OK) or visible_entries(f"{folder}/.agentls")):
         return False
     return not os.stat(folder).st_mode & 0o002  # anyone can put settings in a folder such as /tmp

@@ -9,7 +9,8 @@ from agentls_protocol.errors import AgentlsError
 
 ACTIONS = ("read", "edit", "shell", "fetch", "mcp", "cell")
 _OTHER_NAMES = {"bash": "shell", "write": "edit", "apply_patch": "edit", "webfetch": "fetch", "grep": "read"}
-_WILDCARD = re.compile(r"(?<!\\)[*?]")
+_WILDCARDS = re.compile(r"(?:\\[*?\\]|[^*?])*+[*?]+")
+"""Matches up to the end of a pattern's first wildcards."""
 _URI = re.compile(r"untitled:|[A-Za-z][A-Za-z0-9+.-]+:/")
 
 
@@ -40,15 +41,18 @@ def rebase(rule: str, old: Path, new: Path, *, restricts: bool = False) -> str:
     pattern = pattern.lstrip(" ")
     if old == new or action not in ("read", "edit") or pattern.startswith(("/", "~/")) or _URI.match(pattern):
         return rule
-    name = pattern.rstrip("/")
-    wild = bool(_WILDCARD.search(name))
-    if "/" not in name and name not in (".", "..") and (restricts or wild):
-        pattern = f"**/{name}"  # a bare name counts at any depth
-    moved = f"{escape(os.path.relpath(old, new))}/{pattern}"
-    if not (restricts or wild):  # one file, which should have one name
+    moved = f"{escape(os.path.relpath(old, new))}/{anchored(pattern, restricts=restricts)}"
+    if not (restricts or _WILDCARDS.match(pattern)):  # one file, which should have one name
         base = escape(str(new))
         moved = os.path.relpath(f"{base}/{moved}", base)
     return f"{action}:{'./' * moved.startswith('~/')}{moved}"
+
+
+def anchored(pattern: str, *, restricts: bool) -> str:
+    """A relative pattern, from its folder. A bare name counts at any depth if it restricts or is one like `*.md`."""
+    name = pattern.rstrip("/")
+    anywhere = restricts or ((wildcards := _WILDCARDS.match(name)) and wildcards.end() < len(name))
+    return f"**/{name}" if anywhere and "/" not in name and name not in (".", "..") else name
 
 
 def escape(text: str) -> str:

@@ -1,15 +1,140 @@
 """What `config.toml` may hold."""
 
-from typing import Literal
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
-from agentls.config.extensions import Hooks, McpServer
-from agentls.config.providers import ProviderSettings
-from agentls.config.section import Section
 from agentls_protocol.sessions import Mode
 
 SavePolicy = Literal["clean", "always", "never"]
+WireName = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
+Count = Annotated[int, Field(ge=1)]
+
+
+class Section(BaseModel):
+    """A table of `config.toml`. An unknown key is a mistake worth reporting."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+
+def _address(*schemes: str) -> AfterValidator:
+    def check(url: str) -> str:
+        parts = urlsplit(url)
+        if parts.scheme not in schemes or not parts.hostname or parts.port == 0 or re.search(r"\s", url):
+            raise ValueError(f"must be an address that starts with {':// or '.join(schemes)}://")
+        return url
+
+    return AfterValidator(check)
+
+
+def _variable_name(name: str) -> str:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise ValueError("must be the name of an environment variable, not the key itself")
+    return name
+
+
+def _sendable(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not re.fullmatch(r"[\w.-]+", name, re.ASCII) or not (value.isascii() and value.isprintable()):
+            raise ValueError(f"{name!r} must be a header name with one line of ASCII as its value")
+    return {name.lower(): value.strip() for name, value in headers.items()}
+
+
+class Price(Section):
+    """Dollars per million tokens, once the whole context is over `above` tokens."""
+
+    input: NonNegativeFloat
+    output: NonNegativeFloat
+    cache_read: NonNegativeFloat | None = None
+    cache_write: NonNegativeFloat | None = None
+    above: NonNegativeInt = 0
+
+
+class ModelSettings(Section):
+    context: PositiveInt | None = None
+    max_output: PositiveInt | None = None
+    price: Price | list[Price] | None = None
+    effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    """How much the model reasons. Left out, that is the provider's choice."""
+    web_search: bool = False
+    """Offer the provider's own search tool."""
+    images: bool | None = None
+    """False puts a note in the place of each image."""
+    tool_calls: Literal["native", "text"] = "native"
+    """`text` is for a model with no tool calling of its own: it writes its calls in fenced blocks."""
+    body: dict[str, Any] = {}
+
+
+class ProviderSettings(Section):
+    """Fields that are left out keep the values of the preset of the same name."""
+
+    wire: WireName | None = None
+    base_url: Annotated[str, _address("http", "https")] | None = None
+    api_key_env: Annotated[str, AfterValidator(_variable_name)] | None = None
+    api_key_command: str | list[str] | None = None
+    proxy: Annotated[str, _address("http", "https", "socks5", "socks5h")] | None = None
+    timeout: PositiveFloat = 300
+    """Seconds of silence after which a stream counts as stalled."""
+    headers: Annotated[dict[str, str], AfterValidator(_sendable)] = {}
+    body: dict[str, Any] = {}
+    """Merged into each request."""
+    omit: list[str] = []
+    """Fields of the request that this provider refuses."""
+    models: dict[str, ModelSettings] = {}
+
+
+class McpServer(Section):
+    """Any text here may hold `${NAME}` or `${NAME:-default}`, filled in from the environment when the server starts."""
+
+    command: list[str] | None = Field(default=None, min_length=1)
+    cwd: str = "."
+    """Where `command` runs."""
+    env: dict[str, str] = {}
+    url: str | None = None
+    headers: dict[str, str] = {}
+    sse: bool = False
+    """The `url` speaks the older HTTP+SSE transport, not streamable HTTP."""
+    enabled: bool = True
+    wait: NonNegativeFloat = 10
+    """Seconds that a step waits for the server to start. After that, its tools join when they are ready."""
+    timeout: PositiveFloat = 600
+    """Seconds that a call may take."""
+
+    @model_validator(mode="after")
+    def _has_one_address(self) -> Self:
+        if self.enabled and (self.command is None) == (self.url is None):
+            raise ValueError("give either `command` or `url`")
+        return self
+
+
+class Hook(Section):
+    command: str = Field(min_length=1)
+    """A shell command."""
+    cwd: str = "."
+    timeout: PositiveFloat = 60
+
+
+class ToolHook(Hook):
+    tools: list[str] = ["*"]
+    """The tools that it runs for. `*` is a wildcard."""
+
+
+class Hooks(Section):
+    before_tool: list[ToolHook] = []
+    after_tool: list[ToolHook] = []
+    turn_end: list[Hook] = []
 
 
 class Rules(Section):
@@ -26,21 +151,21 @@ class AgentSettings(Section):
     model: str | None = None
     tools: list[str] | None = None
     permissions: Rules = Field(default_factory=Rules)
-    steps: int | None = Field(default=None, ge=1)
+    steps: Count | None = None
     read_only: bool | None = None
     skills: list[str] | None = None
 
 
 class Limits(Section):
-    cost: float | None = Field(default=None, gt=0)
+    cost: PositiveFloat | None = None
     """Dollars per session, its children included."""
-    parallel_tools: int = Field(default=8, ge=1)
-    parallel_requests: int = Field(default=8, ge=1)
+    parallel_tools: Count = 8
+    parallel_requests: Count = 8
     """Model requests at once, for a session and its children."""
-    fan_out: int = Field(default=8, ge=1)
-    depth: int = Field(default=2, ge=0)
-    children: int = Field(default=64, ge=0)
-    kernels: int = Field(default=8, ge=1)
+    fan_out: Count = 8
+    depth: NonNegativeInt = 2
+    children: NonNegativeInt = 64
+    kernels: Count = 8
     """Kernels alive at once in the daemon. The longest idle one makes room."""
 
 
@@ -50,7 +175,7 @@ class Settings(Section):
     mode: Mode = "ask"
     save: SavePolicy = "clean"
     pass_env: list[str] = []
-    idle_exit: float = Field(default=900, gt=0)
+    idle_exit: PositiveFloat = 900
     """Seconds with no client and no work after which the daemon exits."""
     providers: dict[str, ProviderSettings] = {}
     permissions: Rules = Field(default_factory=Rules)

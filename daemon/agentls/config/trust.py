@@ -81,17 +81,14 @@ def digest(own: Table) -> str:
     return hashlib.sha256(json.dumps(own, sort_keys=True, default=str).encode()).hexdigest()
 
 
-class TrustRecord:
-    """The digest that the user trusted for one workspace. It lives with the data, out of a sandbox's sight."""
+def record(locations: Locations, folder: Path) -> Path:
+    """The file with the digest that the user trusted for a folder. It is with the data, out of a sandbox's sight."""
+    name = hashlib.sha256(os.fsencode(os.path.realpath(folder))).hexdigest()[:32]
+    return Path(f"{locations.data_dir}/trust/{name}")
 
-    def __init__(self, locations: Locations, workspace: Path) -> None:
-        self._workspace = os.path.realpath(workspace)
-        self.path = f"{locations.data_dir}/trust/{hashlib.sha256(os.fsencode(self._workspace)).hexdigest()[:32]}"
 
-    def write(self, trusted: str | None) -> None:
-        if trusted is None:
-            Path(self.path).unlink(missing_ok=True)
-            return
-        os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
-        with open(self.path, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
-            file.write(os.fsencode(f"{trusted} {self._workspace}\n"))
+def give(locations: Locations, folder: Path, digest: str) -> None:
+    file = record(locations, folder)
+    file.parent.mkdir(0o700, parents=True, exist_ok=True)
+    file.touch(0o600)
+    file.write_bytes(os.fsencode(f"{digest} {folder}\n"))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import anyio
 
-from agentls.config.extensions import Hook, ToolHook
+from agentls.config.settings import Hook, ToolHook
 from agentls.process.output import readable
 from agentls.text.patch import parse
 from agentls.tools.base import Scope

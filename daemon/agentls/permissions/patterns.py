@@ -4,8 +4,9 @@ import os
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import takewhile
 
-from agentls.config.rules import escape
+from agentls.config.rules import anchored, escape
 from agentls.platform import MACOS
 
 _TOKEN = re.compile(r"\\[*?\\]|.", re.DOTALL)
@@ -15,9 +16,7 @@ _SPECIAL = re.compile(r"[*?\\]")
 @lru_cache(maxsize=2048)
 def literal_start(pattern: str) -> str:
     """What comes before the first wildcard."""
-    tokens = [*_TOKEN.findall(pattern), "*"]
-    end = next(index for index, token in enumerate(tokens) if token in ("*", "?"))
-    return "".join(token[-1] for token in tokens[:end])
+    return "".join(token[-1] for token in takewhile(lambda token: token not in ("*", "?"), _TOKEN.findall(pattern)))
 
 
 def matches(pattern: str, text: str) -> bool:
@@ -39,10 +38,7 @@ def matches_path(pattern: str, path: str, workspace: str, *, widely: bool) -> bo
     if pattern.startswith(("/", "~/")):
         pattern, root = _resolved(os.path.expanduser(pattern)), "/"
     else:
-        pattern, root = pattern.rstrip("/"), workspace
-        if "/" not in pattern and pattern not in (".", "..") and (widely or literal_start(pattern) != _plain(pattern)):
-            pattern = f"**/{pattern}"
-        pattern = os.path.normpath(pattern)
+        pattern, root = os.path.normpath(anchored(pattern, restricts=widely)), workspace
         while pattern.partition("/")[0] == "..":
             pattern, root = pattern[3:], os.path.dirname(root)
         if widely and pattern.startswith("**") and not is_inside(path, root):
@@ -70,11 +66,6 @@ def _covers(patterns: Sequence[str], names: Sequence[str]) -> bool:
         if not reached:
             return False
     return True
-
-
-@lru_cache(maxsize=2048)
-def _plain(pattern: str) -> str:
-    return "".join(token[-1] for token in _TOKEN.findall(pattern) if token not in ("*", "?"))
 
 
 def _resolved(pattern: str) -> str:

@@ -3,7 +3,9 @@
 import glob
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import get_args
@@ -37,30 +39,25 @@ MAX_MATCHES = 300
 """How many of the paths that a command's wildcards match are judged."""
 
 
+@dataclass(eq=False, kw_only=True)
 class Policy:
     """A deny rule wins over an ask rule, an ask rule over an allow rule, and any rule over the mode."""
 
-    def __init__(
-        self,
-        *,
-        workspace: Path,
-        locations: Locations,
-        mode: Mode,
-        rules: Sequence[Rules],
-        read_only: bool = False,
-        parent: "Policy | None" = None,
-    ) -> None:
-        self.mode: Mode = min(mode, parent.mode, key=get_args(Mode).index) if parent else mode
-        self.read_only: bool = read_only or bool(parent and parent.read_only)
-        self._given_workspace = workspace
-        self._real_workspace: str | None = None
-        self._locations = locations
-        self._rules = rules
-        self._parent = parent
+    workspace: Path
+    locations: Locations
+    mode: Mode
+    rules: Sequence[Rules]
+    read_only: bool = False
+    parent: "Policy | None" = None
+
+    def __post_init__(self) -> None:
+        if self.parent:
+            self.mode = min(self.mode, self.parent.mode, key=get_args(Mode).index)
+            self.read_only |= self.parent.read_only
 
     def judge(self, *needs: Need) -> Decision:
         decisions = [self._judge(need) for need in needs]
-        return _strictest([*decisions, self._parent.judge(*needs)] if self._parent else decisions)
+        return _strictest(*decisions, self.parent.judge(*needs) if self.parent else _ALLOW)
 
     async def decide(self, *needs: Need) -> Decision:
         """`judge`, in a thread if it could hold up other clients: for many rules, a long command, or wildcards."""
@@ -85,30 +82,25 @@ class Policy:
 
     @property
     def _size(self) -> int:
-        own = sum(len(rules.allow) + len(rules.ask) + len(rules.deny) for rules in self._rules)
-        return own + (self._parent._size if self._parent else 0)
+        own = sum(len(rules.allow) + len(rules.ask) + len(rules.deny) for rules in self.rules)
+        return own + (self.parent._size if self.parent else 0)
 
-    @property
-    def _workspace(self) -> str:
-        self._real_workspace = self._real_workspace or os.path.realpath(self._given_workspace)
-        return self._real_workspace
+    @cached_property
+    def _root(self) -> str:
+        return os.path.realpath(self.workspace)
 
     def _judge(self, need: Need) -> Decision:
         if self.read_only and need.action in ("edit", "shell", "cell"):
-            return Decision(
-                "deny", (Cause("read-only", "This agent is read-only: it cannot change files or run programs."),)
-            )
+            return _deny("read-only", "This agent is read-only: it cannot change files or run programs.")
         if need.action in ("read", "edit"):
             return self._file(need.action, need.subject)
-        if self.mode == "all" and not any(rules.deny or rules.ask for rules in self._rules):
+        if self.mode == "all" and not any(rules.deny or rules.ask for rules in self.rules):
             return _ALLOW
         free = self.mode == "all" or (self.mode == "auto" and need.sandboxed)
         decision = self._script(analyse(need.subject), free) if need.action == "shell" else self._named(need, free)
         if decision.verdict == "ask" and self.mode == "auto" and not free and need.action in ("shell", "cell"):
             why = f": {need.why_unsandboxed.rstrip('.')}" if need.why_unsandboxed else ""
-            return _strictest(
-                [_ask("unsandboxed", f"It would run outside the sandbox{why}.", *decision.rules), decision]
-            )
+            return _strictest(_ask("unsandboxed", f"It would run outside the sandbox{why}.", *decision.rules), decision)
         return decision
 
     def _named(self, need: Need, free: bool) -> Decision:
@@ -127,70 +119,66 @@ class Policy:
     def _file(self, action: str, subject: str, *, only_guards: bool = False) -> Decision:
         """With `only_guards`, neither the mode nor being outside the workspace is a reason to ask."""
         if "\0" in subject:
-            return Decision("deny", (Cause("invalid", "A path cannot hold a NUL character."),))
-        given = os.path.join(self._workspace, subject)
+            return _deny("invalid", "A path cannot hold a NUL character.")
+        given = os.path.join(self._root, subject)
         path = os.path.realpath(given)
         names = {path, os.path.normpath(given)}
         if uri := _URI.match(subject):  # `git:/repo/.env?ref=HEAD` shows as much as /repo/.env does
-            names.add(os.path.normpath(os.path.join(self._workspace, unquote(uri["path"]).replace("\0", ""))))
+            names.add(os.path.normpath(os.path.join(self._root, unquote(uri["path"]).replace("\0", ""))))
         restricted = self._restriction(
             ["read"] if action == "read" else ["edit", "read"],  # an edit shows the file's text
-            lambda pattern: any(patterns.matches_path(pattern, name, self._workspace, widely=True) for name in names),
+            lambda pattern: any(patterns.matches_path(pattern, name, self._root, widely=True) for name in names),
         )
         if self.mode == "all":
             return restricted or _ALLOW
 
-        inside = is_inside(path, self._workspace)
-        shown = subject if uri else (path[len(self._workspace) :].lstrip("/") or ".") if inside else path
+        inside = is_inside(path, self._root)
+        shown = subject if uri else (path[len(self._root) :].lstrip("/") or ".") if inside else path
         rule = escape(f"./{shown}" if shown.startswith("~/") else shown)
-        allowing = [
-            pattern
-            for pattern in self._patterns("allow", action)
-            if patterns.matches_path(pattern, path, self._workspace, widely=False)
-        ]
+        allowed = self._patterns("allow", action)
+        allowing = [each for each in allowed if patterns.matches_path(each, path, self._root, widely=False)]
         free = inside and (action == "read" or self.mode != "ask")
-        skill = action == "read" and is_inside(path, f"{self._locations.config_dir}/skills")
         if guard := next(filter(None, (self._guard(action, name) for name in sorted(names))), None):
             # `edit:**` was not written with such a file in mind. Only a rule that spells it out counts.
-            spelled_out = any(
-                pattern == rule or self._guard(action, self._spelled_out(pattern)) for pattern in allowing
-            )
+            spelled_out = any(each == rule or self._guard(action, self._spelled_out(each)) for each in allowing)
             usual = _ALLOW if spelled_out else _ask(guard, f"{shown} {_GUARDS[guard]}.", f"{action}:{rule}")
-        elif allowing or only_guards or free or skill:
+        elif allowing or only_guards or free or self._reads_skill(action, path):
             usual = _ALLOW
         elif inside:
             usual = Decision("ask", rules=(f"{action}:{rule}",))
         else:
             usual = _ask("outside", f"{shown} is outside the workspace.", f"{action}:{rule}")
-        return _strictest([restricted, usual]) if restricted else usual
+        return _strictest(restricted, usual) if restricted else usual
 
     def _guard(self, action: str, path: str) -> Kind | None:
         """Why a file needs more care than its neighbours."""
         if is_secret(path) and (is_secret(f"{path}/") or not os.path.isdir(path)):  # `.env/` is a virtual environment
             return "secret"
-        inside = is_inside(path, self._workspace)
-        for folder in (self._locations.config_dir, self._locations.data_dir):
-            holds_workspace = inside and self._workspace.startswith(f"{folder}/")
-            skill = action == "read" and is_inside(path, f"{self._locations.config_dir}/skills")
-            if is_inside(path, folder) and not holds_workspace and not skill:
+        inside = is_inside(path, self._root)
+        for folder in (self.locations.config_dir, self.locations.data_dir):
+            holds_workspace = inside and self._root.startswith(f"{folder}/")
+            if is_inside(path, folder) and not holds_workspace and not self._reads_skill(action, path):
                 return "own-data"
-        names = (path[len(self._workspace) :] if inside else path).casefold().split("/")
+        names = (path[len(self._root) :] if inside else path).casefold().split("/")
         if action == "edit" and (not _CONTROLLING.isdisjoint(names) or self._is_linked_in(path)):
             return "controlling"
         return None
 
+    def _reads_skill(self, action: str, path: str) -> bool:
+        return action == "read" and is_inside(path, f"{self.locations.config_dir}/skills")
+
     def _is_linked_in(self, path: str) -> bool:
         """Hooks and settings are often links to files elsewhere, such as a repository of dotfiles."""
-        own = (f"{self._workspace}/{name}" for name in (".git", ".git/hooks", ".agentls", ".agentls/config.toml"))
-        links = filter(os.path.islink, (*own, self._locations.config, f"{self._locations.config_dir}/agents"))
+        names = (".git", ".git/hooks", ".agentls", ".agentls/config.toml")
+        own = (f"{folder}/{name}" for folder in (self._root, *Path(self._root).parents) for name in names)
+        links = filter(os.path.islink, (*own, self.locations.config, f"{self.locations.config_dir}/agents"))
         return any(is_inside(path, os.path.realpath(link)) for link in links)
 
     def _spelled_out(self, pattern: str) -> str:
-        return os.path.join(self._workspace, os.path.expanduser(pattern.replace("**/", "").replace("*", "")))
+        return os.path.join(self._root, os.path.expanduser(pattern.replace("**/", "").replace("*", "")))
 
     def _script(self, script: Script, free: bool) -> Decision:
         decisions = [self._command(command, free) for command in script.commands]
-        unclear = script.unclear
         for action, targets in (("read", script.reads), ("edit", script.writes)):
             for target in targets:
                 if target.value in _HARMLESS_TARGETS:
@@ -202,9 +190,9 @@ class Policy:
                 decisions += (self._file(action, path, only_guards=free) for path in _places(script, target.value))
         if self.mode != "all" or self._restricts("read"):
             decisions += self._files_named(script)
-        if unclear and (not free or self._restricts("shell", "edit", "read")):
-            decisions.append(_ask("unclear", f"The rules cannot be checked against {unclear}."))
-        return _strictest(decisions)
+        if script.unclear and (not free or self._restricts("shell", "edit", "read")):
+            decisions.append(_ask("unclear", f"The rules cannot be checked against {script.unclear}."))
+        return _strictest(*decisions)
 
     def _command(self, command: Command, free: bool) -> Decision:
         disguises = command.disguises()
@@ -231,9 +219,9 @@ class Policy:
         for word in dict.fromkeys(word for command in readers for word in command.words[1:]):
             for place in (place for text in _path_like(word) for place in _places(script, text)):
                 if word.value is None and glob.has_magic(place):
-                    matched += _matches(self._workspace, place, MAX_MATCHES + 1 - len(matched))
+                    matched += _matches(self._root, place, MAX_MATCHES + 1 - len(matched))
                 else:
-                    named[os.path.join(self._workspace, place)] = None
+                    named[os.path.join(self._root, place)] = None
         for path in filter(os.path.exists, (*named, *matched)):
             yield self._file("read", path, only_guards=True)
         if len(matched) > MAX_MATCHES and self._restricts("read"):
@@ -242,9 +230,7 @@ class Policy:
     def _restriction(self, actions: Sequence[str], covers: Callable[[str], bool]) -> Decision | None:
         """What the `deny` and `ask` rules say, if any applies."""
         for verdict, effect in (("deny", "forbids this"), ("ask", "asks for this")):
-            rules = [
-                f"{action}:{each}" for action in actions for each in self._patterns(verdict, action) if covers(each)
-            ]
+            rules = [f"{kind}:{each}" for kind in actions for each in self._patterns(verdict, kind) if covers(each)]
             if causes := tuple(Cause("rule", f'The rule "{rule}" {effect}.', rule) for rule in rules):
                 return Decision("deny", causes[:1]) if verdict == "deny" else Decision("ask", causes)
         return None
@@ -254,12 +240,16 @@ class Policy:
 
     def _patterns(self, verdict: str, action: str) -> list[str]:
         prefix = f"{action}:"
-        texts = (text for rules in self._rules for text in getattr(rules, verdict))
+        texts = (text for rules in self.rules for text in getattr(rules, verdict))
         return [text.removeprefix(prefix).lstrip(" ") for text in texts if text.startswith(prefix)]
 
 
 def _ask(kind: Kind, sentence: str, *rules: str) -> Decision:
     return Decision("ask", (Cause(kind, sentence),), rules)
+
+
+def _deny(kind: Kind, sentence: str) -> Decision:
+    return Decision("deny", (Cause(kind, sentence),))
 
 
 def _places(script: Script, path: str) -> set[str]:
@@ -285,7 +275,7 @@ def _matches(folder: str, pattern: str, most: int) -> list[str]:
     return paths
 
 
-def _strictest(decisions: Iterable[Decision]) -> Decision:
+def _strictest(*decisions: Decision) -> Decision:
     asks = []
     for decision in decisions:
         if decision.verdict == "deny":

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from agentls.permissions.simple_command import Command, UnclearError, Word, look_inside
 
 if TYPE_CHECKING:
-    from tree_sitter import Node, Parser
+    from tree_sitter import Node
 
 _MAX_SCRIPT = 200_000
 _MAX_COMMANDS = 500
@@ -25,6 +25,7 @@ _MAX_DEPTH = 60
 
 _SIMPLE = {"command", "declaration_command", "unset_command"}
 _REDIRECTS = {"file_redirect", "heredoc_redirect", "herestring_redirect"}
+_CHAINS = {"redirected_statement", "pipeline", "list", "negated_command"}
 _REPEATING = {"for_statement", "while_statement", "function_definition"}
 _EXPRESSIONS = {"unary_expression", "binary_expression", "parenthesized_expression"}
 _STRUCTURE = {
@@ -69,33 +70,32 @@ class Script:
 def analyse(text: str) -> Script:
     script = Script()
     try:
-        _Reader(script, text).read(depth=0)
+        _Reader(script, text).read()
     except UnclearError as error:
         script.unclear = str(error)
     return script
 
 
-def _parser() -> "Parser":
-    """A new one each time, since a long script is read in a thread."""
-    import tree_sitter
+def _parse(source: bytes) -> "Node":
+    """With a new parser each time, since a long script is read in a thread."""
     import tree_sitter_bash
+    from tree_sitter import Language, Parser
 
-    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_bash.language()))
+    # The grammar loses the dash of `python - <<END`. Texts are read from the source, so a stand-in does no harm.
+    return Parser(Language(tree_sitter_bash.language())).parse(re.sub(rb"(?<= )-(?= +<<)", b"_", source)).root_node
 
 
 class _Reader:
-    def __init__(self, script: Script, text: str, *, repeating: bool = False) -> None:
+    def __init__(self, script: Script, text: str, *, depth: int = 0, repeating: bool = False) -> None:
         self._script = script
         self._source = text.encode(errors="replace")
         self._repeating = repeating
-        self._depth = 0
+        self._depth = depth
 
-    def read(self, depth: int) -> None:
+    def read(self) -> None:
         if len(self._source) > _MAX_SCRIPT:
             raise UnclearError("a script this long")
-        self._depth = depth
-        # The grammar loses the dash of `python - <<END`. Texts are read from the source, so a stand-in does no harm.
-        root = _parser().parse(re.sub(rb"(?<= )-(?= +<<)", b"_", self._source)).root_node
+        root = _parse(self._source)
         if root.has_error:
             self._doubt("its syntax")
         if re.search(rb"[\x00-\x08\x0b-\x1f]", self._source):
@@ -146,7 +146,7 @@ class _Reader:
             stray = kind != "string_content" and re.search(r"""[\n;&<>'"]""", bare)
             return not (stray or _HIDDEN_CODE.search(bare) or "\\\n" in text)
         if kind == "redirected_statement":
-            return not self._trailing_words(node) or self._last_command(node) is not None
+            return not _trailing_words(node) or _last_command(node) is not None
         if kind == "command_substitution":
             return not text.lstrip().startswith("$((") and not ("`" in text[:2] and re.search(r"[\\'\"#`]", text[1:-1]))
         if kind == "expansion":
@@ -184,34 +184,18 @@ class _Reader:
     def _simple_command(self, node: "Node") -> None:
         parts = [child for child in node.children if child.type not in _REDIRECTS]
         named = next((index for index, part in enumerate(parts) if part.type != "variable_assignment"), len(parts))
-        spans = [*parts[named:], *self._trailing_words(node)]
+        spans = [*parts[named:], *_trailing_words(node)]
         outer = node
-        while outer.parent and outer.parent.type in ("redirected_statement", "pipeline", "list", "negated_command"):
+        while outer.parent and outer.parent.type in _CHAINS:
             outer = outer.parent
-            if outer.type == "redirected_statement" and self._last_command(outer) == node:
-                spans += self._trailing_words(outer)
+            if outer.type == "redirected_statement" and _last_command(outer) == node:
+                spans += _trailing_words(outer)
         spans.sort(key=lambda span: span.start_byte)
         self._check_one_line(node.children)
         if any(left.end_byte == right.start_byte for left, right in pairwise([*parts[:named], *spans])):
             self._doubt("where its words end")
         assignments = [Word(self._text(part), None) for part in parts[:named]]
         self._add(Command([_word(self._text(span)) for span in spans], assignments))
-
-    def _trailing_words(self, node: "Node") -> list["Node"]:
-        """The grammar hangs the `b` of `a > file b` on the redirection. It is an argument of `a`."""
-        words = []
-        for child in node.children:
-            if child.type == "file_redirect":
-                closes = any(part.type in (">&-", "<&-") for part in child.children)
-                words += child.children_by_field_name("destination")[0 if closes else 1 :]
-            elif child.type == "heredoc_redirect":
-                words += [*child.children_by_field_name("argument"), *self._trailing_words(child)]
-        return words
-
-    def _last_command(self, node: "Node") -> "Node | None":
-        while node.type in ("redirected_statement", "pipeline", "list", "negated_command"):
-            node = node.children[0 if node.type == "redirected_statement" else -1]
-        return node if node.type in _SIMPLE else None
 
     def _test(self, node: "Node") -> None:
         spans, pending = [], [node]
@@ -260,7 +244,7 @@ class _Reader:
         for inner in inside.commands:
             self._add(inner, depth + 1)
         if inside.script is not None:
-            _Reader(script, inside.script, repeating=self._repeating).read(self._depth + depth + 5)
+            _Reader(script, inside.script, depth=self._depth + depth + 5, repeating=self._repeating).read()
 
     def _change_folder(self, command: Command) -> None:
         script = self._script
@@ -302,6 +286,24 @@ class _Reader:
 
     def _text(self, node: "Node") -> str:
         return self._source[node.start_byte : node.end_byte].decode(errors="replace")
+
+
+def _trailing_words(node: "Node") -> "list[Node]":
+    """The grammar hangs the `b` of `a > file b` on the redirection. It is an argument of `a`."""
+    words = []
+    for child in node.children:
+        if child.type == "file_redirect":
+            closes = any(part.type in (">&-", "<&-") for part in child.children)
+            words += child.children_by_field_name("destination")[0 if closes else 1 :]
+        elif child.type == "heredoc_redirect":
+            words += [*child.children_by_field_name("argument"), *_trailing_words(child)]
+    return words
+
+
+def _last_command(node: "Node") -> "Node | None":
+    while node.type in _CHAINS:
+        node = node.children[0 if node.type == "redirected_statement" else -1]
+    return node if node.type in _SIMPLE else None
 
 
 def _word(source: str) -> Word:

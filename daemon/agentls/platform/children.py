@@ -7,6 +7,8 @@ import subprocess
 import sys
 from contextlib import suppress
 
+import anyio
+
 from agentls.platform import supervisor
 from agentls.platform.lifecycle import USERS_DESCRIPTOR_LIMIT
 
@@ -16,34 +18,44 @@ STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class Supervisor:
-    """Our end of `supervisor.py`."""
+    """Our end of `supervisor.py`, which is started when it is first needed, and again if it has died."""
 
     def __init__(self) -> None:
-        self._link, far_link = socket.socketpair()
-        self._link.setblocking(False)
-        with far_link:
-            self.program = subprocess.Popen(
-                [sys.executable, "-I", "-S", supervisor.__file__, str(USERS_DESCRIPTOR_LIMIT)],
-                stdin=far_link.fileno(),
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                cwd="/",
-                env={name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")},
-                start_new_session=True,
-            )
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
-    def hand_over(self, descriptors: list[int]) -> bool:
-        """Passes on a command's channel and its three streams. False if the supervisor is too far behind."""
-        try:
-            socket.send_fds(self._link, [b"."], descriptors)
-        except BlockingIOError:
-            return False
-        return True
+    async def hand_over(self, descriptors: list[int]) -> None:
+        """Passes on a command's channel and its three streams."""
+        while True:
+            if self._running is None or self._running[0].poll() is not None:
+                self.close()
+                self._running = _start()
+            with suppress(BlockingIOError):
+                socket.send_fds(self._running[1], [b"."], descriptors)
+                return
+            await anyio.sleep(0.005)  # hundreds start at once, and only one task may wait on a socket
 
     def close(self) -> None:
-        self._link.close()
-        self.program.kill()
-        self.program.wait()
+        if self._running:
+            (program, link), self._running = self._running, None
+            link.close()
+            program.kill()
+            program.wait()
+
+
+def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
+    link, far_link = socket.socketpair()
+    link.setblocking(False)
+    with far_link:
+        program = subprocess.Popen(
+            [sys.executable, "-I", "-S", supervisor.__file__, str(USERS_DESCRIPTOR_LIMIT)],
+            stdin=far_link.fileno(),
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")},
+            start_new_session=True,
+        )
+    return program, link
 
 
 def kill_group(leader: int) -> None:

@@ -4,6 +4,7 @@ import fcntl
 import os
 
 read_at = os.pread
+write_at = os.pwrite
 set_owner = os.fchown
 
 

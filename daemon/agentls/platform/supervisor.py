@@ -7,6 +7,7 @@ tree. It signals only its own group and processes that are its children, so a re
 This file runs under `python -I -S` and is forked for every command: it imports little, and nothing of ours.
 """
 
+import ctypes
 import marshal
 import os
 import resource
@@ -16,7 +17,7 @@ import socket
 import struct
 import sys
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from contextlib import suppress
 
 LENGTH = struct.Struct("I")
@@ -30,7 +31,10 @@ PATIENCE = 2.0
 """Seconds after which a process that even SIGKILL does not end (it is root's, or stuck in the kernel) is given up."""
 
 _LINUX = sys.platform == "linux"
+_LIBC = ctypes.CDLL(None)
 _PR_SET_CHILD_SUBREAPER = 36
+_SHIELDED = set(range(1, 32)) - {signal.SIGKILL, signal.SIGSTOP, signal.SIGCHLD}
+"""The signals that a warden must survive, since it shares its command's group and scripts say `kill 0`."""
 
 
 class _Children:
@@ -82,12 +86,24 @@ def _signal_each(pids: Collection[int], number: int) -> None:
 class _Warden:
     def __init__(self, channel: int) -> None:
         os.setsid()
+        _adopt_orphans()
         self._channel = channel
         self._children = _Children()
         self._leader: int | None = None
         self._sandboxed = False
 
-    def start(self, streams: list[int]) -> None:
+    def run(self, streams: list[int]) -> None:
+        try:
+            self._start(streams)
+            while True:
+                ready = select.select([self._channel, self._children.exits], [], [])[0]
+                self._reap()
+                if self._channel in ready:
+                    self._signal(self._read(1)[0])
+        finally:
+            self._end()
+
+    def _start(self, streams: list[int]) -> None:
         argv, cwd, env, self._sandboxed = marshal.loads(self._read(LENGTH.unpack(self._read(LENGTH.size))[0]))
         failure = NO_FOLDER
         try:
@@ -109,14 +125,7 @@ class _Warden:
         for stream in streams:
             os.close(stream)
 
-    def watch(self) -> None:
-        while True:
-            ready = select.select([self._channel, self._children.exits], [], [])[0]
-            self._reap()
-            if self._channel in ready:
-                self._signal(self._read(1)[0])
-
-    def end(self) -> None:
+    def _end(self) -> None:
         self._reap()
         if self._children.remain:
             if self._leader is None and not self._sandboxed:  # there, what remains is the sandbox's own first process
@@ -159,38 +168,15 @@ class _Warden:
             os.write(self._channel, REPORT.pack(kind, value))
 
 
-_SHIELDED = {int(number) for number in signal.valid_signals() if number < 32} - {
-    signal.SIGKILL,
-    signal.SIGSTOP,
-    signal.SIGCHLD,
-}
-"""What a warden must survive, since it shares its command's group and scripts say `kill 0`."""
-
-
-def _orphan_adopter() -> Callable[[], object]:
-    if not _LINUX:
-        return lambda: None
-    import ctypes
-
-    prctl = ctypes.CDLL(None).prctl
-    prctl.argtypes = [ctypes.c_int, *[ctypes.c_ulong] * 4]
-    return lambda: prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-def _guard(channel: int, streams: list[int]) -> None:
-    warden = _Warden(channel)
-    try:
-        warden.start(streams)
-        warden.watch()
-    finally:
-        warden.end()
+def _adopt_orphans() -> None:
+    if _LINUX:
+        _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
 def main(descriptor_limit: int) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (descriptor_limit, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     signal.pthread_sigmask(signal.SIG_SETMASK, _SHIELDED)
-    adopt_orphans = _orphan_adopter()
-    adopt_orphans()
+    _adopt_orphans()
     daemon = socket.socket(fileno=0)
     children = _Children()
     wardens: set[int] = set()
@@ -210,8 +196,7 @@ def main(descriptor_limit: int) -> None:
         if not (pid := os.fork()):
             try:
                 os.dup2(1, 0)  # a warden must not keep the supervisor's socket open
-                adopt_orphans()
-                _guard(descriptors[0], descriptors[1:])
+                _Warden(descriptors[0]).run(descriptors[1:])
             finally:
                 os._exit(0)
         wardens.add(pid)

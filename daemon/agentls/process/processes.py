@@ -7,6 +7,7 @@ import signal
 import socket
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
+from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
 from typing import IO, Any
 
@@ -17,7 +18,6 @@ from agentls.platform.children import KILLED, Supervisor
 from agentls.process.sandbox import Sandbox
 from agentls_protocol._stream import FdStream
 
-Word = str | os.PathLike[str]
 Stream = int | IO[Any]
 """PIPE, DEVNULL, STDOUT (for stderr), a descriptor or an open file."""
 
@@ -41,13 +41,6 @@ class Process:
         return self._reports[supervisor.STARTED]
 
     @property
-    def returncode(self) -> int | None:
-        """Negative for a signal, None while it runs."""
-        if not self._listening.locked():
-            self._take_reports()
-        return self._reports.get(supervisor.EXITED, KILLED if self._over else None)
-
-    @property
     def left_processes(self) -> bool:
         """After `aclose`: whether the program had exited while others that it started still ran.
 
@@ -56,17 +49,14 @@ class Process:
         return supervisor.LEFT_BEHIND in self._reports
 
     async def wait(self) -> int:
-        """Waits for the program itself, not for what it left running."""
+        """Waits for the program itself, not for what it left running. The code is negative for a signal."""
         await self._until(supervisor.EXITED)
         return self._reports.get(supervisor.EXITED, KILLED)
 
-    def send_signal(self, number: int) -> None:
-        """Signals the process group, as a terminal would."""
-        with suppress(OSError):
-            self._channel.send(bytes([number]))
-
     def interrupt(self) -> None:
-        self.send_signal(signal.SIGINT)
+        """Sends SIGINT to the process group, as a terminal would."""
+        with suppress(OSError):
+            self._channel.send(bytes([signal.SIGINT]))
 
     def terminate(self) -> None:
         """Starts to end the whole tree: SIGTERM now, SIGKILL shortly after."""
@@ -80,7 +70,7 @@ class Process:
             await self._until()
         self._over = True
 
-    async def _start(self, argv: Sequence[Word], cwd: Word, env: Mapping[str, str], sandboxed: bool) -> None:
+    async def _start(self, argv: Sequence[str], cwd: str, env: Mapping[str, str], sandboxed: bool) -> None:
         words = [os.fsencode(word) for word in argv]
         variables = {os.fsencode(name): os.fsencode(value) for name, value in env.items() if name and "=" not in name}
         if not words or not words[0] or any(b"\0" in text for text in (*words, *variables, *variables.values())):
@@ -91,7 +81,7 @@ class Process:
             await self._until(supervisor.STARTED, supervisor.NO_FOLDER, supervisor.NO_PROGRAM)
         for failure, path in ((supervisor.NO_FOLDER, cwd), (supervisor.NO_PROGRAM, argv[0])):
             if number := self._reports.get(failure):
-                raise OSError(number, os.strerror(number), os.fspath(path))
+                raise OSError(number, os.strerror(number), path)
         if supervisor.STARTED not in self._reports:
             raise OSError(errno.EAGAIN, "The system did not start a new process")
 
@@ -112,18 +102,17 @@ class Process:
 
 class Processes:
     def __init__(self) -> None:
-        self._supervisor: Supervisor | None = None
+        self._supervisor = Supervisor()
         self._running: set[Process] = set()
 
     @asynccontextmanager
     async def spawn(
         self,
-        argv: Sequence[Word],
+        argv: Sequence[str],
         *,
-        cwd: Word,
+        cwd: str | Path,
         env: Mapping[str, str],
         stdin: Stream = DEVNULL,
-        stdout: Stream = PIPE,
         stderr: Stream = STDOUT,
         sandbox: Sandbox | None = None,
     ) -> AsyncIterator[Process]:
@@ -133,19 +122,19 @@ class Processes:
         """
         with ExitStack() as ours, ExitStack() as theirs:
             if sandbox:
-                argv, env = ours.enter_context(sandbox.wrap(argv, cwd, env))
+                argv, env = ours.enter_context(sandbox.wrap(argv, str(cwd), env))
             channel, far_channel = socket.socketpair()
             ours.enter_context(channel)
             theirs.enter_context(far_channel)
             to_stdin, far_stdin = _connect(stdin, ours, theirs, inward=True)
-            from_stdout, far_stdout = _connect(stdout, ours, theirs)
+            from_stdout, far_stdout = _connect(PIPE, ours, theirs)
             from_stderr, far_stderr = (None, far_stdout) if stderr == STDOUT else _connect(stderr, ours, theirs)
             process = Process(channel, to_stdin, from_stdout, from_stderr)
             self._running.add(process)
             try:
                 with theirs:  # held until they have arrived: macOS drops a socket in transit that nobody has open
-                    await self._hand_over([far_channel.fileno(), far_stdin, far_stdout, far_stderr])
-                    await process._start(argv, cwd, env, sandbox is not None)
+                    await self._supervisor.hand_over([far_channel.fileno(), far_stdin, far_stdout, far_stderr])
+                    await process._start(argv, str(cwd), env, sandbox is not None)
                 yield process
             finally:
                 await process.aclose()
@@ -158,20 +147,7 @@ class Processes:
             process.terminate()
         for process in running:
             await process.aclose()
-        self._drop_supervisor()
-
-    async def _hand_over(self, descriptors: list[int]) -> None:
-        if self._supervisor is None or self._supervisor.program.poll() is not None:
-            self._drop_supervisor()
-            self._supervisor = Supervisor()
-        link = self._supervisor
-        while not link.hand_over(descriptors):
-            await anyio.sleep(0.005)  # hundreds start at once, and only one task may wait on a socket
-
-    def _drop_supervisor(self) -> None:
-        if self._supervisor:
-            self._supervisor.close()
-            self._supervisor = None
+        self._supervisor.close()
 
 
 def _connect(

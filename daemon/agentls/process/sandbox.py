@@ -3,8 +3,7 @@
 import glob
 import os
 import stat
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -33,7 +32,7 @@ _ENVIRONMENT = {
 
 _working: set[str] = set()
 """The bubblewrap programs that have been seen to work."""
-_placeholders: Counter[str] = Counter()
+_placeholders: dict[str, int] = {}
 """The empty folders that we made to mount over, and how many sandboxes use each."""
 
 
@@ -44,26 +43,23 @@ class Sandbox:
     locations: Locations
     shared: tuple[Path, ...] = ()
 
-    def sharing(self, folder: str | os.PathLike[str]) -> "Sandbox":
+    def sharing(self, folder: Path) -> "Sandbox":
         """The same, with one more folder that both sides can write."""
-        return replace(self, shared=(*self.shared, Path(folder)))
+        return replace(self, shared=(*self.shared, folder))
 
     @contextmanager
-    def wrap(
-        self, argv: Sequence[str | os.PathLike[str]], cwd: str | os.PathLike[str], env: Mapping[str, str]
-    ) -> Iterator[tuple[list[str], dict[str, str]]]:
+    def wrap(self, argv: Sequence[str], cwd: str, env: Mapping[str, str]) -> Iterator[tuple[list[str], dict[str, str]]]:
         """The command line and environment that run `argv` inside. The block must last as long as the program."""
-        root, words = os.path.realpath(self.workspace), [os.fspath(word) for word in argv]
+        root = os.path.realpath(self.workspace)
         with ExitStack() as stack:
             # A folder that is not there cannot be made read-only, and the command could create it.
-            stack.enter_context(_placeholder(f"{root}/.agentls"))
-            stack.enter_context(_placeholder(f"{root}/.git/hooks"))
-            stack.enter_context(_kept_absent(f"{root}/.git/commondir"))  # git would take its config from there
-            options = self._mounts(root, [*env.get("PATH", "").split(":"), os.path.dirname(words[0])])
-            yield (
-                [self.program, *_ISOLATION, *options, "--chdir", os.fspath(cwd), "--", *words],
-                {**env, **_ENVIRONMENT},
-            )
+            _hold_placeholder(f"{root}/.agentls", stack)
+            _hold_placeholder(f"{root}/.git/hooks", stack)
+            common = f"{root}/.git/commondir"  # git would take its config from there
+            if os.path.isdir(f"{root}/.git") and not os.path.lexists(common):
+                stack.callback(_remove, os.unlink, common)
+            options = self._mounts(root, [*env.get("PATH", "").split(":"), os.path.dirname(argv[0])])
+            yield [self.program, *_ISOLATION, *options, "--chdir", cwd, "--", *argv], {**env, **_ENVIRONMENT}
 
     def _mounts(self, root: str, program_folders: Sequence[str]) -> list[str]:
         mounts = dict.fromkeys(_existing(*_PRIVATE), "--tmpfs")
@@ -83,7 +79,8 @@ class Sandbox:
         )
         mounts |= dict.fromkeys(hidden, "hide")
         # A mount point cannot be renamed, so what is protected cannot be moved aside and replaced.
-        protected = _existing(*_controlling(root), self.locations.config, f"{self.locations.config_dir}/agents")
+        controlling = (path for folder in (root, *map(str, Path(root).parents)) for path in _controlling(folder))
+        protected = _existing(*controlling, self.locations.config, f"{self.locations.config_dir}/agents")
         for path in (*protected, *hidden):
             above = (str(folder) for folder in Path(path).parents if str(folder).startswith(f"{root}/"))
             mounts |= {folder: "--bind" for folder in above if folder not in mounts}
@@ -139,7 +136,7 @@ def _existing(*paths: str) -> list[str]:
 
 
 def _controlling(root: str) -> Iterator[str]:
-    """What makes git or agentls start programs outside the sandbox."""
+    """What makes git or agentls start programs outside the sandbox. A folder above may link it into the workspace."""
     yield from (f"{root}/.agentls", f"{root}/.mcp.json")
     if os.path.isfile(f"{root}/.git"):
         yield f"{root}/.git"
@@ -166,32 +163,21 @@ def _shows(mounts: Mapping[str, str], path: str) -> bool:
     return nearest not in ("--tmpfs", "hide")
 
 
-@contextmanager
-def _placeholder(folder: str) -> Iterator[None]:
-    ours = folder in _placeholders
-    with suppress(OSError):
-        os.mkdir(folder)
-        ours = True
-    if not ours:
-        yield
-        return
-    _placeholders[folder] += 1
-    try:
-        yield
-    finally:
+def _hold_placeholder(folder: str, stack: ExitStack) -> None:
+    def release() -> None:
         _placeholders[folder] -= 1
         if not _placeholders[folder]:  # removing it any earlier would undo the other sandboxes' mounts
             del _placeholders[folder]
-            with suppress(OSError):
-                os.rmdir(folder)
+            _remove(os.rmdir, folder)
+
+    with suppress(OSError):
+        os.mkdir(folder)
+        _placeholders.setdefault(folder, 0)
+    if folder in _placeholders:
+        _placeholders[folder] += 1
+        stack.callback(release)
 
 
-@contextmanager
-def _kept_absent(path: str) -> Iterator[None]:
-    absent = os.path.isdir(os.path.dirname(path)) and not os.path.lexists(path)
-    try:
-        yield
-    finally:
-        if absent:
-            with suppress(OSError):
-                os.unlink(path)
+def _remove(how: Callable[[str], None], path: str) -> None:
+    with suppress(OSError):
+        how(path)

@@ -11,7 +11,6 @@ import anyio
 from agentls.process.processes import Process, Processes
 from agentls.process.sandbox import Sandbox
 from agentls.text.encoding import to_text
-from agentls_protocol._stream import FdStream
 
 _TAIL_KEPT = 1500
 
@@ -21,7 +20,6 @@ class Program:
         self.process: Process
         self._tail = b""
         self._status: int | None = None
-        self._drained = anyio.Event()
 
     def last_words(self) -> str | None:
         """After its block: how it ended and the last that it printed, unless it was we who ended it."""
@@ -31,18 +29,21 @@ class Program:
             ending = f"it was killed ({signal.strsignal(-self._status)})"
         else:
             ending = f"it exited with status {self._status}"
-        printed = to_text(bytes(self._tail)).strip()
+        printed = to_text(self._tail).strip()
         return f"{ending}. It printed:\n{printed}" if printed else f"{ending}."
 
-    async def _exited(self) -> None:
-        self._status = await self.process.wait()
-        with anyio.move_on_after(0.2):  # something that it started may hold the pipe
-            await self._drained.wait()
+    async def _follow(self, block: anyio.CancelScope) -> None:
+        async with anyio.create_task_group() as draining:
+            draining.start_soon(self._drain)
+            self._status = await self.process.wait()
+            draining.cancel_scope.deadline = anyio.current_time() + 0.2  # something that it started may hold the pipe
+        block.cancel()
 
-    async def _drain(self, pipe: FdStream) -> None:
-        async for chunk in pipe:
+    async def _drain(self) -> None:
+        log = self.process.stderr or self.process.stdout
+        assert log
+        async for chunk in log:
             self._tail = (self._tail + chunk)[-_TAIL_KEPT:]
-        self._drained.set()
 
     @asynccontextmanager
     async def running(
@@ -57,17 +58,9 @@ class Program:
     ) -> AsyncIterator[None]:
         """If it exits, the block is cancelled. With `piped`, its stdin and stdout are the caller's to use."""
         stdin, stderr = (PIPE, PIPE) if piped else (DEVNULL, STDOUT)
-        spawning = processes.spawn(argv, cwd=cwd, env=env, stdin=stdin, stdout=PIPE, stderr=stderr, sandbox=sandbox)
+        spawning = processes.spawn(argv, cwd=cwd, env=env, stdin=stdin, stderr=stderr, sandbox=sandbox)
         async with spawning as self.process, anyio.create_task_group() as tasks:
-
-            async def end_with_it() -> None:
-                await self._exited()
-                tasks.cancel_scope.cancel()
-
-            log = self.process.stderr or self.process.stdout
-            assert log
-            tasks.start_soon(self._drain, log)
-            tasks.start_soon(end_with_it)
+            tasks.start_soon(self._follow, tasks.cancel_scope)
             try:
                 yield
             except Exception:

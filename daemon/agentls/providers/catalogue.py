@@ -11,8 +11,7 @@ from urllib.parse import urlsplit
 
 import anyio.to_thread
 
-from agentls.config.providers import ModelSettings, Price, ProviderSettings, WireName
-from agentls.config.settings import Settings
+from agentls.config.settings import ModelSettings, Price, ProviderSettings, Settings, WireName
 from agentls.providers import prices
 from agentls.providers.presets import PRESETS, Preset
 from agentls_protocol.errors import AgentlsError

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from agentls.config.providers import WireName
+from agentls.config.settings import WireName
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
-from agentls.config.providers import Price
+from agentls.config.settings import Price
 from agentls_protocol.messages import Tokens
 
 _LISTED_AS = {

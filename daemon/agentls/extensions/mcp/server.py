@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import anyio
 from anyio import to_thread
 
-from agentls.config.extensions import McpServer
+from agentls.config.settings import McpServer
 from agentls.errors import explain, root_cause
 from agentls.extensions.mcp.errors import SessionLost
 from agentls.extensions.mcp.listing import Listing, Prompt, RemoteTool, tool_name

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import anyio
 
-from agentls.config.extensions import McpServer
+from agentls.config.settings import McpServer
 from agentls.tools.base import Offer, Scope, Tool
 from agentls.workspace.resources import Resource
 from agentls.workspace.workspace import Workspace

@@ -1,6 +1,6 @@
 """One module per wire, each a request builder and a stream parser with no I/O."""
 
-from agentls.config.providers import WireName
+from agentls.config.settings import WireName
 from agentls.providers.wires.anthropic import Anthropic
 from agentls.providers.wires.base import Wire
 from agentls.providers.wires.chat import Chat

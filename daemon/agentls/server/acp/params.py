@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
-from agentls.config.extensions import McpServer
+from agentls.config.settings import McpServer
 from agentls_protocol.base import Model
 from agentls_protocol.errors import AgentlsError
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from agentls.platform.filesystem import open_to_read, read_at
+from agentls.platform.filesystem import open_to_read, read_at, write_at
 from agentls.platform.inotify import Inotify
 from agentls.workspace.search.ignore import Ignores
 
@@ -247,7 +247,7 @@ class Mirror:
             return TOO_LARGE
         offset = self._size
         with suppress(OSError):
-            if os.pwrite(self._pack.fileno(), data, offset) == len(data):
+            if write_at(self._pack.fileno(), data, offset) == len(data):
                 self._size += max(len(data), 1)  # so that no two copies have the same offset
                 return offset
         return _UNREADABLE
