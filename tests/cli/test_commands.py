@@ -47,7 +47,7 @@ async def test_show_and_export_tell_the_whole_conversation_from_a_subfolder_too(
 
     shown = (await agentls.run("show")).stdout.splitlines()
     assert shown[0] == "A title"
-    assert shown[3:-1] == ["> One", "", "Looking.", "", "• read src/a.py", "", "Done.", "", "> Two"]
+    assert shown[3:-1] == ["> One", "", "Looking.", "", "• Read src/a.py", "", "Done.", "", "> Two"]
     assert "bad key" in shown[-1]
     verbose = (await agentls.run("show", "-v", cwd=agentls.workspace / "src")).stdout
     assert "pondering" in verbose

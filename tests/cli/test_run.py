@@ -9,7 +9,10 @@ import anyio
 import pytest
 
 from agentls.testing.model import Call, Gate, Reasoning, Reply
+from agentls_client._terminal.actions import how_to
+from agentls_protocol.errors import ACTIONS
 from tests.cli.terminal import close_output, errors, on_pipe
+from tests.helpers.turns import play, say
 
 pytestmark = pytest.mark.agentls(shared=True)
 
@@ -28,11 +31,11 @@ async def test_the_answer_goes_to_stdout_and_progress_to_stderr(agentls):
 
     assert (done.returncode, done.stdout) == (0, "On it.\n\n**Done** now.\n")
     assert done.stderr.splitlines()[:-1] == [
-        "• edit a.py  +1 -1",
+        "• Edit a.py  +1 -1",
         "    @@ -1 +1 @@",
         "    -x = 1",
         "    +x = 2",
-        "• shell cat a.py",
+        "• Run cat a.py",
         "    x = 2",
     ]
     assert done.stderr.splitlines()[-1].startswith("1 file changed · ")
@@ -40,7 +43,7 @@ async def test_the_answer_goes_to_stdout_and_progress_to_stderr(agentls):
     assert "Make x 2\n\npiped" in agentls.model.requests[0].text
 
 
-async def test_a_foreign_tool_shows_its_arguments_and_each_child_its_outcome(agentls):
+async def test_a_foreign_tool_shows_its_arguments_and_result_and_each_child_its_outcome(agentls):
     def stock(product: str) -> int:
         """How many there are."""
         return 12
@@ -52,15 +55,103 @@ async def test_a_foreign_tool_shows_its_arguments_and_each_child_its_outcome(age
     agentls.model.respond(lambda request: Reply("Twelve."))
     said = (await agentls.run("run", "--session", session.id, "Go")).stderr.splitlines()
 
-    assert said[:2] == ['• stock {"product": "bolt"}', "• delegate Count them"]
-    child = re.fullmatch(r"    Task 1 \((\S+)\): completed", said[2])[1]
+    assert said[:3] == ["• stock product: bolt", "    12", "• Delegate 1 task"]
+    child = re.fullmatch(r"    (\S+) Count them: completed", said[3])[1]
     assert "Twelve." in (await agentls.run("show", child)).stdout
 
 
 async def test_a_failed_call_stands_out_without_colour(agentls):
     agentls.model.reply(Call("read", {"path": "gone.py"}))
     agentls.model.reply("It is gone.")
-    assert (await agentls.run("run", "Go")).stderr.startswith("✗ read gone.py\n")
+    assert (await agentls.run("run", "Go")).stderr.startswith("✗ Read gone.py\n")
+
+
+async def test_a_command_shows_all_its_lines_and_its_exit_code_and_no_word_meant_for_the_model(agentls):
+    agentls.model.reply(Call("shell", {"command": "echo one\nexit 3"}))
+    agentls.model.reply("It failed.")
+    said = (await agentls.run("run", "--mode=all", "Go")).stderr.splitlines()
+    assert said[:-1] == ["• Run echo one …", "    echo one", "    exit 3", "    one", "    exit code 3"]
+    assert "✗ Run echo one …" in (await agentls.run("show")).stdout
+
+
+async def test_a_mention_attaches_its_file_unless_it_was_piped(agentls):
+    agentls.seed({".git/HEAD": "", "src/typed.txt": "first\nsecond\n", "piped.txt": "private"})
+    agentls.model.respond(lambda request: Reply("Seen."))
+
+    done = await agentls.run("run", "-f", "src/typed.txt", "Read @src/typed.txt.", input="And @piped.txt")
+    assert (agentls.model.requests[-1].text.count("second"), done.stderr.count("• Attached src/typed.txt\n")) == (1, 1)
+    await agentls.run("run", "-c", input="@piped.txt")
+    assert "private" not in agentls.model.requests[-1].text
+    await agentls.run("run", "-c", "Read @typed.txt:2", cwd=agentls.workspace / "src")
+    assert [agentls.model.requests[-1].text.count(word) for word in ("first", "second")] == [1, 2]
+
+
+async def test_compact_compacts_and_says_so(agentls):
+    chat = await agentls.chat()
+    for number in range(3):
+        await say(agentls, chat, f"Prompt {number}" + " word" * 200)
+    agentls.model.reply("A summary.")
+
+    done = await agentls.run("run", "-c", "/compact")
+
+    assert (done.returncode, done.stdout, (await chat.history())[-1].summary) == (0, "", "A summary.")
+    assert done.stderr.startswith("• Compacted the conversation")
+    assert not any("/compact" in request.text for request in agentls.model.requests)
+
+
+async def test_a_built_in_command_is_done_at_once_and_leaves_an_open_ask_alone(agentls):
+    chat = await agentls.chat()
+    assert (await play(agentls, chat, Call("shell", {"command": "touch a"}))).ask
+
+    done = await agentls.run("run", "-c", "/rename", "Ask", "@a")
+    as_json = await agentls.run("run", "-c", "--json", "/agent plan")
+
+    assert (done.returncode, done.stdout, done.stderr) == (0, "The title is now Ask @a.\n", "")
+    assert json.loads(as_json.stdout.splitlines()[-1]) == {"outcome": "completed", "text": "The agent is now plan."}
+    assert [(each.title, each.agent, each.status) for each in await sessions(agentls)] == [
+        ("Ask @a", "plan", "waiting")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "piped", "said"),
+    [
+        (["/compact"], "", "Add -c"),
+        (["-c", "/review"], "", "agentls diff ses_"),
+        (["-c", "/mode nonsense"], "", "mode"),
+        (["-c", "/compact now"], "", "no further text"),
+        (["-c"], "/mode all", "no piped input"),
+    ],
+)
+async def test_a_built_in_command_that_cannot_be_done_says_what_to_do(agentls, arguments, piped, said):
+    await agentls.chat()
+    done = await agentls.run("run", *arguments, input=piped)
+    assert (done.returncode, said in done.stderr) == (2, True), done.stderr
+    assert ([each.mode for each in await sessions(agentls)], agentls.model.requests) == (["ask"], [])
+
+
+async def test_a_notice_is_shown_in_its_place_by_run_show_and_attach(agentls):
+    await say(agentls, await agentls.chat(), "One")
+    agentls.configure('[mcp.broken]\ncommand = ["no-such-program"]')
+    agentls.model.reply("Second.")
+
+    notice = (await agentls.run("run", "-c", "Two")).stderr.splitlines()[0]
+
+    assert notice.startswith("! ") and "broken" in notice
+    shown = [line for line in (await agentls.run("show")).stdout.splitlines()[3:] if line]
+    assert shown == ["> One", "Done.", notice, "> Two", "Second."]
+    assert (await agentls.run("attach")).stderr.splitlines() == [notice, "", "> Two"]
+
+
+async def test_attach_from_the_middle_of_a_step_shows_the_rest_of_it(agentls):
+    agentls.seed({"a.py": "x = 1\n"})
+    await play(agentls, chat := await agentls.chat(mode="edits"), EDIT)
+    called = await chat.events.until("tool.called")
+
+    done = await agentls.run("attach", f"--after-seq={called.seq}")
+
+    assert (done.stderr.splitlines()[0], done.stdout) == ("• Edit a.py  +1 -1", "Done.\n")
+    assert "last event" in (await agentls.run("attach", "--after-seq=999")).stderr
 
 
 async def test_quiet_prints_the_last_answer_alone_and_continue_keeps_the_history(agentls):
@@ -122,6 +213,11 @@ async def test_a_failed_turn_exits_1_with_the_cause(agentls):
     assert (done.returncode, done.stdout) == (1, "")
     assert "bad key" in done.stderr
     assert "\x1b" not in done.stderr
+    assert "\n  Set API Key: " in done.stderr
+
+
+def test_the_terminal_has_a_way_to_do_each_action():
+    assert [action for action in ACTIONS if not how_to(action, "ID")] == []
 
 
 async def test_a_limit_exits_4(agentls):

@@ -44,7 +44,7 @@ async def test_the_screen_holds_the_story_and_nothing_of_the_footer(agentls):
         "    +x = 2",
         "  always would save: edit:a.py",
         "  Allow? [y]es, [a]lways, [n]o, or say what to do instead: y",
-        "• edit a.py  +1 -1",
+        "• Edit a.py  +1 -1",
         "",
         "Done",
         "-" + " word" * 15,
@@ -128,7 +128,7 @@ async def test_ctrl_c_interrupts(agentls, reply, shown):
         assert await terminal.finish() == 130
         assert terminal.echoes
     assert shown in terminal.screen
-    assert "\nInterrupted.\n" in terminal.screen
+    assert "\nStopped.\n  Resume: agentls run -s " in terminal.screen
     assert (await (await latest(agentls)).wait()).outcome == "interrupted"
 
 
@@ -179,10 +179,10 @@ async def test_a_plan_and_what_children_do_are_shown(agentls):
     agentls.model.reply(Call("glob", {"pattern": "*.py"}))
     agentls.model.respond(lambda request: Reply(gate, "Done."))
     async with on_terminal(agentls, "run", "Go") as terminal:
-        await terminal.expect("Survey: glob *.py")
+        await terminal.expect("Survey: Find files *.py")
         gate.open()
         assert await terminal.finish() == 0
-    assert terminal.screen.startswith("• todo\n    [x] Look\n    [ ] Mend\n• delegate Survey\n    Task 1 (")
+    assert terminal.screen.startswith("• Update todos 1 of 2 done\n    [x] Look\n    [ ] Mend\n• Delegate 1 task\n")
 
 
 async def test_no_escape_code_of_a_model_a_tool_or_a_file_reaches_the_terminal(agentls):

@@ -23,6 +23,7 @@ READ = Call("read", {"path": "README.md"})
 SCRIPTS = [
     ([WRITE, "Written."], "completed Written.\n"),
     ([READ, "A project."], "[read]\nA project.['user', 'assistant', 'assistant']\n"),
+    ([READ, "A project."], "Read README.md\nA project.\n"),
     ([Call("shell", {"command": "pytest"}), "I would run pytest."], "I would run pytest.\n"),
     ([Call("stock", {"product": "bolt"}), Call("submit", {"count": 12})], "12\n"),
     ([READ, "A project."], "read README.md\n"),

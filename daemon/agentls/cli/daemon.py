@@ -115,6 +115,6 @@ def _rotated(path: str, descriptor: int) -> bool:
 
 
 def _print_log(text: str) -> None:
-    from agentls_client._terminal.text import harmless
+    from agentls_client._terminal.sanitize import harmless
 
     print(harmless(text), end="", flush=True)

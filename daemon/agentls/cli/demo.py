@@ -13,10 +13,10 @@ from rich.text import Text
 from agentls.testing.model import Call, ScriptedModel
 from agentls_client import Client
 from agentls_client._terminal.command import Command, Options, execute
+from agentls_client._terminal.models import how_to_set_up_a_model
 from agentls_client._terminal.run import run
+from agentls_client._terminal.sanitize import one_line
 from agentls_client._terminal.screen import Screen
-from agentls_client._terminal.setup import how_to_set_up_a_model
-from agentls_client._terminal.text import one_line
 from agentls_protocol import methods
 from agentls_protocol._control import stop_daemon
 from agentls_protocol._locations import Locations

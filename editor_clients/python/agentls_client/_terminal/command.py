@@ -9,8 +9,8 @@ from typing import TypeVar
 import anyio
 
 from agentls_client._client import Client, connect
+from agentls_client._terminal.sanitize import harmless
 from agentls_client._terminal.screen import Screen
-from agentls_client._terminal.text import harmless
 from agentls_protocol import methods
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.sessions import ListParams, Session

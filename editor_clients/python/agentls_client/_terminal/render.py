@@ -1,25 +1,25 @@
 """How calls, diffs and asks look. No I/O."""
 
-import json
 import os
-import re
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from rich.text import Text
 
-from agentls_client._terminal.text import count, exact, harmless, one_line
+from agentls_client._terminal.sanitize import exact, harmless, one_line
 from agentls_protocol.asks import Ask
-from agentls_protocol.messages import FileDiff, Tokens, ToolPart
-from agentls_protocol.sessions import Session
+from agentls_protocol.diffs import DiffHunk, DiffStat
+from agentls_protocol.messages import FileDiff, Todo, Tokens, ToolPart
+from agentls_protocol.sessions import Ending, Session
 
 _INDENT = "    "
-_DIFF_LINES = 40
-_OUTPUT_LINES = 8
-_DIFF_STYLES = {"+": "green", "-": "red", "@": "dim", "\\": "dim"}
-_SHOW_OUTPUT = ("shell", "cell", "job", "question")
-_TASK = re.compile(r"^## (Task \d+ \(.*)", re.MULTILINE)
-SLOW_TOOLS = ("shell", "cell", "job", "delegate", "fetch")
+MAX_DIFF_LINES = 40
+MAX_OUTPUT_LINES = 8
+MAX_GLIMPSE_LINES = 3
+_BLOCKS = {"context": (" ", ""), "removed": ("-", "red"), "added": ("+", "green")}
+_TODOS = {"done": ("[x]", "dim"), "in-progress": ("[>]", "bold")}
+_SEVERITIES = {"info": "yellow", "warning": "yellow", "error": "red"}
+_EXPECTED_OUTPUT = ("read", "edit", "search", "fetch", "question", "plan", "delegate")
+"""The kinds of call whose line says enough."""
 
 
 def near(path: str) -> str:
@@ -27,50 +27,78 @@ def near(path: str) -> str:
     return exact(path.removeprefix(os.getcwd() + os.sep)).replace("\n", "\\n")
 
 
-def diff_lines(diff: str) -> list[Text]:
-    lines, in_hunks = [], False
-    for line in exact(diff.replace("\r\n", "\n")).removesuffix("\n").split("\n"):
-        in_hunks = in_hunks or line.startswith("@@")
-        lines.append(Text(line, _DIFF_STYLES.get(line[:1], "") if in_hunks else "bold"))
+def hunk_lines(hunks: Sequence[DiffHunk] | None, stat: DiffStat | None) -> list[Text]:
+    lines = []
+    for hunk in hunks or ():
+        old, new = _span(hunk.old_start, hunk.old_count), _span(hunk.new_start, hunk.new_count)
+        lines.append(Text.assemble((f"@@ -{old} +{new} @@", "dim"), (" changed since" * bool(hunk.conflict), "yellow")))
+        for block in hunk.blocks:
+            sign, style = _BLOCKS[block.kind]
+            lines += [Text(sign + exact(line), style) for line in block.lines]
+            if block.no_newline:
+                lines.append(Text("\\ No newline at end of file", "dim"))
+    if stat and stat.truncated:
+        lines.append(Text("… The diff is too long: this is only its start.", "yellow"))
     return lines
 
 
-def diff_stat(diffs: Iterable[str]) -> Text:
-    styles = [line.style for diff in diffs for line in diff_lines(diff)]
-    return Text.assemble((f"+{styles.count('green')}", "green"), " ", (f"-{styles.count('red')}", "red"))
+def diff_stat(*stats: DiffStat | None) -> Text:
+    added, removed = sum(stat.added for stat in stats if stat), sum(stat.removed for stat in stats if stat)
+    return Text.assemble((f"+{added}", "green"), " ", (f"-{removed}", "red"))
 
 
 def call_header(part: ToolPart, mark: str = "•") -> Text:
     """A failure has a mark of its own, which shows without colour too."""
-    failed = part.status == "failed" or bool(part.details and part.details.exit_code)
-    colour = "red" if failed else "green" if part.status == "completed" else "blue"
-    header = Text.assemble(("✗" if failed else mark, colour), " ", (one_line(part.name), "bold"))
-    if part.title:
-        header.append(f" {one_line(part.title.removeprefix(os.getcwd() + os.sep))}")
-    elif part.input and part.name not in ("todo", "submit"):  # an MCP server's tool, or a client's
-        arguments = Text(f" {one_line(json.dumps(part.input, ensure_ascii=False))}", "dim")
-        arguments.truncate(80, overflow="ellipsis")
-        header.append(arguments)
+    colour = "green" if part.status == "completed" else "blue"
+    if part.failure:
+        mark, colour = "✗", "red" if part.failure == "failed" else "yellow"
+    header = Text.assemble((mark, colour), " ", (one_line(part.label or ""), "bold"))
+    if part.summary:
+        header.append(f" {one_line(part.summary)}")
+    if part.background:
+        header.append("  in the background", "dim")
     if part.details and part.details.diffs:
-        header.append("  ").append(diff_stat(each.diff for each in part.details.diffs))
+        header.append("  ").append(diff_stat(*(each.stat for each in part.details.diffs)))
     return header
 
 
+def call_source(part: ToolPart, *, whole: bool) -> list[Text]:
+    """What the call runs, where its line has only the start of that."""
+    if not part.source or part.source.text.strip() == part.summary or not (whole or part.kind == "execute"):
+        return []
+    return _cut(_indented(part.source.text, "cyan"), None if whole else MAX_OUTPUT_LINES)
+
+
 def call_result(part: ToolPart, *, whole: bool, approved: Sequence[FileDiff] = ()) -> list[Text]:
-    if part.name == "todo" and part.status == "completed":
-        return [_todo_line(todo) for todo in part.input["todos"]]
-    lines: list[Text] = []
+    lines = [_todo_line(todo) for todo in part.todos or () if not part.failure]
     diffs = part.details.diffs if part.details else None
     if diffs and [each.diff for each in diffs] != [each.diff for each in approved]:
-        lines += _cut(_diffs(diffs, part.title or ""), None if whole else _DIFF_LINES)
-    if part.output and (whole or part.error or part.name in _SHOW_OUTPUT):
-        lines += output_tail(part.output, None if whole else _OUTPUT_LINES)
-    elif part.output and part.name == "delegate":
-        lines += [Text(_INDENT + one_line(task), "dim") for task in _TASK.findall(part.output)]
+        lines += _cut(_diffs(diffs, part.place.path if part.place else None), None if whole else MAX_DIFF_LINES)
+    if (body := (part.output or "") if part.body is None else part.body).strip():
+        if whole or part.error or part.kind == "execute":
+            lines += output_tail(body, None if whole else MAX_OUTPUT_LINES)
+        elif part.kind not in _EXPECTED_OUTPUT:
+            lines += _cut(_indented(body, "dim"), MAX_GLIMPSE_LINES)
+    remarks = [(note, "yellow") for note in part.notes or ()]
+    if part.answer:
+        remarks.append((f"→ {part.answer}", "blue"))
+    if part.details and part.details.exit_code:
+        remarks.append((f"exit code {part.details.exit_code}", "red"))
     if part.error:
-        said = [Text(_INDENT + line, "red") for line in harmless(part.error.message).strip().split("\n")]
-        lines += _cut(said, None if whole else _OUTPUT_LINES)
+        remarks.append((part.error.message, "red" if part.failure == "failed" else "yellow"))
+    for remark, style in remarks:
+        lines += _cut(_indented(remark, style), None if whole else MAX_OUTPUT_LINES)
     return lines
+
+
+def child_line(child: Session) -> Text:
+    """With the id, which `agentls show` takes."""
+    how = child.ending.message if child.ending and child.status == "idle" else state(child).plain
+    return Text(f"{_INDENT}{child.id} {one_line(child.title)}: {one_line(how)}", "dim")
+
+
+def ending_line(ending: Ending, prefix: str = "") -> Text:
+    return Text(prefix + harmless(ending.message), _SEVERITIES.get(ending.severity, ""))
 
 
 def output_tail(output: str, limit: int | None) -> list[Text]:
@@ -84,24 +112,16 @@ def output_tail(output: str, limit: int | None) -> list[Text]:
 def ask_lines(ask: Ask) -> list[Text]:
     """All of what would happen: nothing is cut, and nothing is hidden."""
     whose = " (asked by a child session)" if ask.child_id else ""
-    title = "Run this command?" if ask.command and ask.tool == "shell" else exact(ask.title)
-    lines = [Text.assemble(("? ", "bold yellow"), (title, "bold"), (whose, "dim"))]
-    if ask.command:
-        for number, line in enumerate(exact(ask.command).split("\n")):
-            lines.append(
-                Text.assemble(_INDENT, ("$ " if ask.tool == "shell" and not number else "  ", "dim"), (line, "cyan"))
-            )
+    lines = [Text.assemble(("? ", "bold yellow"), (exact(ask.heading or ask.title), "bold"), (whose, "dim"))]
+    for number, line in enumerate(exact(ask.command).split("\n") if ask.command else ()):
+        prompt = "" if ask.language != "bash" else "  " if number else "$ "
+        lines.append(Text.assemble(_INDENT, (prompt, "dim"), (line, "cyan")))
     if ask.cwd and ask.cwd != os.getcwd():
         lines.append(Text(f"{_INDENT}in {near(ask.cwd)}", "dim"))
-    lines += _diffs(ask.diffs, title)
+    lines += _diffs(ask.diffs, ask.call.place.path if ask.call and ask.call.place else None)
     if ask.reason:
         lines.append(Text(f"  {exact(ask.reason)}", "yellow"))
     return lines + [Text(f"  {number}. {exact(option)}") for number, option in enumerate(ask.options, 1)]
-
-
-def _todo_line(todo: dict[str, Any]) -> Text:
-    box, style = {"done": ("[x]", "dim"), "in-progress": ("[>]", "bold")}.get(todo.get("status", ""), ("[ ]", ""))
-    return Text(f"{_INDENT}{box} {one_line(todo['text'])}", style)
 
 
 def spending(tokens: Tokens, cost: float | None) -> list[str]:
@@ -130,13 +150,31 @@ def dollars(amount: float) -> str:
     return f"${amount:.2f}" if amount >= 0.1 else f"${amount:.4f}"
 
 
-def _diffs(diffs: Sequence[FileDiff], title: str) -> list[Text]:
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _todo_line(todo: Todo) -> Text:
+    box, style = _TODOS.get(todo.status, ("[ ]", ""))
+    return Text(f"{_INDENT}{box} {one_line(todo.text)}", style)
+
+
+def _span(start: int, lines: int) -> str:
+    return str(start) if lines == 1 else f"{start},{lines}"
+
+
+def _diffs(diffs: Sequence[FileDiff], named: str | None) -> list[Text]:
+    """`named` is the file that the line above has named already."""
     lines = []
     for each in diffs:
-        if len(diffs) > 1 or os.path.basename(each.path) not in title:
-            lines.append(Text(f"{near(each.path)} ({each.status})", "bold"))
-        lines += [line for line in diff_lines(each.diff) if not (line.style == "bold" and line.plain[:3] in "+++---")]
+        if len(diffs) > 1 or each.path != named:
+            lines.append(Text(f"{near(each.path)} ({one_line(each.status)})", "bold"))
+        lines += hunk_lines(each.hunks, each.stat)
     return [Text.assemble(_INDENT, line) for line in lines]
+
+
+def _indented(text: str, style: str) -> list[Text]:
+    return [Text(_INDENT + line, style) for line in harmless(text).strip("\n").rstrip().split("\n")]
 
 
 def _cut(lines: list[Text], limit: int | None) -> list[Text]:

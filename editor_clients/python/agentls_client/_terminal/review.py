@@ -9,8 +9,8 @@ from agentls_client._client import Client
 from agentls_client._terminal import render
 from agentls_client._terminal.command import Command, Options, find_session
 from agentls_client._terminal.keyboard import Keyboard
+from agentls_client._terminal.sanitize import one_line
 from agentls_client._terminal.screen import Screen
-from agentls_client._terminal.text import one_line
 from agentls_protocol import methods
 from agentls_protocol.base import SessionParams
 from agentls_protocol.changes import ChangeList, ChangesParams, Reverted
@@ -59,14 +59,15 @@ async def _diff(client: Client, screen: Screen, options: Options) -> int:
         screen.json(changes)
         return 0
     if options.stat and changes.items:
-        rows = [[each.status, render.diff_stat([each.diff]), render.near(each.path)] for each in changes.items]
+        rows = [[each.status, render.diff_stat(each.stat), render.near(each.path)] for each in changes.items]
         screen.table(["CHANGE", "LINES", "FILE"], rows)
     for each in () if options.stat else changes.items:
         if not each.diff:
             kind = "binary" if each.binary else "no lines to show"
             screen.note(Text(f"{render.near(each.path)}: {one_line(each.status)} ({kind}).", "yellow"))
         elif sys.stdout.isatty():
-            screen.out(*render.diff_lines(each.diff))
+            screen.out(Text(f"{render.near(each.path)} ({one_line(each.status)})", "bold"))
+            screen.out(*render.hunk_lines(each.diff_hunks, each.stat))
         else:
             screen.document(each.diff)
         if any(hunk.conflict for hunk in each.hunks):
@@ -135,7 +136,7 @@ async def _confirmed(screen: Screen, changes: ChangeList, options: Options) -> b
     if not doubtful or options.yes:
         return True
     screen.note("These changed while a command ran, so another program may have done it:")
-    screen.note(*(Text.assemble(f"  {render.near(each.path)}  ", render.diff_stat([each.diff])) for each in doubtful))
+    screen.note(*(Text.assemble(f"  {render.near(each.path)}  ", render.diff_stat(each.stat)) for each in doubtful))
     keyboard = Keyboard.find(screen)
     return keyboard is None or await keyboard.confirm("Undo these too?")
 

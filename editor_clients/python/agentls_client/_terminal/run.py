@@ -11,16 +11,20 @@ from typing import Any, get_args
 import anyio
 
 from agentls_client._client import Client
-from agentls_client._session import Turn
+from agentls_client._conversation import Conversation
+from agentls_client._session import SessionHandle, Turn
+from agentls_client._terminal.actions import how_to
 from agentls_client._terminal.command import Command, Options, execute, find_session, here
-from agentls_client._terminal.follower import Follower
+from agentls_client._terminal.live_turn import LiveTurn
+from agentls_client._terminal.sanitize import harmless
 from agentls_client._terminal.screen import Screen
-from agentls_client._terminal.text import harmless
 from agentls_protocol import methods
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import Delta
-from agentls_protocol.messages import Attachment, MessagesParams, UserMessage
-from agentls_protocol.sessions import Mode, RunResult, UpdateParams
+from agentls_protocol.files import MentionFindParams
+from agentls_protocol.messages import Attachment, Message, NoticeMessage, UserMessage
+from agentls_protocol.sessions import Mode, RunResult, Session, UpdateParams
+from agentls_protocol.status import CommandInfo
 
 _RUN = """\
 Runs a turn in the current folder. The model's text goes to stdout and progress to stderr. Piped
@@ -30,6 +34,8 @@ _RUN_EXAMPLES = """\
 examples:
   agentls run "Why does test_login fail?"
   agentls run -c "Fix it, then run the tests"
+  agentls run "Explain @src/cart.py:10-40"
+  agentls run -c /compact
   git diff | agentls run --agent plan --quiet "Review this"
   agentls run --mode edits --allow 'shell:pytest*' "Make the tests pass"
   agentls run --output-schema todos.json "List the TODOs" | jq .
@@ -43,7 +49,7 @@ def run(arguments: list[str]) -> int:
     command = Command("run", _RUN, _RUN_EXAMPLES, json="print one event a line, then the result")
     command.usage = "agentls run [OPTIONS] [PROMPT]"
     add = command.add_argument
-    add("prompt", nargs="*", metavar="PROMPT", help="what to do; /NAME runs a slash command")
+    add("prompt", nargs="*", metavar="PROMPT", help="what to do; @PATH attaches a file, and /NAME runs a command")
     add("-c", "--continue", dest="latest", action="store_true", help="go on with this folder's latest session")
     add("-s", "--session", metavar="ID", help="go on with this session")
     add("-m", "--model", help="PROVIDER/MODEL; see `agentls models`")
@@ -59,8 +65,9 @@ def run(arguments: list[str]) -> int:
     if options.latest and options.session:
         command.error("give --continue or --session, not both")
     options.schema = _read_schema(options.output_schema) if options.output_schema else None
-    typed = "" if options.prompt == ["-"] else os.fsencode(" ".join(options.prompt)).decode(errors="replace")
-    options.text = "\n\n".join(filter(str.strip, [typed, _piped()]))
+    options.typed = "" if options.prompt == ["-"] else os.fsencode(" ".join(options.prompt)).decode(errors="replace")
+    options.piped = _piped()
+    options.text = "\n\n".join(filter(str.strip, [options.typed, options.piped]))
     if not options.text:
         command.error("give a prompt, as an argument or on stdin")
     return execute(_run, options)
@@ -88,22 +95,25 @@ def interrupt(arguments: list[str]) -> int:
 
 async def _run(client: Client, screen: Screen, options: Options) -> int:
     text = None if options.json or options.quiet else sys.stdout if options.schema is None else sys.stderr
-    follower = Follower(
+    live = LiveTurn(
         client, screen, owns=True, json=options.json, text=text, quiet=options.quiet, verbose=options.verbose
     )
     if options.detach:
-        turn = await _begin(client, options)
-        if (result := await _false_start(turn)) is None:
+        turn, _ = await _begin(client, options)
+        if turn.message or (result := await _false_start(turn)) is None:
             return _detach(screen, turn, options)
     else:
-        async with follower.present():
-            turn = await _begin(client, options)
-            result = await follower.follow(turn)
+        async with live.present():
+            turn, conversation = await _begin(client, options)
+            result = await live.follow(turn, conversation)
+    if turn.message:
+        screen.out(*([] if options.json else [harmless(turn.message)]))
+        return 0
     if options.schema is not None and not options.json and result.outcome == "completed":
         screen.json(result.output)
     elif options.quiet and options.schema is None and not options.json and result.text:
         screen.out(harmless(result.text).removesuffix("\n"))
-    code = follower.conclude(result, turn.session.id)
+    code = live.conclude(result, turn.session.id)
     if code == 2:
         await _take_back(client, turn, options)
     return code
@@ -114,7 +124,7 @@ async def _false_start(turn: Turn) -> RunResult | None:
     with anyio.move_on_after(2):
         async with aclosing(aiter(turn)) as updates:
             async for update in updates:
-                if isinstance(update, Delta) or update.type == "step.started":
+                if isinstance(update, Delta) or update.type in ("step.started", "compaction.started"):
                     return None
         return await turn.wait()
     return None
@@ -127,26 +137,64 @@ def _detach(screen: Screen, turn: Turn, options: Options) -> int:
     return 0
 
 
-async def _begin(client: Client, options: Options) -> Turn:
+async def _begin(client: Client, options: Options) -> tuple[Turn, Conversation]:
+    """Sends the prompt. The conversation is as it stood just before."""
     chosen = {"agent": options.agent, "model": options.model, "mode": options.mode}
-    fresh = not (options.latest or options.session)
-    session = None
+    created = None
     try:
-        if fresh:
-            session = await client.create_session(here(), **chosen)
+        found = await find_session(client, options.session) if options.latest or options.session else None
+        workspace = found.workspace if found else here()
+        files = [Attachment(type="file", path=str(Path(path).absolute())) for path in options.file]
+        if builtin := await _builtin(client, workspace, options.text):
+            _check_builtin(builtin, found, options)
         else:
-            session = client.session((await find_session(client, options.session)).id)
+            files += await _mentioned(client, workspace, options.typed)
+        if found is None:
+            session = created = await client.create_session(workspace, **chosen)
+        else:
+            session = client.session(found.id)
             if any(chosen.values()):
                 await client.request(methods.SESSION_UPDATE, UpdateParams(session_id=session.id, **chosen))
-        files = [Attachment(type="file", path=str(Path(path).absolute())) for path in options.file]
+        conversation = await session.conversation(limit=2)
+        files = [each for index, each in enumerate(files) if each not in files[:index]]
         turn = await session.prompt(options.text, attachments=files, allow=options.allow, output_schema=options.schema)
     except AgentlsError as error:
         if error.type.startswith(("connection.", "daemon.", "store.", "internal")):
             raise
-        if fresh and session:
-            await session.delete()
+        if created:
+            await created.delete()
         raise AgentlsError("usage", error.message) from None
-    return turn
+    return turn, conversation
+
+
+async def _builtin(client: Client, workspace: str, text: str) -> CommandInfo | None:
+    word = text.split(maxsplit=1)[0]
+    commands = await client.commands(workspace, builtins=True) if word.startswith("/") else []
+    return next((each for each in commands if each.builtin and word == f"/{each.name}"), None)
+
+
+def _check_builtin(command: CommandInfo, session: Session | None, options: Options) -> None:
+    name = f"/{command.name}"
+    if command.action and options.text.strip() == name:
+        way = how_to(command.action, session.id if session else "SESSION")
+        raise AgentlsError("usage", f"{name} alone is for an editor's chat." + (f" Here, use: {way}" if way else ""))
+    if session is None:
+        raise AgentlsError("usage", f"{name} acts on a session. Add -c for this folder's latest, or -s SESSION.")
+    if command.argument and options.piped.strip():  # or a piped file could set the mode
+        raise AgentlsError("usage", f"{name} takes no piped input. Give all of it as arguments.")
+
+
+async def _mentioned(client: Client, workspace: str, typed: str) -> list[Attachment]:
+    """A mention is consent to read, so piped input has none. Paths are as the shell completes them: from here."""
+    if "@" not in typed:
+        return []
+    folder = here() if Path(here()).is_relative_to(workspace) else workspace
+    found = await client.request(methods.MENTION_FIND, MentionFindParams(workspace=folder, text=typed))
+    attachments = [mention.attachment for mention in found.items]
+    for each in attachments:
+        if os.path.exists(path := Path(folder, each.path or "")):  # else it is in `~`, or a buffer
+            each.path = str(path)
+    return attachments
 
 
 async def _take_back(client: Client, turn: Turn, options: Options) -> None:
@@ -160,19 +208,36 @@ async def _take_back(client: Client, turn: Turn, options: Options) -> None:
 async def _attach(client: Client, screen: Screen, options: Options) -> int:
     session = client.session((await find_session(client, options.session)).id)
     text = None if options.json else sys.stdout
-    follower = Follower(client, screen, owns=False, json=options.json, text=text, quiet=False, verbose=options.verbose)
-    seq = options.after_seq
-    if seq is None:
-        page = await client.request(methods.SESSION_MESSAGES, MessagesParams(session_id=session.id, order="desc"))
-        prompts = (
-            index for index, each in enumerate(page.items) if isinstance(each, UserMessage) and not each.synthetic
-        )
-        for message in reversed(page.items[: next(prompts, len(page.items)) + 1]):
-            follower.narrator.message(message)
-        seq = page.seq
-    async with follower.present():
-        result = await follower.follow(Turn(session, None, seq))
-    return follower.conclude(result, session.id)
+    live = LiveTurn(client, screen, owns=False, json=options.json, text=text, quiet=False, verbose=options.verbose)
+    if options.after_seq is None:
+        conversation = await session.conversation()
+        for message in _last_turn(conversation.messages):
+            await live.transcript.history(message, conversation.open_parts)
+    else:
+        conversation = await _conversation_at(session, options.after_seq)
+    async with live.present():
+        result = await live.follow(Turn(session, None, conversation.seq), conversation)
+    return live.conclude(result, session.id)
+
+
+def _last_turn(messages: list[Message]) -> list[Message]:
+    """With the notices of its start, which come before its prompt."""
+    prompts = (index for index, each in enumerate(messages) if isinstance(each, UserMessage) and not each.synthetic)
+    start = max(prompts, default=0)
+    while start and isinstance(messages[start - 1], NoticeMessage):
+        start -= 1
+    return messages[start:]
+
+
+async def _conversation_at(session: SessionHandle, seq: int) -> Conversation:
+    """As it stood after that event, so that a step which was under way then shows whole."""
+    if not 0 <= seq <= (last := await session._seq()):
+        raise AgentlsError("cursor.invalid", f"--after-seq must be from 0 to {last}, the session's last event.")
+    conversation = Conversation(await session.info())
+    async with aclosing(session.updates(0)) as updates:
+        while conversation.seq < seq:
+            conversation.apply(await anext(updates))
+    return conversation
 
 
 async def _interrupt(client: Client, screen: Screen, options: Options) -> int:

@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from rich.console import Console
 from rich.text import Text
 
-from agentls_client._terminal.text import exact
+from agentls_client._terminal.sanitize import exact
 
 Line = Text | str
 """Already harmless."""

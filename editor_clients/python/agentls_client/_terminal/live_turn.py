@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing, asynccontextmanager, closing, nullcontext, suppress
+from dataclasses import replace
 from functools import partial
 from typing import TextIO
 
@@ -14,49 +15,49 @@ from anyio.abc import TaskGroup
 from rich.text import Text
 
 from agentls_client._client import Client
+from agentls_client._conversation import Conversation
 from agentls_client._session import Answer, Turn
 from agentls_client._stream import Update
 from agentls_client._tasks import background
 from agentls_client._terminal import render
+from agentls_client._terminal.actions import remedy_lines
 from agentls_client._terminal.command import Left
 from agentls_client._terminal.keyboard import GONE, Keyboard
-from agentls_client._terminal.narrator import Narrator
+from agentls_client._terminal.sanitize import exact, one_line
 from agentls_client._terminal.screen import Screen
-from agentls_client._terminal.text import count, exact, harmless
+from agentls_client._terminal.transcript import Transcript
 from agentls_client._wire import ConnectionLost
-from agentls_protocol import events
 from agentls_protocol.asks import Ask
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.messages import Tokens
+from agentls_protocol.events import Event
+from agentls_protocol.messages import AssistantMessage, CompactionMessage, Tokens, ToolPart
 from agentls_protocol.sessions import RunResult
 
 _WORDS = {"y": "once", "yes": "once", "once": "once", "a": "always", "always": "always"}
 _WORDS |= {"n": "reject", "no": "reject", "reject": "reject"}
-_ENDINGS = {
-    "interrupted": "Interrupted.",
-    "step-limit": "Stopped at the agent's step limit.",
-    "cost-limit": "Stopped at the cost limit.",
-    "no-progress": "Stopped: the agent was repeating itself.",
-}
 _SETTINGS_ERRORS = ("config.invalid", "model.none", "model.unknown", "agent.unknown", "permission.invalid-rule")
 
 
-class Follower:
+class LiveTurn:
     """If it `owns` the turn, Ctrl-C interrupts it, and an ask that nobody can answer is rejected."""
 
     def __init__(
         self, client: Client, screen: Screen, *, owns: bool, json: bool, text: TextIO | None, quiet: bool, verbose: bool
     ) -> None:
-        self.narrator = Narrator(screen, text=text, progress=None if json or quiet else sys.stderr, verbose=verbose)
-        self.narrator.hint = f" · Ctrl-C {'interrupts' if owns else 'detaches'}"
+        progress = None if json or quiet else sys.stderr
+        self.transcript = Transcript(client, screen, text=text, progress=progress, verbose=verbose)
         self._client, self._screen, self._owns, self._json = client, screen, owns, json
+        self._animated = screen.live and progress is not None
         self._keyboard = Keyboard.find(screen)
-        self._unanswered: list[Ask] = []
+        self._started = time.monotonic()
         self._turn: Turn | None = None
+        self._conversation: Conversation | None = None
+        self._children: dict[str, Conversation] = {}
+        self._unanswered: list[Ask] = []
         self._interrupting = anyio.Event()
         self._leaving = False
         self._prompting = anyio.CancelScope()
-        self._tokens, self._cost = Tokens(), 0.0
+        self._spent: list[str] = []
         self._changed: set[str] = set()
 
     @asynccontextmanager
@@ -67,12 +68,12 @@ class Follower:
         try:
             with (
                 anyio.open_signal_receiver(signal.SIGTERM, signal.SIGCONT, *heeded) as signals,
-                self._keyboard.echo(False) if self._keyboard and self.narrator.animated else nullcontext(),
-                closing(self.narrator),
+                self._keyboard.echo(False) if self._keyboard and self._animated else nullcontext(),
+                closing(self.transcript),
             ):
                 async with background() as tasks:
                     tasks.start_soon(self._heed, signals)
-                    if self.narrator.animated:
+                    if self._animated:
                         tasks.start_soon(self._animate)
                     yield
         except (Left, BrokenPipeError) as reason:
@@ -82,8 +83,10 @@ class Follower:
                     self._screen.note(f"{why}. The session goes on: agentls attach {self._turn.session.id}")
             raise
 
-    async def follow(self, turn: Turn) -> RunResult:
-        self._turn, self.narrator.own_prompt = turn, turn.id
+    async def follow(self, turn: Turn, conversation: Conversation) -> RunResult:
+        """Shows the turn from where the conversation stands."""
+        self._turn, self._conversation, self.transcript.own_prompt = turn, conversation, turn.id
+        before = conversation.session.model_copy()
 
         async def interrupt_when_told() -> None:
             await self._interrupting.wait()
@@ -92,59 +95,90 @@ class Follower:
 
         async with background() as tasks:
             tasks.start_soon(interrupt_when_told)
-            result = await turn.follow(on_ask=self._answer, on_update=partial(self._show, tasks))
+            # A built-in command that is over already has no part in the asks of a turn that runs.
+            result = await replace(turn, _after_seq=conversation.seq).follow(
+                on_ask=None if turn.message else self._answer, on_update=partial(self._show, conversation, tasks)
+            )
+        after = conversation.session
+        tokens = Tokens(**{kind: total - getattr(before.tokens, kind) for kind, total in after.tokens})
+        self._spent = render.spending(tokens, (after.cost or 0) - (before.cost or 0))
         if self._json:
             self._screen.json(result)
         return result
 
     def conclude(self, result: RunResult, session_id: str) -> int:
         """Says how the turn ended, and returns the exit code."""
-        if self._unanswered:
-            self._screen.note(*(Text(line, "yellow") for ask in self._unanswered for line in _why_rejected(ask)))
-        elif result.error and result.outcome != "interrupted":
-            self._screen.note(Text(f"agentls: {harmless(result.error.message)}", "red"))
-        elif result.outcome in _ENDINGS:
-            self._screen.note(Text(_ENDINGS[result.outcome], "yellow"))
         code = 3 if self._unanswered else exit_code(result)
+        if self._unanswered:
+            self.transcript.warn(*(Text(line, "yellow") for ask in self._unanswered for line in _why_rejected(ask)))
+        elif ending := result.ending:
+            self.transcript.warn(render.ending_line(ending, "agentls: " if ending.severity == "error" else ""))
+            if code != 2:  # then the prompt is withdrawn, and there may be no session to go on with
+                self.transcript.say(*remedy_lines(ending.remedies, session_id))
         if code != 2 and self._owns:
-            changed = [f"{count(len(self._changed), 'file')} changed"] if self._changed else []
-            seconds = render.duration(time.monotonic() - self.narrator.started, 1)
-            facts = [*changed, *render.spending(self._tokens, self._cost), seconds, session_id]
-            self.narrator.say(Text(" · ".join(facts), "dim"))
+            changed = [f"{render.count(len(self._changed), 'file')} changed"] if self._changed else []
+            seconds = render.duration(time.monotonic() - self._started, 1)
+            self.transcript.say(Text(" · ".join([*changed, *self._spent, seconds, session_id]), "dim"))
         return code
 
-    def _show(self, tasks: TaskGroup, update: Update) -> None:
-        if isinstance(update, events.Event):
+    async def _show(self, conversation: Conversation, tasks: TaskGroup, update: Update) -> None:
+        item = conversation.apply(update)
+        if isinstance(item, AssistantMessage) and isinstance(update, Event) and update.type == "message.copied":
+            await self.transcript.history(item)
+        elif item:
+            await self.transcript.add(item, is_open=item.id in conversation.open_parts)
+        if isinstance(update, Event):
             if self._json:
                 self._screen.json(update)
             if update.type == "changes.updated":
                 self._changed.update(update.data["paths"])
-            elif update.type == "tool.delegated" and self.narrator.animated:
-                for child_id in update.data["children"]:
-                    tasks.start_soon(self._show_child, update.data["partId"], child_id)
-            elif "tokens" in update.data and isinstance(usage := update.parsed(), events.Usage):
-                self._cost += usage.cost or 0
-                self._tokens = Tokens(**{name: value + getattr(usage.tokens, name) for name, value in self._tokens})
-        self.narrator.update(update)
+            elif update.type == "retry.scheduled" and (retry := conversation.retry) and retry.time > update.time:
+                cause, seconds = one_line(retry.error.message).removesuffix("."), (retry.time - update.time) / 1000
+                self.transcript.say(Text(f"! {cause}. Trying again in {seconds:g} s.", "yellow"))
+        if not self._animated:
+            return
+        if isinstance(item, ToolPart) and item.id in conversation.open_parts:
+            for child_id in item.children or ():
+                if child_id not in self._children:
+                    await self._follow_child(tasks, child_id)
+        if not self._screen.has_footer:
+            self._draw_footer()
 
-    async def _show_child(self, part_id: str, child_id: str) -> None:
-        child = self._client.session(child_id)
-        with suppress(AgentlsError):
-            title = (await child.info()).title[:40]
-            self.narrator.child(part_id, child_id, title)
-            async with aclosing(child.updates(after_seq=0)) as updates:
-                async for update in updates:
-                    match update.parsed() if isinstance(update, events.Event) else None:
-                        case events.ToolCalled() as call:
-                            self.narrator.child(part_id, child_id, f"{title}: {call.name} {call.title or ''}")
-                        case events.RunEnded(outcome=outcome):
-                            self.narrator.child(part_id, child_id, f"{title}: {outcome}")
+    async def _follow_child(self, tasks: TaskGroup, child_id: str) -> None:
+        session = self._client.session(child_id)
+
+        async def keep_current(child: Conversation) -> None:
+            with suppress(AgentlsError):
+                async with aclosing(session.updates(child.seq)) as updates:
+                    async for update in updates:
+                        child.apply(update)
+                        if isinstance(update, Event) and update.type == "run.ended":
                             return
+
+        with suppress(AgentlsError):  # it was deleted
+            child = self._children[child_id] = await session.conversation(limit=2)
+            if child.session.outcome is None:
+                tasks.start_soon(keep_current, child)
 
     async def _animate(self) -> None:
         while True:
-            self.narrator.refresh()
+            self._draw_footer()
             await anyio.sleep(0.04)
+
+    def _draw_footer(self) -> None:
+        if (conversation := self._conversation) is None:
+            return
+        activity, hint = "Working", f"Ctrl-C {'interrupts' if self._owns else 'detaches'}"
+        if self._interrupting.is_set():
+            activity, hint = "Interrupting", "Ctrl-C again leaves at once"
+        elif conversation.retry:
+            activity = "Waiting to try again"
+        elif any(
+            isinstance(each, CompactionMessage) and each.status == "running" for each in conversation.messages[-2:]
+        ):
+            activity = "Compacting"
+        elapsed = render.duration(time.monotonic() - self._started)
+        self.transcript.footer(conversation, self._children, f"{activity} · {elapsed} · {hint}")
 
     async def _heed(self, signals: AsyncIterator[signal.Signals]) -> None:
         async for received in signals:
@@ -153,14 +187,13 @@ class Follower:
             elif received == signal.SIGINT and self._owns and not self._interrupting.is_set():
                 self._interrupting.set()
                 self._prompting.cancel()
-                self.narrator.activity, self.narrator.hint = "Interrupting", " · Ctrl-C again leaves at once"
             else:
                 self._leaving = True
                 raise Left(128 + received)
 
     async def _answer(self, ask: Ask) -> Answer | None:
         try:
-            self.narrator.ask(ask)
+            self.transcript.ask(ask)
             return await self._ask_the_user(self._keyboard, ask) if self._keyboard else self._nobody_answers(ask)
         except GONE:  # a closed window is no refusal: the ask waits for another client
             signal.raise_signal(signal.SIGTERM)

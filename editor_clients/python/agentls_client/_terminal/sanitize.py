@@ -20,11 +20,7 @@ def one_line(text: str) -> str:
     return " ".join(harmless(text).split())
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-class Stream:
+class HarmlessStream:
     """`harmless` for text that comes in pieces: it holds back what may be the start of a sequence or of a CRLF."""
 
     _UNFINISHED = re.compile(r"(?:\x1b(?:\[[0-?]{0,32}|\][^\x07\x1b\n]{0,256}\x1b?)?|\r)\Z")

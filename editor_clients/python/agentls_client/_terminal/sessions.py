@@ -10,12 +10,12 @@ from rich.text import Text
 from agentls_client._client import Client
 from agentls_client._terminal import render
 from agentls_client._terminal.command import Command, Options, find_session, workspace_here
-from agentls_client._terminal.narrator import Narrator
+from agentls_client._terminal.sanitize import exact, harmless, one_line
 from agentls_client._terminal.screen import Line, Screen
-from agentls_client._terminal.text import exact, harmless, one_line
+from agentls_client._terminal.transcript import Transcript
 from agentls_protocol import methods
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.messages import AssistantMessage
+from agentls_protocol.messages import AssistantMessage, CompactionMessage
 from agentls_protocol.sessions import ExportParams, Session
 
 _SESSIONS_EXAMPLES = """\
@@ -101,19 +101,22 @@ def _ago(milliseconds: int) -> str:
 
 async def _show(client: Client, screen: Screen, options: Options) -> int:
     session = await find_session(client, options.session)
-    messages = client.session(session.id).messages()
+    history = client.session(session.id).messages
     if options.json:
-        screen.json({"session": session, "messages": [message async for message in messages]})
+        screen.json({"session": session, "messages": [message async for message in history()]})
         return 0
     facts = [session.id, session.agent, session.model or "no model", *render.spending(session.tokens, session.cost)]
     screen.out(Text(one_line(session.title) or "Untitled", "bold"), Text(one_line(" · ".join(facts)), "dim"), "")
-    narrator = Narrator(screen, text=sys.stdout, progress=sys.stdout, verbose=options.verbose)
-    async for message in messages:
-        narrator.message(message)
-        if isinstance(message, AssistantMessage) and message.error:
-            narrator.say(Text(f"! {harmless(message.error.message)}", "red"))
+    transcript = Transcript(client, screen, text=sys.stdout, progress=sys.stdout, verbose=options.verbose)
+    error = None
+    async for message in history(include=["notice", "artifact"]):
+        await transcript.history(message)
+        if isinstance(message, AssistantMessage | CompactionMessage) and (error := message.error):
+            transcript.say(Text(f"! {harmless(error.message)}", "red"))
     if session.status != "idle":
-        narrator.say(Text(f"It is {session.status}. To follow it: agentls attach {session.id}", "yellow"))
+        transcript.say(Text(f"It is {session.status}. To follow it: agentls attach {session.id}", "yellow"))
+    elif session.ending and not error:
+        transcript.say(render.ending_line(session.ending, "! "))
     return 0
 
 

@@ -1,0 +1,36 @@
+"""How to do in a terminal what the daemon offers as a remedy, or a chat as a slash command."""
+
+from collections.abc import Iterable
+
+from rich.text import Text
+
+from agentls_client._terminal.sanitize import exact, one_line
+from agentls_protocol._locations import Locations
+from agentls_protocol.base import Remedy
+
+_COMMANDS = {
+    "resume": 'agentls run -s {session} "Go on"',
+    "compact": "agentls run -s {session} /compact",
+    "set-key": "export it in this shell; agentls doctor names the variable",
+    "pick-model": "agentls run -s {session} /model MODEL (agentls models lists them)",
+    "pick-agent": "agentls run -s {session} /agent AGENT",
+    "pick-mode": "agentls run -s {session} /mode ask|edits|auto|all",
+    "open-settings": "{config}",
+    "doctor": "agentls doctor",
+    "new-session": "agentls run PROMPT, without -c",
+    "pick-session": "agentls sessions, then agentls run -s SESSION PROMPT",
+    "review": "agentls diff {session}",
+    "fork": """agentls call session.fork '{{"sessionId": "{session}"}}'""",
+    "export": "agentls export {session}",
+}
+
+
+def how_to(action: str, session_id: str) -> str | None:
+    """None for an action of a later release."""
+    command = _COMMANDS.get(action)
+    return command and exact(command.format(session=session_id, config=Locations().config))
+
+
+def remedy_lines(remedies: Iterable[Remedy], session_id: str) -> list[Text]:
+    ways = ((remedy.label, how_to(remedy.action, session_id)) for remedy in remedies)
+    return [Text(f"  {one_line(label)}: {way}", "dim") for label, way in ways if way]

@@ -1,0 +1,42 @@
+"""`agentls doctor`."""
+
+from rich.text import Text
+
+from agentls_client._client import Client
+from agentls_client._terminal.command import Command, Options, execute, here
+from agentls_client._terminal.sanitize import harmless, one_line
+from agentls_client._terminal.screen import Screen
+from agentls_protocol import methods
+from agentls_protocol.base import WorkspaceParams
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.status import Check
+
+_MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "error": ("✗", "red")}
+
+
+def doctor(arguments: list[str]) -> int:
+    examples = """examples:\n  agentls doctor --json | jq '.items[] | select(.status != "ok")'"""
+    description = "Checks the daemon, the settings, the model and the tools. The exit code is 1 if one has an error."
+    options = Command("doctor", description, examples, json='print {"items": [CHECK, …]}').parse_args(arguments)
+    try:
+        return execute(_doctor, options)
+    except AgentlsError as error:
+        return _report(Screen(), [Check(name="daemon", status="error", message=error.message)], options)
+
+
+async def _doctor(client: Client, screen: Screen, options: Options) -> int:
+    checks = await client.request(methods.DAEMON_DOCTOR, WorkspaceParams(workspace=here()))
+    return _report(screen, checks.items, options)
+
+
+def _report(screen: Screen, checks: list[Check], options: Options) -> int:
+    if options.json:
+        screen.json({"items": checks})
+    width = max(len(check.name) for check in checks) + 2
+    for check in () if options.json else checks:
+        label = Text.assemble(_MARKS.get(check.status, "?"), " ", (one_line(check.name).ljust(width), "bold"))
+        said = [Text(line) for line in harmless(check.message).split("\n")]
+        for line in said + [Text(line, "cyan") for line in harmless(check.fix or "").splitlines()]:
+            screen.paragraph(Text.assemble(label, line), width + 2)
+            label = Text(" " * (width + 2))
+    return 1 if any(check.status == "error" for check in checks) else 0

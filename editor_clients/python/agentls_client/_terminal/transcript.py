@@ -1,0 +1,211 @@
+"""Prints a conversation, from its history or as it grows: the model's text, and between it what the tools did."""
+
+import sys
+import time
+from collections.abc import Container, Mapping, Sequence
+from contextlib import suppress
+from typing import TextIO
+
+from rich.text import Text
+
+from agentls_client._client import Client
+from agentls_client._conversation import Conversation
+from agentls_client._terminal import render
+from agentls_client._terminal.markdown import Markdown
+from agentls_client._terminal.sanitize import HarmlessStream, harmless, one_line
+from agentls_client._terminal.screen import Line, Screen, styled
+from agentls_protocol.asks import Ask
+from agentls_protocol.errors import AgentlsError
+from agentls_protocol.messages import (
+    ArtifactMessage,
+    AssistantMessage,
+    CompactionMessage,
+    FileDiff,
+    Message,
+    NoticeMessage,
+    Part,
+    TextPart,
+    ToolPart,
+    UserMessage,
+)
+
+MAX_FOOTER_TEXT = 4000
+MAX_LIVE_LINES = 5
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+_SLOW_KINDS = ("execute", "fetch", "delegate")
+
+
+class Transcript:
+    """It only ever adds lines. Either stream may be None, which leaves that part out."""
+
+    def __init__(
+        self, client: Client, screen: Screen, *, text: TextIO | None, progress: TextIO | None, verbose: bool = False
+    ) -> None:
+        self.own_prompt: str | None = None
+        """The user has just typed this one, so it is not repeated."""
+        self._client, self._screen, self._text, self._progress, self._verbose = client, screen, text, progress, verbose
+        self._asked: dict[str, list[FileDiff]] = {}
+        """The calls that have asked, with the diffs that were shown then."""
+        self._announced: str | None = None
+        self._writing: str | None = None
+        self._written: dict[str, int] = {}
+        self._line = ""
+        self._filter, self._markdown = HarmlessStream(), Markdown(screen)
+        self._last: TextIO | None = None
+        self._last_was_text = False
+        self._text_so_far = False
+
+    async def history(self, message: Message, open_parts: Container[str] = ()) -> None:
+        """A message with its parts."""
+        await self.add(message)
+        for part in message.parts if isinstance(message, AssistantMessage) else ():
+            await self.add(part, is_open=part.id in open_parts)
+
+    async def add(self, item: Message | Part, *, is_open: bool = False) -> None:
+        """Prints what is new of a part, or of a message but for its parts."""
+        match item:
+            case TextPart(type="text"):
+                self._write(item)
+                if not is_open:
+                    self._end_text()
+            case TextPart() if self._verbose and not is_open and item.text.strip():
+                self.say(*(Text(f"  {line}", "dim italic") for line in harmless(item.text).strip().split("\n")))
+            case ToolPart(status="completed" | "failed"):
+                await self._result(item)
+            # With no footer to show what runs, a long command would otherwise pass in silence.
+            case ToolPart(status="running") if not self._screen.live and item.kind in _SLOW_KINDS:
+                self._announce(item)
+            case UserMessage():
+                self._prompt(item)
+            case CompactionMessage() if item.status != "running":
+                self._compaction(item)
+            case NoticeMessage():
+                self.warn(Text(f"! {harmless(item.text)}", "yellow"))
+            case ArtifactMessage():
+                self.say(Text(f"• Saved the artifact {one_line(item.name)} (version {item.version})", "dim"))
+
+    def ask(self, ask: Ask) -> None:
+        self._asked[ask.part_id] = ask.diffs
+        self.warn(*render.ask_lines(ask))
+
+    def warn(self, *lines: Line) -> None:
+        """Shown even where progress is left out."""
+        self._tell(self._progress or sys.stderr, lines)
+
+    def say(self, *lines: Line) -> None:
+        if self._progress is not None and lines:
+            self._tell(self._progress, lines)
+
+    def close(self) -> None:
+        self._end_text()
+        self._screen.footer([])
+
+    def footer(self, conversation: Conversation, children: Mapping[str, Conversation], status: str) -> None:
+        """Draws what is still open, and under it the status."""
+        mark = _SPINNER[int(time.monotonic() * 10) % len(_SPINNER)]
+        lines = self._markdown.preview(self._line[-MAX_FOOTER_TEXT:]) if self._line and self._formats() else []
+        calling = False
+        for live in () if conversation.retry else conversation.open_parts.values():
+            if isinstance(part := live.part, ToolPart):
+                calling = True
+                lines.append(render.call_header(part, mark))
+                if part.status == "streaming" and live.input_size:
+                    lines[-1].append(f"  {render.short(live.input_size)} characters", "dim")
+                lines += [_child_at_work(children[each]) for each in part.children or () if each in children]
+                if live.output.strip():
+                    lines += render.output_tail(live.output[-MAX_FOOTER_TEXT:], None)[-MAX_LIVE_LINES:]
+            elif part.type == "reasoning" and (thought := one_line(part.text[-MAX_FOOTER_TEXT:])):
+                lines += self._screen.wrapped(Text(f"  {thought}", "dim italic"), 2)[-3:]
+        self._screen.footer([*lines, Text(f"{' ' if calling else mark} {status}", "dim")])
+
+    async def _result(self, part: ToolPart) -> None:
+        approved = self._asked.get(part.id)
+        if self._progress is None or (approved is not None and part.answer):  # the answer was typed just above
+            return
+        lines = render.call_result(part, whole=self._verbose, approved=approved or ())
+        for child_id in part.children or ():
+            with suppress(AgentlsError):  # it was deleted
+                lines.append(render.child_line(await self._client.session(child_id).info()))
+        self._announce(part)
+        clip = self._progress.isatty() and not self._verbose and not part.error
+        self.say(*(self._screen.clipped(line) if clip else line for line in lines))
+
+    def _announce(self, part: ToolPart) -> None:
+        if self._announced != part.id:
+            source = [] if part.id in self._asked else render.call_source(part, whole=self._verbose)
+            self.say(render.call_header(part), *source)
+            self._announced = part.id
+
+    def _compaction(self, message: CompactionMessage) -> None:
+        if message.status != "completed":
+            return self.say(Text("✗ The conversation was not compacted", "red"))
+        summary = harmless(message.summary).strip().split("\n") if self._verbose else []
+        said = Text("• Compacted the conversation: its older part is now a summary", "dim")
+        return self.say(said, *(Text(f"    {line}", "dim") for line in summary))
+
+    def _prompt(self, message: UserMessage) -> None:
+        if message.id == self.own_prompt:
+            return self.say(*(Text(f"• Attached {one_line(each.name)}", "dim") for each in message.attachments))
+        lines = harmless(message.text).strip().split("\n")
+        if message.synthetic and not self._verbose:
+            return self.say(Text(f"• {lines[0]}", "dim"))
+        if self._last is not None and not self._last_was_text:
+            self.say("")
+        attached = [Text(f"> [{one_line(each.name)}]", "dim") for each in message.attachments]
+        return self.say(*(Text(f"> {line}", "bold blue") for line in lines), *attached)
+
+    def _tell(self, stream: TextIO, lines: Sequence[Line]) -> None:
+        if not self._formats() and self._text is not None and self._mingles(self._text, stream):
+            self._end_line()
+        gap = self._last_was_text and self._last is not None and self._mingles(self._last, stream)
+        self._screen.lines(stream, ["", *lines] if gap else lines)
+        self._last, self._last_was_text, self._announced = stream, False, None
+
+    def _write(self, part: TextPart) -> None:
+        if self._text is None or not (piece := part.text[self._written.get(part.id, 0) :]):
+            return
+        self._written[part.id] = len(part.text)
+        if self._writing != part.id:
+            if not (piece := piece.lstrip("\n")):
+                return
+            self._end_text()
+            if self._text_so_far or (self._last is not None and self._mingles(self._last, self._text)):
+                self._screen.write(self._text, "\n")
+            self._writing, self._markdown = part.id, Markdown(self._screen)
+        self._emit(self._text, self._filter.feed(piece))
+
+    def _emit(self, stream: TextIO, text: str) -> None:
+        self._last, self._last_was_text, self._text_so_far = stream, True, True
+        if self._formats():
+            *complete, self._line = (self._line + text).split("\n")
+            self._screen.lines(stream, [row for line in complete for row in self._markdown.line(line)])
+        elif text:
+            self._screen.write(stream, text)
+            self._line = text[-1].strip("\n")
+
+    def _end_text(self) -> None:
+        if self._text is not None and self._writing is not None:
+            self._emit(self._text, self._filter.finish())
+            self._end_line()
+            self._writing = None
+
+    def _end_line(self) -> None:
+        if self._text is not None and self._line:
+            self._emit(self._text, "\n")
+
+    def _formats(self) -> bool:
+        """Formatting takes whole lines, so it needs the footer to show the line that is still being written."""
+        return self._text is not None and styled(self._text) and self._screen.live
+
+    @staticmethod
+    def _mingles(one: TextIO, other: TextIO) -> bool:
+        return one is other or (one.isatty() and other.isatty())
+
+
+def _child_at_work(child: Conversation) -> Text:
+    steps = (message for message in reversed(child.messages) if isinstance(message, AssistantMessage))
+    call = next((part for step in steps for part in reversed(step.parts) if isinstance(part, ToolPart)), None)
+    doing = f"{call.label} {call.summary or ''}" if call and child.session.status == "running" else None
+    return Text(
+        f"    {one_line(child.session.title[:40])}: {one_line(doing or render.state(child.session).plain)}", "dim"
+    )
