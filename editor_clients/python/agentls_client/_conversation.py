@@ -220,6 +220,9 @@ class Conversation:
     def _settle(self, data: events.MessageEvent, usage: events.Usage) -> Message | None:
         message = self._by_id.get(data.message_id)
         if isinstance(data, events.StepEnded | events.StepFailed):
+            for live in self.open_parts.values():
+                if isinstance(live.part, TextPart):
+                    live.part.text = ""  # only a crash leaves it open, and then it was never stored
             self.open_parts = {}
         match message, data:
             case AssistantMessage(), events.StepEnded() | events.StepFailed():
