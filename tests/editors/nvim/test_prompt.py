@@ -37,6 +37,42 @@ async def test_the_menu_leaves_out_ignored_files_and_a_mention_is_coloured(agent
     await nvim.wait(lambda: nvim.value(marked), lambda seen: seen == ["@docs/note.txt"])
 
 
+async def test_sending_closes_the_menu(agentls, start):
+    agentls.seed({"src/a.py": "", "src/b.py": ""})
+    agentls.model.respond(lambda _: Reply("Done."))
+    nvim = await start()
+    await nvim.type(":Agent<CR>")
+    for keys, sent in {"": "❯ See @src/\n", "<C-n><C-n>": "❯ See @src/a.py\n"}.items():
+        await nvim.type("See @src/")
+        await nvim.until("vim.fn.pumvisible() == 1 and #vim.fn.complete_info().items == 3 and vim.fn.col('.') == 10")
+        await nvim.type(f"{keys}<C-s>")
+        await nvim.until_chat(sent)
+        assert (await nvim.value("vim.fn.pumvisible()"), await nvim.draft()) == (0, "")
+
+
+async def test_why_a_prompt_came_back_stays_in_view_while_it_is_mended(agentls, start):
+    nvim = await start()
+    await nvim.type(":Agent<CR>/agent pl<C-s>")
+    await nvim.until_chat("Change Agent (:AgentSet agent)")
+    await nvim.type("an<C-s>")
+    assert "Change Agent" not in await nvim.until_chat("The agent is now plan.")
+
+
+async def test_withdraw_takes_the_users_prompt_before_news_from_a_job(agentls, start):
+    agentls.configure('mode = "all"')
+    agentls.model.reply(Call("shell", {"command": "until [ -e go ]; do sleep 0.02; done", "background": True}))
+    agentls.model.reply("Working", Gate())
+    nvim = await start()
+    await nvim.type(":Agent Go<CR>")
+    await nvim.until_chat("Working")
+    await nvim.type(":Agent Regretted<CR>")
+    await nvim.until_chat("… next Regretted")
+    agentls.seed({"go": ""})
+    await nvim.until_chat("… ⚑")
+    await nvim.type(":AgentWithdraw<CR>")
+    await nvim.until_text("Regretted", "agentls://prompt")
+
+
 async def test_the_command_line_completes_files_and_commands(agentls, start):
     agentls.seed({"docs/note.txt": ""})
     nvim = await start(connect=True)

@@ -93,7 +93,10 @@ end
 function M.withdraw()
   local target = vim.bo.filetype == "agentls" and select(2, view.at(vim.fn.line(".")))
   local inbox = sessions.current_or_fail().inbox
-  local input = target and target.input or inbox[#inbox] or task.fail("No input is waiting.")
+  local last_of_the_user = vim.iter(inbox):rfind(function(input)
+    return not input.synthetic
+  end)
+  local input = target and target.input or last_of_the_user or inbox[#inbox] or task.fail("No input is waiting.")
   call("input.withdraw", { inputId = input.id })
   if input.kind == "prompt" and not input.synthetic then
     prompt.give_back(input.text)

@@ -1,5 +1,6 @@
 --- Coroutines, so that code which waits for the daemon or the user reads top to bottom.
 local remedies = require("agentls.remedies")
+local signal = require("agentls.signal")
 
 local M = {}
 
@@ -68,7 +69,9 @@ function M.run(work, ...)
   start(function(failure)
     -- Scheduled: inside a command, an error message would abort it with a trace.
     vim.schedule(function()
-      vim.notify("agentls: " .. remedies.explain(failure), vim.log.levels.ERROR)
+      local message = remedies.explain(failure)
+      signal.emit("notified", message, vim.log.levels.ERROR)
+      vim.notify("agentls: " .. message, vim.log.levels.ERROR)
     end)
   end, work, ...)
 end

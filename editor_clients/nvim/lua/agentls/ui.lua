@@ -1,6 +1,7 @@
 --- Messages, pickers and windows that belong to no one feature.
 local config = require("agentls.config")
 local documents = require("agentls.editor.documents")
+local signal = require("agentls.signal")
 local task = require("agentls.task")
 local text = require("agentls.text")
 
@@ -8,11 +9,13 @@ local api = vim.api
 local M = {}
 
 function M.info(message, level)
+  signal.emit("notified", message, level)
   vim.notify("agentls: " .. message, level)
 end
 
 --- For news that the user did not ask for. It fits one line, since a hit-enter prompt would eat a keystroke.
 function M.aside(message, level)
+  signal.emit("notified", message, level)
   vim.notify(text.brief("agentls: " .. message, math.max(vim.v.echospace - 1, 20)), level)
 end
 

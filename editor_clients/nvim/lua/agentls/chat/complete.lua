@@ -65,6 +65,14 @@ local function request()
   fill_menu()
 end
 
+--- Neovim leaves the menu open when a mapping changes the text under it.
+function M.close()
+  latest = {}
+  if vim.fn.pumvisible() == 1 then
+    vim.fn.complete(vim.fn.col("."), {})
+  end
+end
+
 --- The prompt's 'omnifunc'. As vim.lsp's does, it returns at once and opens the menu later.
 function M.omnifunc()
   vim.schedule(request)

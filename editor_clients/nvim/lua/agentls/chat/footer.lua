@@ -9,6 +9,15 @@ local ui = require("agentls.ui")
 
 local M = {}
 
+local remark ---@type agentls.Block?
+
+--- Shows a message of the plugin's own at the end of the chat; with nil, takes it away.
+---@param level? integer one of vim.log.levels
+function M.set_remark(message, level)
+  local group = level == vim.log.levels.ERROR and "AgentlsError" or "AgentlsWarning"
+  remark = message and Block.new("remark"):add({ { "! " .. message, level and group or "AgentlsMuted" } })
+end
+
 local function hint(hints)
   local shown = ui.hints(hints)
   return { shown ~= "" and "  " .. shown or "", "AgentlsHint" }
@@ -30,7 +39,10 @@ end
 local function inbox_block(session)
   local block = Block.new("inbox")
   for _, input in ipairs(session.inbox) do
-    local label = input.kind == "compaction" and "compact" or input.delivery == "queue" and "queued" or "next"
+    local label = input.kind == "compaction" and "compact"
+      or input.synthetic and "⚑"
+      or input.delivery == "queue" and "queued"
+      or "next"
     local said = input.kind == "compaction" and "the history" or text.brief(input.text, 200)
     block:add({ { "… " .. label .. " ", "AgentlsMuted" }, { said } }, { input = input })
   end
@@ -150,6 +162,7 @@ function M.add(blocks, session)
     local told = { "? “" .. text.brief(info.title, 40) .. "” waits for an answer (<CR>)", "AgentlsAsk" }
     add(Block.new("elsewhere:" .. info.id):add({ told }, { switch = info }))
   end
+  add(remark)
 end
 
 return M

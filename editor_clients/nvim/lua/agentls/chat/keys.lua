@@ -1,6 +1,7 @@
 --- The keys of the chat and the prompt. They exist in those two buffers only.
 local actions = require("agentls.actions")
 local asks = require("agentls.asks")
+local complete = require("agentls.chat.complete")
 local config = require("agentls.config")
 local jump = require("agentls.chat.jump")
 local panel = require("agentls.chat.panel")
@@ -21,6 +22,7 @@ end
 
 local function submit(delivery)
   local question = delivery == "steer" and prompt.question and asks.find(prompt.question)
+  complete.close()
   local content = prompt.take()
   if content ~= "" and question then
     asks.send(question, content)

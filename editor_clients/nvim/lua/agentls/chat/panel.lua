@@ -107,8 +107,15 @@ end
 
 M.draw_soon = task.coalesced(FRAME_MS, M.draw)
 
+--- Shows a message at the end of the chat; with nil, takes it away.
+function M.remark(message, level)
+  footer.set_remark(message, level)
+  M.draw_soon()
+end
+
 --- For another session, of which nothing can be kept.
 function M.draw_anew()
+  footer.set_remark(nil)
   if M.is_open() then
     view.reset(chat_buffer, windows.chat)
     M.draw()
@@ -211,7 +218,15 @@ local function close_with_last_file()
   end
 end
 
+--- "-- INSERT --" covers a message at once, so one that answers a prompt is also shown in the chat.
+local function keep_in_view(message, level)
+  if api.nvim_get_current_win() == windows.prompt and vim.fn.mode() == "i" then
+    M.remark(message, level)
+  end
+end
+
 function M.start()
+  signal.on("notified", keep_in_view)
   signal.on("draft_changed", fit_prompt)
   signal.on("draft_changed", draw_bars)
   local group = api.nvim_create_augroup("agentls.panel", {})

@@ -110,10 +110,13 @@ function M.take()
   end)
 end
 
---- Puts text back, above whatever has been typed since.
+--- Puts text back, above whatever has been typed since, and the cursor at the end.
 function M.give_back(content)
   local draft = M.text()
   set(draft == "" and content or content .. "\n\n" .. draft)
+  for _, window in ipairs(vim.fn.win_findbuf(buffer)) do
+    api.nvim_win_set_cursor(window, { api.nvim_buf_line_count(buffer), vim.v.maxcol })
+  end
 end
 
 function M.append(content)
