@@ -141,7 +141,11 @@ def check_reply(expected, attempt):
         assert [sum(tokens.values()), tokens["cacheRead"], tokens["reasoning"]] == expected["totals"]
 
     if "refusal" in expected:
-        assert attempt["error"] == {"type": "provider.content-filter", "message": expected["refusal"]}
+        assert attempt["error"] == {
+            "type": "provider.content-filter",
+            "message": expected["refusal"],
+            "remedies": [{"action": "pick-model", "label": "Change Model"}],
+        }
     elif str(expected.get("finish_detail") or expected.get("finish")).lower() in FILTERED:
         assert attempt["error"]["type"] == "provider.content-filter"
     elif not (attempt["text"] or attempt["calls"]):
