@@ -153,3 +153,18 @@ async def test_mistakes_get_a_sentence(agentls):
         await chat.answer("once")
     with pytest.raises(RuntimeError, match="in_process"):
         await agentls.kill()
+
+
+async def test_a_tool_that_the_fake_editor_registers_is_offered_in_its_prompts(agentls):
+    def weather() -> str:
+        """Tells the weather."""
+        return "Sunny."
+
+    editor = await agentls.editor()
+    await editor.register_tool(weather, read_only=True)
+    agentls.model.reply(Call("weather"))
+    agentls.model.reply("Done.")
+
+    turn = await (await agentls.chat(client=editor)).send("How is it?")
+
+    assert turn.calls[0].output == "Sunny."

@@ -15,7 +15,7 @@ from agentls_protocol._locations import Locations
 from agentls_protocol._transport import own_python
 
 _NOT_INHERITED = re.compile(r"AGENTLS_.*|XDG_.*|.*_(API_KEY|TOKEN|PROXY|BASE_URL)|(NO|FORCE)_COLOR", re.IGNORECASE)
-_PATIENCE = 60
+_TIMEOUT = 60
 
 
 class Place:
@@ -36,7 +36,7 @@ class Place:
 
 
 class DaemonProcess(Place):
-    """It belongs to no event loop, so that tests can share it."""
+    """A daemon in its own process. Nothing here belongs to an event loop, so tests can share it."""
 
     _process: subprocess.Popen[bytes] | None = None
 
@@ -60,7 +60,7 @@ class DaemonProcess(Place):
                 start_new_session=True,
             )
         assert self._process.stdout
-        with anyio.fail_after(_PATIENCE):
+        with anyio.fail_after(_TIMEOUT):
             await anyio.wait_readable(self._process.stdout)
         if not self._process.stdout.readline():
             self._process.wait()
@@ -80,7 +80,7 @@ class DaemonProcess(Place):
             with process:
                 process.terminate()
                 with suppress(subprocess.TimeoutExpired):
-                    process.wait(_PATIENCE)
+                    process.wait(_TIMEOUT)
                 process.kill()
 
 
@@ -122,12 +122,12 @@ class DaemonTask(Place):
     async def _serve(self, task_status: TaskStatus[object]) -> None:
         from agentls.app.daemon import serve
 
-        self.guard.stand()
+        self.guard.activate()
         self.pid = os.getpid()
         try:
             with self._scope:
                 await serve(Locations(self.env), in_memory=True, sleep=self.clock.sleep, task_status=task_status)
         finally:
             self.pid = None
-            self.guard.stand_down()
+            self.guard.deactivate()
             self._stopped.set()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
-_standing: list["HostGuard"] = []
+_active: list["HostGuard"] = []
 _hooked = False
 
 
@@ -31,16 +31,16 @@ class HostGuard:
         self._refused.write_text("")
         return list(dict.fromkeys(refused))
 
-    def stand(self) -> None:
-        """Guards this process until `stand_down`."""
+    def activate(self) -> None:
+        """Guards this process until `deactivate`."""
         global _hooked
         if not _hooked:  # an audit hook cannot be removed
             sys.addaudithook(_audit)
             _hooked = True
-        _standing.append(self)
+        _active.append(self)
 
-    def stand_down(self) -> None:
-        _standing.remove(self)
+    def deactivate(self) -> None:
+        _active.remove(self)
 
     def check(self, host: str, *, resolved: bool) -> None:
         if host in _LOOPBACK:
@@ -58,8 +58,8 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
         host = arguments[1][0]
     else:
         return
-    if host and _standing:
-        _standing[-1].check(os.fsdecode(host).lower(), resolved=event == "socket.connect")
+    if host and _active:
+        _active[-1].check(os.fsdecode(host).lower(), resolved=event == "socket.connect")
 
 
 def _addresses(name: str) -> set[object]:
@@ -77,5 +77,5 @@ def _append(path: Path, line: str) -> None:
 if __name__ == "__main__":
     from agentls.__main__ import main
 
-    HostGuard(Path(sys.argv[1])).stand()
+    HostGuard(Path(sys.argv[1])).activate()
     sys.exit(main())

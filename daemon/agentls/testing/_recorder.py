@@ -29,7 +29,7 @@ E = TypeVar("E", bound=EventData)
 
 
 class Recorder:
-    """It alters nothing: a delta with `reset` is kept as it came."""
+    """Keeps events and deltas as they came, even a delta with `reset`."""
 
     def __init__(self, session_id: str, after_seq: int | None, timeout: float) -> None:
         self.all: list[Event] = []
@@ -76,7 +76,7 @@ class Recorder:
         return "".join(parts.values())
 
     async def until(self, type: str, **data: object) -> Event:
-        """The next event of this type, with these fields in its data, whether it has come already or is still to."""
+        """The next event of this type, with these fields in its data, whether or not it has come yet."""
         if type not in EVENTS:
             raise ValueError(f"{type!r} is no event. The events are {', '.join(EVENTS)}.")
 

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import anyio
 import tomli_w
-from anyio.abc import TaskGroup, TaskStatus
+from anyio.abc import TaskGroup
 
 from agentls.config.tables import merge
 from agentls.testing._chat import Chat, camel
 from agentls.testing._daemons import Clock, DaemonProcess, DaemonTask
 from agentls.testing._recorder import Recorder
 from agentls.testing.model import ScriptedModel
-from agentls_client import AgentlsError, Client, connect
+from agentls_client import AgentlsError, Client
 from agentls_client._tasks import background
 from agentls_client._wire import Endpoint
 from agentls_protocol._control import stop_daemon
@@ -32,7 +32,7 @@ class Rig:
     """A home, a workspace, a real daemon and a scripted model."""
 
     client: Client
-    """A caller with full access."""
+    """A client with full access."""
 
     def __init__(
         self, folder: Path, daemon: DaemonProcess | DaemonTask, model: ScriptedModel, tasks: TaskGroup
@@ -41,7 +41,7 @@ class Rig:
         """`AGENTLS_HOME`: the settings, the store and the log."""
         self.workspace = folder.resolve() / "workspace"
         self.env = dict(daemon.env)
-        """The environment of the callers and commands that are made from here on."""
+        """The environment of the clients and commands that are made from here on."""
         self.command = shutil.which("agentls", path=self.env["PATH"]) or "agentls"
         self.model = model
         self.timeout = 60.0
@@ -50,7 +50,7 @@ class Rig:
         self._tasks = tasks
         self._wire = "openai-chat"
         self._settings: dict[str, Any] = {}
-        self._clients: dict[Client, anyio.Event] = {}
+        self._clients: list[Client] = []
         self._editors: list[FakeEditor] = []
         self._recorders: list[Recorder] = []
 
@@ -119,7 +119,7 @@ class Rig:
         self.configure("")
 
     def allow_host(self, host: str) -> None:
-        """Lets the daemon reach a host. Loopback needs no leave."""
+        """Lets the daemon reach a host. Loopback is always allowed."""
         self._daemon.guard.allow(host)
 
     def refused_hosts(self) -> list[str]:
@@ -127,20 +127,14 @@ class Rig:
         return self._daemon.guard.take_refused()
 
     async def connect(self, access: Access = "full", *, env: Mapping[str, str] | None = None) -> Client:
-        """Another caller, with `env` laid over the rig's environment."""
-
-        async def hold(task_status: TaskStatus[Client]) -> None:
-            async with connect(access=access, env={**self.env, **(env or {})}, start=False) as client:
-                leave = self._clients[client] = anyio.Event()
-                task_status.started(client)
-                await leave.wait()
-
-        client: Client = await self._tasks.start(hold)
+        """Another client, with `env` laid over the rig's environment."""
+        client = Client(Endpoint({**self.env, **(env or {})}, access, start=False), self._tasks)
+        await client._connected()
+        self._clients.append(client)
         return client
 
     async def disconnect(self, client: Client) -> None:
         client._close()
-        self._clients.pop(client).set()
 
     async def editor(self, **options: Any) -> "FakeEditor":
         """A fake editor on the workspace. The options are those of `FakeEditor.connect`."""
@@ -184,13 +178,13 @@ class Rig:
     async def kill(self) -> None:
         """kill -9. The daemon stays dead until `restart`."""
         self._process().kill()
-        await self._notice_the_end()
+        await self._drop_connections()
 
     async def restart(self) -> None:
-        """Stops the daemon cleanly if it still runs, and starts it again. Callers and chats carry on."""
+        """Stops the daemon cleanly if it still runs, and starts it again. Clients and chats carry on."""
         await self._process().stop()
         await self._stop_successor()
-        await self._notice_the_end()
+        await self._drop_connections()
         await self._daemon.start()
         for recorder in self._recorders:
             with suppress(AgentlsError):  # its session was deleted
@@ -219,7 +213,7 @@ class Rig:
             raise RuntimeError("A daemon inside the test cannot be killed or restarted: drop `in_process=True`.")
         return self._daemon
 
-    async def _notice_the_end(self) -> None:
+    async def _drop_connections(self) -> None:
         for client in self._clients:
             client._disconnect()
         for recorder in self._recorders:
@@ -236,6 +230,8 @@ class Rig:
             client = await self.connect()
             for session in [each async for each in client.sessions()]:
                 await client.session(session.id).delete()
-            return
-        await self._daemon.stop()
-        await self._stop_successor()
+        else:
+            await self._daemon.stop()
+            await self._stop_successor()
+        for client in self._clients:
+            client._close()

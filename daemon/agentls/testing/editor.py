@@ -12,8 +12,9 @@ from typing import Any, Self
 import anyio
 from anyio.abc import TaskGroup
 
-from agentls_client import AgentlsError, Client
-from agentls_client._wire import ConnectionLost, Endpoint, Message, Wire, result_of
+from agentls_client._client import Client, _Connection
+from agentls_client._tasks import background
+from agentls_client._wire import ConnectionLost, Endpoint, Message
 from agentls_protocol.editor import Access
 
 __all__ = ["FakeEditor"]
@@ -45,7 +46,6 @@ class FakeEditor(Client):
     Its positions are worked out apart from the daemon's, so each checks the other.
     """
 
-    _wire: Wire
     _life: "asyncio.Task[None]"
 
     def __init__(self, endpoint: Endpoint, tasks: TaskGroup, workspace: Path, encoding: str) -> None:
@@ -65,10 +65,8 @@ class FakeEditor(Client):
         }
         """By method. Replace one to make the editor refuse, hang or type first; add `editor.navigate` to serve it."""
         self._buffers: dict[str, _Buffer] = {}
-        self._replies: dict[int, asyncio.Future[Message]] = {}
         self._arrived = anyio.Event()
         self._taken: dict[str, int] = {}
-        self._gone = anyio.Event()
 
     @classmethod
     async def connect(
@@ -83,18 +81,16 @@ class FakeEditor(Client):
     ) -> Self:
         """`plain` makes it an editor with no plugin, which speaks standard LSP alone."""
         endpoint = Endpoint(dict(env), "full", start=False)
-        wire = await endpoint.open()
+        connection = _Connection(await endpoint.open())
         made: asyncio.Future[Self] = asyncio.Future()
 
         async def live() -> None:
-            async with anyio.create_task_group() as tasks:
-                editor = cls(endpoint, tasks, Path(workspace), encoding)
-                editor._wire = wire
-                made.set_result(editor)
-                await editor._listen()
-                tasks.cancel_scope.cancel()
+            async with background() as tasks:
+                made.set_result(editor := cls(endpoint, tasks, Path(workspace), encoding))
+                editor._connection = connection
+                await editor._read(connection)
 
-        # Not in a task group of the caller's, so that it needs no `async with`.
+        # A task of its own, so that the editor needs no `async with`.
         life = asyncio.create_task(live())
         editor = await made
         editor._life = life
@@ -116,19 +112,7 @@ class FakeEditor(Client):
         """Quits without saving, and returns once the daemon has let go of the buffers."""
         with suppress(ConnectionLost):
             await self.notify("exit")
-        await self._gone.wait()
-
-    async def call(self, method: str, /, **params: Any) -> Any:
-        if self._gone.is_set():
-            raise ConnectionLost
-        reply = self._replies[self._wire.post(method, params)] = asyncio.Future()
-        with suppress(ConnectionLost):  # the reply then says so
-            await self._wire.flush()
-        return result_of(await reply)
-
-    async def notify(self, method: str, /, **params: Any) -> None:
-        self._wire.queue({"method": method, "params": params})
-        await self._wire.flush()
+        await asyncio.wait([self._life])
 
     def uri(self, name: str) -> str:
         return name if _URI.match(name) else (self.workspace / name).as_uri()
@@ -270,36 +254,24 @@ class FakeEditor(Client):
             raise ValueError(f"{position} is past the end of its line.")
         return start + len(line[: position["character"] * width].decode(codec))
 
-    async def _listen(self) -> None:
-        try:
-            with suppress(ConnectionLost):
-                while True:
-                    self._take(await self._wire.receive())
-        finally:
-            self._wire.close()
-            self._gone.set()
-            for reply in self._replies.values():
-                if not reply.done():
-                    reply.set_exception(ConnectionLost())
+    async def _connected(self) -> _Connection:
+        """An editor does not reconnect, since a new connection would not have its buffers."""
+        if self._connection is None:
+            raise ConnectionLost
+        return self._connection
 
-    def _take(self, message: Message) -> None:
-        if "method" not in message:
-            if (reply := self._replies.pop(message["id"], None)) and not reply.done():
-                reply.set_result(message)
-            return
-        self.received.append(message)
-        self._arrived.set()
-        self._arrived = anyio.Event()
-        if "id" in message:
-            self._tasks.start_soon(self._serve_request, message)
+    def _route(self, connection: _Connection, message: Message) -> None:
+        if "method" in message:
+            self.received.append(message)
+            self._arrived.set()
+            self._arrived = anyio.Event()
+        if "id" in message:  # like many editors, it ignores `$/cancelRequest`
+            super()._route(connection, message)
 
-    async def _serve_request(self, request: Message) -> None:
+    async def _reply_to(self, method: str, params: Message) -> Message:
+        if method not in self.handlers:
+            return await super()._reply_to(method, params)
         try:
-            if (handler := self.handlers.get(request["method"])) is None:
-                raise AgentlsError("rpc.method-not-found", f"This editor does not serve {request['method']}.")
-            outcome = {"result": await handler(request["params"])}
+            return {"result": await self.handlers[method](params)}
         except Exception as error:
-            outcome = {"error": {"code": -32603, "message": str(error)}}
-        self._wire.queue({"id": request["id"], **outcome})
-        with suppress(ConnectionLost):
-            await self._wire.flush()
+            return {"error": {"code": -32603, "message": str(error)}}

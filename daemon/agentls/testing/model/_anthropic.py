@@ -2,19 +2,10 @@
 
 import itertools
 import json
-from collections.abc import Iterator
 from typing import Any
 
-from agentls.testing.model._dialect import (
-    Dialect,
-    Kind,
-    read_image,
-    require,
-    require_known,
-    require_match,
-    require_plain_object,
-    sse,
-)
+from agentls.testing.model._checks import read_image, require, require_known, require_match, require_plain_object
+from agentls.testing.model._dialect import Dialect, Kind, sse
 from agentls.testing.model._request import Reading, Request
 from agentls.testing.model._script import Failure, Finish, Hosted
 from agentls_protocol.messages import Tokens
@@ -49,10 +40,7 @@ _ERROR_TYPES = {
 class Anthropic(Dialect):
     wire = "anthropic"
     path = r".*/messages(\?.*)?"
-
-    def __init__(self, model: str, ids: Iterator[int]) -> None:
-        super().__init__(model, ids)
-        self._index = -1
+    _index = -1
 
     @classmethod
     def read(cls, request: Request) -> Reading:
@@ -62,7 +50,7 @@ class Anthropic(Dialect):
         require(body["max_tokens"] > 0, "max_tokens must be positive")
         if (thinking := body.get("thinking", {})).get("type") == "enabled":
             require(1024 <= thinking["budget_tokens"] < body["max_tokens"], "budget_tokens is out of range")
-        reading = Reading(body["model"], forbids_tools=body.get("tool_choice") == {"type": "none"})
+        reading = Reading(body["model"], "", forbids_tools=body.get("tool_choice") == {"type": "none"})
         require(body.get("tools") or "tool_choice" not in body, "tool_choice is only allowed with tools")
         for tool in (tool for tool in body.get("tools", ()) if "type" not in tool):
             require_match(r"[a-zA-Z0-9_-]{1,128}", tool["name"], "tool name")
@@ -142,18 +130,14 @@ class Anthropic(Dialect):
         return self._event("message_start", message={**message, "usage": counts}) + self._event("ping")
 
     def start_part(self, kind: Kind) -> bytes:
-        return (
-            self._start(type="text", text="")
-            if kind == "text"
-            else self._start(type="thinking", thinking="", signature="")
-        )
+        if kind == "text":
+            return self._start(type="text", text="")
+        return self._start(type="thinking", thinking="", signature="")
 
     def delta(self, kind: Kind, text: str) -> bytes:
-        return (
-            self._add(type="text_delta", text=text)
-            if kind == "text"
-            else self._add(type="thinking_delta", thinking=text)
-        )
+        if kind == "text":
+            return self._add(type="text_delta", text=text)
+        return self._add(type="thinking_delta", thinking=text)
 
     def end_part(self, kind: Kind, text: str) -> bytes:
         if kind == "text":
@@ -170,17 +154,13 @@ class Anthropic(Dialect):
         use = b"".join(self.call(call_id, call.name, "", json.dumps(call.input), "server_tool_use"))
         if call.result is None:
             return use
-        page = {
-            "type": "web_search_result",
-            "title": call.result,
-            "url": "",
-            "encrypted_content": self.sign("", call_id),
-        }
+        sealed = self.sign("", call_id)
+        page = {"type": "web_search_result", "title": call.result, "url": "", "encrypted_content": sealed}
         return use + self._start(type="web_search_tool_result", tool_use_id=call_id, content=[page]) + self._stop()
 
     def finish(self, reason: Finish, usage: Tokens) -> bytes:
         word = {"length": "max_tokens", "content-filter": "refusal", "pause": "pause_turn"}.get(reason)
-        delta = {"stop_reason": word or ("tool_use" if self.called else "end_turn"), "stop_sequence": None}
+        delta = {"stop_reason": word or ("tool_use" if self.calls else "end_turn"), "stop_sequence": None}
         return self._event("message_delta", delta=delta, usage=_usage(usage)) + self._event("message_stop")
 
 

@@ -1,21 +1,12 @@
 """OpenAI's Chat Completions, from the server's side. Reasoning follows DeepSeek, and hosted tools Groq."""
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
-from agentls.testing.model._dialect import (
-    Dialect,
-    Kind,
-    read_data_url,
-    require,
-    require_known,
-    require_match,
-    require_plain_object,
-    sse,
-)
+from agentls.testing.model._checks import read_data_url, require, require_known, require_match, require_plain_object
+from agentls.testing.model._dialect import Dialect, Kind, openai_usage, sse
 from agentls.testing.model._request import Reading, Request
-from agentls.testing.model._script import Failure, Finish, Hosted
+from agentls.testing.model._script import Finish, Hosted
 from agentls_protocol.messages import Tokens
 
 TOOL_NAME = r"[a-zA-Z0-9_-]{1,64}"
@@ -26,15 +17,10 @@ class Chat(Dialect):
     wire = "openai-chat"
     path = r".*/chat/completions(\?.*)?"
 
-    def __init__(self, model: str, ids: Iterator[int]) -> None:
-        super().__init__(model, ids)
-        self._head = {"id": "chatcmpl-scripted", "object": "chat.completion.chunk", "created": 1, "model": model}
-        self._calls = 0
-
     @classmethod
     def read(cls, request: Request) -> Reading:
         body = request.body
-        reading = Reading(body["model"], forbids_tools=body.get("tool_choice") == "none")
+        reading = Reading(body["model"], "", forbids_tools=body.get("tool_choice") == "none")
         require(len(body.get("prompt_cache_key", "")) <= 64, "prompt_cache_key is longer than 64 characters")
         require("tools" not in body or 0 < len(body["tools"]) <= 128, "tools must hold 1 to 128 items")
         require("tools" in body or "tool_choice" not in body, "tool_choice is only allowed with tools")
@@ -66,13 +52,12 @@ class Chat(Dialect):
         require(not unanswered, f"no tool message answers the calls {unanswered}")
         return reading
 
-    @staticmethod
-    def error(failure: Failure) -> Any:
-        kind = "server_error" if failure.status >= 500 else "invalid_request_error"
-        return {"error": {"message": failure.message, "type": kind, "param": None, "code": failure.code}}
+    def _event(self, **fields: Any) -> bytes:
+        head = {"id": "chatcmpl-scripted", "object": "chat.completion.chunk", "created": 1, "model": self.model}
+        return sse(head | fields)
 
     def _chunk(self, delta: dict[str, Any], finish: str | None = None) -> bytes:
-        return sse({**self._head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]})
+        return self._event(choices=[{"index": 0, "delta": delta, "finish_reason": finish}])
 
     def begin(self, usage: Tokens | None) -> bytes:
         return self._chunk({"role": "assistant", "content": ""})
@@ -81,7 +66,7 @@ class Chat(Dialect):
         return self._chunk({"content" if kind == "text" else "reasoning_content": text})
 
     def call(self, call_id: str, name: str, head: str, tail: str) -> tuple[bytes, bytes]:
-        index, self._calls = self._calls, self._calls + 1
+        index = self.calls
         start = {"index": index, "id": call_id, "type": "function", "function": {"name": name, "arguments": ""}}
         first, second = ({"tool_calls": [{"index": index, "function": {"arguments": half}}]} for half in (head, tail))
         return self._chunk({"tool_calls": [start]}) + self._chunk(first), self._chunk(second)
@@ -95,16 +80,8 @@ class Chat(Dialect):
 
     def finish(self, reason: Finish, usage: Tokens) -> bytes:
         word = {"length": "length", "content-filter": "content_filter"}.get(reason)
-        prompt, completion = usage.input + usage.cache_read + usage.cache_write, usage.output + usage.reasoning
-        counts = {
-            "prompt_tokens": prompt,
-            "completion_tokens": completion,
-            "total_tokens": prompt + completion,
-            "prompt_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
-            "completion_tokens_details": {"reasoning_tokens": usage.reasoning},
-        }
-        last = self._chunk({}, word or ("tool_calls" if self.called else "stop"))
-        return last + sse({**self._head, "choices": [], "usage": counts}) + b"data: [DONE]\n\n"
+        last = self._chunk({}, word or ("tool_calls" if self.calls else "stop"))
+        return last + self._event(choices=[], usage=openai_usage(usage, "prompt", "completion")) + b"data: [DONE]\n\n"
 
 
 def _read_content(message: dict[str, Any], reading: Reading) -> str:

@@ -3,11 +3,11 @@
 import base64
 import hashlib
 import json
-import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any, ClassVar, Literal
 
+from agentls.testing.model._checks import require
 from agentls.testing.model._request import Reading, Request
 from agentls.testing.model._script import Call, Drop, Failure, Finish, Gate, Hosted, Raw, Reasoning, Reply
 from agentls_protocol.messages import Tokens
@@ -16,47 +16,22 @@ Kind = Literal["text", "reasoning"]
 Piece = bytes | Gate | Drop
 
 _OUR_SIGNATURE = base64.b64encode(b"scripted:").decode()
-_IMAGE_MAGIC = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8", "image/gif": b"GIF8", "image/webp": b"RIFF"}
-
-
-class Refusal(Exception):
-    """The real provider would answer this request with a 400."""
-
-
-def require(condition: object, complaint: str) -> None:
-    if not condition:
-        raise Refusal(complaint)
-
-
-def require_match(pattern: str, value: str, what: str) -> None:
-    require(re.fullmatch(pattern, value), f"{what} {value!r} does not match {pattern}")
-
-
-def require_known(fields: Mapping[str, Any], known: str, where: str) -> None:
-    unknown = fields.keys() - known.split()
-    require(not unknown, f"{where} has unknown fields: {', '.join(sorted(unknown))}")
-
-
-def require_plain_object(name: str, schema: Mapping[str, Any]) -> None:
-    require(schema.get("type") == "object", f"the schema of {name} must have type object")
-    require(not schema.keys() & {"anyOf", "oneOf", "allOf"}, f"the schema of {name} has a union at the top level")
-
-
-def read_image(media_type: str, encoded: str, limit: int) -> bytes:
-    require(len(encoded) <= limit, f"an image exceeds {limit} bytes")
-    data = base64.b64decode(encoded, validate=True)
-    require(media_type in _IMAGE_MAGIC and data.startswith(_IMAGE_MAGIC[media_type]), f"an image is no {media_type}")
-    return data
-
-
-def read_data_url(url: str) -> bytes:
-    media_type, _, encoded = url.removeprefix("data:").partition(";base64,")
-    return read_image(media_type, encoded, 20_000_000)
 
 
 def sse(data: Any, event: str | None = None) -> bytes:
     line = json.dumps(data, separators=(",", ":"))
     return (f"event: {event}\ndata: {line}\n\n" if event else f"data: {line}\n\n").encode()
+
+
+def openai_usage(usage: Tokens, prompt_name: str, completion_name: str) -> dict[str, Any]:
+    prompt, completion = usage.input + usage.cache_read + usage.cache_write, usage.output + usage.reasoning
+    return {
+        f"{prompt_name}_tokens": prompt,
+        f"{completion_name}_tokens": completion,
+        "total_tokens": prompt + completion,
+        f"{prompt_name}_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
+        f"{completion_name}_tokens_details": {"reasoning_tokens": usage.reasoning},
+    }
 
 
 class Dialect(ABC):
@@ -69,7 +44,8 @@ class Dialect(ABC):
     def __init__(self, model: str, ids: Iterator[int]) -> None:
         self.model = model
         self.ids = ids
-        self.called = False
+        self.calls = 0
+        """How many local calls the reply has made."""
 
     @classmethod
     @abstractmethod
@@ -77,8 +53,10 @@ class Dialect(ABC):
         """Raises `Refusal` for a request that the provider would refuse."""
 
     @staticmethod
-    @abstractmethod
-    def error(failure: Failure) -> Any: ...
+    def error(failure: Failure) -> Any:
+        """The body of an HTTP error: OpenAI's, unless a wire has its own."""
+        kind = "server_error" if failure.status >= 500 else "invalid_request_error"
+        return {"error": {"message": failure.message, "type": kind, "param": None, "code": failure.code}}
 
     @classmethod
     def sign(cls, model: str, content: str) -> str:
@@ -124,12 +102,11 @@ class Dialect(ABC):
             yield self.finish(reply.finish, reply.usage or Tokens(input=prompt_size // 4, output=-(-size // 4)))
 
     def _call(self, call: Call) -> Iterator[Piece]:
-        self.called = True
         arguments = call.input if isinstance(call.input, str) else json.dumps(call.input)
         call_id = f"call_{next(self.ids)}" if call.id is None else call.id
-        first, second = self.call(
-            call_id, call.name, arguments[: len(arguments) // 2], arguments[len(arguments) // 2 :]
-        )
+        middle = len(arguments) // 2
+        first, second = self.call(call_id, call.name, arguments[:middle], arguments[middle:])
+        self.calls += 1
         yield first
         if call.pause:
             yield call.pause

@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator
 from typing import Any
 
-from agentls.testing.model._dialect import Dialect, Kind, read_image, require, require_known, require_match, sse
+from agentls.testing.model._checks import read_image, require, require_known, require_match
+from agentls.testing.model._dialect import Dialect, Kind, sse
 from agentls.testing.model._request import Reading, Request
 from agentls.testing.model._script import Failure, Finish, Hosted
 from agentls_protocol.messages import Tokens
@@ -29,19 +29,16 @@ _STATUSES = {
 class Gemini(Dialect):
     wire = "gemini"
     path = r".*/models/(.+):streamGenerateContent\?(.*&)?alt=sse(&.*)?"
-
-    def __init__(self, model: str, ids: Iterator[int]) -> None:
-        super().__init__(model, ids)
-        self._signed = False
-        self._malformed = False
+    _signed = False
+    _malformed = False
 
     @classmethod
     def read(cls, request: Request) -> Reading:
         body = request.body
         require_known(body, _FIELDS, "the request")
         mode = body.get("toolConfig", {}).get("functionCallingConfig", {}).get("mode")
-        reading = Reading(re.sub(cls.path, r"\1", request.path), forbids_tools=mode == "NONE")
-        reading.system = "".join(part["text"] for part in body.get("systemInstruction", {}).get("parts", ()))
+        system = "".join(part["text"] for part in body.get("systemInstruction", {}).get("parts", ()))
+        reading = Reading(re.sub(cls.path, r"\1", request.path), system, forbids_tools=mode == "NONE")
         for function in (each for tool in body.get("tools", ()) for each in tool.get("functionDeclarations", ())):
             require_match(_NAME, function["name"], "function name")
             require(function["name"] not in reading.schemas, f"function {function['name']} is declared twice")
@@ -79,7 +76,7 @@ class Gemini(Dialect):
         elif response := part.get("functionResponse"):
             reading.messages.append(("tool", "".join(map(str, response["response"].values()))))
         elif image := part.get("inlineData"):
-            reading.images.append(read_image(image["mimeType"], image["data"], 20_000_000))
+            reading.images.append(read_image(image["mimeType"], image["data"]))
         elif part.get("thought"):
             reading.reasoning.append(part["text"])
         elif "text" in part:

@@ -2,20 +2,23 @@
 
 import socket
 import threading
-from collections.abc import Callable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
 
 
+@dataclass
 class Exchange:
     """One request, and the means to answer it."""
 
-    def __init__(self, connection: socket.socket, method: str, path: str, headers: dict[str, str], body: bytes) -> None:
-        self.method = method
-        self.path = path
-        self.headers = headers
-        self.body = body
-        self._connection = connection
-        self._unsent = b""
+    method: str
+    path: str
+    headers: dict[str, str]
+    body: bytes
+    _connection: socket.socket
+    _unsent: bytes = b""
 
     def start(self, status: int, headers: Mapping[str, str]) -> None:
         lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
@@ -35,35 +38,41 @@ class Exchange:
             return True
 
 
-class HttpServer:
-    """`handle` cuts the connection by raising `ConnectionError`."""
-
-    def __init__(self, handle: Callable[[Exchange], None], port: int = 0) -> None:
-        self._handle = handle
+class HttpServer(ABC):
+    def __init__(self, port: int = 0) -> None:
         self._listener = socket.create_server(("127.0.0.1", port), backlog=256)
         self._open: dict[socket.socket, threading.Thread] = {}
         self._closing = False
-        self.port: int = self._listener.getsockname()[1]
+        self._port: int = self._listener.getsockname()[1]
         self.connections = 0
+        """How many connections it has accepted."""
         self._acceptor = threading.Thread(target=self._accept, daemon=True)
         self._acceptor.start()
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     def hang_up(self) -> None:
+        """Closes every connection, idle or not, and goes on listening."""
         for connection in list(self._open):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)
 
-    def close(self, *, wait: bool = False) -> None:
+    def close(self) -> None:
         if self._closing:
             return
         self._closing = True
-        socket.create_connection(("127.0.0.1", self.port)).close()  # the portable way to wake `accept`
+        socket.create_connection(("127.0.0.1", self._port)).close()  # the portable way to wake `accept`
         self._acceptor.join()
         self._listener.close()
-        threads = list(self._open.values())
         self.hang_up()
-        for thread in threads if wait else ():
-            thread.join()
+
+    @abstractmethod
+    def _handle(self, exchange: Exchange) -> None:
+        """Raises `ConnectionError` to cut the connection."""
 
     def _accept(self) -> None:
         while True:
@@ -87,5 +96,5 @@ class HttpServer:
                 body = reader.read(length)
                 if len(body) < length:
                     break
-                self._handle(Exchange(connection, method, path, headers, body))
+                self._handle(Exchange(method, path, headers, body, connection))
         del self._open[connection]

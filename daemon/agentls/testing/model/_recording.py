@@ -1,4 +1,4 @@
-"""Real traffic, recorded with its keys removed, and played again.
+"""Records real traffic, with its keys removed, for `ScriptedModel.replay`.
 
 A recording is JSON: `{"exchanges": [{"request": {"path", "body"}, "response": {"status", "headers", "body"}}]}`.
 """
@@ -8,24 +8,18 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from agentls.testing.model._http import Exchange, HttpServer
-from agentls.testing.model._script import Response
 
 _KEPT_HEADERS = ("content-type", "retry-after", "retry-after-ms", "x-should-retry")
 _HOP_HEADERS = ("host", "connection", "content-length", "accept-encoding")
 _SECRET_NAME = re.compile("auth|key|token|secret|cookie")
 
 
-def load_recording(path: str | os.PathLike[str]) -> list[Response]:
-    responses = [exchange["response"] for exchange in json.loads(Path(path).read_bytes())["exchanges"]]
-    return [Response(r["body"], status=r["status"], headers=r["headers"], cut=r.get("cut", False)) for r in responses]
-
-
-class RecordingProxy:
-    """Stands between a caller and the provider at `upstream`. Use its `base_url` in the provider's place.
+class RecordingProxy(HttpServer):
+    """Stands between a client and the provider at `upstream`. Use its `base_url` in the provider's place.
 
     The file is written after each exchange. It holds no host, no request header and none of the keys that were sent.
     """
@@ -38,21 +32,17 @@ class RecordingProxy:
         self._path = Path(path)
         self._exchanges: list[dict[str, Any]] = []
         self._secrets: set[str] = set()
-        self._server = HttpServer(self._forward)
-        self.base_url = f"http://127.0.0.1:{self._server.port}{self._upstream.path}"
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        super().__init__()
+        self.base_url = f"http://127.0.0.1:{self._port}{self._upstream.path}"
 
     def close(self) -> None:
         """Returns once the file is whole."""
-        self._server.close(wait=True)
+        super().close()
+        for thread in list(self._open.values()):
+            thread.join()
         self._client.close()
 
-    def _forward(self, exchange: Exchange) -> None:
+    def _handle(self, exchange: Exchange) -> None:
         import httpx2
 
         path, _, query = exchange.path.partition("?")
@@ -69,7 +59,7 @@ class RecordingProxy:
                 exchange.start(upstream.status_code, kept)
                 for chunk in upstream.iter_bytes():
                     received += chunk
-                    with suppress(OSError):  # a caller may hang up as soon as it has the last event
+                    with suppress(OSError):  # a client may hang up as soon as it has the last event
                         exchange.write(chunk)
             del response["cut"]
         except httpx2.HTTPError as error:

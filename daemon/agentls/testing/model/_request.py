@@ -8,23 +8,26 @@ from functools import cached_property
 from typing import Any
 
 
-@dataclass
+@dataclass(eq=False)
 class Reading:
-    """What a wire found in a request's body."""
+    """What a request's body holds, whatever its wire."""
 
-    model: str = ""
-    system: str = ""
+    # No plain defaults: as class attributes, they would hide these fields from `Request.__getattr__`.
+    model: str
+    system: str
+    forbids_tools: bool
     schemas: dict[str, Any] = field(default_factory=dict)
+    """Each tool's JSON schema, by name."""
     messages: list[tuple[str, str]] = field(default_factory=list)
+    """Each prompt, reply and tool result as (`user` | `assistant` | `tool`, its text)."""
     calls: list[tuple[str, Any]] = field(default_factory=list)
+    """The history's tool calls, hosted ones included, as (name, input)."""
     reasoning: list[str] = field(default_factory=list)
+    """The reasoning that was sent back."""
     images: list[bytes] = field(default_factory=list)
-    forbids_tools: bool = False
 
 
-class Request:
-    """The body is parsed when it is first looked at."""
-
+class Request(Reading):
     def __init__(
         self, wire: str, path: str, headers: dict[str, str], raw: bytes, read: Callable[["Request"], Reading]
     ) -> None:
@@ -36,58 +39,25 @@ class Request:
         self.received = time.perf_counter()
         self._read = read
 
+    def __getattr__(self, name: str) -> Any:
+        """Reads the body when one of `Reading`'s fields is first asked for."""
+        if name not in Reading.__annotations__:
+            raise AttributeError(f"A request has no attribute {name!r}")
+        vars(self).update(vars(self._read(self)))
+        return vars(self)[name]
+
     @cached_property
     def body(self) -> Any:
         return json.loads(self.raw)
 
-    @cached_property
-    def _reading(self) -> Reading:
-        return self._read(self)
-
-    @property
-    def model(self) -> str:
-        return self._reading.model
-
-    @property
-    def system(self) -> str:
-        return self._reading.system
-
     @property
     def tools(self) -> list[str]:
         """The names of the tools on offer."""
-        return list(self._reading.schemas)
-
-    @property
-    def schemas(self) -> dict[str, Any]:
-        """Each tool's JSON schema, by name."""
-        return self._reading.schemas
-
-    @property
-    def forbids_tools(self) -> bool:
-        return self._reading.forbids_tools
-
-    @property
-    def messages(self) -> list[tuple[str, str]]:
-        """Each prompt, reply and tool result as (`user` | `assistant` | `tool`, its text)."""
-        return self._reading.messages
-
-    @property
-    def calls(self) -> list[tuple[str, Any]]:
-        """The history's tool calls, hosted ones included, as (name, input)."""
-        return self._reading.calls
+        return list(self.schemas)
 
     @property
     def results(self) -> list[str]:
         return [text for role, text in self.messages if role == "tool"]
-
-    @property
-    def reasoning(self) -> list[str]:
-        """The reasoning that was sent back."""
-        return self._reading.reasoning
-
-    @property
-    def images(self) -> list[bytes]:
-        return self._reading.images
 
     @property
     def cache_key(self) -> str | None:

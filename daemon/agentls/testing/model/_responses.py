@@ -5,19 +5,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from agentls.testing.model._chat import TOOL_NAME, Chat
-from agentls.testing.model._dialect import (
-    Dialect,
-    Kind,
-    read_data_url,
-    require,
-    require_known,
-    require_match,
-    require_plain_object,
-    sse,
-)
+from agentls.testing.model._chat import TOOL_NAME
+from agentls.testing.model._checks import read_data_url, require, require_known, require_match, require_plain_object
+from agentls.testing.model._dialect import Dialect, Kind, openai_usage, sse
 from agentls.testing.model._request import Reading, Request
-from agentls.testing.model._script import Failure, Finish, Hosted
+from agentls.testing.model._script import Finish, Hosted
 from agentls_protocol.messages import Tokens
 
 Item = dict[str, Any]
@@ -94,10 +86,6 @@ class Responses(Dialect):
         else:
             reading.messages.append((role, said))
 
-    @staticmethod
-    def error(failure: Failure) -> Any:
-        return Chat.error(failure)
-
     def _event(self, kind: str, **fields: Any) -> bytes:
         return sse({"type": f"response.{kind}", "sequence_number": next(self._sequence), **fields}, f"response.{kind}")
 
@@ -153,19 +141,10 @@ class Responses(Dialect):
         return added + self._done(status="completed", action=action)
 
     def finish(self, reason: Finish, usage: Tokens) -> bytes:
-        prompt, output = usage.input + usage.cache_read + usage.cache_write, usage.output + usage.reasoning
-        counts = {
-            "input_tokens": prompt,
-            "input_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
-            "output_tokens": output,
-            "output_tokens_details": {"reasoning_tokens": usage.reasoning},
-            "total_tokens": prompt + output,
-        }
         why = {"length": "max_output_tokens", "content-filter": "content_filter"}.get(reason)
         status = "incomplete" if why else "completed"
-        return self._event(
-            status, response=self._response(status, usage=counts, incomplete_details=why and {"reason": why})
-        )
+        fields = {"usage": openai_usage(usage, "input", "output"), "incomplete_details": why and {"reason": why}}
+        return self._event(status, response=self._response(status, **fields))
 
 
 def _output_text(text: str) -> Item:

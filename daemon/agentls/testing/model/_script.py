@@ -25,8 +25,8 @@ class Gate:
         await _wait(self._reached, timeout, "No reply reached the gate.")
 
     async def abandoned(self, timeout: float = 60) -> None:
-        """Returns once the caller has hung up on the stalled reply."""
-        await _wait(self._abandoned, timeout, "The caller did not hang up.")
+        """Returns once the client has hung up on the stalled reply."""
+        await _wait(self._abandoned, timeout, "The client did not hang up.")
 
     def open(self) -> None:
         self._opened.set()

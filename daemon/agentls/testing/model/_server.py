@@ -6,14 +6,15 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from typing import Self
+from contextlib import suppress
+from pathlib import Path
 
 from agentls.testing.model._anthropic import Anthropic
 from agentls.testing.model._chat import Chat
-from agentls.testing.model._dialect import Dialect, Piece, Refusal, require
+from agentls.testing.model._checks import Refusal, require
+from agentls.testing.model._dialect import Dialect, Piece
 from agentls.testing.model._gemini import Gemini
 from agentls.testing.model._http import Exchange, HttpServer
-from agentls.testing.model._recording import load_recording
 from agentls.testing.model._request import Request
 from agentls.testing.model._responses import Responses
 from agentls.testing.model._script import Answer, Drop, Failure, Finish, Item, Reply, Response
@@ -26,10 +27,10 @@ _SURROGATE_ESCAPE = re.compile(rb"\\u[dD][89a-fA-F]")
 _WRITE_SIZE = 32 * 1024
 
 
-class ScriptedModel:
+class ScriptedModel(HttpServer):
     """Listens on loopback from its creation until `close`, or the end of its `with` block.
 
-    With `check=False` it does not parse requests, so that a benchmark measures the caller alone.
+    With `check=False` it does not parse requests, so that a benchmark measures the client alone.
     """
 
     def __init__(self, *, port: int = 0, check: bool = True) -> None:
@@ -40,19 +41,10 @@ class ScriptedModel:
         self._queue: deque[Answer] = deque()
         self._responder: Callable[[Request], Answer] | None = None
         self._ids = itertools.count(1)
-        self._server = HttpServer(self._serve, port)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._server.close()
+        super().__init__(port)
 
     def base_url(self, wire: str = "openai-chat") -> str:
-        return f"http://127.0.0.1:{self._server.port}/{'v1beta' if wire == 'gemini' else 'v1'}"
+        return f"http://127.0.0.1:{self._port}/{'v1beta' if wire == 'gemini' else 'v1'}"
 
     def settings(self, wire: str = "openai-chat", *, provider: str = "scripted") -> str:
         """A `config.toml` that makes this the model, as `scripted/test`."""
@@ -80,7 +72,9 @@ class ScriptedModel:
 
     def replay(self, recording: str | os.PathLike[str]) -> None:
         """Queues each response of a recording."""
-        self.queue(*load_recording(recording))
+        for each in (exchange["response"] for exchange in json.loads(Path(recording).read_bytes())["exchanges"]):
+            cut = each.get("cut", False)
+            self.queue(Response(each["body"], status=each["status"], headers=each["headers"], cut=cut))
 
     def respond(self, responder: Callable[[Request], Answer] | None) -> None:
         """Sets what answers when the queue is empty. It is called in the connection's thread."""
@@ -95,16 +89,7 @@ class ScriptedModel:
         """How many answers are still queued."""
         return len(self._queue)
 
-    @property
-    def connections(self) -> int:
-        """How many connections it has accepted."""
-        return self._server.connections
-
-    def hang_up(self) -> None:
-        """Closes every connection, idle or not, and goes on listening."""
-        self._server.hang_up()
-
-    def _serve(self, exchange: Exchange) -> None:
+    def _handle(self, exchange: Exchange) -> None:
         dialect = next((each for each in _DIALECTS if re.fullmatch(each.path, exchange.path)), None)
         if dialect is None or exchange.method != "POST":
             return _send(exchange, Response("404 page not found", status=404, headers={"content-type": "text/plain"}))
@@ -126,10 +111,8 @@ class ScriptedModel:
         try:
             if self.check:
                 _check(request)
-            try:
+            with suppress(IndexError):
                 return self._queue.popleft()
-            except IndexError:
-                pass
             if self._responder is None:
                 return Failure(400, "The scripted model has no reply left.")
             return self._responder(request)
