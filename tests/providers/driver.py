@@ -1,4 +1,4 @@
-"""Calls the scripted model through the real caller, for tests that need no daemon."""
+"""Calls the scripted model through the real `Models`, for tests that need no daemon."""
 
 import json
 import tomllib
@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from agentls.config.settings import Settings
-from agentls.providers import types
+from agentls.providers import stream, types
 from agentls.providers.catalogue import resolve_model
 from agentls.providers.models import Models
 from agentls.providers.transcript import Transcript
@@ -38,21 +38,21 @@ class Heard:
     def take(self, event):
         assert self.finish is None
         match event:
-            case types.PartStart(key):
+            case stream.PartStart(key):
                 assert key not in self.parts
                 self.parts[key] = {"start": event, "text": "", "ended": False, "state": None, "output": ""}
-            case types.PartDelta(key, text):
+            case stream.PartDelta(key, text):
                 assert not self.parts[key]["ended"]
                 self.parts[key]["text"] += text
-            case types.PartEnd(key, state):
+            case stream.PartEnd(key, state):
                 assert not self.parts[key]["ended"]
                 self.parts[key] |= {"ended": True, "state": state}
-            case types.HostedResult(key, output, _, state):
+            case stream.HostedResult(key, output, _, state):
                 assert self.parts[key]["ended"]
                 self.parts[key] |= {"output": output, "state": state or self.parts[key]["state"]}
-            case types.UsageReport(tokens):
+            case stream.UsageReport(tokens):
                 self.tokens = tokens
-            case types.StreamFinish():
+            case stream.StreamFinish():
                 self.finish = event
 
     def said(self, kind):

@@ -54,11 +54,10 @@ def test_slow_libraries_stay_unloaded_for_a_local_model_or_one_that_the_settings
 import anyio, sys
 import agentls.providers.models
 from agentls.config.settings import Settings
-from agentls.providers.catalogue import resolve_model, warm_catalogue
+from agentls.providers.catalogue import load_model
 settings = Settings(providers={"openai": {"models": {"m": {"context": 9, "price": {"input": 1, "output": 1}}}}})
 for name in ("openai/m", "ollama/m", "openai/other"):
-    anyio.run(warm_catalogue, settings, name)
-    resolve_model(settings, name)
+    anyio.run(load_model, settings, name)
     print("genai_prices" in sys.modules, name.endswith("/m") and "httpx2" in sys.modules)
 """
     printed = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout

@@ -64,9 +64,9 @@ def google_quota(quota_id):
         (500, '{"error": {"details": 3, "message": null, "metadata": []}}', "server"),
     ],
 )
-def test_a_failure_is_classified_and_keeps_its_status_and_body(status, text, kind):
+def test_a_failure_is_classified_and_keeps_its_status(status, text, kind):
     error = classify(text, status)
-    assert (error.type, error.status, error.body) == (f"provider.{kind}", status, text)
+    assert (error.type, error.status) == (f"provider.{kind}", status)
     assert error.retryable == (kind in ("rate-limit", "server", "timeout"))
 
 

@@ -64,7 +64,7 @@ async def test_any_history_gives_a_valid_request_that_later_ones_extend(model, w
             assert request.startswith(sent)
             sent = request[:-2] if isinstance(entry, UserEntry) else b""
         assert transcript.request(PREAMBLE) == as_tail
-        url = model.base_url(wire) + transcript.wire.path()
+        url = model.base_url(wire) + transcript.wire.path
         response = client.post(url, content=as_tail, headers=transcript.wire.headers(None))
         assert response.status_code == 200, model.refused.pop()
 

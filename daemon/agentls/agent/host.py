@@ -9,8 +9,9 @@ from agentls.agent.turn import Turn
 from agentls.config.settings import Settings
 from agentls.permissions.needs import Decision
 from agentls.permissions.policy import Policy
+from agentls.providers.stream import StreamEvent
 from agentls.providers.transcript import Transcript
-from agentls.providers.types import Entry, Preamble, StreamEvent
+from agentls.providers.types import Entry, Preamble
 from agentls.store.store import Store
 from agentls.tools.base import Delegation
 from agentls.workspace.workspace import Workspace

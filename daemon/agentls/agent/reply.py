@@ -9,8 +9,8 @@ from pydantic_core import from_json
 
 from agentls.agent.host import Host
 from agentls.agent.prompt.render import clip
-from agentls.providers import types as stream
-from agentls.providers.types import ProviderError
+from agentls.providers import stream
+from agentls.providers.types import ProviderError, State
 from agentls.store.ids import new_id
 from agentls.tools.base import OUTPUT_BOUND, Tool
 from agentls.tools.display import one_line
@@ -148,7 +148,7 @@ class Reply:
         self._host.log(PartStarted(message_id=self._message_id, part=shown))
         self._parts[start.key] = part
 
-    def _end(self, part: _Part, state: stream.State | None) -> None:
+    def _end(self, part: _Part, state: State | None) -> None:
         text, start = "".join(part.pieces), part.start
         if start.kind != "tool":
             ended = TextPart(id=part.id, type=start.kind, text=text, state=state)

@@ -1,1 +1,1 @@
-"""Model APIs: pure request builders and stream parsers behind one HTTP caller."""
+"""Model APIs: pure request builders and stream parsers behind one HTTP client."""

@@ -5,7 +5,7 @@ import ipaddress
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -22,33 +22,37 @@ Family = Literal["claude", "gpt", "gemini", "other"]
 _FAMILIES: dict[Family, str] = {"claude": r"claude", "gpt": r"gpt-(?!oss)|codex|(^|/)o\d", "gemini": r"gemini"}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Provider:
     name: str
     wire: WireName
     base_url: str = field(repr=False)
     vendor: str | None
-    """The preset whose habits it has: the one of its name, or the one at its address."""
+    """The preset whose quirks apply: the one with its name, or else the one at its address."""
     key_variables: tuple[str, ...]
     needs_key: bool
     settings: ProviderSettings = field(repr=False)
 
     @property
-    def preset(self) -> Preset | None:
-        return PRESETS.get(self.vendor or "")
+    def preset(self) -> Preset:
+        return PRESETS.get(self.vendor or "") or Preset()
 
     @property
     def address(self) -> str:
         """Host and port alone, since the rest of a URL can hold secrets."""
         return _address(self.base_url)
 
-    @property
+    @cached_property
     def local(self) -> bool:
         """Whether it is on this machine or a private network."""
-        return _is_local(self.base_url)
+        host = urlsplit(self.base_url).hostname or ""
+        try:
+            return not ipaddress.ip_address(host).is_global
+        except ValueError:
+            return "." not in host or host.endswith((".local", ".localhost"))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Model:
     provider: Provider
     name: str
@@ -61,66 +65,62 @@ class Model:
     def id(self) -> str:
         return f"{self.provider.name}/{self.name}"
 
-    @property
+    @cached_property
     def family(self) -> Family:
-        return _family(self.name)
-
-    @property
-    def max_output(self) -> int | None:
-        return self.settings.max_output
+        return next((family for family, pattern in _FAMILIES.items() if re.search(pattern, self.name.lower())), "other")
 
     @property
     def takes_images(self) -> bool:
-        if self.settings.images is not None:
-            return self.settings.images
-        return self.provider.preset is None or self.provider.preset.images
+        return self.provider.preset.images if self.settings.images is None else self.settings.images
 
     def cost(self, tokens: Tokens) -> float | None:
-        return prices.cost(self.tiers, tokens)
+        """In dollars. The tier is chosen by the whole context, and then applies to every token."""
+        context = tokens.input + tokens.cache_read + tokens.cache_write
+        reached = [tier for tier in self.tiers if tier.above == 0 or context > tier.above]
+        if not reached:
+            return None
+        price = max(reached, key=lambda tier: tier.above)
+        return (
+            tokens.input * price.input
+            + (tokens.output + tokens.reasoning) * price.output
+            + tokens.cache_read * (price.input if price.cache_read is None else price.cache_read)
+            + tokens.cache_write * (price.input if price.cache_write is None else price.cache_write)
+        ) / 1_000_000
 
 
 def resolve_provider(settings: Settings, name: str) -> Provider:
-    own, preset = settings.providers.get(name), PRESETS.get(name)
-    if own is None and preset is None:
+    if name not in settings.providers and name not in PRESETS:
         known = sorted({*settings.providers, *PRESETS})
         close = difflib.get_close_matches(name, known, 1)
         hint = f"Did you mean `{close[0]}`?" if close else f"Use one of {', '.join(known)}, or add [providers.{name}]."
         raise AgentlsError("model.unknown", f"There is no provider called `{name}`. {hint}")
-    own = own or ProviderSettings()
-    base_url = own.base_url or (preset.base_url if preset else None)
-    if base_url is None:
+    own, preset = settings.providers.get(name) or ProviderSettings(), PRESETS.get(name) or Preset()
+    if not (base_url := own.base_url or preset.base_url):
         raise AgentlsError("model.unknown", f"[providers.{name}] needs a `base_url`, since `{name}` is no preset.")
     at_address = next((key for key, each in PRESETS.items() if _address(each.base_url) == _address(base_url)), None)
-    variables = (own.api_key_env,) if own.api_key_env else preset.key_variables if preset else ()
-    return Provider(
-        name=name,
-        wire=own.wire or (preset.wire if preset else "openai-chat"),
-        base_url=base_url,
-        vendor=name if preset else at_address,
-        key_variables=variables,
-        needs_key=bool(own.api_key_env or (variables and at_address == name)),
-        settings=own,
-    )
+    variables = (own.api_key_env,) if own.api_key_env else preset.key_variables
+    needs_key = bool(own.api_key_env or (variables and at_address == name))
+    vendor = name if name in PRESETS else at_address
+    return Provider(name, own.wire or preset.wire, base_url, vendor, variables, needs_key, own)
+
+
+async def load_model(settings: Settings, name: str) -> Model:
+    """`resolve_model`, with the price list loaded off the event loop if this model needs it."""
+    if not prices.price_list.cache_info().currsize:
+        provider, _, own = _split(settings, name)
+        if _needs_listing(provider, own):
+            await anyio.to_thread.run_sync(prices.price_list)
+    return resolve_model(settings, name)
 
 
 @lru_cache(maxsize=32)
 def resolve_model(settings: Settings, name: str) -> Model:
-    """Cheap, once `warm_catalogue` has run."""
     provider, model, own = _split(settings, name)
-    listing = prices.Listing()
-    if _needs_listing(provider, own):
-        listing = prices.look_up(model, provider.preset.price_list if provider.preset else None, provider.base_url)
-    tiers = (own.price,) if isinstance(own.price, Price) else listing.tiers if own.price is None else tuple(own.price)
-    return Model(provider, model, own, own.context or listing.context, tiers)
-
-
-async def warm_catalogue(settings: Settings, name: str) -> None:
-    """Loads the price list off the event loop, if this model needs it."""
-    if prices.price_list.cache_info().currsize:
-        return
-    provider, _, own = _split(settings, name)
-    if _needs_listing(provider, own):
-        await anyio.to_thread.run_sync(prices.price_list)
+    listed = _needs_listing(provider, own)
+    context, tiers = prices.look_up(model, provider.preset.price_list, provider.base_url) if listed else (None, ())
+    if own.price is not None:
+        tiers = (own.price,) if isinstance(own.price, Price) else tuple(own.price)
+    return Model(provider, model, own, own.context or context, tiers)
 
 
 def usable_models(settings: Settings, env: Mapping[str, str]) -> list[str]:
@@ -157,23 +157,9 @@ def _split(settings: Settings, name: str) -> tuple[Provider, str, ModelSettings]
 def _needs_listing(provider: Provider, own: ModelSettings) -> bool:
     if own.context is not None and own.price is not None:
         return False
-    return bool(provider.preset and provider.preset.price_list) or not provider.local
-
-
-@cache
-def _family(model: str) -> Family:
-    return next((family for family, pattern in _FAMILIES.items() if re.search(pattern, model.lower())), "other")
+    return bool(provider.preset.price_list) or not provider.local
 
 
 @cache
 def _address(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2].replace("localhost", "127.0.0.1")
-
-
-@cache
-def _is_local(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return not ipaddress.ip_address(host).is_global
-    except ValueError:
-        return "." not in host or host.endswith((".local", ".localhost"))

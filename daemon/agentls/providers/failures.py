@@ -5,15 +5,13 @@ import json
 import math
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
 
 from agentls.providers.types import FailureKind, ProviderError
 
-_MAX_SENTENCE = 2000
-_MAX_BODY = 16_000
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION = r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m(?!il)|h)"
 
@@ -54,21 +52,17 @@ _BY_WORDS: tuple[tuple[FailureKind, str], ...] = (
     ),
     ("invalid-output", r"tool_use_failed|output_parse_failed"),
 )
-_BY_STATUS: dict[int, FailureKind] = {
-    401: "auth",
-    402: "quota",
-    403: "forbidden",
-    404: "not-found",
-    405: "not-found",
-    407: "auth",
-    408: "timeout",
-    410: "not-found",
-    413: "context-overflow",
-    429: "rate-limit",
-    498: "server",  # Groq, out of capacity
-    499: "server",  # Google, having cancelled the request itself
-    504: "timeout",
-    524: "timeout",
+_BY_STATUS: dict[FailureKind, Container[int]] = {
+    "auth": (401, 407),
+    "quota": (402,),
+    "forbidden": (403,),
+    "not-found": (404, 405, 410),
+    "timeout": (408, 504, 524),
+    "context-overflow": (413,),
+    "rate-limit": (429,),
+    "no-route": range(300, 400),
+    "server": range(498, 600),  # 498 is Groq out of capacity, and 499 is Google having cancelled the request itself
+    "invalid-request": range(400, 500),
 }
 # Inside a stream there is often no status, only a name.
 _BY_NAME: tuple[tuple[FailureKind, str], ...] = (
@@ -98,7 +92,6 @@ def classify(body: str, status: int = 200, headers: Mapping[str, str] | None = N
         kind,
         sentence,
         status=status,
-        body=body,
         retry_after=_retry_after(headers, details, words),
         should_retry=not hopeless,
         stale_state=kind in ("invalid-request", "not-found") and bool(re.search(_STALE_STATE, words)),
@@ -107,42 +100,18 @@ def classify(body: str, status: int = 200, headers: Mapping[str, str] | None = N
 
 def not_a_reply(body: str) -> ProviderError:
     """For a 200 that is neither a stream nor an error that can be read, such as a gateway's login page."""
-    return ProviderError(
-        "invalid-output",
-        f"The answer is not a model's reply; check `base_url` and `wire`. It says: {_plain_text(body)}",
-        status=200,
-        body=body,
-    )
-
-
-def presentable(error: ProviderError, secrets: Iterable[str], advice: str = "") -> ProviderError:
-    """The error as it may be stored and shown: with no secrets, and of a bounded size."""
-    message, body = error.message, error.body
-    for secret in secrets:
-        message, body = message.replace(secret, "[redacted]"), body.replace(secret, "[redacted]")
-    message = message[:_MAX_SENTENCE].encode(errors="replace").decode()
-    return ProviderError(
-        error.kind,
-        f"{message} ({advice})" if advice else message,
-        status=error.status,
-        body=body[:_MAX_BODY],
-        retry_after=error.retry_after,
-        should_retry=error.retryable,
-        stale_state=error.stale_state,
-    )
+    message = f"The answer is not a model's reply; check `base_url` and `wire`. It says: {_plain_text(body)}"
+    return ProviderError("invalid-output", message, status=200)
 
 
 def _kind(words: str, status: int | None) -> FailureKind:
-    if status in (401, 402):
-        return _BY_STATUS[status]
-    for kind, pattern in _BY_WORDS:
+    for kind, pattern in () if status in (401, 402) else _BY_WORDS:
         # On a 429, talk of too many tokens is about a rate, not about the window.
         if re.search(pattern, words) and (status != 429 or kind == "quota"):
             return kind
     if status is None:
         return next((kind for kind, pattern in _BY_NAME if re.search(pattern, words)), "unknown")
-    by_class: dict[int, FailureKind] = {3: "no-route", 4: "invalid-request", 5: "server"}
-    return _BY_STATUS.get(status) or by_class.get(status // 100, "unknown")
+    return next((kind for kind, statuses in _BY_STATUS.items() if status in statuses), "unknown")
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -22,7 +22,7 @@ class Keys:
         self._locks: dict[str, anyio.Lock] = {}
 
     def remember(self, env: Mapping[str, str]) -> None:
-        # Any variable may be named by `api_key_env` later.
+        """Keeps a prompting client's variables for clients with no key. `api_key_env` may later name any of them."""
         self.remembered.update((name, value) for name, value in env.items() if value)
 
     async def find(self, provider: Provider, env: Mapping[str, str]) -> str | None:

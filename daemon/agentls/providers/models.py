@@ -2,26 +2,29 @@
 
 import importlib
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping, Sequence
-from contextlib import aclosing, asynccontextmanager
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from contextlib import aclosing
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 import anyio.to_thread
 
 from agentls.providers.catalogue import Model, Provider
-from agentls.providers.failures import classify, presentable
+from agentls.providers.failures import classify
 from agentls.providers.keys import Keys
 from agentls.providers.pauses import Pauses
 from agentls.providers.schemas import fit_name
+from agentls.providers.stream import HostedResult, PartEnd, PartStart, StreamEvent
 from agentls.providers.text_tools import FencedCalls
 from agentls.providers.transcript import Transcript, cache_key
-from agentls.providers.types import Entry, HostedResult, PartEnd, PartStart, Preamble, ProviderError, StreamEvent
+from agentls.providers.types import Entry, Preamble, ProviderError
 from agentls.providers.wires.parser import Parser
 from agentls_protocol import __version__
 
 if TYPE_CHECKING:
     from agentls.providers.network import Network, Response
+
+_MAX_MESSAGE = 2000
 
 Batches = AsyncGenerator[list[StreamEvent], None]
 
@@ -31,16 +34,11 @@ class Models:
         self.keys = Keys()
         self._network: Network | None = None
 
-    def remember(self, env: Mapping[str, str]) -> None:
-        """Keeps a prompting client's keys, in memory, for clients that have none."""
-        self.keys.remember(env)
-
     async def close(self) -> None:
         if self._network:
             await self._network.close()
 
-    @asynccontextmanager
-    async def stream(
+    def stream(
         self,
         transcript: Transcript,
         preamble: Preamble,
@@ -48,13 +46,12 @@ class Models:
         *,
         tail: Sequence[Entry] = (),
         forbid_tools: bool = False,
-    ) -> AsyncIterator[AsyncIterator[list[StreamEvent]]]:
+    ) -> aclosing[Batches]:
         """Events come in batches. The last is a `StreamFinish`, unless `ProviderError` is raised.
 
         `tail` is sent after the transcript but not kept. Leaving the block hangs up.
         """
-        async with aclosing(self._reply(transcript, preamble, env, tail, forbid_tools)) as batches:
-            yield batches
+        return aclosing(self._reply(transcript, preamble, env, tail, forbid_tools))
 
     async def _reply(
         self, transcript: Transcript, preamble: Preamble, env: Mapping[str, str], tail: Sequence[Entry], forbid: bool
@@ -79,7 +76,9 @@ class Models:
                     self.keys.forget(provider, key)
                     if key and key == earlier_key and error.status != 200:
                         continue  # a token from `api_key_command` has expired
-                raise presentable(error, _secrets(provider, key), _advice(model, error)) from None
+                error.message = _presentable(error, model, key)
+                error.args = (error.message,)
+                raise error from None
             if not pauses.paused:
                 return
             body = transcript.request(preamble, tail=[*tail, pauses.resume()], forbid_tools=forbid)
@@ -100,7 +99,7 @@ class Models:
         if not self._network:
             module = await anyio.to_thread.run_sync(importlib.import_module, "agentls.providers.network")
             self._network = self._network or module.Network()
-        return await self._network.post(provider, wire.path(), headers, body, env)
+        return await self._network.post(provider, wire.path, headers, body, env)
 
 
 async def _parse(response: "Response", parser: Parser) -> Batches:
@@ -129,6 +128,15 @@ def _labelled(events: list[StreamEvent], names: Mapping[str, str], wire: str) ->
     return events
 
 
+def _presentable(error: ProviderError, model: Model, key: str | None) -> str:
+    """The message as it may be stored and shown: with no secrets, of a bounded size, and with advice."""
+    message, advice = error.message, _advice(model, error)
+    for secret in _secrets(model.provider, key):
+        message = message.replace(secret, "[redacted]")
+    message = message[:_MAX_MESSAGE].encode(errors="replace").decode()
+    return f"{message} ({advice})" if advice else message
+
+
 def _secrets(provider: Provider, key: str | None) -> list[str]:
     url = urlsplit(provider.base_url)
     headers = provider.settings.headers.items()
@@ -139,21 +147,19 @@ def _secrets(provider: Provider, key: str | None) -> list[str]:
 
 
 def _advice(model: Model, error: ProviderError) -> str:
-    provider = model.provider
+    provider, said = model.provider, error.message
     table = f'[providers.{provider.name}.models."{model.name}"]'
     if error.kind == "auth":
         sources = [*provider.key_variables[:1], *(["`api_key_command`"] if provider.settings.api_key_command else [])]
         return f"Check {' or '.join(sources)}." if sources else f"Set `api_key_env` under [providers.{provider.name}]."
     if error.kind in ("not-found", "no-route") and error.status:
         return f"Check the name `{model.name}`, and the `base_url` and `wire` of `{provider.name}`."
-    if error.kind == "invalid-request" and (field := re.search("prompt_cache_key|stream_options", error.message)):
+    if error.kind == "invalid-request" and (field := re.search("prompt_cache_key|stream_options", said)):
         return f'Set `omit = ["{field[0]}"]` under [providers.{provider.name}].'
-    if error.kind == "invalid-request" and re.search(
-        r"(?i)'tools'.{0,40}(too long|maximum)|too many tools", error.message
-    ):
+    if error.kind == "invalid-request" and re.search(r"(?i)'tools'.{0,40}(too long|maximum)|too many tools", said):
         return "Give the agent fewer `tools`, or disable an MCP server."
-    if re.search(r"(not support|unsupported).{0,30}(tool|function)|tool choice requires", error.message):
+    if re.search(r"(not support|unsupported).{0,30}(tool|function)|tool choice requires", said):
         return f'For a model without tool calling, set `tool_calls = "text"` under {table}.'
-    if re.search(r"(?i)image.{0,30}(not|only) supported|not support.{0,20}(image|vision)|multimodal", error.message):
+    if re.search(r"(?i)image.{0,30}(not|only) supported|not support.{0,20}(image|vision)|multimodal", said):
         return f"For a model that takes no images, set `images = false` under {table}."
     return ""

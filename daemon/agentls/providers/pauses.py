@@ -5,25 +5,15 @@ from dataclasses import replace
 
 from pydantic_core import from_json
 
-from agentls.providers.types import (
-    AssistantEntry,
-    Call,
-    HostedResult,
-    PartDelta,
-    PartEnd,
-    PartStart,
-    Said,
-    StreamEvent,
-    StreamFinish,
-    UsageReport,
-)
+from agentls.providers.stream import HostedResult, PartDelta, PartEnd, PartStart, StreamEvent, StreamFinish, UsageReport
+from agentls.providers.types import AssistantEntry, Call, Said
 from agentls_protocol.messages import Tokens
 
 MAX_RESUMES = 5
 
 
 class Pauses:
-    """Follows a reply's events, so that it can be sent back as far as it got."""
+    """Keeps a reply's events, so that the reply so far can be sent back."""
 
     def __init__(self, model_id: str) -> None:
         self.paused = False

@@ -7,13 +7,15 @@ from agentls.config.settings import WireName
 
 @dataclass(frozen=True, slots=True)
 class Preset:
-    wire: WireName
-    base_url: str
+    """With no arguments, it describes a provider that has no preset."""
+
+    base_url: str = ""
     key_variables: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     """Worth listing; the first is the default."""
     price_list: str | None = None
     """The provider's id in genai-prices."""
+    wire: WireName = "openai-chat"
     omit: tuple[str, ...] = ()
     images: bool = True
 
@@ -21,44 +23,38 @@ class Preset:
 # In the order in which keys are looked for when no model is set.
 PRESETS = {
     "anthropic": Preset(
-        "anthropic",
         "https://api.anthropic.com/v1",
         ("ANTHROPIC_API_KEY",),
         ("claude-sonnet-5-5", "claude-opus-5-5", "claude-haiku-5-5"),
         "anthropic",
+        wire="anthropic",
     ),
     "openai": Preset(
-        "openai-responses",
         "https://api.openai.com/v1",
         ("OPENAI_API_KEY",),
         ("gpt-6.1-sol", "gpt-6-astra", "gpt-6-luna"),
         "openai",
+        wire="openai-responses",
     ),
     "gemini": Preset(
-        "gemini",
         "https://generativelanguage.googleapis.com/v1beta",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         ("gemini-3.8-flash", "gemini-3.5-flash-lite"),
         "google",
+        wire="gemini",
     ),
     "openrouter": Preset(
-        "openai-chat",
-        "https://openrouter.ai/api/v1",
-        ("OPENROUTER_API_KEY",),
-        ("anthropic/claude-sonnet-5.5",),
-        "openrouter",
+        "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), ("anthropic/claude-sonnet-5.5",), "openrouter"
     ),
     "deepseek": Preset(
-        "openai-chat",
         "https://api.deepseek.com/v1",
         ("DEEPSEEK_API_KEY",),
         ("deepseek-v4-pro", "deepseek-flash"),
         "deepseek",
         images=False,
     ),
-    "xai": Preset("openai-chat", "https://api.x.ai/v1", ("XAI_API_KEY",), ("grok-4.7",), "x-ai"),
+    "xai": Preset("https://api.x.ai/v1", ("XAI_API_KEY",), ("grok-4.7",), "x-ai"),
     "mistral": Preset(
-        "openai-chat",
         "https://api.mistral.ai/v1",
         ("MISTRAL_API_KEY",),
         ("mistral-medium-3-5", "mistral-small-2603"),
@@ -66,7 +62,6 @@ PRESETS = {
         omit=("stream_options",),
     ),
     "groq": Preset(
-        "openai-chat",
         "https://api.groq.com/openai/v1",
         ("GROQ_API_KEY",),
         ("openai/gpt-oss-120b",),
@@ -74,7 +69,7 @@ PRESETS = {
         omit=("prompt_cache_key",),
         images=False,
     ),
-    "ollama": Preset("openai-chat", "http://127.0.0.1:11434/v1"),
-    "llamacpp": Preset("openai-chat", "http://127.0.0.1:8080/v1"),
-    "lmstudio": Preset("openai-chat", "http://127.0.0.1:1234/v1"),
+    "ollama": Preset("http://127.0.0.1:11434/v1"),
+    "llamacpp": Preset("http://127.0.0.1:8080/v1"),
+    "lmstudio": Preset("http://127.0.0.1:1234/v1"),
 }

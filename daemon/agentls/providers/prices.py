@@ -1,41 +1,10 @@
-"""What tokens cost, and what genai-prices knows about a model."""
+"""What genai-prices knows about a model."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
 from agentls.config.settings import Price
-from agentls_protocol.messages import Tokens
-
-_LISTED_AS = {
-    "input": "input_mtok",
-    "output": "output_mtok",
-    "cache_read": "cache_read_mtok",
-    "cache_write": "cache_write_mtok",
-}
-
-
-def cost(tiers: Sequence[Price], tokens: Tokens) -> float | None:
-    """In dollars. The tier is chosen by the whole context, and then applies to every token."""
-    context = tokens.input + tokens.cache_read + tokens.cache_write
-    reached = [tier for tier in tiers if tier.above == 0 or context > tier.above]
-    if not reached:
-        return None
-    price = max(reached, key=lambda tier: tier.above)
-    return (
-        tokens.input * price.input
-        + (tokens.output + tokens.reasoning) * price.output
-        + tokens.cache_read * (price.input if price.cache_read is None else price.cache_read)
-        + tokens.cache_write * (price.input if price.cache_write is None else price.cache_write)
-    ) / 1_000_000
-
-
-@dataclass(frozen=True, slots=True)
-class Listing:
-    context: int | None = None
-    tiers: tuple[Price, ...] = ()
 
 
 @cache
@@ -47,12 +16,12 @@ def price_list() -> Any:
 
 
 @cache
-def look_up(model: str, provider_id: str | None, base_url: str) -> Listing:
-    """Behind a gateway that is not listed, a known model has its window but no price: that is the gateway's to set."""
+def look_up(model: str, provider_id: str | None, base_url: str) -> tuple[int | None, tuple[Price, ...]]:
+    """A model's window and prices. Behind an unlisted gateway it has only its window: the gateway sets the price."""
     if listed := _find(model, provider_id, base_url):
-        return Listing(listed.context_window, _tiers(listed.get_prices(datetime.now(UTC))))
+        return listed.context_window, _tiers(listed.get_prices(datetime.now(UTC)))
     listed = _find(model.rpartition("/")[2], None, None)
-    return Listing(listed.context_window if listed else None)
+    return (listed.context_window if listed else None), ()
 
 
 def _find(model: str, provider_id: str | None, base_url: str | None) -> Any:
@@ -63,7 +32,8 @@ def _find(model: str, provider_id: str | None, base_url: str | None) -> Any:
 
 
 def _tiers(prices: Any) -> tuple[Price, ...]:
-    rates = {ours: rate for ours, theirs in _LISTED_AS.items() if (rate := getattr(prices, theirs)) is not None}
+    names = ("input", "output", "cache_read", "cache_write")
+    rates = {name: rate for name in names if (rate := getattr(prices, f"{name}_mtok")) is not None}
     if not {"input", "output"} <= rates.keys():
         return ()
     starts = {0, *(tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ()))}

@@ -26,9 +26,7 @@ class EventSplitter:
             self._line.clear()
         self._line += chunk[end:]
         if len(self._line) + len(self._data) + len(self.stray) > MAX_EVENT:
-            raise ProviderError(
-                "invalid-output", f"The provider sent a line or an event of over {MAX_EVENT >> 20} MiB."
-            )
+            raise ProviderError("invalid-output", f"The provider sent a line or event of over {MAX_EVENT >> 20} MiB.")
         return events
 
     def _read_lines(self, lines: list[bytes]) -> list[tuple[bytes, bool]]:

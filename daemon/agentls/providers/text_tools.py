@@ -4,20 +4,8 @@ import re
 from dataclasses import replace
 
 from agentls.providers.jsontext import dump_text
-from agentls.providers.types import (
-    AssistantEntry,
-    Call,
-    Entry,
-    PartDelta,
-    PartEnd,
-    PartStart,
-    Preamble,
-    Said,
-    State,
-    StreamEvent,
-    StreamFinish,
-    UserEntry,
-)
+from agentls.providers.stream import PartDelta, PartEnd, PartStart, StreamEvent, StreamFinish
+from agentls.providers.types import AssistantEntry, Call, Preamble, Said, State, UserEntry
 
 _INSTRUCTIONS = """\
 # Tools
@@ -43,8 +31,8 @@ def describe_tools(preamble: Preamble, forbid_tools: bool) -> Preamble:
     return replace(preamble, system="\n\n".join([preamble.system, _INSTRUCTIONS, *listed, *closing]).strip(), tools=())
 
 
-def as_text(entry: AssistantEntry) -> list[Entry]:
-    """The reply with its calls written out, then their results as the user's message."""
+def as_text(entry: AssistantEntry) -> tuple[AssistantEntry, UserEntry | None]:
+    """The reply with its calls written out, and their results as the user's message."""
     parts: list[Said | Call] = []
     calls = []
     for part in entry.parts:
@@ -53,10 +41,10 @@ def as_text(entry: AssistantEntry) -> list[Entry]:
             part = Said("text", f"\n```tool {part.name}\n{dump_text(part.input)}\n```\n")
         parts.append(part)
     if not calls:
-        return [entry]
+        return entry, None
     results = [f"{'Error from' if call.failed else 'Result of'} {call.name}:\n{call.output}" for call in calls]
     images = tuple(image for call in calls for image in call.images)
-    return [replace(entry, parts=tuple(parts)), UserEntry("\n\n".join(results), images)]
+    return replace(entry, parts=tuple(parts)), UserEntry("\n\n".join(results), images)
 
 
 class FencedCalls:

@@ -1,4 +1,4 @@
-"""A conversation as one model must be sent it: valid whatever made it, and encoded once."""
+"""A conversation, made valid for one model whichever models wrote it, and encoded only once."""
 
 import re
 from collections.abc import Sequence
@@ -52,7 +52,7 @@ class Transcript:
             preamble = text_tools.describe_tools(preamble, forbid_tools)
         preamble = Preamble(preamble.system, tuple(map(fit_tool, preamble.tools)), cache_key(preamble))
         body = self.wire.body(preamble, forbid_tools)
-        for name in provider.preset.omit if provider.preset else ():
+        for name in provider.preset.omit:
             body.pop(name, None)
         for extra in (provider.settings.body, model.settings.body):
             body = merge(body, extra, adds_up=lambda keys: keys[-1] == "tools")
@@ -76,9 +76,9 @@ class _Writer:
         """The rest: the last reply with the message before it, and all that came after."""
         self._wire = wire
         self._model = wire.model
-        self._id_fits = re.compile(wire.call_id_pattern()).fullmatch
+        self._id_fits = re.compile(wire.call_id_pattern).fullmatch
         self._last_use: dict[str, int] = {}
-        """Of each call id, by the number of the reply."""
+        """For each call id, the number of the last reply that used it."""
         self._replies = 0
         self._models_turn = False
 
@@ -90,7 +90,7 @@ class _Writer:
             ending._last_use = dict(self._last_use)
         for entry in tail:
             ending.write(entry)
-        ending._hand_over()
+        ending._give_model_the_turn()
         return ending
 
     def write(self, entry: Entry) -> None:
@@ -104,13 +104,13 @@ class _Writer:
 
     def _write_assistant(self, entry: AssistantEntry) -> None:
         if reply := self._fit_reply(entry):
-            for each in text_tools.as_text(reply) if self._model.settings.tool_calls == "text" else [reply]:
-                if isinstance(each, UserEntry):
-                    self._write_user(each)
-                else:
-                    self._write_reply(each)
+            as_text = self._model.settings.tool_calls == "text"
+            reply, results = text_tools.as_text(reply) if as_text else (reply, None)
+            self._write_reply(reply)
+            if results:
+                self._write_user(results)
 
-    def _hand_over(self) -> None:
+    def _give_model_the_turn(self) -> None:
         """Most providers refuse to speak first, or twice running."""
         if not self._models_turn:
             self._write_user(_GO_ON)
@@ -124,7 +124,7 @@ class _Writer:
     def _write_reply(self, entry: AssistantEntry) -> None:
         if not (messages := self._wire.assistant(entry)):
             return
-        self._hand_over()
+        self._give_model_the_turn()
         recent, new = self._wire.reconcile(self.recent, messages)
         if settled := recent[:-1]:
             self.encoded += memoryview(dumps(settled))[1:-1]

@@ -1,10 +1,9 @@
-"""The vocabulary between the engine and every wire: what goes into a request, and what comes out of a stream."""
+"""What goes into a request on any wire, and how a request fails."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.messages import Tokens
 
 State = dict[str, Any]
 """A provider's own JSON on a part. Only the wire that made it looks inside."""
@@ -51,7 +50,7 @@ class AssistantEntry:
     """PROVIDER/MODEL. The parts' state goes back to this model only."""
     parts: tuple[Said | Call, ...]
     paused: bool = False
-    """The provider paused here: sent last, the entry makes it carry on."""
+    """The provider paused here, and carries on if a request ends with this entry."""
 
 
 Entry = UserEntry | AssistantEntry
@@ -72,60 +71,6 @@ class Preamble:
     tools: tuple[ToolSpec, ...]
     cache_key: str
 
-
-@dataclass(slots=True)
-class PartStart:
-    """`key` names the part within one stream. Every part is started once, then gets deltas, then is ended once."""
-
-    key: int
-    kind: Literal["text", "reasoning", "tool"]
-    call_id: str = ""
-    name: str = ""
-    hosted: bool = False
-
-
-@dataclass(slots=True)
-class PartDelta:
-    """More text, or more of a call's JSON arguments."""
-
-    key: int
-    text: str
-
-
-@dataclass(slots=True)
-class PartEnd:
-    """For a call: its arguments are whole, so it may run now. A call that was cut off never gets one."""
-
-    key: int
-    state: State | None = None
-
-
-@dataclass(slots=True)
-class HostedResult:
-    """The outcome of a hosted call, after its `PartEnd`. A `state` replaces the earlier one."""
-
-    key: int
-    output: str
-    failed: bool = False
-    state: State | None = None
-
-
-@dataclass(slots=True)
-class UsageReport:
-    """The request's usage so far. A later report replaces an earlier one."""
-
-    tokens: Tokens = field(default_factory=Tokens)
-
-
-@dataclass(slots=True)
-class StreamFinish:
-    """The provider's word that the reply is over. Whether tools were called shows in the parts, not here."""
-
-    reason: Literal["stop", "length", "content-filter", "pause"]
-    detail: str = ""
-
-
-StreamEvent = PartStart | PartDelta | PartEnd | HostedResult | UsageReport | StreamFinish
 
 FailureKind = Literal[
     "invalid-request",
@@ -154,7 +99,6 @@ class ProviderError(AgentlsError):
         message: str,
         *,
         status: int | None = None,
-        body: str = "",
         retry_after: float | None = None,
         should_retry: bool = True,
         stale_state: bool = False,
@@ -162,7 +106,6 @@ class ProviderError(AgentlsError):
         super().__init__(f"provider.{kind}", message)
         self.kind = kind
         self.status = status
-        self.body = body
         self.retry_after = retry_after
         self.retryable = should_retry and kind in ("rate-limit", "server", "transport", "timeout")
         self.stale_state = stale_state

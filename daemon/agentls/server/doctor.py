@@ -12,7 +12,7 @@ import anyio
 from agentls.config.settings import Settings
 from agentls.process.programs import find_program
 from agentls.process.sandbox import sandbox_for
-from agentls.providers.catalogue import Provider, default_model, resolve_model, resolve_provider, warm_catalogue
+from agentls.providers.catalogue import Provider, default_model, load_model, resolve_provider
 from agentls.providers.presets import PRESETS
 from agentls.server.client import Client
 from agentls_protocol import __version__
@@ -91,8 +91,7 @@ async def _models(client: Client, settings: Settings) -> list[Check]:
 
 async def _model(label: str, settings: Settings, name: str) -> Check:
     try:
-        await warm_catalogue(settings, name)
-        model = resolve_model(settings, name)
+        model = await load_model(settings, name)
     except AgentlsError as error:
         return _error(label, error.message, None)
     if model.context is None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from agentls.agent.prompt.instructions import CONTEXT
 from agentls.config.agents import find_agent
-from agentls.providers.catalogue import resolve_model, warm_catalogue
+from agentls.providers.catalogue import load_model
 from agentls.sessions import sampling
 from agentls.sessions.manager import Sessions
 from agentls.sessions.sender import Sender
@@ -180,8 +180,7 @@ async def _move(sessions: Sessions, session: Session, workspace: str, change: ev
 async def _check_model(services: Services, workspace: str, model: str | None) -> None:
     if model is not None:
         settings = services.config.load(Path(workspace))
-        await warm_catalogue(settings, model)
-        resolve_model(settings, model)
+        await load_model(settings, model)
 
 
 def _title(title: str) -> str:

@@ -119,7 +119,7 @@ class Runtime:
         if self.state is State.CLOSED:
             raise AgentlsError("daemon.stopping", "The daemon is shutting down. The input is kept; resume afterwards.")
         self.settle()
-        self.services.models.remember(sender.env)
+        self.services.models.keys.remember(sender.env)
         if self.run:
             self.run.progressed = True
         self._fire(trigger, sender, turn)

@@ -10,7 +10,7 @@ from agentls.agent.prompt.instructions import Values, read_instructions
 from agentls.config.agents import find_agent
 from agentls.config.settings import AgentSettings, Rules, Settings
 from agentls.permissions.policy import Policy
-from agentls.providers.catalogue import default_model, resolve_model, warm_catalogue
+from agentls.providers.catalogue import default_model, load_model
 from agentls.sessions.runtime import Runtime
 from agentls.sessions.sender import Sender
 from agentls.sessions.services import Services
@@ -86,8 +86,7 @@ async def _sample(runtime: Runtime, sender: Sender, *, for_a_step: bool) -> tupl
             "No model is set up. Export a key such as ANTHROPIC_API_KEY, OPENAI_API_KEY or GEMINI_API_KEY, "
             f'or put model = "PROVIDER/MODEL" in {services.locations.config}. `agentls doctor` can help.',
         )
-    await warm_catalogue(settings, session.model)
-    model = resolve_model(settings, session.model)
+    model = await load_model(settings, session.model)
     lineage = [session, *(store.session(each.id) for each in runtime.lineage()[1:])]
     scope = Scope(
         session_id=session.id,

@@ -6,7 +6,7 @@ from agentls.agent.context import StepContext
 from agentls.agent.host import Host
 from agentls.agent.prompt.render import CHARACTERS_PER_TOKEN, clip
 from agentls.agent.turn import Backoff
-from agentls.providers import types as stream
+from agentls.providers import stream
 from agentls.providers.transcript import Transcript
 from agentls.providers.types import Entry, Preamble, ProviderError, Said, UserEntry
 from agentls_protocol import _json

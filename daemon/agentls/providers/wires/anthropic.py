@@ -6,7 +6,8 @@ from typing import Any
 
 from agentls.providers.catalogue import Model
 from agentls.providers.jsontext import dump_text
-from agentls.providers.types import AssistantEntry, Call, Image, Preamble, Said, State, StreamFinish, UserEntry
+from agentls.providers.stream import StreamFinish
+from agentls.providers.types import AssistantEntry, Call, Image, Preamble, Said, State, UserEntry
 from agentls.providers.wires.base import Json, Wire, base64, local_calls, present, retold
 from agentls.providers.wires.parser import Kind, OpenCall, Parser, count
 
@@ -144,15 +145,12 @@ class AnthropicParser(Parser):
             )
 
     def _read_stop(self, delta: Json) -> None:
-        match delta.get("stop_reason"):
-            case "max_tokens" | "model_context_window_exceeded":
-                self.finish = StreamFinish("length")
-            case "refusal":
-                self.finish = StreamFinish("content-filter", (delta.get("stop_details") or {}).get("explanation") or "")
-            case "pause_turn":
-                self.finish = StreamFinish("pause")
-            case str():
-                self.finish = StreamFinish("stop")
+        if (reason := delta.get("stop_reason")) == "refusal":
+            self.finish = StreamFinish("content-filter", (delta.get("stop_details") or {}).get("explanation") or "")
+        elif reason in ("max_tokens", "model_context_window_exceeded"):
+            self.finish = StreamFinish("length")
+        elif isinstance(reason, str):
+            self.finish = StreamFinish("pause" if reason == "pause_turn" else "stop")
 
 
 def _readable(content: Any) -> str:
@@ -167,14 +165,10 @@ def _readable(content: Any) -> str:
 
 
 class Anthropic(Wire):
-    history_field = "messages"
+    path = "/messages"
     parser = AnthropicParser
     takes_repeated_ids = False
-
     _has_hosted_blocks = False
-
-    def path(self) -> str:
-        return "/messages"
 
     def headers(self, key: str | None) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01", **({"x-api-key": key} if key else {})}
@@ -198,7 +192,7 @@ class Anthropic(Wire):
         """The wire requires a limit. Every Claude since 4 allows 32,000."""
         model = self.model
         usual = 32_000 if _claude_version(model) >= 4 else 8192
-        return model.max_output or min(usual, max((model.context or 10**9) // 4, 1))
+        return model.settings.max_output or min(usual, max((model.context or 10**9) // 4, 1))
 
     def _thinking(self, limit: int) -> Json:
         """Since 5, Claude thinks unasked and may refuse not to. Without `display`, it is silent between its calls."""

@@ -13,23 +13,19 @@ Json = dict[str, Any]
 
 
 class Wire(ABC):
-    history_field: ClassVar[str]
+    path: str
+    """What follows the base URL."""
+    history_field: ClassVar[str] = "messages"
     parser: ClassVar[type[Parser]]
+    call_id_pattern = r"[a-zA-Z0-9_-]{1,64}"
     takes_repeated_ids: ClassVar[bool] = True
     """Whether two of the model's own replies may use one call id."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
 
-    @abstractmethod
-    def path(self) -> str:
-        """What follows the base URL."""
-
     def headers(self, key: str | None) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if key else {}
-
-    def call_id_pattern(self) -> str:
-        return r"[a-zA-Z0-9_-]{1,64}"
 
     @abstractmethod
     def body(self, preamble: Preamble, forbid_tools: bool) -> Json:
@@ -47,7 +43,7 @@ class Wire(ABC):
         """The reply, then the results of its calls."""
 
     def reconcile(self, recent: list[Json], new: list[Json]) -> tuple[list[Json], list[Json]]:
-        """Mends the seam between the last messages and those that follow. It must not change a message in place."""
+        """Makes the last messages and the new ones valid side by side. It must not change a message in place."""
         return recent, new
 
     def seal(self, recent: list[Json]) -> list[Json]:
@@ -77,5 +73,6 @@ def result_images(calls: list[Call]) -> list[UserEntry]:
     return [UserEntry(f"The images from that {call.name} call:", call.images) for call in calls if call.images]
 
 
-def present(fields: Json, *names: str) -> Json:
+def present(fields: Json | None, *names: str) -> Json:
+    """Those of the named fields that have a value."""
     return {name: fields[name] for name in names if fields.get(name) is not None} if fields else {}

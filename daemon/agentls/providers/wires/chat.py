@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from agentls.providers.catalogue import Model
 from agentls.providers.jsontext import dump_text
-from agentls.providers.types import AssistantEntry, Preamble, Said, State, StreamFinish, UserEntry
+from agentls.providers.stream import StreamFinish
+from agentls.providers.types import AssistantEntry, Preamble, Said, State, UserEntry
 from agentls.providers.wires.base import Json, Wire, data_url, local_calls, present, result_images, retold
 from agentls.providers.wires.chat_calls import ChatCalls
 from agentls.providers.wires.parser import Kind, OpenCall, Parser, count
@@ -30,13 +32,9 @@ class ChatParser(Parser):
         groq = event.get("x_groq") or {}
         if usage := event.get("usage") or choice.get("usage") or groq.get("usage"):
             report_usage(self, usage, "prompt", "completion")
-        if (
-            error := event.get("error")
-            or choice.get("error")
-            or groq.get("error")
-            or (event.get("object") == "error" and event)
-        ):
-            raise self.fail({"error": error})
+        error = event.get("error") or choice.get("error") or groq.get("error")
+        if error or event.get("object") == "error":
+            raise self.fail({"error": error or event})
         if reason := choice.get("finish_reason"):
             self._read_finish(reason)
 
@@ -170,24 +168,18 @@ def _effort(vendor: str | None, effort: str) -> Json:
 
 
 class Chat(Wire):
-    history_field = "messages"
+    path = "/chat/completions"
     parser = ChatParser
 
-    def path(self) -> str:
-        return "/chat/completions"
-
-    def call_id_pattern(self) -> str:
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
         by_vendor = {"mistral": r"[a-zA-Z0-9]{9}", "openrouter": r"[!-~]{1,128}"}
-        return by_vendor.get(self.model.provider.vendor or "", r"[!-~]{1,40}")
+        self.call_id_pattern = by_vendor.get(model.provider.vendor or "", r"[!-~]{1,40}")
 
     def body(self, preamble: Preamble, forbid_tools: bool) -> Json:
         model, vendor = self.model, self.model.provider.vendor
-        body: Json = {
-            "model": model.name,
-            "stream": True,
-            "stream_options": {"include_usage": True},
-            "prompt_cache_key": preamble.cache_key,
-        }
+        body: Json = {"model": model.name, "stream": True, "stream_options": {"include_usage": True}}
+        body["prompt_cache_key"] = preamble.cache_key
         tools: list[Json] = [
             {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.schema}}
             for t in preamble.tools
@@ -199,8 +191,8 @@ class Chat(Wire):
                 body["web_search_options"] = {}
         if tools:
             body |= {"tools": tools, **({"tool_choice": "none"} if forbid_tools else {})}
-        if model.max_output:
-            body["max_completion_tokens" if model.family == "gpt" else "max_tokens"] = model.max_output
+        if limit := model.settings.max_output:
+            body["max_completion_tokens" if model.family == "gpt" else "max_tokens"] = limit
         if effort := model.settings.effort:
             body |= _effort(vendor, effort)
         if vendor == "openrouter" and model.family == "claude":
@@ -228,7 +220,7 @@ class Chat(Wire):
             message["tool_calls"] = [
                 {"id": call.call_id, "type": "function"}
                 | {"function": {"name": call.name, "arguments": dump_text(call.input)}}
-                | present(call.state or {}, "extra_content")
+                | present(call.state, "extra_content")
                 for call in calls
             ]
         if self.model.provider.vendor == "deepseek":  # it wants the field even on another model's message

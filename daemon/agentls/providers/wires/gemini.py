@@ -4,8 +4,10 @@ import re
 from typing import Any
 from urllib.parse import quote
 
+from agentls.providers.catalogue import Model
 from agentls.providers.jsontext import dump_text
-from agentls.providers.types import AssistantEntry, Call, Preamble, ProviderError, Said, StreamFinish, UserEntry
+from agentls.providers.stream import StreamFinish
+from agentls.providers.types import AssistantEntry, Call, Preamble, ProviderError, Said, UserEntry
 from agentls.providers.wires.base import Json, Wire, base64, local_calls, present, result_images, retold
 from agentls.providers.wires.parser import Kind, OpenCall, Parser, count
 
@@ -74,10 +76,8 @@ class GeminiParser(Parser):
             # An empty reply, which is asked for again.
             self.finish = StreamFinish("stop", f"{reason}. {message}".strip())
         elif reason != "FINISH_REASON_UNSPECIFIED":
-            stale = reason == "MISSING_THOUGHT_SIGNATURE"
-            raise ProviderError(
-                "invalid-output", f"The model stopped with {reason}. {message}".strip(), stale_state=stale
-            )
+            said = f"The model stopped with {reason}. {message}".strip()
+            raise ProviderError("invalid-output", said, stale_state=reason == "MISSING_THOUGHT_SIGNATURE")
 
     def _read_part(self, part: Json) -> None:
         if "functionCall" in part:
@@ -174,8 +174,9 @@ class Gemini(Wire):
     history_field = "contents"
     parser = GeminiParser
 
-    def path(self) -> str:
-        return f"/models/{quote(self.model.name.removeprefix('models/'), safe='/@:')}:streamGenerateContent?alt=sse"
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self.path = f"/models/{quote(model.name.removeprefix('models/'), safe='/@:')}:streamGenerateContent?alt=sse"
 
     def headers(self, key: str | None) -> dict[str, str]:
         if key and key.startswith("ya29."):  # an OAuth token, as `gcloud auth print-access-token` gives
@@ -183,8 +184,8 @@ class Gemini(Wire):
         return {"x-goog-api-key": key} if key else {}
 
     def body(self, preamble: Preamble, forbid_tools: bool) -> Json:
-        limit = {"maxOutputTokens": self.model.max_output} if self.model.max_output else {}
-        body: Json = {"generationConfig": limit | self._thinking()}
+        limit = self.model.settings.max_output
+        body: Json = {"generationConfig": ({"maxOutputTokens": limit} if limit else {}) | self._thinking()}
         if preamble.system:
             body["systemInstruction"] = {"parts": [{"text": preamble.system}]}
         declarations = [

@@ -10,17 +10,8 @@ from pydantic_core import from_json
 from agentls.providers.failures import classify, not_a_reply
 from agentls.providers.jsontext import dump_text, is_json
 from agentls.providers.sse import EventSplitter
-from agentls.providers.types import (
-    HostedResult,
-    PartDelta,
-    PartEnd,
-    PartStart,
-    ProviderError,
-    State,
-    StreamEvent,
-    StreamFinish,
-    UsageReport,
-)
+from agentls.providers.stream import HostedResult, PartDelta, PartEnd, PartStart, StreamEvent, StreamFinish, UsageReport
+from agentls.providers.types import ProviderError, State
 from agentls_protocol._json import clean
 from agentls_protocol.messages import Tokens
 
@@ -48,10 +39,12 @@ class Parser(ABC):
         """How the reply ends if nothing more comes."""
         self.answered = False
         """There has been text or a call, not only reasoning."""
+        self.saying: Kind | None = None
+        """The kind of the text or reasoning that is open."""
         self._splitter = EventSplitter()
         self._events: list[StreamEvent] = []
         self._keys = 0
-        self._saying: tuple[Kind, int] | None = None
+        self._saying_key = 0
         self._calls: dict[int, OpenCall] = {}
         self._half_pairs: dict[int, str] | None = None
         """Set once the stream has held a lone surrogate."""
@@ -108,7 +101,8 @@ class Parser(ABC):
             if isinstance(event, dict):
                 self.read(event)
         except MISSHAPEN:
-            raise _malformed(data) from None
+            text = data.decode(errors="replace")
+            raise ProviderError("invalid-output", f"The provider sent an event that cannot be read: {text}") from None
 
     def _read_unclean(self, data: bytes) -> Any:
         if data == b"[DONE]":
@@ -147,19 +141,15 @@ class Parser(ABC):
 
     def say(self, kind: Kind, text: str) -> None:
         """Adds to the open text or reasoning, or opens it."""
-        if self._saying is None or self._saying[0] != kind:
+        if self.saying != kind:
             self.end_saying()
-            self._saying = kind, self._start(kind)
-        self._delta(self._saying[1], text)
-
-    @property
-    def saying(self) -> Kind | None:
-        return self._saying[0] if self._saying else None
+            self.saying, self._saying_key = kind, self._start(kind)
+        self._delta(self._saying_key, text)
 
     def end_saying(self, state: State | None = None) -> None:
-        if self._saying:
-            (kind, key), self._saying = self._saying, None
-            self._events.append(PartEnd(key, state or self.said_state(kind)))
+        if kind := self.saying:
+            self.saying = None
+            self._events.append(PartEnd(self._saying_key, state or self.said_state(kind)))
 
     def carry(self, state: State) -> None:
         """Keeps state that has no part of its own, as reasoning with no text."""
@@ -238,11 +228,6 @@ def count(usage: Any, *path: str) -> int:
     for key in path:
         usage = usage.get(key) if isinstance(usage, dict) else None
     return int(usage) if isinstance(usage, int | float) and abs(usage) < 1e12 else 0
-
-
-def _malformed(data: bytes) -> ProviderError:
-    text = data.decode(errors="replace")
-    return ProviderError("invalid-output", f"The provider sent an event that cannot be read: {text}", body=text)
 
 
 def _mended(event: StreamEvent, half_pairs: dict[int, str]) -> StreamEvent:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from agentls.providers.jsontext import dump_text
-from agentls.providers.types import AssistantEntry, Call, Image, Preamble, Said, StreamFinish, UserEntry
+from agentls.providers.stream import StreamFinish
+from agentls.providers.types import AssistantEntry, Call, Image, Preamble, Said, UserEntry
 from agentls.providers.wires.base import Json, Wire, data_url, local_calls, present, retold
 from agentls.providers.wires.chat import report_usage
 from agentls.providers.wires.parser import Kind, OpenCall, Parser
@@ -114,9 +115,8 @@ class ResponsesParser(Parser):
         elif item.call:
             action = {name: value for name, value in (whole.get("action") or {}).items() if name != "sources"}
             self.add_arguments(item.call, action or present(whole, "queries", "code", "name", "arguments"))
-            self.hosted_result(
-                item.call, _readable(whole), failed=whole.get("status") == "failed", state={"item": whole}
-            )
+            failed = whole.get("status") == "failed"
+            self.hosted_result(item.call, _readable(whole), failed=failed, state={"item": whole})
 
     def _complete_speech(self, item: _Item, whole: Json) -> None:
         kind: Kind = "text" if whole["type"] == "message" else "reasoning"
@@ -154,12 +154,10 @@ def _readable(item: Json) -> str:
 
 
 class Responses(Wire):
+    path = "/responses"
     history_field = "input"
     parser = ResponsesParser
     takes_repeated_ids = False
-
-    def path(self) -> str:
-        return "/responses"
 
     def body(self, preamble: Preamble, forbid_tools: bool) -> Json:
         model = self.model
@@ -177,8 +175,8 @@ class Responses(Wire):
             tools.append({"type": "web_search"})
         if tools:
             body |= {"tools": tools, **({"tool_choice": "none"} if forbid_tools else {})}
-        if model.max_output:
-            body["max_output_tokens"] = max(model.max_output, 16)
+        if limit := model.settings.max_output:
+            body["max_output_tokens"] = max(limit, 16)
         if effort := model.settings.effort:
             body["reasoning"] = {"effort": effort, **({} if effort == "none" else {"summary": "auto"})}
         return body
@@ -190,14 +188,10 @@ class Responses(Wire):
         items = [_item(part) for part in entry.parts]
         if any(part.state for part in entry.parts):
             items = _consistent(items)
-        return items + [
-            {
-                "type": "function_call_output",
-                "call_id": call.call_id,
-                "output": _content(call.output, call.images) if call.images else call.output,
-            }
-            for call in local_calls(entry)
-        ]
+        for call in local_calls(entry):
+            output = _content(call.output, call.images) if call.images else call.output
+            items.append({"type": "function_call_output", "call_id": call.call_id, "output": output})
+        return items
 
 
 def _content(text: str, images: tuple[Image, ...]) -> list[Json]:
@@ -208,11 +202,8 @@ def _content(text: str, images: tuple[Image, ...]) -> list[Json]:
 def _item(part: Said | Call) -> Json:
     state = part.state or {}
     if isinstance(part, Said) and part.kind == "reasoning":
-        return {
-            "type": "reasoning",
-            "summary": [],
-            **{key: value for key, value in state.get("item", {}).items() if value},
-        }
+        kept = {key: value for key, value in state.get("item", {}).items() if value}
+        return {"type": "reasoning", "summary": [], **kept}
     if isinstance(part, Call) and not part.hosted:
         call = {"type": "function_call", "call_id": part.call_id, "name": part.name, "arguments": dump_text(part.input)}
         return call | present(state, "id")

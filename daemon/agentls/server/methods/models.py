@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from agentls.extensions.slash_commands import BUILT_IN, list_commands
-from agentls.providers.catalogue import default_model, resolve_model, usable_models, warm_catalogue
+from agentls.providers.catalogue import default_model, load_model, usable_models
 from agentls.server import doctor
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
@@ -23,8 +23,7 @@ async def list_models(client: Client, params: WorkspaceParams) -> Items[ModelInf
     items = []
     for name in dict.fromkeys(filter(None, names)):
         with suppress(AgentlsError):  # it is not usable, and the doctor says why
-            await warm_catalogue(settings, name)
-            model = resolve_model(settings, name)
+            model = await load_model(settings, name)
             info = ModelInfo(id=model.id, wire=model.provider.wire, default=name == default, context=model.context)
             if price := min(model.tiers, key=lambda tier: tier.above, default=None):
                 info.input_price, info.output_price = price.input, price.output
