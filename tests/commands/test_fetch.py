@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from PIL import Image
 
-from tests.helpers.turns import propose
+from tests.helpers.turns import call_tool, propose
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -98,6 +98,16 @@ async def test_an_image_reaches_the_model(agentls, site):
     Image.new("RGB", (4, 4)).save(png := io.BytesIO(), "PNG")
     await fetch(agentls, site.page("/", png.getvalue()))
     assert b"data:image/png;base64," in agentls.model.requests[-1].raw
+
+
+async def test_a_damaged_image_fails_as_it_does_in_read(agentls, site):
+    agentls.seed({"a.png": (damaged := b"\x89PNG\r\n\x1a\n")})
+    chat = await agentls.chat(mode="all")
+
+    fetched = await call_tool(agentls, chat, "fetch", url=site.page("/", damaged))
+
+    assert fetched.error == (await call_tool(agentls, chat, "read", path="a.png")).error
+    assert fetched.error.type == "tool.execution"
 
 
 async def test_each_failure_gets_a_short_reason(agentls, site):

@@ -19,6 +19,7 @@ PAGES = [
             "name": "either",
             "inputSchema": {"oneOf": [TEXT, {"properties": {"n": {"type": "array"}}, "required": ["n"]}]},
         },
+        {"name": "example", "inputSchema": {"properties": {"a": {"default": {"$ref": "is only data here"}}}}},
         {"name": "letters", "inputSchema": {"properties": {"a": {"type": "string", "pattern": r"^\p{L}+$"}}}},
         *({"name": name} for name in ("files.read", "files/read", "long" * 20)),
         *({"name": name} for name in ("pid", "env", "write", "grow", "crash", "hang", "fail", "refuse", "cut")),

@@ -142,3 +142,16 @@ async def test_a_rewind_ends_a_kernel_only_if_its_turns_started_it(agentls):
     assert programs(agentls, "ipykernel")
     await chat.call("session.rewind", message_id=first)
     assert not programs(agentls, "ipykernel")
+
+
+@in_process
+async def test_a_kernel_and_a_job_end_when_their_session_moves(agentls, tmp_path):
+    chat = await agentls.chat(mode="all")
+    await tool_output(agentls, chat, "cell", code="1")
+    await tool_output(agentls, chat, "shell", command="sleep 600", background=True)
+    assert programs(agentls, "ipykernel") and programs(agentls, "sleep")
+
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    await chat.call("session.update", workspace=str(elsewhere))
+
+    assert not programs(agentls, "ipykernel") and not programs(agentls, "sleep")

@@ -58,7 +58,7 @@ async def test_an_unusable_schema_costs_only_its_tool(agentls, chat):
     request = await say(agentls, chat)
     await say(agentls, chat)
 
-    assert {"odd_echo", "odd_letters", "odd_files_read", "odd_odata", "odd_cut"} <= set(request.tools)
+    assert {"odd_echo", "odd_example", "odd_letters", "odd_files_read", "odd_odata", "odd_cut"} <= set(request.tools)
     assert max(map(len, request.tools)) == 64
     assert request.schemas["odd_either"] == {
         "type": "object",

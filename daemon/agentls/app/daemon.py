@@ -76,7 +76,7 @@ async def serve(
     os.makedirs(locations.data_dir, 0o700, exist_ok=True)
     store = Store(None if in_memory else Path(locations.database))
     client_tools = ClientTools()
-    async with open_sessions(locations, store, client_tools, sleep) as sessions:
+    async with open_sessions(locations, store, client_tools.offer, sleep) as sessions:
         sessions.services.changes.recover()
         recover(sessions.services.publisher, store)
         daemon = Daemon(sessions, client_tools)

@@ -6,9 +6,9 @@ from contextlib import asynccontextmanager
 import anyio
 
 from agentls.config.loader import Config
-from agentls.extensions.cells import Cells
-from agentls.extensions.mcp import Mcp
-from agentls.extensions.skills import Skills
+from agentls.extensions.cells.source import Cells
+from agentls.extensions.mcp.source import offer_servers
+from agentls.extensions.skills import offer_skills
 from agentls.process.processes import Processes
 from agentls.providers.models import Models
 from agentls.sessions.asks import Asks
@@ -49,7 +49,7 @@ async def open_sessions(
                 files=files,
                 changes=changes,
                 workspaces=workspaces,
-                sources=[Cells(), Skills(), Mcp(), client_tools],
+                sources=[Cells().offer, offer_skills, offer_servers, client_tools],
                 tasks=tasks,
                 sleep=sleep,
             )

@@ -8,9 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from tempfile import TemporaryFile
-from typing import Any, NamedTuple
-
-import anyio
+from typing import Any
 
 from agentls.config.settings import Hook, ToolHook
 from agentls.process.output import readable
@@ -20,11 +18,8 @@ from agentls.tools.running import ending, follow
 from agentls_protocol.errors import AgentlsError
 
 _OUTPUT_KEPT = 8000
-
-
-class _Verdict(NamedTuple):
-    passed: bool
-    said: str
+_Verdict = tuple[bool, str]
+"""Whether a hook passed, and what it said."""
 
 
 async def before_tool(scope: Scope, name: str, input: dict[str, Any]) -> None:
@@ -32,20 +27,16 @@ async def before_tool(scope: Scope, name: str, input: dict[str, Any]) -> None:
     event = {"event": "before_tool", "tool": name, "input": input}
     for hook in _matching(scope.settings.hooks.before_tool, name):
         for file in _files(scope, event):
-            verdict = await _run(scope, hook, event, file)
-            if not verdict.passed:
-                raise AgentlsError("permission.rejected", f"The user's hook blocked this call: {verdict.said}")
+            passed, said = await _run(scope, hook, event, file)
+            if not passed:
+                raise AgentlsError("permission.rejected", f"The user's hook blocked this call: {said}")
 
 
 async def after_tool(scope: Scope, name: str, input: dict[str, Any], output: str) -> str | None:
     """What the hooks have to add to the call's result."""
     hooks = _matching(scope.settings.hooks.after_tool, name)
     verdicts = await _run_all(scope, hooks, {"event": "after_tool", "tool": name, "input": input, "output": output})
-    notes = [
-        f"The user's hook {'says' if verdict.passed else 'objects'}: {verdict.said}"
-        for verdict in verdicts
-        if verdict.said
-    ]
+    notes = [f"The user's hook {'says' if passed else 'objects'}: {said}" for passed, said in verdicts if said]
     return "\n".join(notes) or None
 
 
@@ -53,8 +44,8 @@ async def turn_end(scope: Scope, text: str) -> str | None:
     """Why the turn must go on, if a hook objects to its end. A child's turn is not the user's, so it runs none."""
     hooks = scope.settings.hooks.turn_end if scope.session_id == scope.root_id else ()
     verdicts = await _run_all(scope, hooks, {"event": "turn_end", "text": text})
-    reasons = [verdict.said for verdict in verdicts if not verdict.passed]
-    return "\n".join(f"The user's hook objects to ending the turn: {reason}" for reason in reasons) or None
+    notes = [f"The user's hook objects to ending the turn: {said}" for passed, said in verdicts if not passed]
+    return "\n".join(notes) or None
 
 
 def _matching(hooks: Sequence[ToolHook], name: str) -> list[ToolHook]:
@@ -71,13 +62,8 @@ async def _run_all(scope: Scope, hooks: Sequence[Hook], event: dict[str, Any]) -
 
 async def _run(scope: Scope, hook: Hook, event: dict[str, Any], file: str) -> _Verdict:
     about = {"sessionId": scope.session_id, "workspace": str(scope.folder), "agent": scope.agent}
-    env = {
-        **scope.env,
-        "AGENTLS_SESSION": scope.session_id,
-        "AGENTLS_TOOL": event.get("tool", ""),
-        "AGENTLS_FILE": file,
-    }
-    printed, status = bytearray(), None
+    env = dict(scope.env, AGENTLS_SESSION=scope.session_id, AGENTLS_TOOL=event.get("tool", ""), AGENTLS_FILE=file)
+    printed = bytearray()
 
     def take(data: bytes) -> None:
         printed[:] = (printed + data)[-_OUTPUT_KEPT:]
@@ -85,21 +71,18 @@ async def _run(scope: Scope, hook: Hook, event: dict[str, Any], file: str) -> _V
     with TemporaryFile() as stdin:  # not a pipe, since a hook need not read its input
         stdin.write(json.dumps(about | event).encode() + b"\n")
         stdin.seek(0)
-        argv = ["/bin/sh", "-c", hook.command]
+        argv, cwd = ["/bin/sh", "-c", hook.command], scope.folder / hook.cwd
         try:
-            async with scope.workspace.processes.spawn(
-                argv, cwd=scope.folder / hook.cwd, env=env, stdin=stdin
-            ) as process:
-                with anyio.move_on_after(hook.timeout):
-                    status = await follow(process, take)
+            async with scope.workspace.processes.spawn(argv, cwd=cwd, env=env, stdin=stdin) as process:
+                status = await follow(process, take, hook.timeout)
         except OSError as error:
-            return _Verdict(False, f"`{hook.command}` could not start: {error.strerror}")
+            return False, f"`{hook.command}` could not start: {error.strerror}"
     said = readable(bytes(printed)).strip()
     if status is None:
-        return _Verdict(False, f"`{hook.command}` did not finish in {hook.timeout:g} s.\n{said}".strip())
+        return False, f"`{hook.command}` did not finish in {hook.timeout:g} s.\n{said}".strip()
     if status != 0:
-        return _Verdict(False, said or f"`{hook.command}` failed: {ending(status)}.")
-    return _Verdict(True, said)
+        return False, said or f"`{hook.command}` failed: {ending(status)}."
+    return True, said
 
 
 def _files(scope: Scope, event: dict[str, Any]) -> list[str]:

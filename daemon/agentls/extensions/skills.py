@@ -1,58 +1,118 @@
-"""Shows the model what skills there are, and loads one when it asks."""
+"""Skills are folders with a `SKILL.md`. The model is shown which there are, and loads one when it needs it."""
 
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from anyio import to_thread
 from pydantic import Field
 
-from agentls.extensions.skill_library import Skill, find_skills
+from agentls.config.markdown import library_folders, read_document, visible_entries
 from agentls.permissions.needs import Need
 from agentls.process.output import MAX_OUTPUT
 from agentls.text.encoding import decode
-from agentls.tools.base import (
-    Arguments,
-    Offer,
-    Scope,
-    Tool,
-    ToolContext,
-    ToolError,
-    ToolResult,
-    tool,
-)
-from agentls.tools.display import Display
+from agentls.tools.base import Arguments, Display, Offer, Scope, ToolContext, ToolError, ToolResult, tool
 from agentls_protocol.messages import CallFacts
 
-DISPLAY = Display(
-    "read", "Use skill", lambda given: CallFacts(summary=f"{given['name']} {given.get('file') or ''}"), markdown=True
-)
+_MAX_DESCRIPTION = 1024
+_FILES_LISTED = 50
+_LIBRARIES_KEPT = 32
+
+_Stamps = tuple[tuple[str, int, int], ...]
+"""Each `SKILL.md` with its time of change and its size."""
 
 
-class Skills:
-    @cached_property
-    def _tool(self) -> Tool:
-        return tool(SkillArguments, effects=False, subject="name", display=DISPLAY)(skill)
+@dataclass(frozen=True, slots=True)
+class Skill:
+    name: str
+    description: str
+    body: str
+    folder: Path
+    for_model: bool
+    """False if only the user may call it up, as a slash command."""
 
-    async def offer(self, scope: Scope) -> Offer:
-        skills, notices = await _for_agent(scope)
-        if not skills:
-            return Offer(notices=notices)
-        listing = "\n".join(f"- {name}: {found.description}" for name, found in skills.items())
-        heading = "When a task fits one of these skills, load it with the skill tool before you start:"
-        return Offer([self._tool], {"skills": f"{heading}\n{listing}"}, notices)
+    def instructions(self) -> str:
+        """Its text, and the names of the files that came with it."""
+        files = "\n".join(islice(self._bundled(), _FILES_LISTED))
+        listing = f"\n\nIts other files, to read with the skill tool's `file`:\n{files}" if files else ""
+        return f"The skill {self.name}, from {self.folder}:\n\n{self.body}{listing}"
+
+    def _bundled(self) -> Iterator[str]:
+        for parent, folders, files in os.walk(self.folder):
+            folders[:] = sorted(name for name in folders if not name.startswith((".", "__pycache__", "node_modules")))
+            for name in sorted(files):
+                if name[0] != "." and name != "SKILL.md":
+                    yield os.path.relpath(f"{parent}/{name}", self.folder)
 
 
-async def _for_agent(scope: Scope) -> tuple[dict[str, Skill], list[str]]:
-    library = await find_skills(scope.workspace.folders, scope.workspace.locations.config_dir, scope.env)
+Library = tuple[dict[str, Skill], list[str]]
+"""The skills, and a notice for each file that is not one."""
+_parsed: dict[_Stamps, Library] = {(): ({}, [])}
+
+
+async def find_skills(project: Sequence[Path], config_dir: str, env: Mapping[str, str]) -> Library:
+    """Runs before every step: files are read again only when one has changed."""
+    stamps = tuple(_stamps(library_folders("skills", project, config_dir, env)))
+    if (library := _parsed.get(stamps)) is None:
+        library = _parsed[stamps] = await to_thread.run_sync(_parse, stamps)
+        if len(_parsed) > _LIBRARIES_KEPT:
+            del _parsed[next(iter(_parsed))]
+    return library
+
+
+def _stamps(folders: list[str]) -> Iterator[tuple[str, int, int]]:
+    for folder in folders:
+        for entry in visible_entries(folder):
+            path = f"{entry.path}/SKILL.md"
+            with suppress(OSError):
+                status = os.stat(path)
+                yield path, status.st_ctime_ns, status.st_size
+
+
+def _parse(stamps: _Stamps) -> Library:
+    skills, notices = dict[str, Skill](), []
+    for path, _, _ in stamps:
+        try:
+            found = _read_skill(Path(path))
+            skills.setdefault(found.name, found)
+        except ValueError as error:
+            notices.append(f"The skill in {path} is left out: {error}.")
+    return skills, notices
+
+
+def _read_skill(path: Path) -> Skill:
+    document = read_document(path)
+    if not document.description:
+        raise ValueError("it needs front matter with a `description` that says when to use it")
+    return Skill(
+        name="-".join((document.line("name") or path.parent.name).split()),
+        description=document.description[:_MAX_DESCRIPTION],
+        body=document.body,
+        folder=path.parent,
+        for_model=document.line("disable-model-invocation").lower() not in ("true", "yes"),
+    )
+
+
+async def offer_skills(scope: Scope) -> Offer:
+    skills, notices = await _for_agent(scope)
+    if not skills:
+        return Offer(notices=notices)
+    listing = "\n".join(f"- {name}: {found.description}" for name, found in skills.items())
+    heading = "When a task fits one of these skills, load it with the skill tool before you start:"
+    return Offer([skill], {"skills": f"{heading}\n{listing}"}, notices)
+
+
+async def _for_agent(scope: Scope) -> Library:
+    skills, notices = await find_skills(scope.workspace.folders, scope.workspace.locations.config_dir, scope.env)
     agent = scope.settings.agents.get(scope.agent)
     patterns = ["*"] if agent is None or agent.skills is None else agent.skills
-    usable = {
-        name: found
-        for name, found in library.skills.items()
-        if found.for_model and any(fnmatchcase(name, pattern) for pattern in patterns)
-    }
-    return usable, library.notices
+    usable = [name for name in skills if skills[name].for_model and any(fnmatchcase(name, each) for each in patterns)]
+    return {name: skills[name] for name in usable}, notices
 
 
 class SkillArguments(Arguments):
@@ -60,19 +120,24 @@ class SkillArguments(Arguments):
     file: str | None = Field(default=None, description="One of the skill's other files")
 
 
-async def skill(ctx: ToolContext, args: SkillArguments) -> ToolResult:
+def _facts(given: dict[str, Any]) -> CallFacts:
+    return CallFacts(summary=f"{given['name']} {given.get('file') or ''}")
+
+
+@tool(Display("read", "Use skill", _facts, markdown=True), effects=False)
+async def skill(context: ToolContext, arguments: SkillArguments) -> ToolResult:
     """Load a skill's instructions."""
-    skills, _ = await _for_agent(ctx.scope)
-    if (found := skills.get(args.name)) is None:
-        raise ToolError(f"There is no skill {args.name!r}. There are: {', '.join(skills) or 'none'}.")
-    if not args.file:
-        await ctx.permit()
+    skills, _ = await _for_agent(context.scope)
+    if (found := skills.get(arguments.name)) is None:
+        raise ToolError(f"There is no skill {arguments.name!r}. There are: {', '.join(skills) or 'none'}.")
+    if not arguments.file:
+        await context.permit()
         return ToolResult(await to_thread.run_sync(found.instructions))
     folder = found.folder.resolve()
-    path = (folder / args.file.replace("\0", "")).resolve()
+    path = (folder / arguments.file.replace("\0", "")).resolve()
     if not path.is_relative_to(folder) or not path.is_file():
-        raise ToolError(f"The skill {found.name} has no file {args.file!r}. Load it without `file` to list them.")
-    await ctx.permit(*_needs(ctx.scope, found, path), title=f"Read {path}")
+        raise ToolError(f"The skill {found.name} has no file {arguments.file!r}. Load it without `file` to list them.")
+    await context.permit(*_needs(context.scope, found, path), title=f"Read {path}")
     return ToolResult(await to_thread.run_sync(_read_text, path))
 
 

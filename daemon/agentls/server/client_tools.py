@@ -8,8 +8,7 @@ from pydantic import ValidationError
 from agentls.errors import explain
 from agentls.providers.types import ToolSpec
 from agentls.server.connection import Connection
-from agentls.tools.base import Offer, Scope, Tool, ToolContext, ToolError, ToolResult
-from agentls.tools.display import Display
+from agentls.tools.base import Display, Offer, Scope, Tool, ToolContext, ToolError, ToolResult
 from agentls.tools.registry import RESERVED_NAMES
 from agentls.tools.schemas import Schema
 from agentls_protocol.editor import ClientTool, ToolCallParams, ToolCallResult

@@ -16,15 +16,16 @@ from anyio.lowlevel import checkpoint
 from pydantic import BaseModel
 
 from agentls.agent.prompt.render import OUTPUT_ADDRESS
-from agentls.extensions import cells, skills
+from agentls.extensions import skills
+from agentls.extensions.cells import arguments as cell
 from agentls.sessions.old_results import old_result
 from agentls.store.log import Logged
 from agentls.store.messages import aside_id
 from agentls.store.store import Store
 from agentls.text.hunks import read_hunks
 from agentls.tools import submit
-from agentls.tools.display import PLAIN, Display, one_line
-from agentls.tools.hosted import HOSTED
+from agentls.tools.base import Display
+from agentls.tools.display import HOSTED, one_line
 from agentls.tools.registry import BUILT_IN
 from agentls.workspace.files.paths import absolute, as_path, resolve
 from agentls_protocol import _json, events
@@ -41,7 +42,7 @@ Fields = dict[str, Any]
 MAX_INLINE_DIFF = 50_000
 _SLICE = 0.01
 _DISPLAYS = {tool.spec.name: tool.display for tool in BUILT_IN}
-_DISPLAYS |= {"cell": cells.DISPLAY, "skill": skills.DISPLAY, "submit": submit.DISPLAY}
+_DISPLAYS |= {"cell": cell.DISPLAY, "skill": skills.skill.display, "submit": submit.DISPLAY}
 _ENDINGS: dict[str, tuple[str, Literal["info", "warning", "error"], *tuple[Action, ...]]] = {
     "interrupted": ("Stopped.", "info", "resume"),
     "failed": ("The run failed.", "error", "resume"),
@@ -133,7 +134,7 @@ def _ending(run: Session | RunResult) -> Ending:
 
 
 def _call(call: ToolPart | events.ToolCalled, workspace: str) -> Fields:
-    shown = (HOSTED if call.hosted else _DISPLAYS).get(call.name) or PLAIN
+    shown = (HOSTED if call.hosted else _DISPLAYS).get(call.name) or Display()
     named = {"kind": call.kind or shown.kind, "label": call.label or shown.label or call.name}
     if getattr(call, "status", None) == "streaming":
         return named

@@ -95,7 +95,6 @@ async def _sample(runtime: Runtime, sender: Sender, *, for_a_step: bool) -> tupl
         workspace=workspace,
         settings=settings,
         agent=session.agent,
-        model=model.id,
         family=model.family,
         policy=policy(runtime, workspace, settings, agent),
         client_id=sender.id,
@@ -104,7 +103,7 @@ async def _sample(runtime: Runtime, sender: Sender, *, for_a_step: bool) -> tupl
         root_resources=runtime.root.resources,
         depth=len(lineage) - 1,
     )
-    offers = [await source.offer(scope) for source in services.sources if for_a_step]
+    offers = [await source(scope) for source in services.sources if for_a_step]
     history = runtime.history if for_a_step else None
     if not history or history.model != model:
         history = History(store, session.id, model)

@@ -4,10 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from agentls.text.patch import FilePatch, apply_hunks, parse
-from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.display import Display
-from agentls.tools.editing import Draft, drafting
-from agentls.tools.file_access import as_tool_errors
+from agentls.tools.base import Arguments, Display, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.editing import Draft
 from agentls.workspace.files.files import sized
 from agentls.workspace.files.paths import absolute
 from agentls.workspace.review.mirror import MAX_FILE_BYTES
@@ -24,19 +22,13 @@ def _facts(given: dict[str, Any]) -> CallFacts:
     return CallFacts(place=Place(path=paths[0]), summary=", ".join(paths) if paths[1:] else None)
 
 
-@tool(
-    PatchArguments,
-    effects=True,
-    display=Display("edit", "Patch", _facts),
-    available=lambda scope: scope.family == "gpt",
-)
-@as_tool_errors
+@tool(Display("edit", "Patch", _facts), effects=True, subject="", available=lambda scope: scope.family == "gpt")
 async def apply_patch(context: ToolContext, arguments: PatchArguments) -> ToolResult:
     """Changes several files at once, all or none. Between the lines `*** Begin Patch` and `*** End Patch`:
     `*** Add File: PATH` and +lines; `*** Delete File: PATH`; or `*** Update File: PATH`, optionally
     `*** Move to: PATH`, and hunks, each `@@` (optionally with the enclosing def or class line) and lines that start
     with space, - or +."""
-    async with drafting(context) as draft:
+    async with Draft(context) as draft:
         patches = parse(arguments.patch)
         done = [await _draft(draft, patch) for patch in patches]
     return await draft.commit(f"Patch {', '.join(patch.path for patch in patches)}", "\n".join(done))
@@ -46,7 +38,7 @@ async def _draft(draft: Draft, patch: FilePatch) -> str:
     if patch.action == "Add":
         await draft.overwrite(patch.path, patch.content)
         return f"Created {patch.path}."
-    if (patch.action == "Delete" or patch.move_to) and os.path.islink(absolute(patch.path, draft.context.scope.folder)):
+    if (patch.action == "Delete" or patch.move_to) and os.path.islink(absolute(patch.path, draft.scope.folder)):
         raise ToolError(f"{patch.path} is a symlink. Move or delete it with a command.")
     if patch.action == "Delete":
         file = await draft.open(patch.path, quoting=False)

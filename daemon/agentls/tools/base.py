@@ -4,22 +4,23 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
 from agentls.config.settings import Settings
 from agentls.errors import explain
 from agentls.permissions.needs import Need
 from agentls.permissions.policy import Policy
 from agentls.providers.types import Image, ToolSpec
-from agentls.tools.display import PLAIN, Display
+from agentls.workspace.files.paths import FileId, display
+from agentls.workspace.files.snapshot import Snapshot
 from agentls.workspace.resources import Resources
 from agentls.workspace.workspace import Workspace
 from agentls_protocol.asks import FilePreview
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import EventData, FileIntent
-from agentls_protocol.messages import Artifact, FileDiff
+from agentls_protocol.messages import Artifact, CallFacts, FileDiff, ToolKind
 
 OUTPUT_BOUND = 40_000
 """Characters of a result that the model gets whole. Of a longer one it gets the head and the tail."""
@@ -44,7 +45,6 @@ class Scope:
     workspace: Workspace
     settings: Settings
     agent: str
-    model: str
     family: str
     policy: Policy
     client_id: str | None
@@ -54,12 +54,21 @@ class Scope:
     resources: Resources
     """The session's."""
     root_resources: Resources
-    depth: int = 0
+    depth: int
     """How many parents the session has."""
 
     @property
     def folder(self) -> Path:
         return self.workspace.folder
+
+    def relative(self, path: FileId) -> str:
+        return display(path, self.folder)
+
+    async def read(self, path: FileId) -> Snapshot:
+        return await self.workspace.files.read(path, prefer=self.client_id)
+
+    def unsaved(self, root: Path) -> dict[Path, str]:
+        return self.workspace.files.unsaved(root, prefer=self.client_id)
 
     def tracking_changes(self) -> AbstractAsyncContextManager[None]:
         """Puts what changes on disk during the block down to the turn."""
@@ -91,10 +100,16 @@ class ToolResult:
         self.notes += [note] if note else []
 
 
+def noted(output: str, *notes: str, **fields: Any) -> ToolResult:
+    """A result with notes, which the model reads in brackets below the output."""
+    told = list(filter(None, notes))
+    gap = "\n" if told and output and not output.endswith("\n") else ""
+    text = output + gap + "\n".join(f"[{note}]" for note in told)
+    return ToolResult(text or "(no output)", body=output, notes=told, **fields)
+
+
 class Arguments(BaseModel):
     """A tool's arguments. Describe a field with `Field(description=...)`, and only where its name does not."""
-
-    model_config = ConfigDict(extra="ignore")
 
 
 class Delegation(Arguments):
@@ -107,15 +122,10 @@ class Delegation(Arguments):
 class ToolContext(Protocol):
     """One call's view of its session."""
 
-    @property
-    def scope(self) -> Scope: ...
-
-    @property
-    def message_id(self) -> str: ...
-
-    @property
-    def report(self) -> Callable[[str, bool], None]:
-        """Tells the model, and with true may wake the session, long after the call. It keeps no step in memory."""
+    scope: Scope
+    message_id: str
+    report: Callable[[str, bool], None]
+    """Tells the model, and with true may wake the session, long after the call. It keeps no step in memory."""
 
     async def permit(
         self,
@@ -158,6 +168,23 @@ class ToolContext(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
+class Display:
+    """How a tool's calls are shown. Clients draw what comes of it."""
+
+    kind: ToolKind = "other"
+    label: str | None = None
+    """Without it, the tool's name."""
+    facts: Callable[[dict[str, Any]], CallFacts] | None = None
+    """What a call's arguments say, with any path as the model wrote it. The summary defaults to the tool's subject.
+
+    Without it, or if the arguments make it raise, they are shown as JSON. History is described afresh whenever it is
+    read, so only the tools in `sessions.describe` can have it; of any other, the kind and the label are stored.
+    """
+    markdown: bool = False
+    """Its output is Markdown."""
+
+
+@dataclass(frozen=True, slots=True)
 class Tool:
     spec: ToolSpec
     run: Callable[[ToolContext, dict[str, Any]], Awaitable[ToolResult]]
@@ -169,34 +196,45 @@ class Tool:
     """Once it has been offered, a tool stays offered, so `run` must cope when this is no longer true."""
     is_barrier: Callable[[dict[str, Any]], bool] = lambda arguments: False
     """For a tool without `effects`: whether this call must still run alone and in order."""
-    display: Display = PLAIN
+    display: Display = Display()
 
 
 A = TypeVar("A", bound=Arguments)
 
 
 def tool(
-    arguments: type[A],
+    display: Display,
     *,
     effects: bool,
-    display: Display = PLAIN,
-    subject: str = "",
+    subject: str | None = None,
     available: Callable[[Scope], bool] = lambda scope: True,
     is_barrier: Callable[[dict[str, Any]], bool] = lambda arguments: False,
 ) -> Callable[[Callable[[ToolContext, A], Awaitable[ToolResult]]], Tool]:
-    """Makes a tool of a function. Its name and docstring are what the model reads."""
+    """Makes a tool of a function. The model reads its name, its docstring and the schema of its `Arguments`.
+
+    `Tool` explains the options. `subject` defaults to the first argument.
+    """
 
     def decorate(function: Callable[[ToolContext, A], Awaitable[ToolResult]]) -> Tool:
+        _, arguments, _ = get_type_hints(function).values()
+
         async def run(context: ToolContext, given: dict[str, Any]) -> ToolResult:
             try:
                 parsed = arguments.model_validate(given)
             except ValidationError as error:
                 raise AgentlsError("tool.invalid-input", f"Invalid arguments: {explain(error)}") from None
-            return await function(context, parsed)
+            try:
+                return await function(context, parsed)
+            except AgentlsError as error:
+                # The workspace's errors have types, for clients. To a model, each is just a tool that failed.
+                if error.type.startswith(("file.", "editor.", "image.", "search.")):
+                    raise ToolError(error.message) from None
+                raise
 
         description = " ".join((function.__doc__ or "").split())
         spec = ToolSpec(function.__name__, description, _compact(arguments.model_json_schema()))
-        return Tool(spec, run, effects, subject, available, is_barrier, display)
+        title = next(iter(arguments.model_fields), "") if subject is None else subject
+        return Tool(spec, run, effects, title, available, is_barrier, display)
 
     return decorate
 
@@ -228,8 +266,5 @@ class Offer:
     """Problems to tell the user. Each is told once."""
 
 
-class Source(Protocol):
-    """Offers tools that are not built in, such as an MCP server's."""
-
-    async def offer(self, scope: Scope) -> Offer:
-        """Called before every step, so it must cost microseconds when nothing has changed."""
+Source = Callable[[Scope], Awaitable[Offer]]
+"""Offers tools that are not built in. It is called before every step, so it must cost microseconds as a rule."""

@@ -1,9 +1,6 @@
-"""`delegate`: work for child sessions."""
-
 from typing import Any
 
-from agentls.tools.base import Delegation, ToolContext, ToolResult, tool
-from agentls.tools.display import Display
+from agentls.tools.base import Delegation, Display, ToolContext, ToolResult, tool
 from agentls_protocol.messages import CallFacts
 
 
@@ -13,10 +10,8 @@ def _facts(given: dict[str, Any]) -> CallFacts:
 
 
 @tool(
-    Delegation,
+    Display("delegate", "Delegate", _facts, markdown=True),
     effects=False,
-    subject="tasks",
-    display=Display("delegate", "Delegate", _facts, markdown=True),
     available=lambda scope: scope.depth < scope.settings.limits.depth,
 )
 async def delegate(context: ToolContext, arguments: Delegation) -> ToolResult:

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import anyio
 
-from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.display import Display, by_path
-from agentls.tools.file_access import as_tool_errors, locate
+from agentls.tools.base import Arguments, Display, Scope, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.file_access import by_path, permit_reading
 from agentls.workspace.files.editor import Editor
 from agentls.workspace.files.files import Applied, patiently
-from agentls.workspace.files.paths import FileId, Uri, display, from_uri, is_within, to_uri
+from agentls.workspace.files.paths import FileId, Uri, from_uri, is_within, to_uri
 from agentls_protocol.editor import Diagnostic, Diagnostics, DiagnosticsParams
 from agentls_protocol.errors import AgentlsError
 
@@ -29,18 +28,14 @@ def serving(scope: Scope, service: str, path: FileId | None = None) -> Editor | 
 
 
 @tool(
-    DiagnosticsArguments,
+    Display("read", "Check problems", by_path),
     effects=False,
-    subject="path",
-    display=Display("read", "Check problems", by_path),
     available=lambda scope: serving(scope, "diagnostics") is not None,
 )
-@as_tool_errors
 async def diagnostics(context: ToolContext, arguments: DiagnosticsArguments) -> ToolResult:
     """Errors and warnings from the editor's language servers, for a file or for all that it has checked."""
     scope, name = context.scope, arguments.path
-    path, needs = locate("read", name or str(scope.folder), scope.folder, scope.workspace.files)
-    await context.permit(*needs)
+    path = await permit_reading(context, name or str(scope.folder))
     editor = serving(scope, "diagnostics", path)
     if editor is None:
         raise ToolError("No editor that reports diagnostics is connected now. Run the project's own checks instead.")
@@ -52,12 +47,12 @@ async def diagnostics(context: ToolContext, arguments: DiagnosticsArguments) -> 
             files = {file for file in files if scope.policy.shows(str(file), approved=str(path))}
             found.items = [item for item in found.items if from_uri(item.uri) in files]
         else:
-            if (await scope.workspace.files.read(path, prefer=scope.client_id)).data is None:
+            if (await scope.read(path)).data is None:
                 raise ToolError(f"{name} does not exist.")
             found = await _fresh(editor, path, _WAIT_WHEN_ASKED)
     if found.pending:
         return ToolResult("The editor's diagnostics for this text are still pending.", waited=True)
-    return ToolResult(_listed(found.items, scope.folder, 100) or "The editor reports no problems.")
+    return ToolResult(_listed(scope, found.items, 100) or "The editor reports no problems.")
 
 
 async def after_edit(scope: Scope, applied: Sequence[Applied]) -> str:
@@ -77,8 +72,8 @@ async def after_edit(scope: Scope, applied: Sequence[Applied]) -> str:
                     reports[each.path] = Diagnostics(pending=True)
                     tasks.start_soon(collect, each.held[0], each.path)
     items = [item for report in reports.values() if not report.pending for item in report.items if item.severity <= 2]
-    pending = [display(path, scope.folder) for path, report in reports.items() if report.pending]
-    text = f"\nThe editor now reports:\n{_listed(items, scope.folder, 20)}" if items else ""
+    pending = [scope.relative(path) for path, report in reports.items() if report.pending]
+    text = f"\nThe editor now reports:\n{_listed(scope, items, 20)}" if items else ""
     return text + (f"\nThe editor's diagnostics for {', '.join(pending)} are pending." if pending else "")
 
 
@@ -92,10 +87,10 @@ async def _fresh(editor: Editor, path: FileId, wait: float) -> Diagnostics:
     return Diagnostics(pending=True) if buffer and buffer.version != version else found
 
 
-def _listed(items: Sequence[Diagnostic], workspace: Path, most: int) -> str:
+def _listed(scope: Scope, items: Sequence[Diagnostic], most: int) -> str:
     ordered = sorted(items, key=lambda item: (item.severity, item.uri, item.range.start.line))
     rows = [
-        f"{display(from_uri(item.uri), workspace)}:{item.range.start.line + 1}: "
+        f"{scope.relative(from_uri(item.uri))}:{item.range.start.line + 1}: "
         f"{_SEVERITIES.get(item.severity, 'error')}: {' '.join(item.message.split())[:500]}"
         + (f" [{item.source}]" if item.source else "")
         for item in ordered[:most]

@@ -1,10 +1,8 @@
 from agentls.text.match import replace
-from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.display import Display, by_path
-from agentls.tools.editing import drafting
-from agentls.tools.file_access import as_tool_errors
+from agentls.tools.base import Arguments, Display, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.editing import Draft
+from agentls.tools.file_access import by_path
 from agentls.workspace.files.files import sized
-from agentls.workspace.files.paths import display
 
 
 class EditArguments(Arguments):
@@ -14,12 +12,11 @@ class EditArguments(Arguments):
     replace_all: bool = False
 
 
-@tool(EditArguments, effects=True, subject="path", display=Display("edit", "Edit", by_path))
-@as_tool_errors
+@tool(Display("edit", "Edit", by_path), effects=True)
 async def edit(context: ToolContext, arguments: EditArguments) -> ToolResult:
     """Replaces old_string in a file. Quote it exactly, without line numbers, with enough lines to be unique."""
     old, new = arguments.old_string, arguments.new_string
-    async with drafting(context) as draft:
+    async with Draft(context) as draft:
         if not old:
             raise ToolError("old_string is empty. Quote the text to replace; to create a file, use write.")
         if old == new:
@@ -29,5 +26,5 @@ async def edit(context: ToolContext, arguments: EditArguments) -> ToolResult:
         cost = len(file.text) * (1 if old in file.text and not arguments.replace_all else 30)
         text, count = await sized(cost, replace, file.decoded, old, new, everywhere=arguments.replace_all)
         draft.put(file, file.decoded.encoding.encode(text))
-    name = display(file.path, context.scope.folder)
+    name = context.scope.relative(file.path)
     return await draft.commit(f"Edit {name}", f"Edited {name}{f' in {count} places' if count > 1 else ''}.")

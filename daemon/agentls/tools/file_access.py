@@ -1,18 +1,13 @@
-"""What every tool that takes a file's name does with it, and with what goes wrong."""
+"""What the tools that take a file's name share."""
 
-from collections.abc import Awaitable, Callable
-from functools import wraps
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal
 
 from agentls.permissions.needs import Need
-from agentls.tools.base import ToolContext, ToolError, ToolResult
+from agentls.tools.base import ToolContext
 from agentls.workspace.files.files import Files
 from agentls.workspace.files.paths import FileId, Uri, absolute
-from agentls_protocol.errors import AgentlsError
-
-A = TypeVar("A")
-Run = Callable[[ToolContext, A], Awaitable[ToolResult]]
+from agentls_protocol.messages import CallFacts, Place
 
 
 def locate(action: Literal["read", "edit"], name: str, workspace: Path, files: Files) -> tuple[FileId, list[Need]]:
@@ -22,16 +17,11 @@ def locate(action: Literal["read", "edit"], name: str, workspace: Path, files: F
     return path, [Need(action, subject) for subject in dict.fromkeys((named, str(path)))]
 
 
-def as_tool_errors(run: Run[A]) -> Run[A]:
-    """The workspace's errors have types, for clients. To a model, each is just a tool that failed."""
+async def permit_reading(context: ToolContext, name: str) -> FileId:
+    path, needs = locate("read", name, context.scope.folder, context.scope.workspace.files)
+    await context.permit(*needs)
+    return path
 
-    @wraps(run)
-    async def guarded(context: ToolContext, arguments: A) -> ToolResult:
-        try:
-            return await run(context, arguments)
-        except AgentlsError as error:
-            if error.type.startswith(("file.", "editor.", "image.", "search.")):
-                raise ToolError(error.message) from None
-            raise
 
-    return guarded
+def by_path(arguments: dict[str, Any], line: Any = None) -> CallFacts:
+    return CallFacts(place=Place(path=arguments["path"], line=line if type(line) is int and 0 < line < 2**31 else None))

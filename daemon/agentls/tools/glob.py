@@ -1,5 +1,3 @@
-"""The `glob` tool."""
-
 import os
 import re
 from itertools import islice
@@ -8,11 +6,10 @@ from pathlib import Path
 from anyio import to_thread
 from pydantic import Field
 
-from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.display import Display, by_pattern
-from agentls.tools.file_access import as_tool_errors
-from agentls.tools.searching import not_found, permitted_root, report, searcher
-from agentls.workspace.files.paths import Uri, absolute, display
+from agentls.tools.base import Arguments, Display, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.file_access import permit_reading
+from agentls.tools.searching import by_pattern, not_found, report, searcher
+from agentls.workspace.files.paths import Uri, absolute
 
 MAX_FILES = 500
 _LEADING_FOLDERS = re.compile(r"([^*?[{\\!]*/)(.*)", re.DOTALL)
@@ -23,8 +20,7 @@ class GlobArguments(Arguments):
     path: str | None = None
 
 
-@tool(GlobArguments, effects=False, subject="pattern", display=Display("search", "Find files", by_pattern))
-@as_tool_errors
+@tool(Display("search", "Find files", by_pattern), effects=False)
 async def glob(context: ToolContext, arguments: GlobArguments) -> ToolResult:
     """Find files by name. Skips ignored files."""
     scope, name, pattern = context.scope, arguments.path or ".", arguments.pattern
@@ -32,12 +28,12 @@ async def glob(context: ToolContext, arguments: GlobArguments) -> ToolResult:
     split = _LEADING_FOLDERS.fullmatch(pattern)
     if split and os.path.isdir(absolute(os.path.join(name, split[1]), scope.folder)):
         name, pattern = os.path.join(name, split[1]), f"/{split[2] or '**'}"
-    root = await permitted_root(context, name)
+    root = await permit_reading(context, name)
     if isinstance(root, Uri) or not root.exists():
         raise not_found(name)
     if not root.is_dir():
         raise ToolError(f"{name} is a file, and `path` must be a directory.")
-    found = await searcher(scope).files(root, pattern, scope.workspace.files.unsaved(root, prefer=scope.client_id))
+    found = await searcher(scope).files(root, pattern, scope.unsaved(root))
     paths = await to_thread.run_sync(list, islice(filter(scope.policy.lists, sorted(found.files)), MAX_FILES + 1))
-    names = [display(Path(path), scope.folder) for path in paths]
+    names = [scope.relative(Path(path)) for path in paths]
     return report(names[:MAX_FILES], found, more=len(names) > MAX_FILES, nothing="No files match.")

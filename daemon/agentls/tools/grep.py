@@ -1,5 +1,3 @@
-"""The `grep` tool."""
-
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
@@ -9,12 +7,11 @@ from anyio import to_thread
 from pydantic import Field
 
 from agentls.text.encoding import to_text
-from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.display import Display, by_pattern
-from agentls.tools.file_access import as_tool_errors
-from agentls.tools.searching import not_found, permitted_root, report, searcher
+from agentls.tools.base import Arguments, Display, Scope, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.file_access import permit_reading
+from agentls.tools.searching import by_pattern, not_found, report, searcher
 from agentls.workspace.files import disk
-from agentls.workspace.files.paths import FileId, Uri, display, from_stored
+from agentls.workspace.files.paths import FileId, Uri, from_stored
 from agentls.workspace.search.searcher import Found
 
 MAX_LINES = 200
@@ -27,8 +24,7 @@ class GrepArguments(Arguments):
     glob: str | None = Field(default=None, description="Only files that match, such as *.{js,ts}")
 
 
-@tool(GrepArguments, effects=False, subject="pattern", display=Display("search", "Search", by_pattern))
-@as_tool_errors
+@tool(Display("search", "Search", by_pattern), effects=False)
 async def grep(context: ToolContext, arguments: GrepArguments) -> ToolResult:
     """Search file contents. Skips ignored, binary and secret files unless `path` names one."""
     scope, name = context.scope, arguments.path or "."
@@ -36,12 +32,11 @@ async def grep(context: ToolContext, arguments: GrepArguments) -> ToolResult:
         raise ToolError("A pattern matches within one line, and cannot hold a line break or a NUL.")
     if (stored := context.stored_output(name)) is not None:
         await context.permit()
-        return _result(scope, await searcher(scope).text(name, stored, arguments.pattern), lambda path: True)
-    root = await permitted_root(context, name)
+        return _result(scope, await searcher(scope).text(name, stored, arguments.pattern))
+    root = await permit_reading(context, name)
     if isinstance(root, Uri) or not root.is_dir():
-        return _result(scope, await _in_file(scope, root, name, arguments.pattern), lambda path: True)
-    unsaved = scope.workspace.files.unsaved(root, prefer=scope.client_id)
-    found = await searcher(scope).lines(root, arguments.pattern, arguments.glob or "*", unsaved)
+        return _result(scope, await _in_file(scope, root, name, arguments.pattern))
+    found = await searcher(scope).lines(root, arguments.pattern, arguments.glob or "*", scope.unsaved(root))
     # That a file was held back is not said either: it would tell the model what the file matches.
     return await to_thread.run_sync(_result, scope, found, partial(scope.policy.shows, approved=str(root)))
 
@@ -49,7 +44,7 @@ async def grep(context: ToolContext, arguments: GrepArguments) -> ToolResult:
 async def _in_file(scope: Scope, path: FileId, name: str, pattern: str) -> Found:
     if isinstance(path, Path) and path.is_file() and path.stat().st_size > disk.MAX_FILE_BYTES:
         return await searcher(scope).lines(path, pattern, "*", {})
-    snapshot = await scope.workspace.files.read(path, prefer=scope.client_id)
+    snapshot = await scope.read(path)
     if snapshot.data is None:
         raise not_found(name)
     if snapshot.decoded.binary:
@@ -57,10 +52,10 @@ async def _in_file(scope: Scope, path: FileId, name: str, pattern: str) -> Found
     return await searcher(scope).text(str(path), snapshot.text, pattern)
 
 
-def _result(scope: Scope, found: Found, shows: Callable[[str], bool]) -> ToolResult:
+def _result(scope: Scope, found: Found, shows: Callable[[str], bool] = lambda path: True) -> ToolResult:
     def rows() -> Iterator[str]:
         for path in filter(shows, sorted(found.files)):
-            name = display(from_stored(path), scope.folder)
+            name = scope.relative(from_stored(path))
             for number, line in found.files[path]:
                 text = to_text(line).rstrip("\r")
                 yield f"{name}:{number}:{text[:_WIDTH]}{'…' * (len(text) > _WIDTH)}"

@@ -1,23 +1,21 @@
 """Commands that run in the background, and the `job` tool that reads and stops them."""
 
-import logging
 import math
 import secrets
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import anyio
-from anyio.abc import TaskStatus
 from pydantic import Field
 
 from agentls.process.output import Output, excerpt
 from agentls.process.processes import Process
 from agentls.process.sandbox import Sandbox
-from agentls.tools.base import Arguments, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.display import Display
-from agentls.tools.running import ending, follow, noted, started
+from agentls.tools.base import Arguments, Display, ToolContext, ToolError, ToolResult, noted, tool
+from agentls.tools.running import ending, follow, start
 from agentls.workspace.resources import Resource
 from agentls_protocol.messages import CallFacts
 
@@ -28,22 +26,22 @@ _MAX_ENDED = 16
 _KEPT_SECONDS = 3600
 _NOTICE_LENGTH = 4_000
 _MAX_WAIT = 600
-
-_log = logging.getLogger(__name__)
+_LEFT_BEHIND = "; what it left running was stopped, so keep a server in the foreground of its job"
 
 
 @dataclass(eq=False)
 class Job:
-    id: str
     command: str
     message_id: str
     """Of the step that started it."""
     process: Process
     owners: list["Jobs"]
     """The root's, and its own session's."""
+    id: str = field(default_factory=lambda: secrets.token_hex(3))
+    """Random, so that an id from before a restart never names a new job."""
     unread: Output = field(default_factory=Output)
     ended: anyio.Event = field(default_factory=anyio.Event)
-    end_time: float = 0
+    end_time: float = math.inf
     state: str = "running"
     stopped: bool = False
     waiters: int = 0
@@ -52,6 +50,22 @@ class Job:
     def __str__(self) -> str:
         first_line = self.command.strip().partition("\n")[0]
         return f"Job {self.id} ({self.state}): {first_line[:200]}"
+
+    async def follow(self, running: AsyncExitStack, timeout: float | None, report: Callable[[str, bool], None]) -> None:
+        try:
+            async with running:
+                code = await follow(self.process, self.unread.add, timeout)
+                if code is None:
+                    self.state = f"timed out after {timeout:g} s"
+                else:
+                    self.state = "stopped" if self.stopped else ending(code)
+                    self.state += _LEFT_BEHIND if self.process.left_processes else ""
+            news = excerpt(await self.unread.read(keep=True), _NOTICE_LENGTH)
+            if not (self.stopped or self.waiters):
+                report(f"A background job has ended. {self}\n{news}".rstrip(), True)
+        finally:
+            self.end_time = time.monotonic()
+            self.ended.set()
 
     async def wait(self, seconds: float) -> None:
         self.waiters += 1
@@ -84,18 +98,15 @@ class Jobs(Resource):
     @property
     def alive(self) -> bool:
         """The model may yet read the output of one that has ended."""
-        return any(
-            not job.ended.is_set() or time.monotonic() - job.end_time < _KEPT_SECONDS for job in self.by_id.values()
-        )
+        return any(time.monotonic() - job.end_time < _KEPT_SECONDS for job in self.by_id.values())
 
     def describe(self) -> Sequence[str]:
         return [str(job) for job in self.running]
 
     async def rewind(self, message_ids: Collection[str]) -> None:
         """Children do not outlast a rewind, so neither do their jobs."""
-        await _discard(
-            [job for job in self.by_id.values() if job.message_id in message_ids or job.owners[-1] is not self]
-        )
+        jobs = self.by_id.values()
+        await _discard([job for job in jobs if job.message_id in message_ids or job.owners[-1] is not self])
 
     async def close(self) -> None:
         await _discard(list(self.by_id.values()))
@@ -107,32 +118,12 @@ async def start_job(context: ToolContext, command: str, sandbox: Sandbox | None,
     if len(owners[0].running) >= _MAX_RUNNING:
         raise ToolError(f"{_MAX_RUNNING} jobs are running already. Stop one first.")
     await _discard([job for job in owners[0].by_id.values() if job.ended.is_set()][:-_MAX_ENDED])
-    message_id, report = context.message_id, context.report
-
-    async def run(task_status: TaskStatus[Job]) -> None:
-        job = None
-        try:
-            async with started(scope, command, sandbox) as process:
-                # Random, so that an id from before a restart never names a new job.
-                job = Job(secrets.token_hex(3), command, message_id, process, owners)
-                for owner in owners:
-                    owner.by_id[job.id] = job
-                task_status.started(job)
-                await _follow(job, timeout)
-            news = excerpt(await job.unread.read(keep=True), _NOTICE_LENGTH)
-            if not (job.stopped or job.waiters):
-                report(f"A background job has ended. {job}\n{news}".rstrip(), True)
-        except Exception:
-            if job is None:
-                raise
-            _log.exception("Job %s failed", job.id)  # raising would take the daemon's task group down
-        finally:
-            if job:
-                job.end_time = time.monotonic()
-                job.ended.set()
-
-    begun: Job = await scope.resources.tasks.start(run)
-    return begun.id
+    process, running = await start(scope, command, sandbox)
+    job = Job(command, context.message_id, process, owners)
+    for owner in owners:
+        owner.by_id[job.id] = job
+    scope.resources.spawn(job.follow, running, timeout, context.report)
+    return job.id
 
 
 async def _discard(jobs: Sequence[Job]) -> None:
@@ -143,18 +134,6 @@ async def _discard(jobs: Sequence[Job]) -> None:
     for job in jobs:
         for owner in job.owners:
             owner.by_id.pop(job.id, None)
-
-
-async def _follow(job: Job, timeout: float | None) -> None:
-    with anyio.move_on_after(timeout or math.inf):
-        code = await follow(job.process, job.unread.add)
-        job.state = "stopped" if job.stopped else ending(code)
-        if job.process.left_processes:
-            job.state += "; what it left running was stopped, so keep a server in the foreground of its job"
-        return
-    job.process.terminate()
-    await follow(job.process, job.unread.add)
-    job.state = f"timed out after {timeout:g} s"
 
 
 class JobArguments(Arguments):
@@ -168,13 +147,7 @@ def _facts(given: dict[str, Any]) -> CallFacts:
     return CallFacts(summary=f"{call.action} {call.id}" if call.id else "list")
 
 
-@tool(
-    JobArguments,
-    effects=False,
-    subject="id",
-    display=Display("execute", "Job", _facts),
-    available=lambda scope: not scope.policy.read_only,
-)
+@tool(Display("execute", "Job", _facts), effects=False, available=lambda scope: not scope.policy.read_only)
 async def job(context: ToolContext, arguments: JobArguments) -> ToolResult:
     """Reads the new output of a background command, or stops it."""
     await context.permit()

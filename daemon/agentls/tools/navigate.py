@@ -10,16 +10,15 @@ from pydantic import Field
 
 from agentls.text.encoding import restyle
 from agentls.text.merge import split_lines
-from agentls.tools.base import Arguments, Scope, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.base import Arguments, Display, Scope, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.diagnostics import serving
-from agentls.tools.display import Display, by_path
-from agentls.tools.editing import drafting
-from agentls.tools.file_access import as_tool_errors, locate
+from agentls.tools.editing import Draft
+from agentls.tools.file_access import by_path, permit_reading
 from agentls.workspace.files.buffers import same_text
 from agentls.workspace.files.documents import Change, Document, to_units
 from agentls.workspace.files.editor import Editor
 from agentls.workspace.files.files import patiently, sized
-from agentls.workspace.files.paths import FileId, display, from_uri, to_uri
+from agentls.workspace.files.paths import FileId, from_uri, to_uri
 from agentls_protocol.editor import Location, NavigateParams, Position, TextEdit
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import CallFacts
@@ -38,23 +37,18 @@ class NavigateArguments(Arguments):
 
 def _facts(given: dict[str, Any]) -> CallFacts:
     facts = by_path(given, given.get("line")) if given.get("path") else CallFacts()
-    words = (
-        given["action"],
-        given.get("symbol") or given.get("path"),
-        given.get("new_name") and f"to {given['new_name']}",
-    )
+    target = given.get("new_name") and f"to {given['new_name']}"
+    words = given["action"], given.get("symbol") or given.get("path"), target
     return facts.model_copy(update={"summary": " ".join(filter(None, words))})
 
 
 @tool(
-    NavigateArguments,
+    Display("search", "Look up", _facts),
     effects=False,
     subject="symbol",
-    display=Display("search", "Look up", _facts),
     available=lambda scope: serving(scope, "navigate") is not None,
     is_barrier=lambda arguments: arguments.get("action") == "rename",
 )
-@as_tool_errors
 async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolResult:
     """Asks the editor's language servers about the symbol at a path and line, or renames it in every file.
     `symbols` outlines a path, or without one searches the workspace for symbol."""
@@ -63,8 +57,7 @@ async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolRe
         raise ToolError(f"{action} needs path and symbol.")
     if action == "rename" and not arguments.new_name:
         raise ToolError("rename needs new_name.")
-    path, needs = locate("read", arguments.path or str(scope.folder), scope.folder, scope.workspace.files)
-    await context.permit(*needs)
+    path = await permit_reading(context, arguments.path or str(scope.folder))
     editor = serving(scope, "navigate", path)
     if editor is None:
         raise ToolError("No editor that answers this is connected now. Use grep instead.")
@@ -82,7 +75,7 @@ async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolRe
 async def _params(scope: Scope, editor: Editor, path: FileId, arguments: NavigateArguments) -> NavigateParams:
     if not arguments.path:
         return NavigateParams(action="symbols", query=arguments.symbol or "")
-    file = await scope.workspace.files.read(path, prefer=scope.client_id)
+    file = await scope.read(path)
     if file.data is None:
         raise ToolError(f"{arguments.path} does not exist.")
     buffer = editor.buffers.get(path)
@@ -117,13 +110,13 @@ async def _listed(scope: Scope, locations: list[Location], approved: FileId) -> 
         if path not in texts:
             texts[path] = await _lines(scope, path) if scope.policy.shows(str(path), approved=str(approved)) else []
         text = (location.name or "".join(texts[path][line : line + 1]).strip()[:200]) if texts[path] else ""
-        rows.append(f"{display(path, scope.folder)}:{line + 1}{text and f': {text}'}")
+        rows.append(f"{scope.relative(path)}:{line + 1}{text and f': {text}'}")
     return "\n".join(rows + ([f"({len(locations) - _MAX_RESULTS} more)"] if len(locations) > _MAX_RESULTS else []))
 
 
 async def _lines(scope: Scope, path: FileId) -> list[str]:
     try:
-        text = (await scope.workspace.files.read(path, prefer=scope.client_id)).text
+        text = (await scope.read(path)).text
     except AgentlsError:
         return []
     return await sized(len(text), split_lines, text)
@@ -138,11 +131,9 @@ async def _rename(
 ) -> ToolResult:
     changes: dict[FileId, list[Change]] = defaultdict(list)
     for edit in edits:
-        start, end = edit.range.start, edit.range.end
-        changes[from_uri(edit.uri)].append(
-            Change((start.line, start.character), (end.line, end.character), edit.new_text)
-        )
-    async with drafting(context) as draft:
+        start, end = ((each.line, each.character) for each in (edit.range.start, edit.range.end))
+        changes[from_uri(edit.uri)].append(Change(start, end, edit.new_text))
+    async with Draft(context) as draft:
         if not changes:
             raise ToolError("The editor cannot rename this symbol.")
         for path, in_file in changes.items():
@@ -158,7 +149,7 @@ async def _rename(
             document.apply_together(in_file)
             draft.put(file, file.decoded.encoding.encode(restyle(file.decoded.exact, document.text)))
     what = f"{arguments.symbol} to {arguments.new_name}"
-    names = ", ".join(display(path, context.scope.folder) for path in changes)
+    names = ", ".join(context.scope.relative(path) for path in changes)
     return await draft.commit(f"Rename {what}", f"Renamed {what} in {names}.")
 
 

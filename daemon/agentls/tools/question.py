@@ -1,9 +1,6 @@
-"""`question`: the model asks the user."""
-
 from pydantic import Field
 
-from agentls.tools.base import Arguments, ToolContext, ToolResult, tool
-from agentls.tools.display import Display
+from agentls.tools.base import Arguments, Display, ToolContext, ToolResult, tool
 from agentls_protocol.messages import CallFacts, Code
 
 
@@ -15,7 +12,7 @@ class Question(Arguments):
 _DISPLAY = Display("question", "Ask", lambda given: CallFacts(source=Code(text=given["question"], language="markdown")))
 
 
-@tool(Question, effects=False, subject="question", display=_DISPLAY)
+@tool(_DISPLAY, effects=False)
 async def question(context: ToolContext, arguments: Question) -> ToolResult:
     """Ask the user and wait for the answer. Only for decisions that you cannot make or find out yourself."""
     answer = await context.question(arguments.question, arguments.options)

@@ -6,9 +6,8 @@ import anyio
 from pydantic import Field
 
 from agentls.text.encoding import with_lf
-from agentls.tools.base import OUTPUT_BOUND, Arguments, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.display import Display, by_path
-from agentls.tools.file_access import as_tool_errors, locate
+from agentls.tools.base import OUTPUT_BOUND, Arguments, Display, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.file_access import by_path, permit_reading
 from agentls.workspace.files.files import sized
 from agentls.workspace.files.images import fit_image, is_image
 from agentls.workspace.files.paths import FileId, Uri
@@ -26,10 +25,17 @@ class Page(NamedTuple):
     total: int
 
     @property
+    def extent(self) -> str:
+        return f"Lines {self.lines.start + 1}-{self.lines.stop} of {self.total}."
+
+    @property
+    def sequel(self) -> str:
+        last = self.lines.stop
+        return f"\n({self.extent} For more, read with offset {last + 1}.)" if last < self.total else ""
+
+    @property
     def text(self) -> str:
-        first, last = self.lines.start + 1, self.lines.stop
-        more = f"\n(Lines {first}-{last} of {self.total}. For more, read with offset {last + 1}.)"
-        return "\n".join(self.rows) + (more if last < self.total else "")
+        return "\n".join(self.rows) + self.sequel
 
 
 class ReadArguments(Arguments):
@@ -38,23 +44,15 @@ class ReadArguments(Arguments):
     limit: int | None = Field(default=None, description="Number of lines")
 
 
-@tool(
-    ReadArguments,
-    effects=False,
-    subject="path",
-    display=Display("read", "Read", lambda given: by_path(given, given.get("offset"))),
-)
-@as_tool_errors
+@tool(Display("read", "Read", lambda given: by_path(given, given.get("offset"))), effects=False)
 async def read(context: ToolContext, arguments: ReadArguments) -> ToolResult:
     """Reads a text file, with line numbers and the user's unsaved changes, or an image."""
     name, first, limit = arguments.path, arguments.offset or 1, arguments.limit
     if (stored := context.stored_output(name)) is not None:
         await context.permit()
         return ToolResult((await sized(len(stored), page, stored, first, limit)).text)
-    scope = context.scope
-    path, needs = locate("read", name, scope.folder, scope.workspace.files)
-    await context.permit(*needs)
-    file = await scope.workspace.files.read(path, prefer=scope.client_id)
+    path = await permit_reading(context, name)
+    file = await context.scope.read(path)
     if file.data is None:
         raise ToolError(f"{name} does not exist.{await anyio.to_thread.run_sync(_similar, path)}")
     if is_image(file.data) and not file.data.isascii():
@@ -63,8 +61,8 @@ async def read(context: ToolContext, arguments: ReadArguments) -> ToolResult:
         raise ToolError(f"{name} is a binary file of {len(file.data):,} bytes. Look into it with a command.")
     shown = await sized(len(file.text), page, file.text, first, limit)
     result = ToolResult("\n".join(shown.rows))
-    if more := shown.text.removeprefix(result.output):
-        result.remark(more, f"Lines {shown.lines.start + 1}-{shown.lines.stop} of {shown.total}.")
+    if shown.sequel:
+        result.remark(shown.sequel, shown.extent)
     for note in ("This includes unsaved changes in the editor.", *file.notes) if file.unsaved else ():
         result.remark(f"\n({note})", note)
     whole = await sized(len(file.text), fingerprint, file.text)

@@ -2,16 +2,15 @@
 
 import errno
 import signal
-from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
-from typing import Any
+from collections.abc import Callable
+from contextlib import AsyncExitStack
 
 import anyio
 
 from agentls.process.processes import Process
 from agentls.process.programs import find_program
 from agentls.process.sandbox import Sandbox
-from agentls.tools.base import Scope, ToolError, ToolResult
+from agentls.tools.base import Scope, ToolError
 
 _UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER", "SYSTEMD_PAGER"), "cat"),
@@ -30,31 +29,28 @@ _LINGER = 0.1
 """Seconds that the pipe may stay open after the shell has exited, so that `> >(tee log)` can finish."""
 
 
-@asynccontextmanager
-async def started(scope: Scope, command: str, sandbox: Sandbox | None) -> AsyncIterator[Process]:
-    """What the command changes in the workspace is put down to the turn."""
+async def start(scope: Scope, command: str, sandbox: Sandbox | None) -> tuple[Process, AsyncExitStack]:
+    """Any task may close the stack, which ends the command and puts what it changed down to the turn."""
     env = {name: value for name, value in scope.env.items() if name not in _DROPPED}
     env |= {**_UNATTENDED, "PWD": str(scope.folder)}
     bash = find_program("bash", {"PATH": f"{env.get('PATH', '')}:/usr/bin:/bin"}, scope.folder)
     if bash is None:  # no other shell will do: commands are judged by this one's grammar
         raise ToolError("The command did not start: bash is not installed.")
-    argv = [bash, "-c", "--", command]
     if not scope.folder.is_dir():
         raise ToolError(f"The command did not start: the workspace {scope.folder} is gone.")
+    spawning = scope.workspace.processes.spawn([bash, "-c", "--", command], cwd=scope.folder, env=env, sandbox=sandbox)
     async with AsyncExitStack() as stack:
         await stack.enter_async_context(scope.tracking_changes())
         try:
-            process = await stack.enter_async_context(
-                scope.workspace.processes.spawn(argv, cwd=scope.folder, env=env, sandbox=sandbox)
-            )
+            process = await stack.enter_async_context(spawning)
         except OSError as error:
             advice = " Put a long script in a file, and run that." if error.errno == errno.E2BIG else ""
             raise ToolError(f"The command did not start: {error.strerror}.{advice}") from None
-        yield process
+        return process, stack.pop_all()
 
 
-async def follow(process: Process, take: Callable[[bytes], None]) -> int:
-    """Hands over all output, and returns the exit code once the shell has exited and its tree is gone."""
+async def follow(process: Process, take: Callable[[bytes], None], timeout: float | None) -> int | None:
+    """Hands over all output, and returns once the shell's tree is gone: its exit code, or None after a timeout."""
     drained = anyio.Event()
 
     async def drain() -> None:
@@ -65,6 +61,10 @@ async def follow(process: Process, take: Callable[[bytes], None]) -> int:
 
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(drain)
+        with anyio.move_on_after(timeout) as limit:
+            await process.wait()
+        if limit.cancelled_caught:
+            process.terminate()
         code = await process.wait()
         with anyio.move_on_after(_LINGER):
             await drained.wait()
@@ -72,7 +72,7 @@ async def follow(process: Process, take: Callable[[bytes], None]) -> int:
         with anyio.move_on_after(1):  # a process outside the tree, such as an ssh master, may hold the pipe
             await drained.wait()
         tasks.cancel_scope.cancel()
-    return code
+    return None if limit.cancelled_caught else code
 
 
 def ending(code: int) -> str:
@@ -83,20 +83,8 @@ def ending(code: int) -> str:
 
 def unsaved_note(scope: Scope) -> str:
     """Programs read the disk, so the model must know where the user's screen shows something else."""
-    unsaved = scope.workspace.files.unsaved(scope.folder, prefer=scope.client_id)
-    paths = sorted(str(path.relative_to(scope.folder)) for path in unsaved)
+    paths = sorted(str(path.relative_to(scope.folder)) for path in scope.unsaved(scope.folder))
     if not paths:
         return ""
     more = f" and {len(paths) - 20} more" if len(paths) > 20 else ""
     return f"The command could not see the unsaved changes in the editor to: {', '.join(paths[:20])}{more}"
-
-
-def noted(output: str, *notes: str, **fields: Any) -> ToolResult:
-    return ToolResult(with_notes(output, *notes), body=output, notes=list(filter(None, notes)), **fields)
-
-
-def with_notes(output: str, *notes: str) -> str:
-    lines = "\n".join(f"[{note}]" for note in notes if note)
-    if not lines:
-        return output or "(no output)"
-    return f"{output}{lines}" if not output or output.endswith("\n") else f"{output}\n{lines}"

@@ -8,6 +8,8 @@ import anyio.to_thread
 
 from agentls_protocol.errors import AgentlsError
 
+_BY_NAME = ("properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions")
+
 
 class Schema:
     def __init__(self, schema: dict[str, Any]) -> None:
@@ -23,8 +25,9 @@ class Schema:
             kind.check_schema(schema)
             # An empty registry: no reference is ever fetched.
             resolver = referencing.Registry().resolver_with_root(DRAFT202012.create_resource(schema))
-            for reference in _references(schema):
-                resolver.lookup(reference)
+            for node in subschemas(schema):
+                if isinstance(node.get("$ref"), str):
+                    resolver.lookup(node["$ref"])
         except jsonschema.SchemaError as error:
             raise AgentlsError("schema.invalid", f"That is no valid JSON Schema: {error.message[:300]}.") from None
         except (Unresolvable, ValueError) as error:
@@ -42,8 +45,12 @@ class Schema:
             raise AgentlsError("tool.invalid-input", f"That does not fit the schema: {problems}")
 
 
-def _references(node: Any) -> Iterator[str]:
-    if isinstance(node, dict) and isinstance(node.get("$ref"), str):
-        yield node["$ref"]
-    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
-        yield from _references(child)
+def subschemas(node: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(node, list):
+        for item in node:
+            yield from subschemas(item)
+    elif isinstance(node, dict):
+        yield node
+        for key, value in node.items():
+            if key not in ("default", "const", "enum", "examples"):  # these hold data
+                yield from subschemas(list(value.values()) if key in _BY_NAME and isinstance(value, dict) else value)

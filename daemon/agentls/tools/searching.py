@@ -1,20 +1,19 @@
 """What `grep` and `glob` share."""
 
-from agentls.tools.base import Scope, ToolContext, ToolError, ToolResult
-from agentls.tools.file_access import locate
-from agentls.tools.running import noted
-from agentls.workspace.files.paths import FileId
+from typing import Any
+
+from agentls.tools.base import Scope, ToolError, ToolResult, noted
 from agentls.workspace.search.searcher import TIME_LIMIT, Found, Searcher
+from agentls_protocol.messages import CallFacts
 
 
 def searcher(scope: Scope) -> Searcher:
     return Searcher(scope.workspace.processes, scope.folder, scope.env)
 
 
-async def permitted_root(context: ToolContext, name: str) -> FileId:
-    root, needs = locate("read", name, context.scope.folder, context.scope.workspace.files)
-    await context.permit(*needs)
-    return root
+def by_pattern(arguments: dict[str, Any]) -> CallFacts:
+    where = " ".join(filter(None, (arguments.get("path"), arguments.get("glob"))))
+    return CallFacts(summary=arguments["pattern"] + (where and f" in {where}"))
 
 
 def not_found(name: str) -> ToolError:

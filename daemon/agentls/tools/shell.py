@@ -1,5 +1,3 @@
-"""The `shell` tool."""
-
 import re
 from typing import Any
 
@@ -9,11 +7,9 @@ from pydantic import Field
 from agentls.permissions.needs import Need
 from agentls.permissions.shell import analyse
 from agentls.process.output import LiveOutput, Output, excerpt
-from agentls.process.sandbox import Sandbox
-from agentls.tools.base import OUTPUT_BOUND, Arguments, ToolContext, ToolError, ToolResult, tool
-from agentls.tools.display import Display
+from agentls.tools.base import OUTPUT_BOUND, Arguments, Display, ToolContext, ToolError, ToolResult, noted, tool
 from agentls.tools.job import start_job
-from agentls.tools.running import ending, follow, noted, started, unsaved_note, with_notes
+from agentls.tools.running import ending, follow, start, unsaved_note
 from agentls_protocol.messages import CallFacts, Code
 
 _DEFAULT_TIMEOUT = 120
@@ -43,7 +39,7 @@ def _facts(given: dict[str, Any]) -> CallFacts:
     return CallFacts(source=Code(text=given["command"], language="bash"), background=given.get("background") or None)
 
 
-@tool(ShellArguments, effects=True, subject="command", display=Display("execute", "Run", _facts))
+@tool(Display("execute", "Run", _facts), effects=True)
 async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
     """Runs a bash command in the workspace, with no terminal and no stdin. Each call is a new shell, and whatever it
     leaves running is stopped."""
@@ -54,7 +50,9 @@ async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
     if timeout > _MAX_TIMEOUT and not arguments.background:
         raise ToolError(f"timeout is in seconds, and at most {_MAX_TIMEOUT}. For longer, use background: true.")
     scope.workspace.prepare_copy()  # while the user reads the ask
-    sandbox = await _permitted(context, arguments)
+    offered = await scope.workspace.sandbox() if scope.policy.mode == "auto" and not arguments.unsandboxed else ""
+    sandbox, why_not = (None, offered) if isinstance(offered, str) else (offered, "")
+    await context.permit(Need("shell", command, sandbox is not None, why_not), command=command)
     unsaved = unsaved_note(scope)
     if arguments.background:
         job_id = await start_job(context, command, sandbox, arguments.timeout)
@@ -67,19 +65,16 @@ async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
         output.add(data)
         live.add(data)
 
-    async with started(scope, command, sandbox) as process, anyio.create_task_group() as tasks:
+    process, running = await start(scope, command, sandbox)
+    async with running, anyio.create_task_group() as tasks:
         tasks.start_soon(live.run)
-        with anyio.move_on_after(timeout) as limit:
-            code = await follow(process, take)
-        if timed_out := limit.cancelled_caught:
-            process.terminate()
-            await follow(process, take)
+        code = await follow(process, take, timeout)
         tasks.cancel_scope.cancel()
 
     text = await output.read()
-    if timed_out:
+    if code is None:
         advice = f"The command timed out after {timeout:g} s and was stopped. Give it a longer timeout, or background"
-        raise ToolError(with_notes(excerpt(text, OUTPUT_BOUND // 2), f"{advice}: true", unsaved))
+        raise ToolError(noted(excerpt(text, OUTPUT_BOUND // 2), f"{advice}: true", unsaved).output)
     notes = (
         ending(code) if code else "",
         _SANDBOXED if sandbox and code and _SANDBOX_SIGNS.search(text[-4000:]) else "",
@@ -96,16 +91,3 @@ def _abandons(command: str) -> bool:
     """A sandbox ends with its shell and does not say what was left in it, so this goes by the text."""
     script = analyse(command)
     return script.detaches and not any(part.program in ("wait", "kill") for part in script.commands)
-
-
-async def _permitted(context: ToolContext, arguments: ShellArguments) -> Sandbox | None:
-    """Gets leave to run the command, and returns the sandbox that it must run in."""
-    scope = context.scope
-    sandbox: Sandbox | str = ""
-    if scope.policy.mode == "auto" and not arguments.unsandboxed:
-        sandbox = await scope.workspace.sandbox()
-    if isinstance(sandbox, str):
-        await context.permit(Need("shell", arguments.command, why_unsandboxed=sandbox), command=arguments.command)
-        return None
-    await context.permit(Need("shell", arguments.command, sandboxed=True), command=arguments.command)
-    return sandbox

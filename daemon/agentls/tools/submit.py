@@ -3,8 +3,7 @@
 from typing import Any
 
 from agentls.providers.types import ToolSpec
-from agentls.tools.base import Tool, ToolContext, ToolResult
-from agentls.tools.display import Display
+from agentls.tools.base import Display, Tool, ToolContext, ToolResult
 from agentls_protocol.errors import AgentlsError
 
 DISPLAY = Display("other", "Submit")
@@ -21,12 +20,8 @@ def submit_tool(schema: dict[str, Any]) -> Tool:
         context.submit(arguments["result"] if wrapped else arguments)
         return ToolResult("Submitted.", body="")
 
-    return Tool(
-        ToolSpec("submit", _DESCRIPTION, _wrap(schema) if wrapped else schema),
-        run,
-        effects=False,
-        is_barrier=lambda _: True,
-    )
+    spec = ToolSpec("submit", _DESCRIPTION, _wrap(schema) if wrapped else schema)
+    return Tool(spec, run, effects=False, is_barrier=lambda _: True)
 
 
 def _wrap(schema: dict[str, Any]) -> dict[str, Any]:

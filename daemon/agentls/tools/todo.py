@@ -1,11 +1,8 @@
-"""`todo`: the model's plan, which clients show."""
-
 from typing import Any, Literal
 
 from pydantic import Field
 
-from agentls.tools.base import Arguments, ToolContext, ToolResult, tool
-from agentls.tools.display import Display
+from agentls.tools.base import Arguments, Display, ToolContext, ToolResult, tool
 from agentls_protocol.events import TodosUpdated
 from agentls_protocol.messages import CallFacts, Todo
 
@@ -24,9 +21,9 @@ def _facts(given: dict[str, Any]) -> CallFacts:
     return CallFacts(summary=f"{sum(todo.status == 'done' for todo in todos)} of {len(todos)} done", todos=todos)
 
 
-@tool(Todos, effects=False, display=Display("plan", "Update todos", _facts))
+@tool(Display("plan", "Update todos", _facts), effects=False, subject="")
 async def todo(context: ToolContext, arguments: Todos) -> ToolResult:
     """Replace the todo list that the user sees. Use it for work of three or more steps, and keep it current."""
-    context.log(TodosUpdated(todos=[Todo(text=item.text, status=item.status) for item in arguments.todos]))
-    done = sum(item.status == "done" for item in arguments.todos)
-    return ToolResult(f"{done} of {len(arguments.todos)} done.", body="")
+    facts = _facts(arguments.model_dump())
+    context.log(TodosUpdated(todos=facts.todos or []))
+    return ToolResult(f"{facts.summary}.", body="")

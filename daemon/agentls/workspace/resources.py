@@ -1,10 +1,12 @@
 """What outlives a tool call, such as a job, a kernel or a server, belongs to a session or to a workspace."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
+
+from agentls.errors import logging_failure
 
 
 class Resource:
@@ -36,8 +38,7 @@ class Resources:
     """One owner's resources, one of each class."""
 
     def __init__(self, tasks: TaskGroup) -> None:
-        self.tasks = tasks
-        """Where their background work runs."""
+        self._tasks = tasks
         self._held: dict[type[Resource], Any] = {}
 
     def __iter__(self) -> Iterator[Resource]:
@@ -49,6 +50,10 @@ class Resources:
             self._held[kind] = kind(*arguments)
         found: R = self._held[kind]
         return found
+
+    def spawn(self, work: Callable[..., Awaitable[Any]], *arguments: Any) -> None:
+        """Runs background work, whose failure is logged and takes nothing else along."""
+        self._tasks.start_soon(logging_failure, work, *arguments)
 
     async def close(self) -> None:
         held, self._held = self._held, {}

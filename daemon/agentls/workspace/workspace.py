@@ -84,7 +84,7 @@ class Workspace:
 
     def prepare_copy(self) -> None:
         """Starts on the private copy, which the first command would otherwise wait for."""
-        self.resources.tasks.start_soon(logging_failure, self.changes.commands.prepare, self.folder)
+        self.resources.spawn(self.changes.commands.prepare, self.folder)
 
     def is_in_an_editor(self) -> bool:
         return any(

@@ -3,8 +3,7 @@
 from pydantic import Field
 
 from agentls.extensions.cells.specs import canonical
-from agentls.tools.base import Arguments
-from agentls.tools.display import Display
+from agentls.tools.base import Arguments, Display
 from agentls_protocol.messages import CallFacts, Code
 
 

@@ -12,7 +12,7 @@ from agentls.extensions.cells.output import CellOutput
 from agentls.extensions.cells.specs import KernelSpec, canonical, find_kernel
 from agentls.permissions.needs import Need
 from agentls.process.sandbox import Sandbox
-from agentls.tools.base import Scope, ToolContext, ToolError, ToolResult
+from agentls.tools.base import ToolContext, ToolError, ToolResult
 from agentls.tools.running import unsaved_note
 from agentls.workspace.resources import Resource
 
@@ -30,11 +30,8 @@ class Kernels(Resource):
         """Every session's, the least recently used first."""
         self._kernels: dict[str, Kernel] = {}
         """By language. A dead one stays until it is replaced."""
-        self._started_by: dict[str, str] = {}
         self._inherited: bool | None = None
         """Whether the history had cells before these kernels."""
-        self._untold: dict[str, str] = {}
-        """News of a new kernel, kept until a result has carried it."""
 
     def describe(self) -> Sequence[str]:
         return [
@@ -44,7 +41,7 @@ class Kernels(Resource):
         ]
 
     async def rewind(self, message_ids: Collection[str]) -> None:
-        rewound = [kernel for language, kernel in self._kernels.items() if self._started_by[language] in message_ids]
+        rewound = [kernel for kernel in self._kernels.values() if kernel.message_id in message_ids]
         await _stop(rewound, "the turn that started it was rewound.")
 
     async def close(self) -> None:
@@ -57,7 +54,8 @@ class Kernels(Resource):
         kernel = self._kernels.get(language)
         if kernel is None or kernel.ending or args.restart or (args.unsandboxed and kernel.sandbox):
             spec = await to_thread.run_sync(find_kernel, language, scope.folder, scope.env)
-            kernel, holding = None, await _sandbox(scope, args)
+            wanted = scope.policy.mode == "auto" and not args.unsandboxed
+            kernel, holding = None, await scope.workspace.sandbox() if wanted else "the agent asks for that"
         else:
             spec, holding = kernel.spec, kernel.sandbox or "its kernel was started outside it, and `restart` ends that"
         sandbox, why = (holding, "") if isinstance(holding, Sandbox) else (None, holding)
@@ -73,7 +71,7 @@ class Kernels(Resource):
                 with anyio.move_on_after(args.timeout) as limit:
                     await kernel.run(args.code, output.take)
                 tasks.cancel_scope.cancel()
-        news = self._untold.pop(language, "")
+        news, kernel.news = kernel.news, ""
         timed_out = f"The cell was interrupted after {args.timeout:g} s." if limit.cancelled_caught else ""
         gone = f"The {language} kernel is gone, with all its variables: {kernel.ending}" if kernel.ending else ""
         if timed_out or gone:
@@ -91,12 +89,12 @@ class Kernels(Resource):
         idle = [kernel for kernel in alive if not kernel.in_use]
         surplus = len(alive) + 1 - ctx.scope.settings.limits.kernels
         await _stop(idle[: max(surplus, 0)], "it was idle, and was stopped to make room for another.")
-        kernel = Kernel(spec, old.generation + 1 if old else 1, sandbox)
-        await kernel.start(ctx.scope)
-        self._kernels[language], self._started_by[language] = kernel, ctx.message_id
+        kernel = Kernel(ctx, spec, old.generation + 1 if old else 1, sandbox)
+        await kernel.started()
+        self._kernels[language] = kernel
         why = old.ending if old else _INHERITED if self._inherited else None
         lost = f"New {language} kernel (generation {kernel.generation}). Variables from earlier cells are lost: {why}"
-        self._untold[language] = f"{lost if why else ''} {spec.caveat}".strip()
+        kernel.news = f"{lost if why else ''} {spec.caveat}".strip()
         return kernel
 
 
@@ -104,9 +102,3 @@ async def _stop(kernels: list[Kernel], why: str) -> None:
     async with anyio.create_task_group() as tasks:
         for kernel in kernels:
             tasks.start_soon(kernel.stop, why)
-
-
-async def _sandbox(scope: Scope, args: CellArguments) -> Sandbox | str:
-    if scope.policy.mode != "auto" or args.unsandboxed:
-        return "the agent asks for that"
-    return await scope.workspace.sandbox()

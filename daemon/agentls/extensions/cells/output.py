@@ -10,8 +10,7 @@ from anyio import to_thread
 from agentls.extensions.cells.host import MAX_ARTIFACT_BYTES, REQUEST
 from agentls.process.output import LiveOutput, Output, readable
 from agentls.providers.types import Image
-from agentls.tools.base import ToolContext, ToolResult
-from agentls.tools.running import noted
+from agentls.tools.base import ToolContext, ToolResult, noted
 from agentls.workspace.files.images import fit_image
 from agentls_protocol.errors import AgentlsError
 
@@ -43,10 +42,8 @@ class CellOutput:
             for payload in content.get("payload") or ():  # the help that `name?` asks for
                 self._display(payload.get("data", {}))
         elif kind == "input_request":
-            prompt = content.get("prompt", "")
-            return (
-                json.dumps(self._serve(prompt.removeprefix(REQUEST))) if prompt.startswith(REQUEST) else _END_OF_INPUT
-            )
+            before, marked, request = content.get("prompt", "").partition(REQUEST)
+            return json.dumps(self._serve(request)) if marked and not before else _END_OF_INPUT
         return None
 
     async def result(self, *notes: str) -> ToolResult:

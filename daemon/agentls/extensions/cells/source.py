@@ -1,8 +1,11 @@
 """Offers the `cell` tool."""
 
 from functools import cached_property
+from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
+
+from anyio import to_thread
 
 from agentls.extensions.cells.arguments import DISPLAY, CellArguments
 from agentls.tools.base import Offer, Scope, ToolContext, ToolResult, tool
@@ -23,12 +26,13 @@ class Cells:
         if find_spec("jupyter_client") is None:
             return Offer()
 
-        @tool(CellArguments, effects=True, subject="code", display=DISPLAY)
-        async def cell(ctx: ToolContext, args: CellArguments) -> ToolResult:
+        @tool(DISPLAY, effects=True)
+        async def cell(context: ToolContext, arguments: CellArguments) -> ToolResult:
             """Run code in a Jupyter kernel whose variables persist between calls. Plots come back as images.
             Python has host.submit_output(value), like the submit tool, and host.save_artifact(path)."""
+            await to_thread.run_sync(import_module, "agentls.extensions.cells.kernels")  # zmq is slow to import
             from agentls.extensions.cells.kernels import Kernels
 
-            return await ctx.scope.resources.get(Kernels, self._in_the_daemon).run(ctx, args)
+            return await context.scope.resources.get(Kernels, self._in_the_daemon).run(context, arguments)
 
         return Offer([cell])

@@ -4,7 +4,7 @@ import base64
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
-from typing import Any
+from typing import Any, Self
 
 import anyio
 import mcp_types as types
@@ -30,6 +30,10 @@ class McpClient:
     def __init__(self, transport: Transport) -> None:
         self.changed = False
         """The server has said that its tools or prompts are no longer as listed."""
+        self.requests = 0
+        """In flight."""
+        self.refused = False
+        """The one request in flight found its session gone, so it is safe to send again."""
         self._listing = Listing()
         self._greeted = False
         self._client = Client(
@@ -41,13 +45,26 @@ class McpClient:
             cache=None,
         )
 
-    @property
-    def guidance(self) -> str:
-        return (self._client.instructions or "").strip()
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Self]:
+        async with self._client, anyio.create_task_group() as tasks:
+            tasks.start_soon(self._follow_changes)
+            yield self
+            tasks.cancel_scope.cancel()
+
+    @contextmanager
+    def requesting(self) -> Iterator[None]:
+        self.requests += 1
+        try:
+            yield
+        except ConnectionClosedError as error:
+            raise ConnectionError from error
+        finally:
+            self.requests -= 1
 
     async def fetch_listing(self) -> Listing:
         self.changed = False
-        listing = self._listing = Listing()
+        listing = self._listing = Listing((self._client.instructions or "").strip())
         offers = self._client.server_capabilities
         if offers.tools:
             async for _ in _pages(self._client.list_tools):
@@ -62,20 +79,11 @@ class McpClient:
         self._listing = Listing()  # the SDK may list by itself, and that must not add to ours
         return listing
 
-    async def follow_changes(self) -> None:
-        """Never returns. Newer servers announce changes only to those who listen; older ones tell everyone."""
-        with suppress(Exception):
-            async with self._client.listen(tools_list_changed=True, prompts_list_changed=True) as changes:
-                async for _ in changes:
-                    self.changed = True
-        await anyio.sleep_forever()
-
     async def call(self, name: str, arguments: dict[str, Any], show: Callable[[str], None]) -> ToolResult:
         async def progressed(progress: float, total: float | None, message: str | None) -> None:
             show((message or (f"{progress:g} of {total:g}" if total else f"{progress:g}")) + "\n")
 
-        with _lost_as_connection_error():
-            result = await self._client.call_tool(name, arguments, progress_callback=progressed)
+        result = await self._client.call_tool(name, arguments, progress_callback=progressed)
         text, images = await _read_content(result.content)
         if result.structured_content is not None and not any(block.type == "text" for block in result.content):
             text = f"{json.dumps(result.structured_content, ensure_ascii=False)}\n{text}".strip()
@@ -84,9 +92,15 @@ class McpClient:
         return ToolResult(text or "(no output)", images=images)
 
     async def get_prompt(self, name: str, arguments: dict[str, str]) -> str:
-        with _lost_as_connection_error():
-            prompt = await self._client.get_prompt(name, arguments)
+        prompt = await self._client.get_prompt(name, arguments)
         return "\n\n".join(_as_text(message.content) for message in prompt.messages)
+
+    async def _follow_changes(self) -> None:
+        """Newer servers announce changes only to those who listen; older ones tell everyone."""
+        with suppress(Exception):
+            async with self._client.listen(tools_list_changed=True, prompts_list_changed=True) as changes:
+                async for _ in changes:
+                    self.changed = True
 
     async def _notified(self, message: object) -> None:
         if isinstance(message, types.ToolListChangedNotification | types.PromptListChangedNotification):
@@ -108,21 +122,6 @@ class McpClient:
         if message.method == "tools/list" and isinstance(result.get("tools"), list):
             return result | {"tools": await to_thread.run_sync(self._listing.add_tools, result["tools"])}
         return result
-
-
-@asynccontextmanager
-async def connect(transport: Transport) -> AsyncIterator[McpClient]:
-    connection = McpClient(transport)
-    async with connection._client:
-        yield connection
-
-
-@contextmanager
-def _lost_as_connection_error() -> Iterator[None]:
-    try:
-        yield
-    except ConnectionClosedError as error:
-        raise ConnectionError from error
 
 
 async def _pages(fetch: Callable[..., Awaitable[Any]]) -> AsyncIterator[Any]:

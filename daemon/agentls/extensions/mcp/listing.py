@@ -1,11 +1,10 @@
 """What a server offers, checked so that one bad tool costs only itself."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentls.tools.schemas import Schema
+from agentls.tools.schemas import Schema, subschemas
 from agentls_protocol.errors import AgentlsError
 
 _MAX_DESCRIPTION = 4000
@@ -36,6 +35,7 @@ class RemoteTool:
 
 @dataclass(frozen=True, slots=True)
 class Listing:
+    guidance: str = ""
     tools: list[RemoteTool] = field(default_factory=list)
     unusable: dict[str, str] = field(default_factory=dict)
     """Why, by the tool's name."""
@@ -54,10 +54,6 @@ class Listing:
                 self.tools.append(tool)
                 usable.append({"name": tool.name, "inputSchema": tool.arguments.schema})
         return usable
-
-
-def tool_name(server: str, tool: str) -> str:
-    return re.sub(r"[^a-zA-Z0-9_-]", "_", f"{server}_{tool}")
 
 
 def _remote_tool(entry: dict[str, Any]) -> RemoteTool:
@@ -79,7 +75,7 @@ def _portable(schema: Any) -> dict[str, Any]:
     if not isinstance(schema, dict) or schema.setdefault("type", "object") != "object":
         raise ValueError("its arguments are not an object")
     schema.pop("$schema", None)
-    for node in _subschemas(schema):
+    for node in subschemas(schema):
         if isinstance(node.get("items"), list):  # a tuple, as older drafts wrote it
             node["prefixItems"] = node.pop("items")
         try:
@@ -87,16 +83,3 @@ def _portable(schema: Any) -> dict[str, Any]:
         except (re.error, TypeError):  # JavaScript's patterns can do more than Python's; the server will judge
             del node["pattern"]
     return schema
-
-
-def _subschemas(node: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(node, list):
-        for item in node:
-            yield from _subschemas(item)
-    elif isinstance(node, dict):
-        yield node
-        for key, value in node.items():
-            if key in ("properties", "patternProperties", "$defs", "definitions") and isinstance(value, dict):
-                yield from _subschemas(list(value.values()))
-            elif key not in ("default", "const", "enum", "examples"):
-                yield from _subschemas(value)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -20,18 +20,13 @@ _MAX_GUIDANCE = 8000
 _PROMPT_LIST_WAIT = 5
 
 
-class _Claim(NamedTuple):
-    configs: Mapping[str, McpServer]
-    servers: list[Server]
-
-
 class Servers(Resource):
     """A workspace's servers. Its settings and its sessions share one that they name alike, until none of them does."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
         self._servers: dict[tuple[str, str], Server] = {}
-        self._claims: dict[Resource, _Claim] = {}
+        self._claims: dict[Resource, tuple[Mapping[str, McpServer], list[Server]]] = {}
 
     @classmethod
     def of(cls, workspace: Workspace) -> Servers:
@@ -39,16 +34,16 @@ class Servers(Resource):
 
     def claim(self, holder: Resource, configs: Mapping[str, McpServer]) -> list[Server]:
         """The holder's servers are these from now on."""
-        claim = self._claims.get(holder)
-        if claim and claim.configs == configs:
-            return claim.servers
+        before, servers = self._claims.get(holder, ({}, []))
+        if before == configs:
+            return servers
         servers = [self._server(name, config) for name, config in configs.items() if config.enabled]
-        self._claims[holder] = _Claim(configs, servers)
+        self._claims[holder] = configs, servers
         if not configs:
             del self._claims[holder]
-        claimed = {server for each in self._claims.values() for server in each.servers}
+        claimed = {server for _, held in self._claims.values() for server in held}
         for key in [key for key, server in self._servers.items() if server not in claimed]:
-            self._servers.pop(key).retire()
+            self._workspace.resources.spawn(self._servers.pop(key).retire)
         return servers
 
     def named(self, name: str) -> Server | None:
@@ -65,11 +60,9 @@ class Servers(Resource):
         return {f"{server.name}:{name}": prompt for server in servers for name, prompt in server.prompts.items()}
 
     async def close(self) -> None:
-        servers = list(self._servers.values())
-        for server in servers:
-            server.retire()
-        for server in servers:
-            await server.stopped()
+        async with anyio.create_task_group() as tasks:
+            for server in self._servers.values():
+                tasks.start_soon(server.retire)
 
     def _in_the_settings(self) -> list[Server]:
         return self.claim(self, self._workspace.settings().mcp)
@@ -103,19 +96,14 @@ class AddedServers(Resource):
             self.claim(self._pool)
 
 
-class Mcp:
-    async def offer(self, scope: Scope) -> Offer:
-        pool, added = Servers.of(scope.workspace), scope.root_resources.get(AddedServers)
-        servers = [server for server in pool.claim(pool, scope.settings.mcp) if server.name not in added.configs]
-        servers += added.claim(pool)
-        for server in servers:
-            server.need(scope.env)
-        for server in servers:
-            await server.ready()
-        return _offer_of(servers, scope.family)
-
-
-def _offer_of(servers: Sequence[Server], family: str) -> Offer:
+async def offer_servers(scope: Scope) -> Offer:
+    pool, added = Servers.of(scope.workspace), scope.root_resources.get(AddedServers)
+    servers = [server for server in pool.claim(pool, scope.settings.mcp) if server.name not in added.configs]
+    servers += added.claim(pool)
+    for server in servers:
+        server.need(scope.env)
+    for server in servers:
+        await server.ready()
     tools: dict[str, Tool] = {}
     instructions, notices = {}, []
     for server in servers:
@@ -123,11 +111,11 @@ def _offer_of(servers: Sequence[Server], family: str) -> Offer:
         for remote, tool in server.tools:
             if tool.spec.name in tools:
                 notices.append(server.left_out(remote.name, f"another tool is called {tool.spec.name} too"))
-            elif family == "claude" and remote.odd_argument is not None:
+            elif scope.family == "claude" and remote.odd_argument is not None:
                 notices.append(server.left_out(remote.name, f"Claude refuses the argument {remote.odd_argument!r}"))
             else:
                 tools[tool.spec.name] = tool
-        if server.guidance:
+        if server.listing and server.listing.guidance:
             heading = f"Guidance from the MCP server {server.name}:"
-            instructions[f"mcp:{server.name}"] = f"{heading}\n{server.guidance[:_MAX_GUIDANCE]}"
+            instructions[f"mcp:{server.name}"] = f"{heading}\n{server.listing.guidance[:_MAX_GUIDANCE]}"
     return Offer(list(tools.values()), instructions, notices)

@@ -9,13 +9,13 @@ from functools import partial
 import anyio
 import httpx2
 from anyio.abc import ObjectReceiveStream, ObjectSendStream
+from anyio.streams.buffered import BufferedByteReceiveStream
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
-from agentls.extensions.mcp.client import McpClient, connect
-from agentls.extensions.mcp.errors import SessionLost
+from agentls.extensions.mcp.client import McpClient
 from agentls.process.processes import Process
 from agentls.providers.transport import UNREACHABLE, Route, reason
 from agentls_protocol._stream import FdStream
@@ -37,27 +37,25 @@ async def over_stdio(process: Process) -> AsyncIterator[McpClient]:
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(_read_lines, process.stdout, to_client)
             tasks.start_soon(_write_lines, from_client, process.stdin)
-            async with connect(nullcontext((incoming, outgoing))) as connection:
+            async with McpClient(nullcontext((incoming, outgoing))).open() as connection:
                 yield connection
             tasks.cancel_scope.cancel()
 
 
 async def _read_lines(pipe: FdStream, messages: ObjectSendStream[SessionMessage | Exception]) -> None:
-    pending = bytearray()
-    async for chunk in pipe:
-        pending += chunk
-        if b"\n" in chunk:
-            *lines, pending = pending.split(b"\n")
-            for line in lines:
-                if b'"jsonrpc"' in line:  # many servers also log to stdout
-                    with suppress(ValueError, RecursionError):
-                        await messages.send(_parse(line))
-        elif len(pending) > _MAX_MESSAGE_BYTES:
-            raise ConnectionError(f"it sent a message of over {_MAX_MESSAGE_BYTES // 10**6} MB.")
-    raise ConnectionError("it closed its output.")
+    lines = BufferedByteReceiveStream(pipe)
+    try:
+        while True:
+            if b'"jsonrpc"' in (line := await lines.receive_until(b"\n", _MAX_MESSAGE_BYTES)):  # many servers also log
+                with suppress(ValueError, RecursionError):
+                    await messages.send(_parse(line))
+    except anyio.DelimiterNotFound:
+        raise ConnectionError(f"it sent a message of over {_MAX_MESSAGE_BYTES // 10**6} MB.") from None
+    except anyio.IncompleteRead:
+        raise ConnectionError("it closed its output.") from None
 
 
-def _parse(line: bytearray) -> SessionMessage:
+def _parse(line: bytes) -> SessionMessage:
     try:
         return SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False))
     except ValueError:
@@ -77,31 +75,30 @@ async def over_http(
 ) -> AsyncIterator[McpClient]:
     if not url.startswith(("http://", "https://")):
         raise ValueError("its `url` must start with http:// or https://.")
-    http = httpx2.AsyncClient(
-        transport=await Route.to(url, env).open(),
-        headers=headers,
-        timeout=httpx2.Timeout(30, read=None),  # calls have a timeout of their own
-        event_hooks={"response": [partial(_check_status, sse)]},
-    )
+    timeout = httpx2.Timeout(30, read=None)  # calls have a timeout of their own
+    http = httpx2.AsyncClient(transport=await Route.to(url, env).open(), headers=headers, timeout=timeout)
     if sse:
         transport = sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=_MAX_MESSAGE_BYTES)
     else:
         transport = streamable_http_client(url, http_client=http, max_sse_event_size=_MAX_MESSAGE_BYTES)
+    connection = McpClient(transport)
+    http.event_hooks["response"].append(partial(_check_status, connection, sse))
     try:
-        async with nullcontext() if sse else http, connect(transport) as connection:
+        async with nullcontext() if sse else http, connection.open():
             yield connection
     except* UNREACHABLE as errors:
         raise ConnectionError(f"its `url` cannot be reached ({reason(errors)}).") from None
 
 
-async def _check_status(sse: bool, response: httpx2.Response) -> None:
+async def _check_status(connection: McpClient, sse: bool, response: httpx2.Response) -> None:
     """Ends the connection on the statuses that the SDK would report as just another error."""
     status, request = response.status_code, response.request
     if status in (401, 403):
         raise ConnectionError(f"it refused access (HTTP {status}). Put a valid token into its `headers`.")
     # The specification says 404 for a forgotten session, and many servers say 400.
     if status in (400, 404) and request.method == "POST" and "mcp-session-id" in request.headers:
-        raise SessionLost(f"it has forgotten our session (HTTP {status}).")
+        connection.refused = connection.requests == 1
+        raise ConnectionError(f"it has forgotten our session (HTTP {status}).")
     # With JSON, a 404 is the newest protocol's word for an unknown method.
     missing = status in (404, 405) and "json" not in response.headers.get("content-type", "")
     if missing and (sse or request.method == "POST"):

@@ -8,8 +8,8 @@ _SHORTEST_SECRET = 8
 
 
 class Variables:
-    def __init__(self, env: Mapping[str, str]) -> None:
-        self.env = env
+    def __init__(self) -> None:
+        self.env: Mapping[str, str] = {}
         self._secrets: set[str] = set()
 
     def expand(self, text: str) -> str:

@@ -10,7 +10,7 @@ import anyio
 from pydantic import BaseModel, ValidationError
 
 from agentls.errors import explain
-from agentls.extensions.mcp import AddedServers
+from agentls.extensions.mcp.source import AddedServers
 from agentls.server.acp import params as acp
 from agentls.server.acp import updates
 from agentls.server.acp.fs_editor import AcpEditor
