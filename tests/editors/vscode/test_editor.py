@@ -103,8 +103,8 @@ async def test_an_untitled_buffer_is_attached_and_edited(code, rig):
     assert "a draft" in rig.model.requests[0].text
 
 
-async def test_a_buffer_of_another_scheme_is_mentioned_edited_opened_and_reviewed_under_its_uri(code, rig):
-    steps(rig, edit(MEMO, "draft", "final"), f"See `{MEMO}:2`, not `command:memo.open`.")
+async def test_a_buffer_of_another_scheme_is_mentioned_read_edited_and_reviewed_under_its_uri(code, rig):
+    steps(rig, Call("read", {"path": MEMO}), edit(MEMO, "draft", "final"), f"See `{MEMO}:2`, not `command:memo.open`.")
     await code.run("Memo: Open")
     await code.holds("a draft\n")
     await code.composer.press_sequentially("Finish @memo")
@@ -117,6 +117,7 @@ async def test_a_buffer_of_another_scheme_is_mentioned_edited_opened_and_reviewe
     await code.snap("ask-uri")
     prompt = rig.model.requests[0].text
     assert f"Finish @{MEMO}" in prompt and f"looking at {MEMO}" in prompt and "a draft" in prompt
+    assert "a draft" in rig.model.requests[1].results[-1]
     await code.editor_action("Allow")
     await expect(code.lenses("Keep")).to_have_count(1)
     await code.holds("a final\n")
