@@ -5,7 +5,9 @@ import pytest
 
 from agentls.sessions.publisher import Publisher
 from agentls.store import migrations
+from agentls.store.changes import Revisions
 from agentls.store.store import Store
+from agentls.store.verify import verify
 from agentls.testing.model import Gate, Reply
 from agentls_protocol.events import SessionCreated, SessionUpdated
 from tests.helpers.checks import refused
@@ -105,3 +107,27 @@ def test_a_migration_is_preceded_by_a_backup_and_loses_nothing_whether(tmp_path,
     for copy, columns in ((backup, 6), (path, 6 if fails else 7)):
         with closing(sqlite3.connect(copy)) as db:
             assert [len(row) for row in db.execute("SELECT * FROM events")] == [columns]
+
+
+async def test_what_a_revert_wrote_for_a_deleted_session_under_0_1_0_is_swept_and_nothing_else(tmp_path):
+    store = Store(path := tmp_path / "store.db")
+    for session_id in ("kept", "deleted", "damaged"):
+        store.log.append(session_id, CREATED)
+    store.delete("deleted")
+    store.db.execute("INSERT INTO events VALUES ('deleted', 1, 'notice', 1, 0, '{}')")
+    store.db.execute("DELETE FROM sessions WHERE session_id = 'damaged'")  # its log is whole, so it can be mended
+    revisions = Revisions(store.db, store.blobs)
+    for session_id in ("kept", "deleted", "damaged"):
+        revisions.add(session_id, "/a", "revert", before=b"shared", after=session_id.encode())
+        revisions.skip(session_id, "t", [("/b", "too large")])
+    store.db.execute("DROP INDEX sessions_by_workspace")
+    store.db.execute("DELETE FROM _sqlite_migrations WHERE name = 'orphans'")
+    assert any(problem.startswith("deleted:") for problem in await verify(store))
+    store.db.close()
+
+    store = Store(path)
+
+    for table in ("events", "revisions", "skipped"):
+        assert store.db.column(f"SELECT session_id FROM {table} ORDER BY 1") == ["damaged", "kept"]
+    assert store.db.column("SELECT data FROM blobs ORDER BY 1") == [b"damaged", b"kept", b"shared"]
+    assert [problem for problem in await verify(store) if "damaged" not in problem] == []

@@ -7,7 +7,6 @@ from collections.abc import Iterator
 import anyio.to_thread
 
 from agentls.sessions.describe import described
-from agentls.store.batches import read_records
 from agentls.store.store import Store
 from agentls_protocol.events import NoteAdded
 from agentls_protocol.messages import AssistantMessage, CompactionMessage, TextPart, ToolPart, UserMessage
@@ -17,7 +16,7 @@ Listed = UserMessage | AssistantMessage | CompactionMessage
 
 
 async def export(store: Store, params: ExportParams) -> str:
-    records = await read_records(store, params.session_id)
+    records = await store.messages.read(params.session_id)
     session = described(store, store.session(params.session_id))
     messages = [record for _, record in records if not isinstance(record, NoteAdded)]
     render = _as_json if params.format == "json" else _as_markdown

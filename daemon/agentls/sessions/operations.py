@@ -10,9 +10,8 @@ from agentls.sessions import sampling
 from agentls.sessions.manager import Sessions
 from agentls.sessions.sender import Sender
 from agentls.sessions.services import Services
-from agentls.store.batches import is_open, read_records
 from agentls.store.ids import new_id
-from agentls.store.messages import END
+from agentls.store.messages import END, is_open
 from agentls.workspace.review.file_history import Selection
 from agentls.workspace.workspace import workspace_path
 from agentls_protocol import _json, events
@@ -99,7 +98,7 @@ async def fork(services: Services, session_id: str, message_id: str | None) -> S
     store = services.store
     store.session(session_id)
     before = END if message_id is None else store.messages.find(session_id, message_id)[0]
-    records = await read_records(store, session_id, before=before)
+    records = await store.messages.read(session_id, before=before)
     parent = store.session(session_id)
     copied: list[EventData] = []
     instructions: dict[str, str | None] = {}

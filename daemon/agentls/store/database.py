@@ -42,9 +42,8 @@ class Database:
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
         try:
             return self._db.execute(sql, parameters)
-        except sqlite3.Error:
-            with self._explained():
-                raise
+        except sqlite3.Error as error:
+            raise self._failure(error) from error
 
     def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
         """The first column of the first row, or None."""
@@ -54,12 +53,18 @@ class Database:
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         try:
             return self._db.execute(sql, parameters).fetchall()
-        except sqlite3.Error:  # damage may show only at a later row
-            with self._explained():
-                raise
+        except sqlite3.Error as error:  # damage may show only at a later row
+            raise self._failure(error) from error
 
     def column(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         return [row[0] for row in self.rows(sql, parameters)]
+
+    def parsed(self, kind: type[M], sql: str, parameters: Sequence[Any] = ()) -> list[M]:
+        return [self.parse(kind, stored) for stored in self.column(sql, parameters)]
+
+    def first(self, kind: type[M], sql: str, parameters: Sequence[Any] = ()) -> M | None:
+        stored = self.value(sql, parameters)
+        return None if stored is None else self.parse(kind, stored)
 
     def parse(self, kind: type[M], stored: str) -> M:
         try:
@@ -72,9 +77,8 @@ class Database:
         try:
             with self._db.atomic():
                 yield
-        except (sqlite3.Error, OSError):
-            with self._explained():
-                raise
+        except (sqlite3.Error, OSError) as error:
+            raise self._failure(error) from error
 
     async def sync(self) -> None:
         """Returns once all that is committed is on the disk itself. The wait happens off the event loop."""
@@ -104,13 +108,14 @@ class Database:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
-            if _DAMAGE.match(f"{getattr(error, 'sqlite_errorname', '')} {error}"):
-                raise self._damaged(str(error).partition(" with text")[0]) from error
-            reason = error.strerror if isinstance(error, OSError) else error
-            raise out_of_descriptors(error) or AgentlsError(
-                "store.failed",
-                f"The store {self._path} cannot be used: {reason}. Check the disk's free space and permissions.",
-            ) from error
+            raise self._failure(error) from error
+
+    def _failure(self, error: sqlite3.Error | OSError) -> AgentlsError:
+        if _DAMAGE.match(f"{getattr(error, 'sqlite_errorname', '')} {error}"):
+            return self._damaged(str(error).partition(" with text")[0])
+        reason = error.strerror if isinstance(error, OSError) else error
+        message = f"The store {self._path} cannot be used: {reason}. Check the disk's free space and permissions."
+        return out_of_descriptors(error) or AgentlsError("store.failed", message)
 
     def _damaged(self, how: str) -> AgentlsError:
         return AgentlsError(
@@ -134,8 +139,5 @@ def _faults(path: Path) -> list[str]:
 
 def _flush(wal: str) -> None:
     # Closing a second descriptor drops a process's locks on that file, but SQLite holds none on the WAL.
-    descriptor = os.open(wal, os.O_RDWR)
-    try:
-        sync_data(descriptor)
-    finally:
-        os.close(descriptor)
+    with open(wal, "rb+", buffering=0) as file:
+        sync_data(file.fileno())

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pydantic_core import PydanticSerializationError, from_json, to_json
+from pydantic_core import PydanticSerializationError, to_json
 
 from agentls.store.database import Database
 from agentls.store.projections import Projector
@@ -68,21 +68,8 @@ class Log:
         return bool(self._db.value(f"{query} ORDER BY seq DESC LIMIT 1", (session_id,)) == "session.rewound")
 
     def read(self, session_id: str, after: int, limit: int) -> list[Logged]:
-        rows = self._db.rows(
-            "SELECT session_id, seq, type, time, data FROM events"
-            " WHERE session_id = ? AND seq > ? ORDER BY seq LIMIT ?",
-            (session_id, after, limit),
-        )
-        return [Logged(*row) for row in rows]
-
-    def replay(self, session_id: str, target: Database) -> None:
-        """Builds the session's projections afresh in another database."""
-        events = self._db.execute(
-            "SELECT seq, type, time, data FROM events WHERE session_id = ? ORDER BY seq", (session_id,)
-        )
-        with target.atomic():
-            for seq, event_type, at, data in events:
-                Projector(target, session_id, seq, at).apply(event_type, from_json(data))
+        query = "SELECT seq, type, time, data FROM events WHERE session_id = ? AND seq > ? ORDER BY seq LIMIT ?"
+        return [Logged(session_id, *row) for row in self._db.rows(query, (session_id, after, limit))]
 
 
 def _serialise(event: EventData) -> tuple[dict[str, Any], str]:

@@ -1,12 +1,14 @@
 """Reading a session's history."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import Any
 
+from anyio.lowlevel import checkpoint
 from pydantic_core import from_json
 
 from agentls.store.database import Database
+from agentls.store.projections import PART
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import FileIntent, NoteAdded
 from agentls_protocol.messages import (
@@ -22,6 +24,8 @@ Record = UserMessage | AssistantMessage | CompactionMessage | NoteAdded
 Aside = NoticeMessage | ArtifactMessage
 
 END = 2**62
+BATCH = 200
+"""Records that are worked on before other tasks get their turn."""
 _TYPES: dict[str, type[Record]] = {
     "user": UserMessage,
     "assistant": AssistantMessage,
@@ -32,6 +36,12 @@ _TYPES: dict[str, type[Record]] = {
 
 def aside_id(seq: int) -> str:
     return f"event-{seq}"
+
+
+def is_open(record: Record) -> bool:
+    if isinstance(record, AssistantMessage):
+        return record.finish is None
+    return isinstance(record, CompactionMessage) and record.status == "running"
 
 
 class Messages:
@@ -51,7 +61,7 @@ class Messages:
             span = (last or 0, edge) if newest_first else (edge, last or END)
             found += (pair for pair in self.asides(session_id, *span) if pair[1].type in include)
             found.sort(key=lambda pair: pair[0], reverse=newest_first)
-        return [record for _, record in found], (last and f"m{last}") or None
+        return [record for _, record in found], f"m{last}" if last else None
 
     def asides(self, session_id: str, after: int = 0, before: int = END) -> list[tuple[int, Aside]]:
         """The notices and artifacts between two messages' places, from the log itself, less those that were rewound."""
@@ -75,17 +85,25 @@ class Messages:
                 found = [pair for pair in found if pair[0] < prompt]
         return found
 
-    def between(self, session_id: str, after: int = 0, before: int = END) -> Iterator[tuple[int, Record]]:
-        """Messages and notes in order, each with its place. They are fetched a few at a time."""
-        while found := self._select(session_id, "seq > ? AND seq < ? ORDER BY seq LIMIT 200", after, before):
-            yield from found
-            if len(found) < 200:
-                return
-            after = found[-1][0]
+    def between(self, session_id: str, after: int = 0, before: int = END, limit: int = -1) -> list[tuple[int, Record]]:
+        """Messages and notes in order, each with its place."""
+        return self._select(session_id, "seq > ? AND seq < ? ORDER BY seq LIMIT ?", after, before, limit)
+
+    async def read(self, session_id: str, after: int = 0, before: int = END) -> list[tuple[int, Record]]:
+        """The same without holding up other sessions. The records are as they stand when it returns."""
+        found: list[tuple[int, Record]] = []
+        while True:
+            found += (batch := self.between(session_id, found[-1][0] if found else after, before, BATCH))
+            if len(batch) < BATCH:
+                return found
+            if any(is_open(record) for _, record in batch):  # a pause could outdate it
+                return found + self.between(session_id, found[-1][0], before)
+            await checkpoint()
+            if not self.exists(session_id, found[-1][1].id):  # rewound or deleted meanwhile
+                found.clear()
 
     def find(self, session_id: str, message_id: str) -> tuple[int, Record]:
-        found = self._select(session_id, "id = ? AND type != 'note'", message_id)
-        if not found:
+        if not (found := self._select(session_id, "id = ? AND type != 'note'", message_id)):
             raise AgentlsError("message.not-found", f"The session has no message {message_id!r}.")
         return found[0]
 
@@ -109,20 +127,17 @@ class Messages:
         return found
 
     def last_completed_call(self, session_id: str, name: str, before: int) -> ToolPart | None:
-        found = self._db.value(
+        return self._db.first(
+            ToolPart,
             "SELECT data FROM parts WHERE session_id = ? AND message_seq < ? AND json_extract(data, '$.name') = ?"
             " AND json_extract(data, '$.status') = 'completed' AND NOT json_extract(data, '$.hosted')"
             " ORDER BY message_seq DESC, key DESC LIMIT 1",
             (session_id, before, name),
         )
-        return self._db.parse(ToolPart, found) if found else None
 
     def call(self, session_id: str, part_id: str) -> ToolPart | None:
-        found = self._db.value(
-            "SELECT data FROM parts WHERE session_id = ? AND id = ? ORDER BY message_seq DESC LIMIT 1",
-            (session_id, part_id),
-        )
-        return self._db.parse(ToolPart, found) if found else None
+        query = "SELECT data FROM parts WHERE session_id = ? AND id = ? ORDER BY message_seq DESC LIMIT 1"
+        return self._db.first(ToolPart, query, (session_id, part_id))
 
     def last_step(self, session_id: str) -> AssistantMessage | None:
         found = self._select(session_id, "type = 'assistant' ORDER BY seq DESC LIMIT 1")
@@ -138,11 +153,7 @@ class Messages:
         return found[0][1] if found else None
 
     def intents(self, session_id: str, message_id: str, part_id: str) -> list[FileIntent]:
-        encoded = self._db.value(
-            "SELECT intents FROM parts WHERE session_id = ?1 AND id = ?3"
-            " AND message_seq = (SELECT seq FROM messages WHERE session_id = ?1 AND id = ?2)",
-            (session_id, message_id, part_id),
-        )
+        encoded = self._db.value(f"SELECT intents FROM parts WHERE {PART}", (session_id, message_id, part_id))
         return [FileIntent.model_validate(intent) for intent in from_json(encoded or "[]")]
 
     def _select(self, session_id: str, where: str, *parameters: Any) -> list[tuple[int, Any]]:

@@ -1,7 +1,5 @@
 """What each event does to the tables that are read. It may depend on nothing but the session's own events."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from pydantic_core import from_json
@@ -11,7 +9,17 @@ from agentls_protocol import _json
 
 Data = dict[str, Any]
 
+PART = "session_id = ?1 AND message_seq = (SELECT seq FROM messages WHERE session_id = ?1 AND id = ?2) AND id = ?3"
+"""Finds a part by the ids of its session, its message and itself."""
 _NO_TOKENS = {"input": 0, "output": 0, "reasoning": 0, "cacheRead": 0, "cacheWrite": 0}
+_TOOL_EVENTS = {
+    "tool.called": {"status": "pending"},
+    "tool.started": {"status": "running"},
+    "tool.delegated": {},
+    "tool.completed": {"status": "completed"},
+    "tool.failed": {"status": "failed"},
+}
+"""Each lays its own fields, and these, over the call's part."""
 
 
 def _encode(data: Any) -> str:
@@ -28,10 +36,6 @@ def _add_usage(totals: Data, usage: Data) -> None:
         totals["cost"] = round((totals.get("cost") or 0) + usage["cost"], 12)
 
 
-def _searchable(message: Data, parts: list[Data]) -> str:
-    return "\n".join([message.get("text", ""), *(part["text"] for part in parts if part["type"] == "text")]).strip()
-
-
 class Projector:
     """Applies one event. The method for the type `a.b` is `on_a_b`; a type without one changes no table."""
 
@@ -42,26 +46,24 @@ class Projector:
         self._time = time
 
     def apply(self, event_type: str, data: Data) -> None:
-        if project := getattr(self, f"on_{event_type.replace('.', '_')}", None):
+        if event_type in _TOOL_EVENTS:
+            fields = {key: value for key, value in data.items() if key not in ("messageId", "partId")}
+            self._update_part(data["messageId"], data["partId"], fields | _TOOL_EVENTS[event_type])
+        elif project := getattr(self, f"on_{event_type.replace('.', '_')}", None):
             project(data)
 
     def on_session_created(self, data: Data) -> None:
         session = {"id": self._id, **data, "status": "idle", "tokens": _NO_TOKENS, "cost": None, "contextTokens": 0}
         session |= {"todos": [], "created": self._time, "updated": self._time}
-        self._db.execute(
-            "INSERT INTO sessions VALUES (?, ?, ?, 0, ?, ?, NULL)",
-            (self._id, data["workspace"], data.get("parentId"), self._time, _encode(session)),
-        )
+        row = (data["workspace"], data.get("parentId"), self._time, _encode(session))
+        self._run("INSERT INTO sessions VALUES (?, ?, ?, 0, ?, ?, NULL)", *row)
 
     def on_session_updated(self, data: Data) -> None:
-        with self._session() as session:
-            session |= data
+        self._update_session(data)
         if "workspace" in data:
             self._run("UPDATE sessions SET workspace = ?2 WHERE session_id = ?1", data["workspace"])
 
-    def on_todos_updated(self, data: Data) -> None:
-        with self._session() as session:
-            session |= data
+    on_todos_updated = on_session_updated
 
     def on_session_rewound(self, data: Data) -> None:
         seq = self._message_seq(data["messageId"])
@@ -70,15 +72,11 @@ class Projector:
         self._run(f"DELETE FROM search WHERE rowid IN (SELECT key {gone})", seq)
         self._run("DELETE FROM parts WHERE session_id = ?1 AND message_seq >= ?2", seq)
         self._run(f"DELETE {gone}", seq)
-        with self._session() as session:
-            session |= {"todos": data["todos"], "contextTokens": 0}
+        self._update_session({"todos": data["todos"], "contextTokens": 0})
 
     def on_input_admitted(self, data: Data) -> None:
-        item = data["input"]
-        self._run(
-            "INSERT INTO inputs VALUES (?, ?, ?, 'waiting', ?, ?, NULL)",
-            *(item["id"], self._seq, data.get("digest"), _encode(item)),
-        )
+        row = (data["input"]["id"], self._seq, data.get("digest"), _encode(data["input"]))
+        self._run("INSERT INTO inputs VALUES (?, ?, ?, 'waiting', ?, ?, NULL)", *row)
 
     def on_input_withdrawn(self, data: Data) -> None:
         # A built-in command leaves the inbox because it was carried out, so it has a turn to wait for.
@@ -101,7 +99,7 @@ class Projector:
 
     def on_run_started(self, data: Data) -> None:
         self._run("UPDATE sessions SET running = 1 WHERE session_id = ?")
-        self._refresh_status()
+        self._update_session(self._status())
 
     def on_turn_ended(self, data: Data) -> None:
         for input_id in data["inputIds"]:
@@ -109,40 +107,28 @@ class Projector:
 
     def on_run_ended(self, data: Data) -> None:
         self._run("UPDATE sessions SET running = 0, last_run = ?2 WHERE session_id = ?1", _encode(data))
-        with self._session() as session:
-            session.pop("error", None)
-            session |= _pick(data, "outcome", "error") | {"status": self._status()}
+        self._update_session(_pick(data, "outcome", "error") | self._status(), without="error")
 
     def on_step_started(self, data: Data) -> None:
         if data["attempt"] > 1:
-            self._run(
-                "DELETE FROM parts WHERE session_id = ? AND message_seq = ?", self._message_seq(data["messageId"])
-            )
+            earlier = self._message_seq(data["messageId"])
+            self._run("DELETE FROM parts WHERE session_id = ? AND message_seq = ?", earlier)
             self._run("UPDATE messages SET seq = ?3 WHERE session_id = ?1 AND id = ?2", data["messageId"], self._seq)
             return
         message = {"id": data["messageId"], "type": "assistant", "time": self._time, **_pick(data, "agent", "model")}
         self._add_message(message | {"finish": None, "tokens": _NO_TOKENS})
         window = self._run("SELECT json_extract(data, '$.contextWindow') FROM sessions WHERE session_id = ?")
         if window.fetchone()[0] != data.get("contextWindow"):
-            with self._session() as session:
-                session.pop("contextWindow", None)
-                session |= _pick(data, "contextWindow")
+            self._update_session(_pick(data, "contextWindow"), without="contextWindow")
 
     def on_retry_scheduled(self, data: Data) -> None:
         self._settle_message(data, {})
 
     def on_step_ended(self, data: Data) -> None:
-        context = sum(data["tokens"].values())
-        self._settle_message(data, _pick(data, "finish", "error"), context or None)
-        key, seq = self._run(
-            "SELECT key, seq FROM messages WHERE session_id = ? AND id = ?", data["messageId"]
-        ).fetchone()
-        texts = self._run(
-            "SELECT data FROM parts WHERE session_id = ? AND message_seq = ?"
-            " AND json_extract(data, '$.type') = 'text' ORDER BY key",
-            seq,
-        )
-        self._index(key, _searchable({}, [from_json(row[0]) for row in texts]))
+        key, seq = self._settle_message(data, _pick(data, "finish", "error"), sum(data["tokens"].values()))
+        texts = "session_id = ? AND message_seq = ? AND json_extract(data, '$.type') = 'text'"
+        rows = self._run(f"SELECT data FROM parts WHERE {texts} ORDER BY key", seq)
+        self._index(key, {}, [from_json(text) for (text,) in rows])
 
     on_step_failed = on_step_ended
 
@@ -153,8 +139,7 @@ class Projector:
         self._settle_message(data, {"status": "failed", "error": data["error"]})
 
     def on_usage_charged(self, data: Data) -> None:
-        with self._session() as session:
-            _add_usage(session, data)
+        self._update_session({}, usage=data)
 
     def on_part_started(self, data: Data) -> None:
         self._add_part(self._message_seq(data["messageId"]), data["part"])
@@ -162,36 +147,19 @@ class Projector:
     def on_part_ended(self, data: Data) -> None:
         self._update_part(data["messageId"], data["part"]["id"], data["part"])
 
-    def on_tool_called(self, data: Data) -> None:
-        self._update_tool(data, status="pending")
-
-    def on_tool_started(self, data: Data) -> None:
-        self._update_tool(data, status="running")
-
-    def on_tool_delegated(self, data: Data) -> None:
-        self._update_tool(data)
-
-    def on_tool_completed(self, data: Data) -> None:
-        self._update_tool(data, status="completed")
-
-    def on_tool_failed(self, data: Data) -> None:
-        self._update_tool(data, status="failed")
-
     def on_tool_writing(self, data: Data) -> None:
-        self._run(
-            "UPDATE parts SET intents = ?4 WHERE session_id = ?1 AND message_seq = ?2 AND id = ?3",
-            *(self._message_seq(data["messageId"]), data["partId"], _encode(data["files"])),
-        )
+        intents = _encode(data["files"])
+        self._run(f"UPDATE parts SET intents = ?4 WHERE {PART}", data["messageId"], data["partId"], intents)
 
     def on_ask_opened(self, data: Data) -> None:
         self._run("INSERT INTO asks VALUES (?2, ?1, 1, NULL, ?3)", data["id"], _encode(data))
-        self._refresh_status()
+        self._update_session(self._status())
 
     def on_ask_closed(self, data: Data) -> None:
         self._run(
             "UPDATE asks SET open = 0, answer = ?3 WHERE session_id = ?1 AND id = ?2", data["askId"], data["answer"]
         )
-        self._refresh_status()
+        self._update_session(self._status())
 
     def on_context_put(self, data: Data) -> None:
         self._run("INSERT OR REPLACE INTO context VALUES (?, ?, ?)", data["key"], _encode(data["value"]))
@@ -206,23 +174,21 @@ class Projector:
         """The session's id is always the first parameter."""
         return self._db.execute(sql, (self._id, *parameters))
 
-    @contextmanager
-    def _session(self) -> Iterator[Data]:
+    def _update_session(self, fields: Data, *, without: str = "", usage: Data | None = None) -> None:
         session = from_json(self._run("SELECT data FROM sessions WHERE session_id = ?").fetchone()[0])
-        yield session
+        session.pop(without, None)
+        session |= fields
+        if usage:
+            _add_usage(session, usage)
         session["updated"] = self._time
         self._run("UPDATE sessions SET updated = ?2, data = ?3 WHERE session_id = ?1", self._time, _encode(session))
 
-    def _status(self) -> str:
+    def _status(self) -> Data:
         asking, running = self._run(
             "SELECT EXISTS (SELECT 1 FROM asks WHERE session_id = ?1 AND open = 1), running"
             " FROM sessions WHERE session_id = ?1"
         ).fetchone()
-        return "waiting" if asking else "running" if running else "idle"
-
-    def _refresh_status(self) -> None:
-        with self._session() as session:
-            session["status"] = self._status()
+        return {"status": "waiting" if asking else "running" if running else "idle"}
 
     def _message_seq(self, message_id: str) -> int:
         seq: int = self._run("SELECT seq FROM messages WHERE session_id = ? AND id = ?", message_id).fetchone()[0]
@@ -235,36 +201,28 @@ class Projector:
         for part in parts:
             self._add_part(self._seq, part)
         if message["type"] != "note":
-            self._index(key, _searchable(message, parts))
+            self._index(key, message, parts)
 
-    def _index(self, key: int, text: str) -> None:
-        if text:
+    def _index(self, key: int, message: Data, parts: list[Data]) -> None:
+        texts = (part["text"] for part in parts if part["type"] == "text")
+        if text := "\n".join([message.get("text", ""), *texts]).strip():
             self._db.execute("INSERT INTO search (rowid, text) VALUES (?, ?)", (key, text))
 
-    def _settle_message(self, usage: Data, fields: Data, context_tokens: int | None = None) -> None:
-        key, encoded = self._run(
-            "SELECT key, data FROM messages WHERE session_id = ? AND id = ?", usage["messageId"]
-        ).fetchone()
+    def _settle_message(self, usage: Data, fields: Data, context_tokens: int = 0) -> tuple[int, int]:
+        """Returns the message's key and place."""
+        query = "SELECT key, seq, data FROM messages WHERE session_id = ? AND id = ?"
+        key, seq, encoded = self._run(query, usage["messageId"]).fetchone()
         message = from_json(encoded) | fields
         _add_usage(message, usage)
         if context_tokens and message["type"] == "assistant":
             message["contextTokens"] = context_tokens
         self._db.execute("UPDATE messages SET data = ? WHERE key = ?", (_encode(message), key))
-        with self._session() as session:
-            _add_usage(session, usage)
-            session["contextTokens"] = context_tokens or session["contextTokens"]
+        self._update_session({"contextTokens": context_tokens} if context_tokens else {}, usage=usage)
+        return key, seq
 
     def _add_part(self, message_seq: int, part: Data) -> None:
         self._run("INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, NULL)", message_seq, part["id"], _encode(part))
 
-    def _update_tool(self, data: Data, **fields: str) -> None:
-        carried = {key: value for key, value in data.items() if key not in ("messageId", "partId")}
-        self._update_part(data["messageId"], data["partId"], carried | fields)
-
     def _update_part(self, message_id: str, part_id: str, fields: Data) -> None:
-        key, encoded = self._run(
-            "SELECT key, data FROM parts WHERE session_id = ?1 AND id = ?3"
-            " AND message_seq = (SELECT seq FROM messages WHERE session_id = ?1 AND id = ?2)",
-            *(message_id, part_id),
-        ).fetchone()
+        key, encoded = self._run(f"SELECT key, data FROM parts WHERE {PART}", message_id, part_id).fetchone()
         self._db.execute("UPDATE parts SET data = ? WHERE key = ?", (_encode(from_json(encoded) | fields), key))

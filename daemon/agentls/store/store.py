@@ -1,9 +1,8 @@
 """The store as the rest of the daemon sees it: the log to write to, and its projections to read."""
 
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import from_json
 
@@ -20,8 +19,7 @@ from agentls_protocol.sessions import Input, ListParams, RunResult, Session
 PROJECTIONS = ("sessions", "messages", "parts", "inputs", "asks", "context", "artifacts")
 
 
-@dataclass(frozen=True)
-class InputState:
+class InputState(NamedTuple):
     status: str
     """`waiting`, `promoted`, `withdrawn` or `rewound`."""
     digest: str | None
@@ -41,9 +39,8 @@ class Store:
     def session(self, session_id: str) -> Session:
         data = self.db.value("SELECT data FROM sessions WHERE session_id = ?", (session_id,))
         if data is None:
-            raise AgentlsError(
-                "session.not-found", f"There is no session {session_id[:80]!r}. `session.list` has them."
-            )
+            message = f"There is no session {session_id[:80]!r}. `session.list` has them."
+            raise AgentlsError("session.not-found", message)
         return self._parse_session(data)
 
     def exists(self, session_id: str) -> bool:
@@ -70,11 +67,8 @@ class Store:
                 raise AgentlsError("cursor.invalid", "That is no cursor of session.list. Pass a page's nextCursor.")
             conditions.append("(updated, session_id) < (?, ?)")
             values += [int(updated), session_id]
-        rows = self.db.column(
-            f"SELECT data FROM sessions WHERE {' AND '.join(conditions)}"
-            " ORDER BY updated DESC, session_id DESC LIMIT ?",
-            [*values, params.limit + 1],
-        )
+        query = f"SELECT data FROM sessions WHERE {' AND '.join(conditions)} ORDER BY updated DESC, session_id DESC"
+        rows = self.db.column(f"{query} LIMIT ?", [*values, params.limit + 1])
         page = [self.db.parse(Session, row) for row in rows[: params.limit]]
         return page, f"{page[-1].updated}:{page[-1].id}" if len(rows) > params.limit else None
 
@@ -86,8 +80,8 @@ class Store:
         return self.db.column("SELECT session_id FROM sessions WHERE running")
 
     def last_run(self, session_id: str) -> RunResult:
-        data = self.db.value("SELECT last_run FROM sessions WHERE session_id = ?", (session_id,))
-        return self.db.parse(RunResult, data) if data else RunResult(outcome=None, text="")
+        run = self.db.first(RunResult, "SELECT last_run FROM sessions WHERE session_id = ?", (session_id,))
+        return run or RunResult(outcome=None, text="")
 
     def stopped_short(self, session_id: str, input_id: str) -> RunResult:
         """For input that still waits: why the last run since it came did not get to it. Never what another turn did."""
@@ -112,26 +106,18 @@ class Store:
         return self._open_inputs(session_id, "promoted")
 
     def _open_inputs(self, session_id: str, status: str) -> list[Input]:
-        rows = self.db.column(
-            "SELECT data FROM inputs WHERE session_id = ? AND status = ? AND result IS NULL ORDER BY seq",
-            (session_id, status),
-        )
-        return [self.db.parse(Input, row) for row in rows]
+        query = "SELECT data FROM inputs WHERE session_id = ? AND status = ? AND result IS NULL ORDER BY seq"
+        return self.db.parsed(Input, query, (session_id, status))
 
     def input(self, session_id: str, input_id: str) -> InputState | None:
-        rows = self.db.rows(
-            "SELECT status, digest, data, result FROM inputs WHERE session_id = ? AND id = ?", (session_id, input_id)
-        )
-        if not rows:
-            return None
-        status, digest, data, result = rows[0]
-        turn = self.db.parse(TurnEnded, result) if result not in (None, "null") else None
-        return InputState(status, digest, self.db.parse(Input, data), turn)
+        query = "SELECT status, digest, data, nullif(result, 'null') FROM inputs WHERE session_id = ? AND id = ?"
+        for status, digest, data, turn in self.db.rows(query, (session_id, input_id)):
+            return InputState(status, digest, self.db.parse(Input, data), turn and self.db.parse(TurnEnded, turn))
+        return None
 
     def open_asks(self, session_id: str | None = None) -> list[Ask]:
         where, values = ("session_id = ? AND open = 1", [session_id]) if session_id else ("open", [])
-        rows = self.db.column(f"SELECT data FROM asks WHERE {where} ORDER BY id", values)
-        return [self.db.parse(Ask, row) for row in rows]
+        return self.db.parsed(Ask, f"SELECT data FROM asks WHERE {where} ORDER BY id", values)
 
     def ask_answer(self, ask_id: str) -> str | None:
         """How a closed ask was answered: None if it was cancelled."""
@@ -145,25 +131,21 @@ class Store:
         return {key: from_json(value) for key, value in rows}
 
     def artifacts(self, session_id: str) -> list[Artifact]:
-        rows = self.db.column("SELECT data FROM artifacts WHERE session_id = ? ORDER BY seq", (session_id,))
-        return [self.db.parse(Artifact, row) for row in rows]
+        return self.db.parsed(Artifact, "SELECT data FROM artifacts WHERE session_id = ? ORDER BY seq", (session_id,))
 
     def has_called(self, session_id: str, tool: str) -> bool:
         """Whether a call of this tool was ever allowed to start, here or in the history that a fork took over."""
-        return bool(
-            self.db.value(
-                "SELECT EXISTS (SELECT 1 FROM events WHERE session_id = ?1 AND type = 'tool.started'"
-                " AND json_extract(data, '$.name') = ?2) OR EXISTS (SELECT 1 FROM parts WHERE session_id = ?1"
-                " AND json_extract(data, '$.name') = ?2 AND json_extract(data, '$.status') = 'completed')",
-                (session_id, tool),
-            )
+        query = (
+            "SELECT 1 FROM events WHERE session_id = ?1 AND type = 'tool.started' AND json_extract(data, '$.name') = ?2"
+            " UNION ALL SELECT 1 FROM parts WHERE session_id = ?1 AND json_extract(data, '$.name') = ?2"
+            " AND json_extract(data, '$.status') = 'completed' LIMIT 1"
         )
+        return bool(self.db.value(query, (session_id, tool)))
 
     def delete(self, session_id: str) -> None:
         with self.db.atomic():
-            self.db.execute(
-                "DELETE FROM search WHERE rowid IN (SELECT key FROM messages WHERE session_id = ?)", (session_id,)
-            )
+            keys = "SELECT key FROM messages WHERE session_id = ?"
+            self.db.execute(f"DELETE FROM search WHERE rowid IN ({keys})", (session_id,))
             for table in ("events", *PROJECTIONS):
                 self.db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
             self.blobs.release(session_id)

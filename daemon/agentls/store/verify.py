@@ -1,10 +1,13 @@
 """Checks the store's file, and the projections against a replay of the log, and the review's rows."""
 
+from contextlib import closing
 from typing import Any
 
 from anyio.lowlevel import checkpoint
+from pydantic_core import from_json
 
 from agentls.store.database import Database
+from agentls.store.projections import Projector
 from agentls.store.store import PROJECTIONS, Store
 from agentls_protocol.errors import AgentlsError
 
@@ -37,18 +40,17 @@ async def verify(store: Store) -> list[str]:
 
 
 def _check(store: Store, session_id: str) -> list[str]:
-    if store.db.value("SELECT count(*) FROM events WHERE session_id = ?", (session_id,)) != store.log.last_seq(
-        session_id
-    ):
+    db, last = store.db, store.log.last_seq(session_id)
+    if db.value("SELECT count(*) FROM events WHERE session_id = ?", (session_id,)) != last:
         return ["the log has a gap"]
-    replayed = Database(None)
     try:
-        store.log.replay(session_id, replayed)
-        stored, expected = _contents(store.db, session_id), _contents(replayed, session_id)
+        with closing(Database(None)) as replayed, replayed.atomic():
+            query = "SELECT seq, time, type, data FROM events WHERE session_id = ? ORDER BY seq"
+            for seq, time, event_type, data in db.execute(query, (session_id,)):
+                Projector(replayed, session_id, seq, time).apply(event_type, from_json(data))
+            stored, expected = _contents(db, session_id), _contents(replayed, session_id)
     except (AgentlsError, ValueError, LookupError, TypeError) as error:
         return [f"the log cannot be replayed: {error}"]
-    finally:
-        replayed.close()
     return [f"`{table}` differs from a replay of the log" for table in stored if stored[table] != expected[table]]
 
 
@@ -56,10 +58,8 @@ def _contents(db: Database, session_id: str) -> dict[str, list[Any]]:
     contents = {}
     for table in PROJECTIONS:
         # A row's number depends on what other sessions did meanwhile; only the order that it gives counts.
-        columns = ", ".join(
-            db.column("SELECT name FROM pragma_table_info(?) WHERE NOT (pk AND type = 'INTEGER')", (table,))
-        )
-        query = f"SELECT {columns} FROM {table} WHERE session_id = ? ORDER BY rowid"
+        columns = db.column("SELECT name FROM pragma_table_info(?) WHERE NOT (pk AND type = 'INTEGER')", (table,))
+        query = f"SELECT {', '.join(columns)} FROM {table} WHERE session_id = ? ORDER BY rowid"
         contents[table] = db.rows(query, (session_id,))
     contents["search"] = db.column(
         "SELECT text FROM messages JOIN search ON key = search.rowid WHERE session_id = ? ORDER BY seq", (session_id,)

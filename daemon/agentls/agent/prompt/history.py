@@ -13,8 +13,7 @@ from agentls.agent.prompt import instructions, render
 from agentls.providers.catalogue import Model
 from agentls.providers.transcript import Transcript
 from agentls.providers.types import AssistantEntry, Entry, Preamble, UserEntry
-from agentls.store.batches import BATCH, read_records
-from agentls.store.messages import Record
+from agentls.store.messages import BATCH, Record
 from agentls.store.store import Store
 from agentls_protocol import _json
 from agentls_protocol.events import NoteAdded
@@ -36,7 +35,7 @@ class History:
     async def catch_up(self) -> None:
         """Until the caller next awaits, the history lacks nothing that the store has."""
         while True:
-            new = None if self._cursor is None else await read_records(self._store, self._session_id, self._cursor)
+            new = None if self._cursor is None else await self._store.messages.read(self._session_id, self._cursor)
             if new is None or any(_starts_epoch(record) for _, record in new):
                 new = await self._start_over()
             for count, (seq, record) in enumerate(new, 1):
@@ -105,7 +104,7 @@ class History:
     async def _records(self) -> list[tuple[int, Record]]:
         start = self.compaction and (self.compaction.keep_from or self.compaction.id)
         after = self._store.messages.find(self._session_id, start)[0] - 1 if start else 0
-        return await read_records(self._store, self._session_id, after)
+        return await self._store.messages.read(self._session_id, after)
 
     def _open_with_summary(self, compaction: CompactionMessage, kept: list[str]) -> None:
         first = self._store.messages.first_prompt(self._session_id)
