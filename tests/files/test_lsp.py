@@ -5,6 +5,7 @@ import gc
 import anyio
 import pytest
 from lsprotocol import types
+from pygls.protocol import JsonRPCProtocol
 
 from agentls.server.lsp.protocol import EditorProtocol
 from agentls_client._wire import Endpoint
@@ -212,3 +213,26 @@ async def test_a_cancelled_command_finishes_what_it_has_shielded(agentls, monkey
 
     assert (await wire.receive())["error"]["data"]["type"] == "rpc.cancelled" and ended
     wire.close()
+
+
+async def test_pygls_dispatches_the_editors_messages_and_sends_it_our_requests(agentls, monkeypatch):
+    seen = []
+
+    def spy(name, method_of):
+        real = getattr(JsonRPCProtocol, name)
+
+        def call(self, first, *args, **kwargs):
+            seen.append(method_of(first))
+            return real(self, first, *args, **kwargs)
+
+        monkeypatch.setattr(JsonRPCProtocol, name, call)
+
+    spy("handle_message", lambda message: message.method)
+    spy("send_request", str)
+    agentls.seed({"a.py": "x = 1\n"})
+    editor = await agentls.editor(plain=True)
+    await editor.open("a.py")
+    await tool_output(agentls, await agentls.chat(mode="all"), "edit", **edit_input("a.py", "1", "2"))
+
+    assert editor.text("a.py") == "x = 2\n"
+    assert {"initialize", "textDocument/didOpen", "workspace/applyEdit", "textDocument/didChange"} <= set(seen)

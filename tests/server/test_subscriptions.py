@@ -5,7 +5,7 @@ import anyio
 import pytest
 
 from agentls.testing.model import Call, Gate, Reasoning, Reply
-from tests.helpers.checks import refused
+from tests.helpers.checks import refusal, refused
 from tests.server.raw import framed, raw, request
 
 pytestmark = pytest.mark.agentls(in_process=True)
@@ -140,3 +140,14 @@ async def test_requests_sent_before_a_half_close_are_answered(agentls):
         await client.stream.send_eof()
 
         assert (await client.receive())["result"]["status"] == "idle"
+
+
+async def test_of_a_deleted_session_only_the_subscription_is_left_to_end(agentls):
+    chat, client = await agentls.chat(), await agentls.connect()
+    await client.call("session.subscribe", sessionId=chat.id)
+    await agentls.client.call("session.delete", sessionId=chat.id)
+
+    for method in ("input.list", "context.list", "artifact.list", "ask.list", "session.wait", "changes.list"):
+        assert (await refusal(client.call(method, sessionId=chat.id))).type == "session.not-found"
+    assert await client.call("session.unsubscribe", sessionId=chat.id) == {}
+    assert (await refusal(client.call("session.unsubscribe", sessionId=chat.id))).type == "session.not-found"

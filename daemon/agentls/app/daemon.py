@@ -1,9 +1,9 @@
-"""The life cycle: migrate, recover, listen, and exit when idle. The caller holds the lock."""
+"""The life cycle: migrate, recover, listen, and exit when idle. The lock is held throughout."""
 
 import logging
 import os
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
@@ -12,14 +12,14 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from agentls.app.services import open_sessions
+from agentls.config.loader import Config
 from agentls.config.settings import Settings
 from agentls.errors import root_cause
 from agentls.platform.children import STOP_SIGNALS
 from agentls.server import listener
-from agentls.server.client import Client
+from agentls.server.client import Daemon
 from agentls.server.client_tools import ClientTools
 from agentls.server.dispatch import load_handlers
-from agentls.sessions.manager import Sessions
 from agentls.sessions.settlement import recover
 from agentls.store.store import Store
 from agentls_protocol import __version__
@@ -42,19 +42,17 @@ def run(locations: Locations, on_ready: Callable[[], None]) -> None:
     logging.basicConfig(handlers=[handler], format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     logging.getLogger("agentls").setLevel(logging.INFO)
 
+    async def stop_on(signals: AsyncIterator[object], daemon: Daemon) -> None:
+        async for _ in signals:
+            daemon.stopping.set()
+
     async def main() -> None:
         with anyio.open_signal_receiver(*STOP_SIGNALS) as signals:
-            async with anyio.create_task_group() as tasks:
-
-                async def stop_on_signal(daemon: Daemon) -> None:
-                    async for _ in signals:
-                        daemon.stop()
-
-                daemon = await tasks.start(serve, locations)
-                tasks.start_soon(stop_on_signal, daemon)
-                on_ready()
-                await daemon.stopped.wait()
-                tasks.cancel_scope.cancel()
+            async with anyio.create_task_group() as watching:
+                async with anyio.create_task_group() as serving:
+                    watching.start_soon(stop_on, signals, await serving.start(serve, locations))
+                    on_ready()
+                watching.cancel_scope.cancel()
 
     try:
         anyio.run(main)
@@ -69,7 +67,7 @@ async def serve(
     *,
     in_memory: bool = False,
     sleep: Callable[[float], Awaitable[None]] = anyio.sleep,
-    task_status: TaskStatus["Daemon"] = anyio.TASK_STATUS_IGNORED,
+    task_status: TaskStatus[Daemon] = anyio.TASK_STATUS_IGNORED,
 ) -> None:
     """Runs a daemon until it is stopped, idle or cancelled. `sleep` is the clock of the waits between retries."""
     load_handlers()
@@ -80,77 +78,53 @@ async def serve(
         sessions.services.changes.recover()
         recover(sessions.services.publisher, store)
         daemon = Daemon(sessions, client_tools)
-        await daemon.attend(task_status)
-    store.db.close()
-    daemon.stopped.set()
-
-
-class Daemon:
-    def __init__(self, sessions: Sessions, client_tools: ClientTools) -> None:
-        self.sessions = sessions
-        self.client_tools = client_tools
-        self.clients: set[Client] = set()
-        self.stopped = anyio.Event()
-        self._locations = sessions.services.locations
-        self._stop = anyio.Event()
-        self._accepting = anyio.CancelScope()
-
-    @property
-    def stopping(self) -> bool:
-        return self._stop.is_set()
-
-    def stop(self) -> None:
-        self._stop.set()
-
-    async def attend(self, task_status: TaskStatus["Daemon"]) -> None:
         async with anyio.create_task_group() as connections:
-            await connections.start(self._listen, connections)
+            accepting = await connections.start(listener.accept, daemon, connections)
             logger.info("agentls %s is listening, as process %d", __version__, os.getpid())
-            task_status.started(self)
-            connections.start_soon(self._keep_house, connections)
-            await self._stop.wait()
+            task_status.started(daemon)
+            await _keep_house(daemon, connections, accepting)
             logger.info("Stopping")
-            self._accepting.cancel()
             with suppress(OSError):
-                os.unlink(self._locations.socket)
-            await self.sessions.close()
+                os.unlink(locations.socket)
+            await sessions.close()
             with anyio.move_on_after(2):  # clients get to hear how their runs ended
-                for client in list(self.clients):
+                for client in list(daemon.clients):
                     await client.connection.flush()
             connections.cancel_scope.cancel()
+    store.db.close()
 
-    async def _listen(self, connections: TaskGroup, *, task_status: TaskStatus[None]) -> None:
-        socket = await listener.bind(self._locations.socket)
-        self._accepting.cancel()
-        with anyio.CancelScope() as self._accepting:
-            task_status.started()
-            await listener.accept(socket, self, connections)
 
-    async def _keep_house(self, connections: TaskGroup) -> None:
-        # Without the lock file another daemon could be elected, and without the store what we write would be lost.
-        owned = {path: _identity(path) for path in (self._locations.lock, self._locations.database)}
-        active = time.monotonic()
-        while not self.stopping:
-            await anyio.sleep(TICK_SECONDS)
-            self.sessions.tidy()
-            self.sessions.services.changes.tidy()
-            if self.clients or self.sessions.busy():
-                active = time.monotonic()
-            if gone := [path for path, identity in owned.items() if _identity(path) != identity]:
-                logger.warning("%s was removed or replaced", gone[0])
-                self.stop()
-            elif time.monotonic() - active > self._idle_exit():
-                self.stop()
-            elif not (self.stopping or _identity(self._locations.socket)):
-                logger.warning("The socket was removed; making a new one")
-                with suppress(OSError, AgentlsError):
-                    await connections.start(self._listen, connections)
+async def _keep_house(daemon: Daemon, connections: TaskGroup, accepting: anyio.CancelScope) -> None:
+    """Returns when it is time to stop, and no more connections are accepted."""
+    sessions, locations = daemon.sessions, daemon.sessions.services.locations
+    # Without the lock file another daemon could be elected, and without the store what we write would be lost.
+    owned = {path: _identity(path) for path in (locations.lock, locations.database)}
+    active = time.monotonic()
+    while True:
+        with anyio.move_on_after(TICK_SECONDS):
+            await daemon.stopping.wait()
+            return accepting.cancel()
+        sessions.tidy()
+        sessions.services.changes.tidy()
+        if daemon.clients or sessions.busy():
+            active = time.monotonic()
+        if gone := [path for path, identity in owned.items() if _identity(path) != identity]:
+            logger.warning("%s was removed or replaced", gone[0])
+            daemon.stopping.set()
+        elif time.monotonic() - active > _idle_exit(sessions.services.config):
+            daemon.stopping.set()
+        elif not _identity(locations.socket):
+            logger.warning("The socket was removed; making a new one")
+            accepting.cancel()
+            with suppress(OSError, AgentlsError):
+                accepting = await connections.start(listener.accept, daemon, connections)
 
-    def _idle_exit(self) -> float:
-        try:
-            return self.sessions.services.config.load(None).idle_exit
-        except AgentlsError:
-            return Settings().idle_exit
+
+def _idle_exit(config: Config) -> float:
+    try:
+        return config.load(None).idle_exit
+    except AgentlsError:
+        return Settings().idle_exit
 
 
 def _identity(path: str) -> int | None:

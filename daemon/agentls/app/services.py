@@ -29,31 +29,25 @@ async def open_sessions(
 ) -> AsyncIterator[Sessions]:
     """When the block ends, so does all that they run."""
     async with anyio.create_task_group() as tasks:
-        config, files, processes, models, publisher = (
-            Config(locations),
-            Files(),
-            Processes(),
-            Models(),
-            Publisher(store),
-        )
+        config, publisher = Config(locations), Publisher(store)
+        files, processes, models = Files(), Processes(), Models()
         changes = Changes(store.db, store.blobs, files, locations)
         workspaces = Workspaces(locations, config, store, files, changes, processes, tasks)
-        sessions = Sessions(
-            Services(
-                locations=locations,
-                config=config,
-                store=store,
-                publisher=publisher,
-                asks=Asks(store, publisher),
-                models=models,
-                files=files,
-                changes=changes,
-                workspaces=workspaces,
-                sources=[Cells().offer, offer_skills, offer_servers, client_tools],
-                tasks=tasks,
-                sleep=sleep,
-            )
+        services = Services(
+            locations=locations,
+            config=config,
+            store=store,
+            publisher=publisher,
+            asks=Asks(store, publisher),
+            models=models,
+            files=files,
+            changes=changes,
+            workspaces=workspaces,
+            sources=[Cells().offer, offer_skills, offer_servers, client_tools],
+            tasks=tasks,
+            sleep=sleep,
         )
+        sessions = Sessions(services)
         tasks.start_soon(publisher.keep_checkpoints)
         try:
             yield sessions

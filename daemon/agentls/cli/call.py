@@ -3,7 +3,7 @@
 import os
 import sys
 
-from agentls.cli.forward import explain
+from agentls.cli.forward import print_usage
 from agentls_protocol._control import exchange
 from agentls_protocol._transport import connect
 from agentls_protocol.errors import AgentlsError
@@ -22,7 +22,7 @@ examples:
 
 def call(arguments: list[str]) -> int:
     if len(arguments) not in (1, 2) or any(each.startswith("-") and each != "-" for each in arguments):
-        return explain(_HELP, arguments)
+        return print_usage(_HELP, arguments)
     method, given = (*arguments, "{}")[:2]
     if not (method.isascii() and method.replace(".", "_").replace("/", "_").isidentifier()):
         raise AgentlsError("usage", f"{method!r} is not a method's name. One looks like `session.list`.")

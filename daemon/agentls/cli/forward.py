@@ -37,15 +37,15 @@ examples:
 def stdio(arguments: list[str]) -> int:
     given = [each for each in arguments if each != "--stdio"]  # LSP clients add it unasked
     if given not in ([], ["--lines"]):
-        return explain(_STDIO_HELP, arguments)
+        return print_usage(_STDIO_HELP, arguments)
     return _forward("lines" if given else "lsp")
 
 
 def acp(arguments: list[str]) -> int:
-    return explain(_ACP_HELP, arguments) if arguments else _forward("acp")
+    return print_usage(_ACP_HELP, arguments) if arguments else _forward("acp")
 
 
-def explain(help: str, arguments: list[str]) -> int:
+def print_usage(help: str, arguments: list[str]) -> int:
     """Stands in for argparse, which takes longer to import than Python takes to start."""
     asked = "-h" in arguments or "--help" in arguments
     print(help, file=sys.stdout if asked else sys.stderr)
@@ -56,7 +56,7 @@ def _forward(endpoint: str) -> int:
     link = connect(endpoint)
     if link.warning:
         print(f"agentls: {link.warning}", file=sys.stderr)
-    # Each direction blocks on its own, so a peer that writes before it reads cannot deadlock us.
+    # Each direction blocks on its own, so a client that writes before it reads cannot deadlock us.
     _thread.start_new_thread(_send_input, (link.socket,))
     readiness = Readiness(link.socket.fileno())
     while True:

@@ -1,18 +1,18 @@
 """Carries out the built-in slash commands that need no screen, with the access of the client that sent them."""
 
 from agentls.server.client import Client
-from agentls.server.dispatch import call_in_line
+from agentls.server.connection import validated
+from agentls.server.methods.sessions import update
 from agentls.sessions import admission
 from agentls.store.ids import new_id
-from agentls_protocol import methods
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import InputAdmitted, InputWithdrawn, TurnEnded
-from agentls_protocol.sessions import Admitted, Input, PromptParams
+from agentls_protocol.sessions import Admitted, Input, PromptParams, UpdateParams
 from agentls_protocol.status import CommandInfo
 
 
 async def run_builtin(client: Client, command: CommandInfo, argument: str, params: PromptParams) -> Admitted:
-    store, session_id, name = client.services.store, params.session_id, command.name
+    store, session_id, name = client.store, params.session_id, command.name
     _check(command, argument, params)
     item = Input(id=params.id or new_id("msg"), kind="compaction" if name == "compact" else "command", text=params.text)
     earlier = store.input(session_id, item.id)
@@ -23,7 +23,7 @@ async def run_builtin(client: Client, command: CommandInfo, argument: str, param
     message = None
     if argument:
         field = "title" if name == "rename" else name
-        await call_in_line(client, methods.SESSION_UPDATE.name, {"sessionId": session_id, field: argument})
+        await update(client, validated(UpdateParams, {"sessionId": session_id, field: argument}, f"/{name}"))
         message = f"The {field} is now {argument}."
         ended = TurnEnded(input_ids=[item.id], outcome="completed", text=message)
         client.sessions.get(session_id).log(InputAdmitted(input=item), InputWithdrawn(input_id=item.id), ended)
@@ -41,10 +41,7 @@ def _check(command: CommandInfo, argument: str, params: PromptParams) -> None:
     if bool(argument) != bool(command.argument) or "\n" in argument:
         wanted = "one line of text" if command.argument else "no further text"
         raise AgentlsError("command.invalid", f"/{command.name} takes {wanted}, and was not sent. Use it as: {usage}")
-    unusable = {
-        "attachments": params.attachments,
-        "output schema": params.output_schema is not None,
-        "rules": params.allow,
-    }
+    schema = params.output_schema is not None
+    unusable = {"attachments": params.attachments, "output schema": schema, "rules": params.allow}
     if given := [what for what, value in unusable.items() if value]:
         raise AgentlsError("command.invalid", f"/{command.name} takes no {given[0]}, and was not sent.")

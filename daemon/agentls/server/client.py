@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
 from weakref import WeakValueDictionary
 
 import anyio
@@ -11,24 +10,21 @@ from agentls.server.client_tools import ClientTools
 from agentls.server.connection import Connection
 from agentls.sessions.manager import Sessions
 from agentls.sessions.sender import Sender
-from agentls.sessions.services import Services
 from agentls_protocol.editor import Access
 from agentls_protocol.errors import AgentlsError
 
 _LEVELS = ("observe", "prompt", "full")
 
 
-class Daemon(Protocol):
-    """What the endpoints see of the process around them."""
+@dataclass
+class Daemon:
+    """What all connections share."""
 
     sessions: Sessions
     client_tools: ClientTools
-    clients: set["Client"]
-
-    @property
-    def stopping(self) -> bool: ...
-
-    def stop(self) -> None: ...
+    clients: set["Client"] = field(default_factory=set)
+    stopping: anyio.Event = field(default_factory=anyio.Event)
+    """Set it to stop the daemon."""
 
 
 @dataclass(eq=False)
@@ -42,13 +38,10 @@ class Client:
     """What ends each of its subscriptions and watches."""
     _lines: WeakValueDictionary[str | None, anyio.Lock] = field(default_factory=WeakValueDictionary)
 
-    @property
-    def sessions(self) -> Sessions:
-        return self.daemon.sessions
-
-    @property
-    def services(self) -> Services:
-        return self.sessions.services
+    def __post_init__(self) -> None:
+        self.sessions = self.daemon.sessions
+        self.services = self.sessions.services
+        self.store = self.services.store
 
     @property
     def sender(self) -> Sender:

@@ -26,32 +26,30 @@ class ClientTools:
         if taken := RESERVED_NAMES.intersection(tool.name for tool in tools):
             raise AgentlsError("tool.name-taken", f"{min(taken)!r} is a built-in tool. Choose another name.")
         made = {
-            (session_id, tool.name): _remote(connection, tool, await Schema.of(tool.input_schema)) for tool in tools
+            (session_id, tool.name): _as_tool(connection, tool, await Schema.of(tool.input_schema)) for tool in tools
         }
         self._by_client.setdefault(client_id, {}).update(made)
         connection.on_close(lambda: self._by_client.pop(client_id, None))
 
     async def offer(self, scope: Scope) -> Offer:
-        return Offer(
-            [
-                tool
-                for client_id, tools in self._by_client.items()
-                for (session_id, _), tool in tools.items()
-                if (session_id in (scope.session_id, scope.root_id) if session_id else client_id == scope.client_id)
-            ]
-        )
+        offered = [
+            tool
+            for client_id, tools in self._by_client.items()
+            for (session_id, _), tool in tools.items()
+            if (session_id in (scope.session_id, scope.root_id) if session_id else client_id == scope.client_id)
+        ]
+        return Offer(offered)
 
 
-def _remote(connection: Connection, tool: ClientTool, schema: Schema) -> Tool:
+def _as_tool(connection: Connection, tool: ClientTool, schema: Schema) -> Tool:
     async def run(context: ToolContext, arguments: dict[str, Any]) -> ToolResult:
         schema.check(arguments)
         await context.permit()
         params = ToolCallParams(session_id=context.scope.session_id, name=tool.name, input=arguments)
         try:
             with anyio.fail_after(tool.timeout):
-                return ToolResult(
-                    ToolCallResult.model_validate(await connection.request(TOOL_CALL.name, params)).output
-                )
+                reply = await connection.request(TOOL_CALL.name, params)
+            return ToolResult(ToolCallResult.model_validate(reply).output)
         except TimeoutError:
             raise ToolError(f"The client that runs {tool.name} gave no answer in {tool.timeout:g} s.") from None
         except ValidationError as error:

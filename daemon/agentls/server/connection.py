@@ -1,19 +1,21 @@
 """JSON-RPC with one client: every request gets a reply, and only broken framing ends the connection."""
 
+import asyncio
 import itertools
 import logging
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
+from pydantic import BaseModel, ValidationError
 
-from agentls.errors import logging_failure, out_of_descriptors
-from agentls.server.framing import MAX_FRAME, BrokenFraming, Framing, Oversized
+from agentls.errors import explain, logging_failure, out_of_descriptors
+from agentls.server.framing import MAX_FRAME, BrokenFraming, Headers, Lines, Oversized
 from agentls.server.outbox import Outbox
 from agentls_protocol import _json
 from agentls_protocol._stream import FdStream
@@ -22,6 +24,7 @@ from agentls_protocol.errors import AgentlsError, as_remedies
 logger = logging.getLogger(__name__)
 
 Message = dict[str, Any]
+M = TypeVar("M", bound=BaseModel)
 
 MAX_OPEN_REQUESTS = 4096
 DISCONNECTS = (anyio.EndOfStream, anyio.BrokenResourceError, anyio.ClosedResourceError, OSError)
@@ -43,32 +46,27 @@ _LEADING_ID = re.compile(rb'\s*\{[^{\[]*?"id"\s*:\s*(-?[1-9]\d{0,17}|0|"[\w.-]*"
 
 class Endpoint(Protocol):
     async def receive(self, message: Message) -> None:
-        """Gets each request and notification in order, and any response that `Connection.request` did not ask for.
+        """Gets each request and notification in order.
 
         Nothing more is read until it returns, so whatever waits goes through `Connection.answer` or `start_soon`.
         """
 
 
-@dataclass
-class _Awaited:
-    arrived: anyio.Event = field(default_factory=anyio.Event)
-    response: Message | None = None
-
-
 class Connection:
     _tasks: TaskGroup
-    codes: Mapping[str, int] = _CODES
+    # An endpoint replaces these where its protocol differs from LSP.
+    codes = _CODES
     default_code = -32000
-    """JSON-RPC's codes for error types. An endpoint whose protocol gives them other meanings replaces them."""
+    cancellation = "$/cancelRequest", "id"
 
-    def __init__(self, stream: FdStream, framing: Framing, *, goodbye: bytes = b"") -> None:
+    def __init__(self, stream: FdStream, framing: Headers | Lines, goodbye: bytes) -> None:
         self._stream = stream
         self._framing = framing
         self._goodbye = goodbye
         self._outbox = Outbox(self._drop)
         self._reading = anyio.CancelScope()
         self._ids = itertools.count(1)
-        self._awaited: dict[str, _Awaited] = {}
+        self._awaited: dict[str, Future[Message | None]] = {}
         self._answering: dict[anyio.CancelScope, Any] = {}
         self._answered = anyio.Event()
         self._on_close: list[Callable[[], object]] = []
@@ -88,25 +86,32 @@ class Connection:
         encoded = params if isinstance(params, bytes) else _json.dumps(params)
         self.write(b'{"jsonrpc":"2.0","method":"%s","params":%s}' % (method.encode(), encoded))
 
-    async def request(
-        self, method: str, params: Any, *, cancel_method: str | None = "$/cancelRequest", cancel_field: str = "id"
-    ) -> Any:
-        """Asks the client. Raises `client.error` with its message, or `client.gone`. The caller bounds the wait."""
-        key = f"agentls-{next(self._ids)}"
-        awaited = self._awaited[key] = _Awaited()
-        try:
-            if not self.closed:
-                self.send({"id": key, "method": method, "params": params})
-                await awaited.arrived.wait()
-        finally:
-            del self._awaited[key]
-            if cancel_method and not awaited.arrived.is_set() and not self.closed:
-                self.notify(cancel_method, {cancel_field: key})
-        if awaited.response is None:
+    async def request(self, method: str, params: Any, send: Callable[..., Future[Any]] | None = None) -> Any:
+        """Asks the client, however long it takes. Raises `client.error` with its message, or `client.gone`.
+
+        `send` sends the request in our place, as `pygls.protocol.JsonRPCProtocol.send_request` does.
+        """
+        key, response = f"agentls-{next(self._ids)}", None
+        if not self.closed:
+            reply = self._awaited[key] = (send or self._send_request)(method, params, msg_id=key)
+            try:
+                response = await asyncio.wrap_future(reply)
+            finally:
+                if self._awaited.pop(key, None) and reply.cancel():
+                    self.notify(self.cancellation[0], {self.cancellation[1]: key})
+        if response is None:
             raise AgentlsError("client.gone", "The client disconnected before it answered.")
-        if (error := awaited.response.get("error")) is not None:
-            raise AgentlsError("client.error", str(error.get("message") if isinstance(error, dict) else error))
-        return awaited.response.get("result")
+        if (error := response.get("error")) is not None:
+            raise AgentlsError("client.error", str(dig(error, "message") or error))
+        return response.get("result")
+
+    def _send_request(self, method: str, params: Any, msg_id: str) -> Future[Any]:
+        self.send({"id": msg_id, "method": method, "params": params})
+        return Future()
+
+    def _resolve(self, key: str, response: Message | None) -> None:
+        if (reply := self._awaited.pop(key, None)) and not reply.cancelled():
+            reply.set_result(response)
 
     def answer(self, request: Message, handler: Callable[[], Awaitable[Any]]) -> None:
         """Runs the handler in a task of its own, and replies with its result or its error."""
@@ -118,7 +123,7 @@ class Connection:
 
     def cancel(self, request_id: Any) -> None:
         for scope, known in self._answering.items():
-            if known == request_id:
+            if known == request_id and known is not None:
                 scope.cancel()
 
     def start_soon(self, function: Callable[..., Awaitable[Any]], *args: Any) -> None:
@@ -137,7 +142,7 @@ class Connection:
         self._reading.cancel()
 
     async def drained(self) -> None:
-        await self._outbox.drained()
+        await self._outbox.emptied.wait()
 
     async def flush(self) -> None:
         """Waits until the requests in hand have been answered, and all is written."""
@@ -183,9 +188,8 @@ class Connection:
                 found = _LEADING_ID.match(frame.head if isinstance(frame, Oversized) else frame[:256])
                 self._fail(_json.loads(found[1]) if found else None, error)
                 continue
-            if "method" not in message and (awaited := self._awaited.get(message["id"])):
-                awaited.response = message
-                awaited.arrived.set()
+            if "method" not in message:
+                self._resolve(message["id"], message)
                 continue
             try:
                 await endpoint.receive(message)
@@ -210,15 +214,15 @@ class Connection:
             self._answered = anyio.Event()
 
     def report(self, message: Message, error: Exception) -> None:
-        """Answers a request with the error. For any other message, it is logged."""
+        """Answers a request with the error. For a notification, it is logged."""
         if not isinstance(error, AgentlsError):
-            logger.error("%s failed", message.get("method"), exc_info=error)
+            logger.error("%s failed", message["method"], exc_info=error)
             bug = AgentlsError("internal", "The daemon met a bug. `agentls daemon logs` has the details.")
             error = out_of_descriptors(error) or bug
-        if "id" in message and "method" in message:
+        if "id" in message:
             self._fail(message["id"], error)
         else:
-            logger.warning("%s was ignored: %s", message.get("method", "A response"), error.message)
+            logger.warning("%s was ignored: %s", message["method"], error.message)
 
     def _fail(self, request_id: Any, error: AgentlsError) -> None:
         body = {
@@ -240,13 +244,28 @@ class Connection:
 
     def _close(self) -> None:
         self.closed = True
-        for awaited in self._awaited.values():
-            awaited.arrived.set()
+        for key in list(self._awaited):
+            self._resolve(key, None)
         while self._on_close:
             try:
                 self._on_close.pop()()
             except Exception:
                 logger.exception("Cleaning up after a client failed")
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """None wherever the JSON is not as expected."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def validated(model: type[M], given: Any, what: str, *, strict: bool | None = None, by_name: bool = False) -> M:
+    try:
+        # Lua cannot tell an empty object from an empty list.
+        return model.model_validate({} if given in (None, []) else given, strict=strict, by_name=by_name)
+    except ValidationError as error:
+        raise AgentlsError("rpc.invalid-params", f"Bad {what}: {explain(error)}.") from None
 
 
 def _parse(frame: bytes | Oversized) -> Message:

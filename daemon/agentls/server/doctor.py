@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 import anyio
 
 from agentls.config.settings import Settings
+from agentls.platform import LINUX
 from agentls.process.programs import find_program
 from agentls.process.sandbox import sandbox_for
 from agentls.providers.catalogue import Provider, default_model, load_model, resolve_provider
@@ -34,38 +35,30 @@ async def examine(client: Client, workspace: Path | None) -> list[Check]:
         checks += _settings(client, workspace)
         checks += await _models(client, settings)
         checks += _programs(settings, client.env)
-    return [
-        *checks,
-        _search(client.env, workspace or Path(locations.data_dir)),
-        await _sandbox(workspace, locations),
-        _cells(),
-        _store(locations),
-    ]
+    search = _search(client.env, workspace or Path(locations.data_dir))
+    return [*checks, search, await _sandbox(workspace, locations), _cells(), _store(locations)]
 
 
 def _ok(name: str, message: str) -> Check:
     return Check(name=name, status="ok", message=message)
 
 
-def _warning(name: str, message: str, fix: str | None) -> Check:
+def _warning(name: str, message: str, fix: str | None = None) -> Check:
     return Check(name=name, status="warning", message=message, fix=fix)
 
 
-def _error(name: str, message: str, fix: str | None) -> Check:
+def _error(name: str, message: str, fix: str | None = None) -> Check:
     return Check(name=name, status="error", message=message, fix=fix)
 
 
 def _settings(client: Client, workspace: Path | None) -> list[Check]:
     config, file = client.services.config, client.services.locations.config
     checks = [_ok("settings", f"Read {file}." if os.path.exists(file) else f"The defaults apply. Yours go in {file}.")]
-    notices = list(config.notices(workspace))
     if not config.trust(workspace).trusted:
-        said = next((notice for notice in notices if "agentls trust" in notice), "")
-        notices = [notice for notice in notices if notice != said]
-        checks.append(_warning("trust", said.partition(" Run ")[0], "Look them over with `agentls trust`."))
+        checks.append(_warning("trust", "Some settings are held back.", "Look them over with `agentls trust`."))
     elif workspace:
         checks.append(_ok("trust", "None of this workspace's settings is held back."))
-    return checks + [_warning("settings", notice, None) for notice in notices]
+    return checks + [_warning("settings", notice) for notice in config.notices(workspace)]
 
 
 async def _models(client: Client, settings: Settings) -> list[Check]:
@@ -93,7 +86,7 @@ async def _model(label: str, settings: Settings, name: str) -> Check:
     try:
         model = await load_model(settings, name)
     except AgentlsError as error:
-        return _error(label, error.message, None)
+        return _error(label, error.message)
     if model.context is None:
         fix = f'Set `context` under [providers.{model.provider.name}.models."{model.name}"].'
         if model.provider.vendor == "ollama":
@@ -108,8 +101,7 @@ async def _provider(client: Client, settings: Settings, name: str) -> Check:
         provider = resolve_provider(settings, name)
         key = await _key_source(client, provider)
     except AgentlsError as error:
-        message, _, fix = error.message.partition(". ")
-        return _error(label, f"{message}." if fix else message, fix or None)
+        return _error(label, error.message)
     if provider.local and not provider.settings.proxy and not await _listens(provider.base_url):
         return _error(label, f"Nothing answers at {provider.address}.", "Start the server, or correct `base_url`.")
     if urlsplit(provider.base_url).path.rstrip("/").endswith(("/chat/completions", "/responses", "/messages")):
@@ -159,10 +151,10 @@ def _search(env: Mapping[str, str], workspace: Path) -> Check:
 
 
 async def _sandbox(workspace: Path | None, locations: Locations) -> Check:
-    sandbox = await sandbox_for(workspace or Path(locations.log).parent, locations)
+    sandbox = await sandbox_for(folder := workspace or Path(locations.log).parent, locations)
     if not isinstance(sandbox, str):
         return _ok("sandbox", "In mode `auto`, commands run under bubblewrap.")
-    fix = "Install bubblewrap." if "not installed" in sandbox else None
+    fix = "Install bubblewrap." if LINUX and not find_program("bwrap", os.environ, folder) else None
     return _warning("sandbox", f"Mode `auto` asks before each command: {sandbox}.", fix)
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
 
 MAX_FRAME = 32 * 2**20
 MAX_HEADER = 8 * 2**10
@@ -19,12 +18,6 @@ class Oversized:
 
     head: bytes
     """Its start, which may hold the id to answer."""
-
-
-class Framing(Protocol):
-    def feed(self, data: bytes) -> Iterator[bytes | Oversized]: ...
-
-    def frame(self, body: bytes) -> bytes: ...
 
 
 class Lines:

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 import anyio
-from anyio.abc import SocketAttribute, SocketListener, SocketStream, TaskGroup
+from anyio.abc import SocketAttribute, SocketStream, TaskGroup, TaskStatus
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from agentls.errors import logging_failure
 from agentls.platform.sockets import is_owner, listen
 from agentls.server.client import Client, Daemon
 from agentls.server.connection import DISCONNECTS, Connection, Endpoint
@@ -23,32 +24,27 @@ from agentls_protocol._transport import GOODBYE, GREETING, check_private
 logger = logging.getLogger(__name__)
 
 
-async def bind(path: str) -> SocketListener:
-    """Only the holder of the lock may call this, since it replaces whatever socket is there."""
-    folder = os.path.dirname(path)
-    os.makedirs(folder, 0o700, exist_ok=True)
-    check_private(folder)
-    return await listen(path)
-
-
-async def accept(listener: SocketListener, daemon: Daemon, connections: TaskGroup) -> None:
-    async with listener:
-        while True:
-            try:
-                connections.start_soon(_serve, await listener.accept(), daemon)
-            except OSError as error:  # out of descriptors, say: the clients that we have are still served
-                logger.warning("Cannot accept a connection: %s", error)
-                await anyio.sleep(0.1)
+async def accept(daemon: Daemon, connections: TaskGroup, task_status: TaskStatus[anyio.CancelScope]) -> None:
+    """Listens until the scope that it gives is cancelled. It replaces any socket, so only the lock's holder may."""
+    path = daemon.sessions.services.locations.socket
+    os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+    check_private(os.path.dirname(path))
+    with anyio.CancelScope() as accepting:
+        async with await listen(path) as listener:
+            task_status.started(accepting)
+            while True:
+                try:
+                    connections.start_soon(logging_failure, _serve, await listener.accept(), daemon)
+                except OSError as error:  # out of descriptors, say: the clients that we have are still served
+                    logger.warning("Cannot accept a connection: %s", error)
+                    await anyio.sleep(0.1)
 
 
 async def _serve(stream: SocketStream, daemon: Daemon) -> None:
     async with stream:
-        try:
-            with suppress(*DISCONNECTS, anyio.IncompleteRead):
-                if is_owner(raw := stream.extra(SocketAttribute.raw_socket)):
-                    await _welcome(FdStream(raw), daemon)
-        except Exception:
-            logger.exception("A connection failed")
+        with suppress(*DISCONNECTS, anyio.IncompleteRead):
+            if is_owner(raw := stream.extra(SocketAttribute.raw_socket)):
+                await _welcome(FdStream(raw), daemon)
 
 
 async def _welcome(stream: FdStream, daemon: Daemon) -> None:
@@ -60,8 +56,8 @@ async def _welcome(stream: FdStream, daemon: Daemon) -> None:
     length = int((await reader.receive_until(b"\n", 32)).removeprefix(GREETING[1:]))
     endpoint, version, *variables = os.fsdecode(await reader.receive_exactly(min(length, MAX_FRAME))).split("\0")
     outdated = _numbers(version) > _numbers(__version__)
-    if daemon.stopping or (outdated and not daemon.sessions.busy()):
-        daemon.stop()
+    if daemon.stopping.is_set() or (outdated and not daemon.sessions.busy()):
+        daemon.stopping.set()
         await stream.send(b"retiring\n")
         return
     await stream.send(f"busy {__version__}\n".encode() if outdated else b"ok\n")
@@ -72,7 +68,7 @@ async def _welcome(stream: FdStream, daemon: Daemon) -> None:
 async def _attend(
     stream: FdStream, daemon: Daemon, endpoint: str, env: Mapping[str, str], already_read: bytes, goodbye: bytes
 ) -> None:
-    connection = Connection(stream, Headers() if endpoint == "lsp" else Lines(), goodbye=goodbye)
+    connection = Connection(stream, Headers() if endpoint == "lsp" else Lines(), goodbye)
     client = Client(new_id("cli"), env, connection, daemon)
     daemon.clients.add(client)
     try:
@@ -86,7 +82,7 @@ async def _attend(
 def _endpoint(name: str, client: Client) -> Endpoint:
     if name != "acp":
         return Router(client)
-    from agentls.server.acp import AcpServer
+    from agentls.server.acp.server import AcpServer
 
     return AcpServer(client)
 

@@ -5,7 +5,7 @@ import importlib
 import anyio.to_thread
 
 from agentls.server.client import Client
-from agentls.server.connection import Endpoint, Message
+from agentls.server.connection import Endpoint, Message, dig
 from agentls.server.dispatch import dispatch
 
 _LSP_LIFE_CYCLE = ("initialize", "initialized", "shutdown", "exit")
@@ -17,20 +17,15 @@ class Router:
         self._lsp: Endpoint | None = None
 
     async def receive(self, message: Message) -> None:
-        method, params = message.get("method"), message.get("params")
+        method, params, connection = message["method"], message.get("params"), self._client.connection
         if method == "$/cancelRequest":
-            if isinstance(params, dict) and params.get("id") is not None:
-                self._client.connection.cancel(params["id"])
+            connection.cancel(dig(params, "id"))
             if "id" in message:
-                self._client.connection.send({"id": message["id"], "result": None})
-        elif method is not None and "/" not in method and method not in _LSP_LIFE_CYCLE:
-            self._client.connection.answer(message, lambda: dispatch(self._client, method, params))
-        elif method or self._lsp:
-            self._lsp = self._lsp or await self._open_lsp()
+                connection.send({"id": message["id"], "result": None})
+        elif "/" not in method and method not in _LSP_LIFE_CYCLE:
+            connection.answer(message, lambda: dispatch(self._client, method, params))
+        else:
+            if self._lsp is None:  # pygls and lsprotocol are the slowest imports that we have, and scripts need neither
+                module = await anyio.to_thread.run_sync(importlib.import_module, "agentls.server.lsp.server")
+                self._lsp = module.LspServer(self._client)
             await self._lsp.receive(message)
-
-    async def _open_lsp(self) -> Endpoint:
-        # pygls and lsprotocol are the slowest imports that we have, and scripts never need them.
-        module = await anyio.to_thread.run_sync(importlib.import_module, "agentls.server.lsp")
-        endpoint: Endpoint = module.LspServer(self._client)
-        return endpoint

@@ -65,7 +65,13 @@ def described_event(store: Store, event: Logged) -> events.EventData:
 
 
 def encoded_event(store: Store, event: Logged) -> bytes:
-    return event.encode(None if event.type in _PLAIN_EVENTS else _json.dumps(described_event(store, event)).decode())
+    if event.type in _PLAIN_EVENTS or (told := described_event(store, event)) is event.data:
+        return event.encode()
+    return event.encode(_json.dumps(told).decode())
+
+
+def open_asks(store: Store, session_id: str) -> list[Ask]:
+    return described(store, store.open_asks(session_id))
 
 
 async def described_result(store: Store, result: T) -> T:

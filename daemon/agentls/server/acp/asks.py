@@ -5,7 +5,6 @@ from collections.abc import Callable
 import anyio
 
 from agentls.server.acp import updates
-from agentls.server.acp.remote import RemoteEditor
 from agentls.server.acp.updates import Json
 from agentls.server.client import Client
 from agentls_protocol.asks import Ask
@@ -13,9 +12,10 @@ from agentls_protocol.errors import AgentlsError
 
 
 class Asker:
-    def __init__(self, client: Client, remote: RemoteEditor, notice: Callable[[str], None]) -> None:
+    def __init__(self, client: Client, send: Callable[[str, Json], None], notice: Callable[[str], None]) -> None:
         self._asks = client.services.asks
-        self._remote = remote
+        self._connection = client.connection
+        self._send = send
         self._notice = notice
         self._open: dict[str, tuple[Ask, anyio.CancelScope]] = {}
 
@@ -23,10 +23,9 @@ class Asker:
         if ask.id in self._open:
             return
         if ask.child_id:  # the client has not heard of a child's calls
-            call = {"toolCallId": ask.part_id, "title": ask.title, "kind": updates.kind_of(ask.call)}
-            self._remote.update(ask.session_id, "tool_call", call)
+            self._send("tool_call", _call(ask))
         self._open[ask.id] = ask, anyio.CancelScope()
-        self._remote.connection.start_soon(self._pursue, *self._open[ask.id])
+        self._connection.start_soon(self._pursue, *self._open[ask.id])
 
     def closed(self, ask_id: str, answer: str | None) -> None:
         if ask_id in self._open:
@@ -34,7 +33,7 @@ class Asker:
             scope.cancel()
             if ask.child_id:
                 status = "failed" if answer in (None, "reject") else "completed"
-                self._remote.update(ask.session_id, "tool_call_update", {"toolCallId": ask.part_id, "status": status})
+                self._send("tool_call_update", {"toolCallId": ask.part_id, "status": status})
 
     def withdraw_all(self) -> None:
         while self._open:
@@ -55,17 +54,13 @@ class Asker:
             content.append(updates.fenced(ask.command, ask.language or ""))
         if ask.reason:
             content.append(updates.prose(ask.reason))
-        options = [
-            _option("once", "Allow", "allow_once"),
-            *([_option("always", f"Always allow {', '.join(ask.rules)}", "allow_always")] if ask.rules else []),
-            _option("reject", "Reject", "reject_once"),
-        ]
-        call = {"toolCallId": ask.part_id, "title": ask.title, "kind": updates.kind_of(ask.call), "content": content}
-        result = await self._remote.request(
-            "session/request_permission", {"sessionId": ask.session_id, "toolCall": call, "options": options}
-        )
-        match result.get("outcome"):
-            case {"outcome": "selected", "optionId": "once" | "always" as answer}:
+        options = [{"optionId": "once", "name": "Allow", "kind": "allow_once"}]
+        if rules := ", ".join(ask.rules):
+            options.append({"optionId": "always", "name": f"Always allow {rules}", "kind": "allow_always"})
+        options.append({"optionId": "reject", "name": "Reject", "kind": "reject_once"})
+        params = {"sessionId": ask.session_id, "toolCall": _call(ask) | {"content": content}, "options": options}
+        match await self._connection.request("session/request_permission", params):
+            case {"outcome": {"outcome": "selected", "optionId": "once" | "always" as answer}}:
                 return str(answer)
         return "reject"
 
@@ -74,14 +69,12 @@ class Asker:
         fields: Json = {"choice": {"type": "string", "title": "Answer", "enum": ask.options}} if ask.options else {}
         fields["text"] = {"type": "string", "title": "Another answer" if ask.options else "Answer"}
         form = {"mode": "form", "message": ask.title, "requestedSchema": {"type": "object", "properties": fields}}
-        result = await self._remote.request(
-            "elicitation/create", {"sessionId": ask.session_id, "toolCallId": ask.part_id, **form}
-        )
-        match result:
+        params = {"sessionId": ask.session_id, "toolCallId": ask.part_id, **form}
+        match await self._connection.request("elicitation/create", params):
             case {"action": "accept", "content": dict(content)}:
                 return str(content.get("text") or "").strip() or str(content.get("choice") or "reject")
         return "reject"
 
 
-def _option(id: str, name: str, kind: str) -> Json:
-    return {"optionId": id, "name": name, "kind": kind}
+def _call(ask: Ask) -> Json:
+    return {"toolCallId": ask.part_id, "title": ask.title, "kind": updates.kind_of(ask.call)}

@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from agentls.server.acp.remote import RemoteEditor
+from agentls.server.client import Client
+from agentls.server.connection import dig
 from agentls.text.encoding import decode
 from agentls.workspace.files import disk
 from agentls.workspace.files.buffers import Buffer
 from agentls.workspace.files.editor import Editor
-from agentls.workspace.files.files import Files, sized
+from agentls.workspace.files.files import sized
 from agentls.workspace.files.images import is_image
 from agentls.workspace.files.paths import FileId, Uri
 from agentls_protocol.errors import AgentlsError
@@ -19,11 +20,10 @@ class AcpEditor(Editor):
 
     shared = False
 
-    def __init__(self, id: str, remote: RemoteEditor, files: Files, session_for: Callable[[Path], str | None]) -> None:
-        super().__init__(id)
-        self.takes_edits = remote.abilities.writes
-        self._remote = remote
-        self._files = files
+    def __init__(self, client: Client, session_for: Callable[[Path], str | None]) -> None:
+        super().__init__(client.id)
+        self._request = client.connection.request
+        self._files = client.services.files
         self._session_for = session_for
 
     async def fetch(self, path: FileId) -> None:
@@ -49,7 +49,7 @@ class AcpEditor(Editor):
         before = disk.stamp(buffer.path)
         params = {"sessionId": self._session_for(buffer.path), "path": str(buffer.path), "content": text}
         try:
-            await self._remote.request("fs/write_text_file", params)
+            await self._request("fs/write_text_file", params)
         except AgentlsError as error:
             raise AgentlsError("editor.refused", f"The editor did not take the edit: {error.message}") from None
         buffer.replace(text)
@@ -57,8 +57,7 @@ class AcpEditor(Editor):
             self._files.saved(buffer)
 
     def forget_saved(self) -> None:
-        for path in [path for path, buffer in self.buffers.items() if not buffer.unsaved]:
-            del self.buffers[path]
+        self.buffers = {path: buffer for path, buffer in self.buffers.items() if buffer.unsaved}
 
     async def _ask_for(self, path: Path) -> str | None:
         """None leaves the file to the disk."""
@@ -69,8 +68,8 @@ class AcpEditor(Editor):
         if (is_image(data) and not data.isascii()) or (await sized(len(data), decode, data)).binary:
             return None
         try:
-            result = await self._remote.request("fs/read_text_file", {"sessionId": session_id, "path": str(path)})
+            result = await self._request("fs/read_text_file", {"sessionId": session_id, "path": str(path)})
         except AgentlsError:
             return None  # it is new, or outside the editor's project
-        text = result.get("content")
+        text = dig(result, "content")
         return text if isinstance(text, str) and (text or path.exists()) else None

@@ -1,9 +1,9 @@
 """The parts of ACP's requests that we read. ACP grows by adding fields, so unknown ones are ignored."""
 
-from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 from agentls.config.settings import McpServer
+from agentls.server.connection import dig
 from agentls_protocol.base import Model
 from agentls_protocol.errors import AgentlsError
 
@@ -12,23 +12,8 @@ class Initialize(Model):
     protocol_version: int
     client_capabilities: dict[str, Any] | None = None
 
-
-@dataclass(frozen=True, slots=True)
-class Abilities:
-    reads: bool = False
-    writes: bool = False
-    forms: bool = False
-    notices: bool = False
-
-    @classmethod
-    def of(cls, capabilities: dict[str, Any]) -> Self:
-        def has(group: str, name: str) -> bool:
-            members = capabilities.get(group)
-            return isinstance(members, dict) and members.get(name) not in (None, False)
-
-        return cls(
-            has("fs", "readTextFile"), has("fs", "writeTextFile"), has("elicitation", "form"), has("session", "notices")
-        )
+    def can(self, group: str, name: str) -> bool:
+        return dig(self.client_capabilities, group, name) not in (None, False)
 
 
 class _Pair(Model):

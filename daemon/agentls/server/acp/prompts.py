@@ -7,6 +7,7 @@ from pathlib import Path
 
 from agentls.server.acp.params import Block
 from agentls.workspace.files.paths import absolute, display
+from agentls_protocol.base import Error
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Attachment
 from agentls_protocol.sessions import RunResult
@@ -58,10 +59,9 @@ def stop_reason(result: RunResult, last_finish: str | None) -> str:
             return "cancelled"
         case "step-limit" | "cost-limit" | "no-progress":
             return "max_turn_requests"
-    if result.error and result.error.type == "provider.content-filter":
+    error = result.error or Error(type="unknown", message="The turn failed.")
+    if error.type == "provider.content-filter":
         return "refusal"
-    if result.error and result.error.type == "provider.invalid-output" and last_finish == "length":
+    if error.type == "provider.invalid-output" and last_finish == "length":
         return "max_tokens"
-    raise AgentlsError(
-        *((result.error.type, result.error.message) if result.error else ("unknown", "The turn failed."))
-    )
+    raise AgentlsError(error.type, error.message)

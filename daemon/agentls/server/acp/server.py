@@ -3,24 +3,23 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import anyio
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from agentls.errors import explain
 from agentls.extensions.mcp.source import AddedServers
 from agentls.server.acp import params as acp
 from agentls.server.acp import updates
 from agentls.server.acp.fs_editor import AcpEditor
 from agentls.server.acp.prompts import read_prompt, stop_reason
-from agentls.server.acp.remote import RemoteEditor
 from agentls.server.acp.updates import Json
 from agentls.server.acp.view import View
 from agentls.server.client import Client
-from agentls.server.connection import Message
-from agentls.server.dispatch import dispatch
+from agentls.server.connection import Message, dig, validated
+from agentls.server.dispatch import call
 from agentls.store.ids import new_id
 from agentls.workspace.files.files import patiently
 from agentls.workspace.workspace import workspace_path
@@ -58,17 +57,19 @@ class AcpServer:
         self._client = client
         self._connection = connection = client.connection
         # Our usual code, -32000, would have an ACP editor ask its user to sign in.
-        connection.codes, connection.default_code = {**connection.codes, **_CODES}, _INTERNAL
-        self._remote = RemoteEditor(connection)
-        self._editor: AcpEditor | None = None
+        connection.codes, connection.default_code = connection.codes | _CODES, _INTERNAL
+        connection.cancellation = "$/cancel_request", "requestId"
+        self._call = partial(call, client)
+        self._introduction = acp.Initialize(protocol_version=1)
+        self._editor = AcpEditor(client, self._session_for)
         self._views: dict[str, View] = {}
         """The one that was prompted last comes last."""
         self._prompts: set[_Prompt] = set()
         self._methods: dict[str, tuple[type[BaseModel], Callable[[Any], Awaitable[Json]]]] = {
             "initialize": (acp.Initialize, self._initialize),
             "session/new": (acp.NewSession, self._new),
-            "session/load": (acp.OpenSession, lambda params: self._reopen(params, replay=True)),
-            "session/resume": (acp.OpenSession, lambda params: self._reopen(params, replay=False)),
+            "session/load": (acp.OpenSession, partial(self._reopen, replay=True)),
+            "session/resume": (acp.OpenSession, partial(self._reopen, replay=False)),
             "session/list": (acp.ListSessions, self._list),
             "session/close": (acp.OfSession, self._close),
             "session/delete": (acp.OfSession, self._delete),
@@ -79,28 +80,23 @@ class AcpServer:
         connection.on_close(self._leave)
 
     async def receive(self, message: Message) -> None:
-        method, params = message.get("method"), message.get("params")
+        method, params = message["method"], message.get("params")
         if method == "$/cancel_request":
-            self._cancel_request(params.get("requestId") if isinstance(params, dict) else None)
+            self._cancel_request(dig(params, "requestId"))
         elif method == "session/prompt":
-            prompt = _parse(acp.Prompt, method, params)
+            prompt = validated(acp.Prompt, params, f"params for {method}")
             self._connection.answer(message, lambda: self._prompt(prompt, message.get("id")))
         elif method in self._methods:
             model, handler = self._methods[method]
-            parsed = _parse(model, method, params)
+            parsed = validated(model, params, f"params for {method}")
             self._connection.answer(message, lambda: handler(parsed))
-        elif method and "id" in message:
+        elif "id" in message:
             raise AgentlsError("rpc.method-not-found", f"agentls does not have the ACP method {method[:100]!r}.")
 
-    async def _call(self, method: str, **params: Any) -> Any:
-        return await dispatch(self._client, method, params)
-
     async def _initialize(self, params: acp.Initialize) -> Json:
-        self._remote.abilities = acp.Abilities.of(params.client_capabilities or {})
-        if self._remote.abilities.reads and not self._editor and not self._connection.closed:
-            files = self._client.services.files
-            self._editor = AcpEditor(self._client.id, self._remote, files, self._session_for)
-            files.attach(self._editor)
+        self._introduction, self._editor.takes_edits = params, params.can("fs", "writeTextFile")
+        if params.can("fs", "readTextFile") and not self._connection.closed:
+            self._client.services.files.attach(self._editor)
         return {
             "protocolVersion": 1,
             "agentCapabilities": _CAPABILITIES,
@@ -114,7 +110,7 @@ class AcpServer:
         return {"sessionId": session.id, **await self._open(session, params, replay=False)}
 
     async def _reopen(self, params: acp.OpenSession, *, replay: bool) -> Json:
-        session = self._client.services.store.session(params.session_id)
+        session = self._client.store.session(params.session_id)
         if workspace_path(params.cwd, must_exist=False) != session.workspace:
             raise AgentlsError("rpc.invalid-params", f"That session works in {session.workspace}. Open it from there.")
         return await self._open(session, params, replay=replay)
@@ -123,7 +119,7 @@ class AcpServer:
         if servers := params.servers():
             self._client.sessions.get(session.id).resources.get(AddedServers).configs = servers
         self._detach(session.id)
-        view = self._views[session.id] = View(self._client, self._remote, session)
+        view = self._views[session.id] = View(self._client, self._introduction, session)
         try:
             await view.open(replay=replay)
         finally:
@@ -140,9 +136,8 @@ class AcpServer:
             for each in (await self._call("command.list", workspace=str(view.workspace), builtins=True)).items:
                 hint = each.argument if each.builtin else "arguments"
                 if hint or not each.action:  # ACP has no way to show the others' screens
-                    commands.append(
-                        {"name": each.name, "description": each.description, "input": hint and {"hint": hint}}
-                    )
+                    takes = hint and {"hint": hint}
+                    commands.append({"name": each.name, "description": each.description, "input": takes})
         view.send("available_commands_update", {"availableCommands": commands})
 
     async def _list(self, params: acp.ListSessions) -> Json:
@@ -153,14 +148,14 @@ class AcpServer:
     async def _close(self, params: acp.OfSession) -> Json:
         await self._cancel(params)
         self._detach(params.session_id)
-        if self._client.services.store.exists(params.session_id):
+        if self._client.store.exists(params.session_id):
             await self._client.sessions.get(params.session_id).resources.get(AddedServers).close()
         return {}
 
     async def _delete(self, params: acp.OfSession) -> Json:
         with suppress(AgentlsError):  # ACP wants it to succeed for a session that is gone already
             await self._close(params)
-        if self._client.services.store.exists(params.session_id):
+        if self._client.store.exists(params.session_id):
             await self._call("session.delete", sessionId=params.session_id)
         return {}
 
@@ -197,7 +192,7 @@ class AcpServer:
             return {"stopReason": "end_turn"}  # the user is to answer a question
         finally:
             self._prompts.remove(prompt)
-            if self._editor and not self._prompts:
+            if not self._prompts:
                 self._editor.forget_saved()
 
     async def _submit(self, view: View, params: acp.Prompt) -> str | None:
@@ -207,10 +202,9 @@ class AcpServer:
             self._client.services.asks.answer(view.question.id, text, None)
             view.put_open_asks()
             return None
-        if self._editor:  # `grep` goes by these without asking again
-            with suppress(AgentlsError), patiently("read its unsaved files"):
-                for path in list(self._editor.buffers):
-                    await self._editor.fetch(path)
+        with suppress(AgentlsError), patiently("read its unsaved files"):
+            for path in list(self._editor.buffers):  # `grep` goes by these without asking again
+                await self._editor.fetch(path)
         view.own_inputs.add(input_id := new_id("msg"))
         prompt = {"id": input_id, "text": text, "attachments": attachments, "mentions": True}
         if done := (await self._call("session.prompt", sessionId=view.id, **prompt)).message:
@@ -231,7 +225,7 @@ class AcpServer:
 
     def _view(self, session_id: str) -> View:
         if session_id not in self._views:
-            self._client.services.store.session(session_id)
+            self._client.store.session(session_id)
             raise AgentlsError("rpc.invalid-params", "That session is not open here. Load or resume it first.")
         return self._views[session_id]
 
@@ -250,12 +244,4 @@ class AcpServer:
             view.close()
         for prompt in self._prompts:
             prompt.waiting.cancel()
-        if self._editor:
-            self._client.services.files.detach(self._editor)
-
-
-def _parse(model: type[BaseModel], method: str, params: Any) -> Any:
-    try:
-        return model.model_validate(params or {}, by_name=False)
-    except ValidationError as error:
-        raise AgentlsError("rpc.invalid-params", f"Bad params for {method}: {explain(error)}.") from None
+        self._client.services.files.detach(self._editor)

@@ -9,15 +9,14 @@ from agentls.config.agents import agents
 from agentls.providers.catalogue import usable_models
 from agentls.server.acp import updates
 from agentls.server.acp.asks import Asker
-from agentls.server.acp.remote import RemoteEditor
+from agentls.server.acp.params import Initialize
 from agentls.server.acp.updates import Json
 from agentls.server.client import Client
-from agentls.sessions.describe import described, described_event
+from agentls.sessions.describe import described, described_event, open_asks
 from agentls.store.log import Logged
 from agentls_protocol import events
 from agentls_protocol.asks import Ask
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.events import Delta
 from agentls_protocol.messages import AssistantMessage, Attached, NoticeMessage, TextPart, ToolPart, UserMessage
 from agentls_protocol.sessions import Session
 
@@ -30,7 +29,7 @@ _UNSHOWN = {"step.started", "input.admitted", "note.added", "tool.writing", "cha
 
 
 class View:
-    def __init__(self, client: Client, remote: RemoteEditor, session: Session) -> None:
+    def __init__(self, client: Client, introduction: Initialize, session: Session) -> None:
         self.id = session.id
         self.workspace = Path(session.workspace)
         self.own_inputs: set[str] = set()
@@ -41,8 +40,9 @@ class View:
         self.on_question: Callable[[], None] = lambda: None
         self._client = client
         self._services = client.services
-        self._remote = remote
-        self._asker = Asker(client, remote, self.notice)
+        self._store = client.store
+        self._can = introduction.can
+        self._asker = Asker(client, self.send, self.notice)
         self._sent: dict[str, int] = {}
         """How much the client has of each open text."""
         self._outputs: dict[str, str] = {}
@@ -55,7 +55,7 @@ class View:
         await self._services.publisher.subscribe(self.id, self, await self._replay() if replay else None)
 
     def put_open_asks(self) -> None:
-        for ask in described(self._services.store, self._services.store.open_asks(self.id)):
+        for ask in open_asks(self._store, self.id):
             self._ask(ask)
 
     def close(self) -> None:
@@ -63,16 +63,17 @@ class View:
         self._asker.withdraw_all()
 
     def send(self, kind: str, fields: Json) -> None:
-        self._remote.update(self.id, kind, fields)
+        update = {"sessionUpdate": kind, **fields}
+        self._client.connection.notify("session/update", {"sessionId": self.id, "update": update})
 
     def notice(self, message: str, severity: str = "warning", id: str = "") -> None:
-        if self._remote.abilities.notices:
+        if self._can("session", "notices"):
             self.send("notice", {"severity": severity, "title": message})
         else:
-            self._say("text", id or f"notice-{self._services.store.log.last_seq(self.id)}", f"_{message}_\n\n")
+            self._say("text", id or f"notice-{self._store.log.last_seq(self.id)}", f"_{message}_\n\n")
 
     def options(self) -> list[Json]:
-        services, session = self._services, self._services.store.session(self.id)
+        services, session = self._services, self._store.session(self.id)
         options = [updates.select("mode", session.mode, dict(updates.MODES))]
         with suppress(AgentlsError):  # broken settings are reported by the next prompt
             settings = services.config.load(self.workspace)
@@ -84,7 +85,7 @@ class View:
             options.append(updates.select("agent", session.agent, choices))
         return options
 
-    def delta(self, delta: Delta) -> None:
+    def delta(self, delta: events.Delta) -> None:
         part_id = delta.part_id
         if delta.kind in _CHUNKS:
             sent = self._sent.get(part_id, 0)
@@ -99,7 +100,7 @@ class View:
     def event(self, logged: Logged) -> None:
         if logged.type in _UNSHOWN:
             return
-        match event := described_event(self._services.store, logged):
+        match event := described_event(self._store, logged):
             case events.ToolCalled():
                 self._call(event.part_id, event.name, updates.called(event))
             case events.ToolStarted():
@@ -126,7 +127,7 @@ class View:
                 self._session_event(event)
 
     async def drained(self) -> None:
-        await self._remote.connection.drained()
+        await self._client.connection.drained()
 
     def _session_event(self, event: events.EventData) -> None:
         match event:
@@ -135,7 +136,7 @@ class View:
             case events.SessionUpdated():
                 self.workspace = Path(event.workspace or self.workspace)
                 if event.title is not None:
-                    self.send("session_info_update", updates.info(self._services.store.session(self.id)))
+                    self.send("session_info_update", updates.info(self._store.session(self.id)))
                 if event.mode:
                     self.send("current_mode_update", {"currentModeId": event.mode})
                 if event.mode or event.model or event.agent:
@@ -185,11 +186,11 @@ class View:
                 self.send("user_message_chunk", {"content": content, "messageId": message.id})
 
     def _attached(self, image: Attached) -> Json:
-        data = self._services.store.blobs.get(self.id, image.blob) or b""
+        data = self._store.blobs.get(self.id, image.blob) or b""
         return {"type": "image", "mimeType": image.media_type, "data": base64.b64encode(data).decode()}
 
     def _ask(self, ask: Ask) -> None:
-        if ask.kind == "permission" or self._remote.abilities.forms:
+        if ask.kind == "permission" or self._can("elicitation", "form"):
             self._asker.put(ask)
         elif not self.question:
             self.question = ask
@@ -197,12 +198,12 @@ class View:
             self.on_question()
 
     def _send_usage(self) -> None:
-        if (session := self._services.store.session(self.id)).context_window:
+        if (session := self._store.session(self.id)).context_window:
             self.send("usage_update", updates.usage(session))
 
     async def _replay(self) -> int:
         """Returns the last event that the history reflects. It is read at one go, and only then sent."""
-        store = self._services.store
+        store = self._store
         last = store.log.last_seq(self.id)
         history = sorted([*store.messages.between(self.id), *store.messages.asides(self.id)], key=lambda pair: pair[0])
         for count, (_, message) in enumerate(history, 1):

@@ -1,5 +1,1 @@
 """The LSP server: the only part of the daemon that knows pygls, and is imported only when an editor connects."""
-
-from agentls.server.lsp.server import LspServer
-
-__all__ = ["LspServer"]

@@ -5,22 +5,21 @@ All is done through `dispatch`, as this client, so a command can do no more than
 
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import anyio
 from lsprotocol import types
-from pydantic import ValidationError
 
-from agentls.errors import explain
 from agentls.server.client import Client
-from agentls.server.dispatch import dispatch
+from agentls.server.connection import validated
+from agentls.server.dispatch import call
 from agentls.server.lsp.follower import Follower, brief, choices, details
 from agentls.server.lsp.protocol import CONVERTER
-from agentls.server.lsp.remote import RemoteEditor
 from agentls.server.lsp.synced_editor import LspEditor
 from agentls.server.lsp.windows import Windows
-from agentls.sessions.describe import described
+from agentls.sessions.describe import described, open_asks
 from agentls.workspace.files.editor import Focus
 from agentls.workspace.files.paths import display, from_uri
 from agentls_protocol.asks import Ask
@@ -44,10 +43,12 @@ class _Arguments(Params):
 
 
 class Commands:
-    def __init__(self, client: Client, remote: RemoteEditor, editor: LspEditor) -> None:
+    def __init__(self, client: Client, windows: Windows, editor: LspEditor) -> None:
         self._client = client
+        self._store = client.store
+        self._call = partial(call, client)
         self._editor = editor
-        self._windows = Windows(client, remote)
+        self._windows = windows
         self._follower: Follower | None = None
         self._opening = anyio.Lock()
         self._undo_shown: ChangeList | None = None
@@ -110,7 +111,7 @@ class Commands:
         if params.context.trigger_kind == types.CodeActionTriggerKind.Automatic:
             return  # the rest would light the bulb on every line
         place = {"uri": uri, "range": CONVERTER.unstructure(params.range)}
-        buffer = self._editor.buffer(uri)
+        buffer = self._editor.by_uri.get(uri)
         if buffer and _COMMENT.search("".join(buffer.lines[start.line : end.line + 1])):
             yield "Do what this comment says", "do", place
         if not params.context.diagnostics and not params.context.only:  # Neovim sends a server only its own
@@ -118,7 +119,7 @@ class Commands:
         yield "Explain this", "explain", place
         if not (follower := self._current()):
             return
-        if self._client.services.store.session(follower.session_id).status != "idle":
+        if self._store.session(follower.session_id).status != "idle":
             yield "Stop", "stop", {}
             return
         if (await self._call("changes.list", sessionId=follower.session_id)).turns:
@@ -165,8 +166,7 @@ class Commands:
             name, text = details(ask)
             return await self._windows.show(name, "\n".join(filter(None, (ask.reason, text))) or ask.title)
         follower = self._required()
-        store = self._client.services.store
-        result = described(store, store.last_run(follower.session_id))
+        result = described(self._store, self._store.last_run(follower.session_id))
         if result.outcome is None:
             raise _misuse("There is no answer yet.")
         return await follower.show_result(result, wanted=True)
@@ -187,9 +187,8 @@ class Commands:
         if any(change.during_command for change in changes.items) and changes != self._undo_shown:
             self._undo_shown = changes
             await self._show_changes(changes)
-            self._windows.tell(
-                "Some of this changed during a command, and may not be the agent's. Undo again to go on."
-            )
+            doubt = "Some of this changed during a command, and may not be the agent's."
+            self._windows.tell(f"{doubt} Undo again to go on.")
             return
         reverted: Reverted = await self._call("changes.revert", **turn)
         names = ", ".join(Path(path).name for path in reverted.paths)
@@ -210,24 +209,14 @@ class Commands:
 
     async def _send(self, text: str, arguments: _Arguments, *, attach: bool = True, mentions: bool = False) -> None:
         self._editor.focus = focus = _focus(arguments)
-        attachments = [self._attachment(focus)] if focus and attach else []
+        attachments = [_attachment(focus)] if focus and attach else []
         async with self._opening:
             follower, workspace = self._current(), str(self._workspace(arguments))
-            elsewhere = (
-                follower and focus and self._client.services.store.session(follower.session_id).workspace != workspace
-            )
-            if follower is None or elsewhere:
+            if follower is None or (focus and self._store.session(follower.session_id).workspace != workspace):
                 follower = await self._follow((await self._call("session.create", workspace=workspace)).id)
         prompt = {"text": text, "attachments": attachments, "mentions": mentions}
         if done := (await self._call("session.prompt", sessionId=follower.session_id, **prompt)).message:
             self._windows.tell(done)
-
-    def _attachment(self, focus: Focus) -> dict[str, Any]:
-        attachment: dict[str, Any] = {"type": "file", "path": str(focus.path)}
-        if focus.lines:
-            first, last = focus.lines
-            attachment |= {"startLine": max(1, first - _AROUND), "endLine": last + _AROUND}
-        return attachment
 
     def _place(self, arguments: _Arguments) -> str:
         focus = _focus(arguments)
@@ -264,7 +253,7 @@ class Commands:
         self._follower = None
 
     def _current(self) -> Follower | None:
-        if self._follower and not self._client.services.store.exists(self._follower.session_id):
+        if self._follower and not self._store.exists(self._follower.session_id):
             self._leave()
         return self._follower
 
@@ -275,8 +264,7 @@ class Commands:
 
     def _asks(self) -> list[Ask]:
         follower = self._current()
-        store = self._client.services.store
-        return described(store, store.open_asks(follower.session_id)) if follower else []
+        return open_asks(self._store, follower.session_id) if follower else []
 
     def _ask(self, arguments: _Arguments) -> Ask:
         for ask in self._asks():
@@ -284,23 +272,22 @@ class Commands:
                 return ask
         raise AgentlsError("ask.gone", "Nothing is waiting for that answer any more.")
 
-    async def _call(self, method: str, **params: Any) -> Any:
-        return await dispatch(self._client, method, params)
-
 
 def _parse(params: types.ExecuteCommandParams) -> _Arguments:
     given = params.arguments or ()
     fields = {key: value for each in given if isinstance(each, dict) for key, value in each.items()}
     if words := [str(each) for each in given if isinstance(each, str | int | float)]:
         fields["text"] = " ".join(words)
-    try:
-        return _Arguments.model_validate(fields)
-    except ValidationError as error:
-        raise _misuse(f"Bad arguments for {params.command}: {explain(error)}.") from None
+    return validated(_Arguments, fields, f"arguments for {params.command}", by_name=True)
 
 
 def _focus(arguments: _Arguments) -> Focus | None:
     return Focus.of(arguments.uri, arguments.range) if arguments.uri else None
+
+
+def _attachment(focus: Focus) -> dict[str, Any]:
+    lines = focus.lines and {"startLine": max(1, focus.lines[0] - _AROUND), "endLine": focus.lines[1] + _AROUND}
+    return {"type": "file", "path": str(focus.path), **(lines or {})}
 
 
 def _misuse(message: str) -> AgentlsError:

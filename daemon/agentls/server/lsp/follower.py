@@ -6,9 +6,9 @@ import anyio
 from lsprotocol import types
 
 from agentls.server.client import Client
-from agentls.server.dispatch import dispatch
+from agentls.server.dispatch import call
 from agentls.server.lsp.windows import Windows
-from agentls.sessions.describe import described, described_event
+from agentls.sessions.describe import described_event, open_asks
 from agentls.store.log import Logged
 from agentls_protocol import events
 from agentls_protocol.asks import Ask
@@ -18,16 +18,9 @@ from agentls_protocol.sessions import RunResult
 _LINES_IN_A_DIALOG = 16
 _LATER = "Decide later"
 """The first choice of a dialog, which a stray Enter takes."""
-_SHOWN = (
-    events.RunStarted,
-    events.RunEnded,
-    events.StepStarted,
-    events.ToolCalled,
-    events.RetryScheduled,
-    events.AskOpened,
-    events.AskClosed,
-    events.Notice,
-)
+_SHOWN = {
+    "run.started", "run.ended", "step.started", "tool.called", "retry.scheduled", "ask.opened", "ask.closed", "notice",
+}  # fmt: skip
 
 
 def choices(ask: Ask) -> dict[str, str]:
@@ -62,29 +55,21 @@ class Follower:
         self._dialogs: dict[str, anyio.CancelScope] = {}
 
     async def start(self) -> None:
-        services = self._client.services
-        await services.publisher.subscribe(self.session_id, self, None)
-        self._client.subscriptions[self._key] = self._end
-        if services.store.session(self.session_id).status != "idle":
+        client = self._client
+        await client.services.publisher.subscribe(self.session_id, self, None)
+        if client.store.session(self.session_id).status != "idle":
             self._send.send_nowait(events.RunStarted())
-        for ask in described(services.store, services.store.open_asks(self.session_id)):
+        for ask in open_asks(client.store, self.session_id):
             self._send.send_nowait(events.AskOpened(**dict(ask)))
-        self._client.connection.start_soon(self._follow)
+        client.connection.start_soon(self._follow)
 
     def stop(self) -> None:
-        self._client.end_subscription(self._key)
-
-    @property
-    def _key(self) -> str:
-        return f"follow {self.session_id}"
-
-    def _end(self) -> None:
         self._client.services.publisher.unsubscribe(self.session_id, self)
         self._send.close()
 
     def event(self, event: Logged) -> None:
-        if issubclass(events.EVENTS[event.type], _SHOWN):
-            self._send.send_nowait(described_event(self._client.services.store, event))
+        if event.type in _SHOWN:
+            self._send.send_nowait(described_event(self._client.store, event))
 
     def delta(self, delta: events.Delta) -> None:
         pass
@@ -93,9 +78,12 @@ class Follower:
         pass
 
     async def _follow(self) -> None:
-        async with self._receive:
+        try:
             async for event in self._receive:
                 await self._show(event)
+        finally:  # the connection's end cancels this task
+            self.stop()
+            self._receive.close()
         self._end_progress("Left running")
         for dialog in self._dialogs.values():
             dialog.cancel()
@@ -120,17 +108,16 @@ class Follower:
                 self._windows.tell(event.message, types.MessageType.Warning)
             case events.RunEnded():
                 self._end_progress(event.ending.label if event.ending else "Done")
-                await self.show_result(event, wanted=False)
+                await self.show_result(event)
 
-    async def show_result(self, result: RunResult, *, wanted: bool) -> None:
-        if not (ending := result.ending):
-            text = result.text.strip() or "Done."
-            if wanted:
-                await self._windows.show("answer.md", text)
-            elif not await self._windows.offer("answer.md", text):
-                self._windows.tell(text if brief(text) == text else f"{brief(text)} (a code action shows the rest)")
-        else:
+    async def show_result(self, result: RunResult, *, wanted: bool = False) -> None:
+        text = result.text.strip() or "Done."
+        if ending := result.ending:
             self._windows.tell(ending.message, types.MessageType[ending.severity.capitalize()])
+        elif wanted:
+            await self._windows.show("answer.md", text)
+        elif not await self._windows.offer("answer.md", text):
+            self._windows.tell(text if brief(text) == text else f"{brief(text)} (a code action shows the rest)")
 
     def _report(self, message: str) -> None:
         self._windows.progress(self.token, types.WorkDoneProgressReport(message=message.partition("\n")[0][:120]))
@@ -154,11 +141,9 @@ class Follower:
                 if fits and text:
                     await self._windows.offer(name, text)
             if chosen is None or chosen == _LATER:
-                self._windows.tell(
-                    f"Waiting for you: {brief(ask.title)} (answer with a code action)", types.MessageType.Warning
-                )
-                return
+                reminder = f"Waiting for you: {brief(ask.title)} (answer with a code action)"
+                return self._windows.tell(reminder, types.MessageType.Warning)
             try:
-                await dispatch(self._client, "ask.answer", {"askId": ask.id, "answer": choices(ask)[chosen]})
+                await call(self._client, "ask.answer", askId=ask.id, answer=choices(ask)[chosen])
             except AgentlsError as error:
                 self._windows.tell(error.message, types.MessageType.Error)

@@ -7,13 +7,16 @@ from pygls.capabilities import ServerCapabilitiesBuilder
 from pygls.lsp.server import LanguageServer
 
 from agentls.server.client import Client
-from agentls.server.connection import Message
+from agentls.server.connection import Message, dig
 from agentls.server.lsp.actions import Commands
+from agentls.server.lsp.introduction import Introduction
 from agentls.server.lsp.protocol import CONVERTER, EditorProtocol
-from agentls.server.lsp.remote import RemoteEditor, dig
 from agentls.server.lsp.synced_editor import LspEditor
+from agentls.server.lsp.windows import Windows
 from agentls_protocol import __version__
 from agentls_protocol.errors import AgentlsError
+
+_CODES = {"rpc.not-initialized": types.ErrorCodes.ServerNotInitialized}
 
 
 class LspServer:
@@ -28,21 +31,16 @@ class LspServer:
         self._feature(types.INITIALIZE, self._initialize)
         self._feature(types.SHUTDOWN, self._shutdown)
         self._feature(types.EXIT, lambda params: client.connection.finish())
-        self._remote: RemoteEditor | None = None
         self._editor: LspEditor | None = None
-        self._commands: list[str] = []
         self._opened: list[types.DidOpenTextDocumentParams] = []
-        self._shut_down = False
-        client.connection.codes = {
-            **client.connection.codes,
-            "rpc.not-initialized": types.ErrorCodes.ServerNotInitialized,
-        }
+        self._introduced = self._shut_down = False
+        client.connection.codes = client.connection.codes | _CODES
 
     async def receive(self, message: Message) -> None:
-        method = message.get("method")
-        if self._shut_down and method not in (None, types.EXIT, types.SHUTDOWN):
+        method = message["method"]
+        if self._shut_down and method not in (types.EXIT, types.SHUTDOWN):
             raise AgentlsError("rpc.invalid-request", "This connection has been shut down. Send `exit`.")
-        if method is None or method in self._protocol.fm.features:
+        if method in self._protocol.fm.features:
             try:
                 self._protocol.receive(message)
             except AgentlsError:
@@ -51,44 +49,42 @@ class LspServer:
                 raise
             if self._editor and self._opened:  # awaited here: as a task of pygls's, the next change would overtake it
                 await self._editor.did_open(self._opened.pop())
-        elif "id" in message and self._remote is None and method in types.METHOD_TO_TYPES:
+        elif "id" in message and not self._introduced and method in types.METHOD_TO_TYPES:
             raise AgentlsError("rpc.not-initialized", f"Send `initialize` before {method}.")
         elif "id" in message:
             raise AgentlsError("rpc.method-not-found", f"There is no method {method[:100]!r} on this connection.")
 
-    def _initialize(self, introduction: Any) -> types.InitializeResult:
-        if self._remote is not None:
+    def _initialize(self, params: Any) -> types.InitializeResult:
+        if self._introduced:
             raise AgentlsError("rpc.invalid-request", "`initialize` may be sent only once.")
-        remote = self._remote = RemoteEditor(self._protocol, introduction)
-        client = self._client
+        self._introduced, client = True, self._client
         # It is sent once and starts from `full`, so access only ever goes down; with mistyped options, all the way.
         client.access = "observe"
-        options = remote.options()
-        client.access = options.access if options else "full"
+        said = Introduction(params)
+        client.access = said.options.access if said.options else "full"
         capabilities = types.ClientCapabilities(
-            general=types.GeneralClientCapabilities(position_encodings=remote.position_encodings())
-            if remote.position_encodings()
-            else None
+            general=types.GeneralClientCapabilities(position_encodings=said.encodings or None)
         )
         encoding = types.PositionEncodingKind(ServerCapabilitiesBuilder.choose_position_encoding(capabilities))
+        commands = []
         if client.access != "observe":
-            editor = self._attach(LspEditor(client, remote, encoding.value))
-            if options is None or options.commands:
-                self._offer(Commands(client, remote, editor))
+            self._attach(editor := LspEditor(client, self._protocol, said, encoding.value))
+            if said.options is None or said.options.commands:
+                commands = self._offer(Commands(client, Windows(client, self._protocol, said), editor))
         features = self._protocol.fm
         built = ServerCapabilitiesBuilder(
             capabilities,
             set(features.features),
             features.feature_options,
-            self._commands,
+            commands,
             types.TextDocumentSyncKind.Incremental if self._editor else types.TextDocumentSyncKind.None_,
             position_encoding=encoding,
         ).build()  # type: ignore[no-untyped-call]
-        if not self._commands:
+        if not commands:
             built.execute_command_provider = None
         return types.InitializeResult(built, self._protocol.server_info)
 
-    def _attach(self, editor: LspEditor) -> LspEditor:
+    def _attach(self, editor: LspEditor) -> None:
         self._editor = editor
         self._feature(types.TEXT_DOCUMENT_DID_OPEN, lambda params: self._opened.append(params))
         self._feature(types.TEXT_DOCUMENT_DID_CHANGE, editor.did_change)
@@ -97,14 +93,13 @@ class LspServer:
         self._feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS, editor.did_change_folders)
         self._client.services.files.attach(editor)
         self._client.connection.on_close(self._detach)
-        return editor
 
-    def _offer(self, commands: Commands) -> None:
+    def _offer(self, commands: Commands) -> list[str]:
         self._feature(types.INITIALIZED, commands.initialized)
         self._feature(types.TEXT_DOCUMENT_CODE_ACTION, commands.code_actions, types.CodeActionOptions())
         self._feature(types.WORKSPACE_EXECUTE_COMMAND, commands.execute)
         self._feature(types.WINDOW_WORK_DONE_PROGRESS_CANCEL, commands.cancel_progress)
-        self._commands = list(commands.table)
+        return list(commands.table)
 
     def _detach(self) -> None:
         if self._editor:
@@ -116,11 +111,10 @@ class LspServer:
 
     def _lose_track(self, uri: object) -> None:
         """After a change that could not be read, our copy is wrong, and an edit made from it would be too."""
-        if self._editor and self._remote and isinstance(uri, str) and self._editor.buffer(uri):
+        if self._editor and isinstance(uri, str) and uri in self._editor.by_uri:
             self._editor.forget(uri)
-            self._remote.tell(
-                f"Could not follow a change to {uri}. Close it and open it again.", types.MessageType.Error
-            )
+            message = f"Could not follow a change to {uri}. Close it and open it again."
+            self._protocol.tell(message, types.MessageType.Error)
 
 
 # The converter generates its code on first use. This module is imported in a thread, so here that stalls nobody.

@@ -10,7 +10,9 @@ from pydantic import BaseModel, ValidationError
 
 from agentls.errors import explain
 from agentls.server.client import Client
-from agentls.server.lsp.remote import RemoteEditor
+from agentls.server.connection import dig
+from agentls.server.lsp.introduction import Introduction
+from agentls.server.lsp.protocol import EditorProtocol
 from agentls.text.merge import merge3, split_lines
 from agentls.workspace.files.buffers import Buffer, same_text
 from agentls.workspace.files.disk import Stale
@@ -40,36 +42,38 @@ class _Echo:
 
 
 class LspEditor(Editor):
-    def __init__(self, client: Client, remote: RemoteEditor, encoding: PositionEncoding) -> None:
+    def __init__(
+        self, client: Client, protocol: EditorProtocol, said: Introduction, encoding: PositionEncoding
+    ) -> None:
         super().__init__(client.id)
-        options = remote.options()
+        options = said.options
         self.encoding = encoding
-        self.folders = remote.folders()
+        self.folders = said.folders
         self.serves = frozenset(options.editor if options else ())
-        self.takes_edits = options is not None or remote.can("workspace.applyEdit")
+        self.takes_edits = options is not None or said.can("workspace.applyEdit")
         # A client below full access must not get its text into others' sessions, nor onto the disk.
         self.shared = client.access == "full"
         self.saved_by = "request" if "save" in self.serves else "daemon" if self.shared else "editor"
         self._versioned = options is not None or any(
-            remote.can(f"workspace.workspaceEdit.{each}") for each in ("documentChanges", "resourceOperations")
+            said.can(f"workspace.workspaceEdit.{each}") for each in ("documentChanges", "resourceOperations")
         )
-        self._remote = remote
+        self._protocol = protocol
         self._connection = client.connection
         self._files = client.services.files
-        self._by_uri: dict[str, Buffer] = {}
+        self.by_uri: dict[str, Buffer] = {}
         self._echoes: dict[Buffer, _Echo] = {}
 
     async def did_open(self, params: types.DidOpenTextDocumentParams) -> None:
         item = params.text_document
-        if buffer := self._by_uri.get(item.uri):
+        if buffer := self.by_uri.get(item.uri):
             buffer.replace(item.text)
         else:
             buffer = await sized(len(item.text), Buffer, from_uri(item.uri), item.uri, item.text, 0, self.encoding)
-            self._by_uri[item.uri] = buffer
+            self.by_uri[item.uri] = buffer
         self._changed(buffer, item.version)
 
     def did_change(self, params: types.DidChangeTextDocumentParams) -> None:
-        buffer = self._by_uri.get(params.text_document.uri)
+        buffer = self.by_uri.get(params.text_document.uri)
         if buffer is None:
             return
         echo = self._echoes.get(buffer)
@@ -84,7 +88,7 @@ class LspEditor(Editor):
         self._changed(buffer, params.text_document.version)
 
     def did_save(self, params: types.DidSaveTextDocumentParams) -> None:
-        buffer = self._by_uri.get(params.text_document.uri)
+        buffer = self.by_uri.get(params.text_document.uri)
         if buffer and self.shared:
             self._files.saved(buffer)
         elif buffer:
@@ -98,15 +102,12 @@ class LspEditor(Editor):
         added = [path for folder in params.event.added if isinstance(path := from_uri(folder.uri), Path)]
         self.folders = [folder for folder in self.folders if folder not in removed] + added
 
-    def buffer(self, uri: str) -> Buffer | None:
-        return self._by_uri.get(uri)
-
     def forget(self, uri: str) -> None:
-        buffer = self._by_uri.pop(uri, None)
+        buffer = self.by_uri.pop(uri, None)
         if buffer is None or self.buffers.get(buffer.path) is not buffer:
             return
         self._files.closed(self, buffer.path)
-        self.buffers |= {twin.path: twin for twin in self._by_uri.values() if twin.path == buffer.path}
+        self.buffers |= {twin.path: twin for twin in self.by_uri.values() if twin.path == buffer.path}
         if echo := self._echoes.get(buffer):
             echo.changed.set()
 
@@ -128,7 +129,7 @@ class LspEditor(Editor):
         echo = self._echoes[buffer] = _Echo(lines)
         try:
             reply = await self._apply_edit(buffer, changes)
-            claimed = reply.get("applied") is True
+            claimed = dig(reply, "applied") is True
             # Neovim drops a stale edit and still says `applied`, so only the text that comes back counts.
             if await self._comes_back(buffer, echo, before, text, claimed=claimed):
                 return
@@ -143,10 +144,10 @@ class LspEditor(Editor):
                 "editor.unconfirmed",
                 f"The editor took the edit, but its text of {buffer.path} {why}. Read the file before you try again.",
             )
-        reason = str(reply.get("failureReason") or "it gave no reason").rstrip(".")
+        reason = str(dig(reply, "failureReason") or "it gave no reason").rstrip(".")
         raise AgentlsError("editor.refused", f"The editor refused to edit {buffer.path}: {reason}.")
 
-    async def _apply_edit(self, buffer: Buffer, changes: list[Change]) -> dict[str, Any]:
+    async def _apply_edit(self, buffer: Buffer, changes: list[Change]) -> Any:
         edits = [
             types.TextEdit(types.Range(types.Position(*start), types.Position(*end)), text)
             for start, end, text in changes
@@ -156,10 +157,9 @@ class LspEditor(Editor):
             edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
         else:
             edit = types.WorkspaceEdit(changes={buffer.uri: edits})
+        params = types.ApplyWorkspaceEditParams(edit, "agentls")
         try:
-            return await self._remote.request(
-                types.WORKSPACE_APPLY_EDIT, types.ApplyWorkspaceEditParams(edit, "agentls")
-            )
+            return await self._protocol.request(types.WORKSPACE_APPLY_EDIT, params)
         except AgentlsError as error:
             if error.type == "client.error":  # Emacs refuses a stale edit so
                 return {"failureReason": error.message}
@@ -169,7 +169,7 @@ class LspEditor(Editor):
 
     async def _comes_back(self, buffer: Buffer, echo: _Echo, before: str, text: str, *, claimed: bool) -> bool:
         with anyio.move_on_after(ECHO_WAIT if claimed else LAG) as wait:
-            while not echo.seen and buffer.uri in self._by_uri and not self._connection.closed:
+            while not echo.seen and buffer.uri in self.by_uri and not self._connection.closed:
                 echo.changed = anyio.Event()
                 if (now := buffer.text) != before:
                     if not claimed:

@@ -10,30 +10,33 @@ import anyio
 from lsprotocol import types
 
 from agentls.server.client import Client
-from agentls.server.lsp.remote import RemoteEditor
+from agentls.server.connection import dig
+from agentls.server.lsp.introduction import Introduction
+from agentls.server.lsp.protocol import EditorProtocol
 from agentls.workspace.files.files import PATIENCE
 from agentls_protocol.errors import AgentlsError
 
-_MAX_MESSAGE = 2000
+MAX_MESSAGE = 2000
 
 
 class Windows:
-    def __init__(self, client: Client, remote: RemoteEditor) -> None:
+    def __init__(self, client: Client, protocol: EditorProtocol, said: Introduction) -> None:
         self._client = client
-        self._remote = remote
+        self._protocol = protocol
+        self._can = said.can
         self._numbers = itertools.count(1)
         self._folder = Path(client.services.locations.data_dir, "shown", client.id)
-        self.tell = remote.tell
-        self.is_helix = remote.said("clientInfo", "name") == "helix"
+        self.tell = protocol.tell
+        self.is_helix = said.name == "helix"
         # Eglot takes any value for true, and Neovim takes none for true.
-        self._no_focus = None if remote.said("clientInfo", "name") == "Eglot" else False
+        self._no_focus = None if said.name == "Eglot" else False
         client.connection.on_close(lambda: shutil.rmtree(self._folder, ignore_errors=True))
 
     async def choose(self, message: str, choices: Sequence[str]) -> str | None:
         """None if the user dismissed it. Raises `client.error` if the editor has no such dialog."""
         actions = [types.MessageActionItem(choice) for choice in choices]
         params = types.ShowMessageRequestParams(types.MessageType.Info, f"agentls: {message}", actions)
-        chosen = (await self._remote.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params)).get("title")
+        chosen = dig(await self._protocol.request(types.WINDOW_SHOW_MESSAGE_REQUEST, params), "title")
         return chosen if chosen in choices else None
 
     async def offer(self, name: str, text: str) -> bool:
@@ -44,15 +47,15 @@ class Windows:
 
     async def show(self, name: str, text: str) -> None:
         """Opens text beside the user's work. Each goes into a new file: editors do not reload one that is open."""
-        if self._remote.can("window.showDocument.support") or self.is_helix:  # it can, and does not say so
+        if self._can("window.showDocument.support") or self.is_helix:  # it can, and does not say so
             stem, _, suffix = name.partition(".")
             path = self._folder / f"{stem}-{next(self._numbers)}.{suffix}"
             with suppress(AgentlsError, OSError), anyio.move_on_after(PATIENCE):
                 await anyio.to_thread.run_sync(self._write, path, text, {c.id for c in self._client.daemon.clients})
                 params = types.ShowDocumentParams(path.as_uri(), take_focus=self._no_focus)
-                if (await self._remote.request(types.WINDOW_SHOW_DOCUMENT, params)).get("success"):
+                if dig(await self._protocol.request(types.WINDOW_SHOW_DOCUMENT, params), "success"):
                     return
-        self.tell(text[:_MAX_MESSAGE] + ("… (`agentls show` has the rest)" if len(text) > _MAX_MESSAGE else ""))
+        self.tell(text[:MAX_MESSAGE] + ("… (`agentls show` has the rest)" if len(text) > MAX_MESSAGE else ""))
 
     def _write(self, path: Path, text: str, connected: set[str]) -> None:
         self._folder.parent.mkdir(0o700, exist_ok=True)
@@ -65,14 +68,14 @@ class Windows:
     async def begin_progress(self) -> str | None:
         """The token, or None if the editor shows no progress."""
         token = f"agentls-{next(self._numbers)}"
-        if self._remote.can("window.workDoneProgress"):
+        if self._can("window.workDoneProgress"):
             with suppress(AgentlsError), anyio.move_on_after(PATIENCE):
                 params = types.WorkDoneProgressCreateParams(token)
-                await self._remote.request(types.WINDOW_WORK_DONE_PROGRESS_CREATE, params)
+                await self._protocol.request(types.WINDOW_WORK_DONE_PROGRESS_CREATE, params)
                 self.progress(token, types.WorkDoneProgressBegin("agentls", cancellable=True, message="Thinking"))
                 return token
         return None
 
     def progress(self, token: str | None, value: object) -> None:
         if token:
-            self._remote.protocol.notify(types.PROGRESS, types.ProgressParams(token, value))
+            self._protocol.notify(types.PROGRESS, types.ProgressParams(token, value))

@@ -13,16 +13,8 @@ from agentls_protocol.status import Trust, TrustParams, TrustQuery
 
 @handles(methods.ASK_LIST)
 async def list_asks(client: Client, params: AskListParams) -> Items[Ask]:
-    store = client.services.store
-    if params.session_id is not None:
-        store.session(params.session_id)
-    return Items[Ask](
-        items=[
-            ask
-            for ask in store.open_asks()
-            if params.session_id in (None, ask.session_id, ask.child_id or ask.session_id)
-        ]
-    )
+    asks, wanted = client.store.open_asks(), params.session_id
+    return Items(items=[ask for ask in asks if wanted in (None, ask.session_id, ask.child_id)])
 
 
 @handles(methods.ASK_ANSWER)
@@ -35,12 +27,12 @@ async def answer(client: Client, params: AnswerParams) -> Empty:
 
 @handles(methods.ASK_PREVIEW)
 async def preview(client: Client, params: AskParams) -> Items[FilePreview]:
-    return Items[FilePreview](items=list(client.services.asks.find(params.ask_id).previews))
+    return Items(items=list(client.services.asks.find(params.ask_id).previews))
 
 
 @handles(methods.RULE_LIST)
 async def list_rules(client: Client, params: RuleListParams) -> Items[str]:
-    return Items[str](items=list(_workspace(client, params).saved_rules()))
+    return Items(items=list(_workspace(client, params).saved_rules()))
 
 
 @handles(methods.RULE_REMOVE)

@@ -1,11 +1,7 @@
-"""Review: listing, keeping and reverting what a session changed."""
+"""Review: listing, keeping and reverting what a session changed. For a child, it is its root's review."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
-from agentls.config.settings import SavePolicy
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.sessions.runtime import Runtime
@@ -15,69 +11,59 @@ from agentls_protocol import methods
 from agentls_protocol.base import Empty, SessionParams
 from agentls_protocol.changes import ChangeList, ChangesParams, Reverted
 
-_MAX_NAMED = 20
-
-
-@dataclass(frozen=True, slots=True)
-class _Review:
-    """Review belongs to the root session, also when a request names one of its children."""
-
-    client: Client
-    root: Runtime
-    workspace: Path
-
-    @property
-    def save(self) -> SavePolicy:
-        return self.client.services.config.load(self.workspace).save
-
-    def selection(self, params: ChangesParams) -> Selection:
-        return Selection(
-            turn_ids=None if params.turn_id is None else [params.turn_id],
-            edit_ids=None if params.hunk_id is None else dict.fromkeys(params.hunk_id.split(JOINER)),
-            path=None if params.path is None else self.client.services.files.resolve(params.path, self.workspace),
-        )
-
-    def tell_model(self, sentence: str, paths: list[str]) -> None:
-        if paths:
-            names = ", ".join(display(from_stored(path), self.workspace) for path in paths[:_MAX_NAMED])
-            more = f" and {len(paths) - _MAX_NAMED} more files" if len(paths) > _MAX_NAMED else ""
-            self.root.tell_model(sentence.format(names + more))
-
-
-@asynccontextmanager
-async def _reviewing(client: Client, session_id: str) -> AsyncIterator[_Review]:
-    async with client.sessions.reviewing(session_id) as root:
-        yield _Review(client, root, Path(client.services.store.session(root.id).workspace))
+MAX_NAMED = 20
 
 
 @handles(methods.CHANGES_LIST)
 async def list_changes(client: Client, params: ChangesParams) -> ChangeList:
-    async with _reviewing(client, params.session_id) as review:
-        selection = review.selection(params)
-        return await client.services.changes.list(review.root.id, review.workspace, selection, prefer=client.id)
+    async with client.sessions.reviewing(params.session_id) as root:
+        workspace = _workspace(client, root)
+        selection = _selection(client, params, workspace)
+        return await client.services.changes.list(root.id, workspace, selection, prefer=client.id)
 
 
 @handles(methods.CHANGES_KEEP)
 async def keep(client: Client, params: ChangesParams) -> Empty:
-    async with _reviewing(client, params.session_id) as review:
-        await client.services.changes.keep(review.root.id, review.selection(params))
+    async with client.sessions.reviewing(params.session_id) as root:
+        await client.services.changes.keep(root.id, _selection(client, params, _workspace(client, root)))
         return Empty()
 
 
 @handles(methods.CHANGES_REVERT)
 async def revert(client: Client, params: ChangesParams) -> Reverted:
-    async with _reviewing(client, params.session_id) as review:
-        selection = review.selection(params)
-        result = await client.services.changes.revert(review.root.id, selection, save=review.save, prefer=client.id)
-        what = "one of your changes" if params.hunk_id else "one turn's changes" if params.turn_id else "your changes"
-        advice = "Read a file again before you edit it, and do not redo this unless asked."
-        review.tell_model(f"The user reverted {what} in {{}}. {advice}", result.paths)
+    async with client.sessions.reviewing(params.session_id) as root:
+        workspace = _workspace(client, root)
+        selection, save = _selection(client, params, workspace), client.services.config.load(workspace).save
+        result = await client.services.changes.revert(root.id, selection, save=save, prefer=client.id)
+        if names := _names(result, workspace):
+            what = "one of your" if params.hunk_id else "one turn's" if params.turn_id else "your"
+            advice = "Read a file again before you edit it, and do not redo this unless asked."
+            root.tell_model(f"The user reverted {what} changes in {names}. {advice}")
         return result
 
 
 @handles(methods.CHANGES_RESTORE)
 async def restore(client: Client, params: SessionParams) -> Reverted:
-    async with _reviewing(client, params.session_id) as review:
-        result = await client.services.changes.restore(review.root.id, save=review.save, prefer=client.id)
-        review.tell_model("The user undid a revert: your changes in {} are back.", result.paths)
+    async with client.sessions.reviewing(params.session_id) as root:
+        save = client.services.config.load(workspace := _workspace(client, root)).save
+        result = await client.services.changes.restore(root.id, save=save, prefer=client.id)
+        if names := _names(result, workspace):
+            root.tell_model(f"The user undid a revert: your changes in {names} are back.")
         return result
+
+
+def _workspace(client: Client, root: Runtime) -> Path:
+    return Path(client.store.session(root.id).workspace)
+
+
+def _selection(client: Client, params: ChangesParams, workspace: Path) -> Selection:
+    return Selection(
+        turn_ids=None if params.turn_id is None else [params.turn_id],
+        edit_ids=None if params.hunk_id is None else dict.fromkeys(params.hunk_id.split(JOINER)),
+        path=None if params.path is None else client.services.files.resolve(params.path, workspace),
+    )
+
+
+def _names(result: Reverted, workspace: Path) -> str:
+    names = ", ".join(display(from_stored(path), workspace) for path in result.paths[:MAX_NAMED])
+    return f"{names} and {more} more files" if (more := len(result.paths) - MAX_NAMED) > 0 else names

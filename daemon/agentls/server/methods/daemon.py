@@ -1,26 +1,29 @@
-"""The daemon itself."""
+"""The daemon itself, and what is set up: models, agents and slash commands."""
 
 import os
+from contextlib import suppress
 from importlib.resources import files
 from typing import Any
 
 from pydantic import RootModel
 
 from agentls.config.agents import agents
+from agentls.extensions.slash_commands import BUILT_IN, list_commands
+from agentls.providers.catalogue import default_model, load_model, usable_models
+from agentls.server import doctor
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.store.verify import verify
-from agentls.workspace.workspace import optional_workspace
-from agentls_protocol import __version__, methods
+from agentls.workspace.workspace import command_env, optional_workspace
+from agentls_protocol import __version__, methods, status
 from agentls_protocol.base import Empty, Items, Params, WorkspaceParams
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.status import AgentInfo, DaemonStatus, StopParams
 
 
 @handles(methods.DAEMON_STATUS)
-async def status(client: Client, params: Params) -> DaemonStatus:
+async def get_status(client: Client, params: Params) -> status.DaemonStatus:
     locations = client.services.locations
-    return DaemonStatus(
+    return status.DaemonStatus(
         pid=os.getpid(),
         version=__version__,
         socket=locations.socket,
@@ -33,25 +36,62 @@ async def status(client: Client, params: Params) -> DaemonStatus:
 
 
 @handles(methods.DAEMON_STOP)
-async def stop(client: Client, params: StopParams) -> Empty:
+async def stop(client: Client, params: status.StopParams) -> Empty:
     if client.sessions.busy() and not params.force:
         raise AgentlsError("daemon.busy", "Sessions or their jobs are at work. Wait for them, or stop with `force`.")
-    client.daemon.stop()
+    client.daemon.stopping.set()
     return Empty()
 
 
 @handles(methods.DAEMON_VERIFY)
 async def verify_store(client: Client, params: Params) -> Items[str]:
-    return Items[str](items=await verify(client.services.store))
+    return Items(items=await verify(client.store))
 
 
 @handles(methods.AGENT_LIST)
-async def list_agents(client: Client, params: WorkspaceParams) -> Items[AgentInfo]:
+async def list_agents(client: Client, params: WorkspaceParams) -> Items[status.AgentInfo]:
     settings = client.services.config.load(optional_workspace(params.workspace))
     known = agents(settings).items()
-    return Items[AgentInfo](items=[AgentInfo(name=name, description=agent.description or "") for name, agent in known])
+    return Items(items=[status.AgentInfo(name=name, description=agent.description or "") for name, agent in known])
 
 
 @handles(methods.RPC_DISCOVER)
 async def discover(client: Client, params: Params) -> RootModel[dict[str, Any]]:
     return RootModel[dict[str, Any]].model_validate_json((files("agentls_protocol") / "openrpc.json").read_bytes())
+
+
+@handles(methods.MODEL_LIST)
+async def list_models(client: Client, params: WorkspaceParams) -> Items[status.ModelInfo]:
+    settings = client.services.config.load(optional_workspace(params.workspace))
+    env = {**client.services.models.keys.remembered, **client.env}
+    default = default_model(settings, env)
+    names = [default, *(agent.model for agent in settings.agents.values()), *usable_models(settings, env)]
+    items = []
+    for name in dict.fromkeys(filter(None, names)):
+        with suppress(AgentlsError):  # it is not usable, and the doctor says why
+            model = await load_model(settings, name)
+            info = status.ModelInfo(
+                id=model.id, wire=model.provider.wire, default=name == default, context=model.context
+            )
+            if price := min(model.tiers, key=lambda tier: tier.above, default=None):
+                info.input_price, info.output_price = price.input, price.output
+            items.append(info)
+    return Items(items=items)
+
+
+@handles(methods.DAEMON_DOCTOR)
+async def examine(client: Client, params: WorkspaceParams) -> Items[status.Check]:
+    return Items(items=await doctor.examine(client, optional_workspace(params.workspace)))
+
+
+@handles(methods.COMMAND_LIST)
+async def command_list(client: Client, params: status.CommandListParams) -> Items[status.CommandInfo]:
+    services = client.services
+    folder = optional_workspace(params.workspace)
+    workspace = services.workspaces.get(folder) if folder else None
+    env = command_env(services.config.load(folder), client.env)
+    # A server runs in the environment of the client that starts it, which is too much power for an observer.
+    found = await list_commands(workspace, services.locations.config_dir, env, start_servers=client.access != "observe")
+    if params.builtins:
+        found += [command for name, command in BUILT_IN.items() if all(own.name != name for own in found)]
+    return Items(items=found)

@@ -16,18 +16,11 @@ from agentls.workspace.files.paths import display, is_within
 from agentls.workspace.search.fuzzy import best_matches, with_folders
 from agentls.workspace.search.searcher import Searcher
 from agentls.workspace.workspace import workspace_path
-from agentls_protocol import methods
+from agentls_protocol import files, methods
 from agentls_protocol.base import Items
 from agentls_protocol.editor import FocusParams
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.files import (
-    FileMatch,
-    FileSearchParams,
-    Mention,
-    MentionFindParams,
-    MentionFormatParams,
-    MentionText,
-)
+from agentls_protocol.files import FileMatch, Mention, MentionText
 
 MAX_UNCACHED = 5000
 """A listing of more names is kept for the next keystrokes, for `_CACHE_SECONDS`."""
@@ -36,31 +29,25 @@ _listings: dict[Path, list[str]] = {}
 
 
 @handles(methods.FILE_SEARCH)
-async def search(client: Client, params: FileSearchParams) -> Items[FileMatch]:
+async def search(client: Client, params: files.FileSearchParams) -> Items[FileMatch]:
     workspace, query = Path(workspace_path(params.workspace)), params.query.removeprefix("./").strip('"')
-    files, own = client.services.files, client.services.files.editor(client.id)
+    own = client.services.files.editor(client.id)
     listings: list[Iterable[str]] = [await _listing(client, workspace)]
     for folder in own.folders if own and workspace in own.folders else ():  # a window with several roots
         if not folder.is_relative_to(workspace) and not workspace.is_relative_to(folder) and folder.is_dir():
             listings.append(map(f"{folder}/".__add__, await _listing(client, folder)))
     opened = {
         display(file, workspace): file
-        for file in files.open_files(client.id)
+        for file in client.services.files.open_files(client.id)
         if is_within(file, workspace) or (own and file in own.buffers)
     }
     best = list(opened) if not query else best_matches(opened, query, params.limit)
     best += await to_thread.run_sync(best_matches, chain(*listings), query, params.limit)
-    return Items[FileMatch](
-        items=[
-            FileMatch(
-                path=str(opened.get(name) or workspace / name),
-                name=name,
-                mention=spell_mention(name),
-                open=name in opened,
-            )
-            for name in list(dict.fromkeys(best))[: params.limit]
-        ]
-    )
+    found = []
+    for name in list(dict.fromkeys(best))[: params.limit]:
+        path = str(opened.get(name) or workspace / name)
+        found.append(FileMatch(path=path, name=name, mention=spell_mention(name), open=name in opened))
+    return Items(items=found)
 
 
 async def _listing(client: Client, workspace: Path) -> list[str]:
@@ -73,15 +60,15 @@ async def _listing(client: Client, workspace: Path) -> list[str]:
     async with client.line(f"list {workspace}"):  # keystrokes that come during a listing wait for it
         if workspace in _listings:
             return _listings[workspace]
-        files = await Searcher(client.services.workspaces.get(workspace).processes, workspace, client.env).names()
-        if len(names := await to_thread.run_sync(with_folders, files)) > MAX_UNCACHED:
+        found = await Searcher(client.services.workspaces.get(workspace).processes, workspace, client.env).names()
+        if len(names := await to_thread.run_sync(with_folders, found)) > MAX_UNCACHED:
             _listings[workspace] = names
             client.connection.start_soon(expire)
         return names
 
 
 @handles(methods.MENTION_FIND)
-async def find(client: Client, params: MentionFindParams) -> Items[Mention]:
+async def find(client: Client, params: files.MentionFindParams) -> Items[Mention]:
     workspace, text = Path(workspace_path(params.workspace)), params.text
     if len(text) > MAX_PROMPT:
         raise AgentlsError("input.too-large", f"A prompt may have {MAX_PROMPT // 2**20} MiB of text at most.")
@@ -91,11 +78,11 @@ async def find(client: Client, params: MentionFindParams) -> Items[Mention]:
     offsets = accumulate(len(text[start:end].encode(codec)) // unit for start, end in pairwise(cuts))
     for mention in mentions:
         mention.start, mention.end = next(offsets), next(offsets)
-    return Items[Mention](items=mentions)
+    return Items(items=mentions)
 
 
 @handles(methods.MENTION_FORMAT)
-async def spell(client: Client, params: MentionFormatParams) -> MentionText:
+async def spell(client: Client, params: files.MentionFormatParams) -> MentionText:
     workspace = Path(workspace_path(params.workspace))
     name = display(client.services.files.resolve(params.path, workspace), workspace)
     return MentionText(text=spell_mention(name, params.start_line, params.end_line))

@@ -5,44 +5,33 @@ from agentls.server.builtin_commands import run_builtin
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.sessions import admission, operations
-from agentls_protocol import methods
+from agentls_protocol import methods, sessions
 from agentls_protocol.base import Empty, Items, SessionParams
 from agentls_protocol.editor import RegisterParams
 from agentls_protocol.events import ContextRemoved
-from agentls_protocol.sessions import (
-    Admitted,
-    ContextEntry,
-    ContextKeyParams,
-    ContextPutParams,
-    Input,
-    InputParams,
-    PromptParams,
-    RunResult,
-    WaitParams,
-)
 
 
 @handles(methods.SESSION_PROMPT)
-async def prompt(client: Client, params: PromptParams) -> Admitted:
+async def prompt(client: Client, params: sessions.PromptParams) -> sessions.Admitted:
     if params.allow:
         client.require("full", "Granting permissions with `allow`")
     services = client.services
     workspace = services.workspaces.get(services.store.session(params.session_id).workspace)
     if builtin := await find_builtin(workspace, client.env, params.text):
         return await run_builtin(client, *builtin, params)
-    return Admitted(id=await admission.prompt(client.sessions, params, client.sender))
+    return sessions.Admitted(id=await admission.prompt(client.sessions, params, client.sender))
 
 
 @handles(methods.SESSION_WAIT)
-async def wait(client: Client, params: WaitParams) -> RunResult:
+async def wait(client: Client, params: sessions.WaitParams) -> sessions.RunResult:
     return await client.sessions.get(params.session_id).wait(params.input_id)
 
 
 @handles(methods.SESSION_RESUME)
-async def resume(client: Client, params: SessionParams) -> RunResult:
+async def resume(client: Client, params: SessionParams) -> sessions.RunResult:
     async with client.sessions.admitting(params.session_id) as runtime:
         run = runtime.resume(client.sender)
-    return await run.outcome() if run else client.services.store.last_run(params.session_id)
+    return await run.outcome() if run else client.store.last_run(params.session_id)
 
 
 @handles(methods.SESSION_INTERRUPT)
@@ -52,46 +41,41 @@ async def interrupt(client: Client, params: SessionParams) -> Empty:
 
 
 @handles(methods.SESSION_COMPACT)
-async def compact(client: Client, params: SessionParams) -> Admitted:
-    return Admitted(id=await admission.request_compaction(client.sessions, params.session_id, client.sender))
+async def compact(client: Client, params: SessionParams) -> sessions.Admitted:
+    return sessions.Admitted(id=await admission.request_compaction(client.sessions, params.session_id, client.sender))
 
 
 @handles(methods.INPUT_LIST)
-async def list_inputs(client: Client, params: SessionParams) -> Items[Input]:
-    client.services.store.session(params.session_id)
-    return Items[Input](items=client.services.store.inbox(params.session_id))
+async def list_inputs(client: Client, params: SessionParams) -> Items[sessions.Input]:
+    return Items(items=client.store.inbox(params.session_id))
 
 
 @handles(methods.INPUT_WITHDRAW)
-async def withdraw(client: Client, params: InputParams) -> Empty:
+async def withdraw(client: Client, params: sessions.InputParams) -> Empty:
     admission.withdraw(client.sessions.get(params.session_id), params.input_id)
     return Empty()
 
 
 @handles(methods.CONTEXT_PUT)
-async def put_context(client: Client, params: ContextPutParams) -> Empty:
+async def put_context(client: Client, params: sessions.ContextPutParams) -> Empty:
     operations.put_context(client.services, params.session_id, params.key, params.value)
     return Empty()
 
 
 @handles(methods.CONTEXT_LIST)
-async def list_context(client: Client, params: SessionParams) -> Items[ContextEntry]:
-    client.services.store.session(params.session_id)
-    entries = client.services.store.context(params.session_id)
-    return Items[ContextEntry](items=[ContextEntry(key=key, value=value) for key, value in entries.items()])
+async def list_context(client: Client, params: SessionParams) -> Items[sessions.ContextEntry]:
+    entries = client.store.context(params.session_id).items()
+    return Items(items=[sessions.ContextEntry(key=key, value=value) for key, value in entries])
 
 
 @handles(methods.CONTEXT_REMOVE)
-async def remove_context(client: Client, params: ContextKeyParams) -> Empty:
-    client.services.store.session(params.session_id)
-    if params.key in client.services.store.context(params.session_id):
+async def remove_context(client: Client, params: sessions.ContextKeyParams) -> Empty:
+    if params.key in client.store.context(params.session_id):
         client.services.publisher.log(params.session_id, ContextRemoved(key=params.key))
     return Empty()
 
 
 @handles(methods.TOOL_REGISTER)
 async def register(client: Client, params: RegisterParams) -> Empty:
-    if params.session_id is not None:
-        client.services.store.session(params.session_id)
     await client.daemon.client_tools.register(client.id, client.connection, params.tools, params.session_id)
     return Empty()

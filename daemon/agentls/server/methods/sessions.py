@@ -8,44 +8,32 @@ from agentls.sessions import operations
 from agentls.sessions.describe import described_history
 from agentls.sessions.export import export
 from agentls.workspace.workspace import optional_workspace, workspace_path
-from agentls_protocol import methods
+from agentls_protocol import methods, sessions
 from agentls_protocol.base import Empty, Items, Page, SessionParams, WorkspaceParams
 from agentls_protocol.changes import Reverted
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Artifact, Blob, BlobParams, MessagePage, MessagesParams
-from agentls_protocol.sessions import (
-    ContextUsage,
-    CreateParams,
-    Defaults,
-    Exported,
-    ExportParams,
-    ForkParams,
-    ListParams,
-    RewindParams,
-    Session,
-    UpdateParams,
-)
 
 
 @handles(methods.SESSION_CREATE)
-async def create(client: Client, params: CreateParams) -> Session:
+async def create(client: Client, params: sessions.CreateParams) -> sessions.Session:
     if params.mode not in (None, "ask"):
         client.require("full", "Choosing a mode other than `ask`")
     return await operations.create(client.services, params, client.sender)
 
 
 @handles(methods.SESSION_DEFAULTS)
-async def defaults(client: Client, params: WorkspaceParams) -> Defaults:
+async def defaults(client: Client, params: WorkspaceParams) -> sessions.Defaults:
     return operations.defaults(client.services, optional_workspace(params.workspace), client.sender)
 
 
 @handles(methods.SESSION_GET)
-async def get(client: Client, params: SessionParams) -> Session:
-    return client.services.store.session(params.session_id)
+async def get(client: Client, params: SessionParams) -> sessions.Session:
+    return client.store.session(params.session_id)
 
 
 @handles(methods.SESSION_UPDATE)
-async def update(client: Client, params: UpdateParams) -> Session:
+async def update(client: Client, params: sessions.UpdateParams) -> sessions.Session:
     if params.mode not in (None, "ask") or params.workspace is not None:
         client.require("full", "Changing a session's mode or workspace")
     return await operations.update(client.sessions, params, client.sender)
@@ -58,54 +46,51 @@ async def delete(client: Client, params: SessionParams) -> Empty:
 
 
 @handles(methods.SESSION_LIST)
-async def list_sessions(client: Client, params: ListParams) -> Page[Session]:
+async def list_sessions(client: Client, params: sessions.ListParams) -> Page[sessions.Session]:
     if params.workspace is not None:
         params.workspace = workspace_path(params.workspace, must_exist=False)
-    items, cursor = client.services.store.sessions(params)
-    return Page[Session](items=items, next_cursor=cursor)
+    items, cursor = client.store.sessions(params)
+    return Page[sessions.Session](items=items, next_cursor=cursor)
 
 
 @handles(methods.SESSION_MESSAGES)
 async def messages(client: Client, params: MessagesParams) -> MessagePage:
-    store, session_id = client.services.store, params.session_id
+    store, session_id = client.store, params.session_id
     workspace, seq = store.session(session_id).workspace, store.log.last_seq(session_id)
     items, cursor = store.messages.page(
         session_id, params.cursor, params.limit, newest_first=params.order == "desc", include=params.include
     )
-    return MessagePage.model_construct(
-        items=await described_history(store, items, workspace), next_cursor=cursor, seq=seq
-    )
+    items = await described_history(store, items, workspace)
+    return MessagePage.model_construct(items=items, next_cursor=cursor, seq=seq)
 
 
 @handles(methods.SESSION_FORK)
-async def fork(client: Client, params: ForkParams) -> Session:
+async def fork(client: Client, params: sessions.ForkParams) -> sessions.Session:
     return await operations.fork(client.services, params.session_id, params.message_id)
 
 
 @handles(methods.SESSION_REWIND)
-async def rewind(client: Client, params: RewindParams) -> Reverted:
+async def rewind(client: Client, params: sessions.RewindParams) -> Reverted:
     return await operations.rewind(client.sessions, params, client.sender)
 
 
 @handles(methods.SESSION_EXPORT)
-async def export_session(client: Client, params: ExportParams) -> Exported:
-    return Exported(text=await export(client.services.store, params))
+async def export_session(client: Client, params: sessions.ExportParams) -> sessions.Exported:
+    return sessions.Exported(text=await export(client.store, params))
 
 
 @handles(methods.SESSION_USAGE)
-async def usage(client: Client, params: SessionParams) -> ContextUsage:
+async def usage(client: Client, params: SessionParams) -> sessions.ContextUsage:
     return await operations.usage(client.sessions, params.session_id, client.sender)
 
 
 @handles(methods.ARTIFACT_LIST)
 async def artifacts(client: Client, params: SessionParams) -> Items[Artifact]:
-    client.services.store.session(params.session_id)
-    return Items[Artifact](items=client.services.store.artifacts(params.session_id))
+    return Items(items=client.store.artifacts(params.session_id))
 
 
 @handles(methods.BLOB_GET)
 async def blob(client: Client, params: BlobParams) -> Blob:
-    client.services.store.session(params.session_id)
-    if (data := client.services.store.blobs.get(params.session_id, params.blob)) is None:
+    if (data := client.store.blobs.get(params.session_id, params.blob)) is None:
         raise AgentlsError("blob.not-found", "The session has no such blob.")
     return Blob(data=base64.b64encode(data).decode())

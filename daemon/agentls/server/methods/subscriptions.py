@@ -3,11 +3,9 @@
 import anyio
 
 from agentls.server.client import Client
-from agentls.server.connection import Connection
 from agentls.server.dispatch import handles
 from agentls.sessions.describe import described, encoded_event
 from agentls.store.log import Logged
-from agentls.store.store import Store
 from agentls.workspace.workspace import workspace_path
 from agentls_protocol import methods
 from agentls_protocol.base import Empty, WorkspaceParams
@@ -17,9 +15,8 @@ from agentls_protocol.sessions import Subscribed, SubscribeParams
 
 
 class _Notifier:
-    def __init__(self, connection: Connection, store: Store) -> None:
-        self._store = store
-        self._connection = connection
+    def __init__(self, client: Client) -> None:
+        self._store, self._connection = client.store, client.connection
 
     def event(self, event: Logged) -> None:
         self._connection.notify(methods.SESSION_EVENT.name, encoded_event(self._store, event))
@@ -33,7 +30,7 @@ class _Notifier:
 
 @handles(methods.SESSION_SUBSCRIBE)
 async def subscribe(client: Client, params: SubscribeParams) -> Subscribed:
-    publisher, notifier = client.services.publisher, _Notifier(client.connection, client.services.store)
+    publisher, notifier = client.services.publisher, _Notifier(client)
     # A refusal leaves an earlier subscription alone.
     after = publisher.starting_point(params.session_id, params.after_seq)
     with anyio.CancelScope() as catching_up:
@@ -51,7 +48,7 @@ async def subscribe(client: Client, params: SubscribeParams) -> Subscribed:
 @handles(methods.SESSION_UNSUBSCRIBE)
 async def unsubscribe(client: Client, params: SubscribeParams) -> Empty:
     if not client.end_subscription(params.session_id):
-        client.services.store.session(params.session_id)
+        client.store.session(params.session_id)
     return Empty()
 
 
@@ -63,7 +60,7 @@ async def watch(client: Client, params: WorkspaceParams) -> Empty:
     def tell(change: SessionChanged) -> None:
         belongs = workspace in (None, change.session.workspace)
         if belongs or change.session.id in shown:  # one that has moved away is reported once more
-            client.connection.notify(methods.SESSION_CHANGED.name, described(client.services.store, change))
+            client.connection.notify(methods.SESSION_CHANGED.name, described(client.store, change))
         (shown.add if belongs and workspace and not change.deleted else shown.discard)(change.session.id)
 
     client.end_subscription(f"watch {workspace}")
