@@ -207,6 +207,7 @@ async def test_with_no_history_there_is_nothing_to_compact(agentls):
     result = await compact(await agentls.chat())
 
     assert (result["error"]["type"], agentls.model.requests) == ("compaction.unavailable", [])
+    assert not result["ending"].get("remedies")
 
 
 async def test_a_compaction_settles_when_interrupted_and_when_it_cannot_start(agentls):

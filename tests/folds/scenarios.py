@@ -168,6 +168,11 @@ async def rewinds(agentls, watch):
     await log.check("two back")
     await say(agentls, chat)
     await log.check("gone on")
+    agentls.model.fail(401, "bad key")
+    failed = await chat.start("Fourth")
+    await chat.wait()
+    await chat.call("session.rewind", message_id=failed)
+    await log.check("a failure taken back")
 
 
 async def artifacts(agentls, watch):

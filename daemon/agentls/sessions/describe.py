@@ -131,6 +131,8 @@ def _remedies(error: Error | None, *further: Action) -> list[Remedy]:
 def _ending(run: Session | RunResult) -> Ending:
     message, severity, *actions = _ENDINGS[run.outcome or ""]
     failed = run.outcome == "failed"
+    if run.error and run.error.type == "compaction.unavailable":
+        actions = []  # no turn was cut short
     return Ending(
         label="Failed" if failed else "Stopped",
         message=run.error.message if run.error and failed else message,

@@ -120,11 +120,11 @@ class DaemonTask(Place):
         await self._stopped.wait()
 
     async def _serve(self, task_status: TaskStatus[object]) -> None:
-        from agentls.app.daemon import serve
-
         self.guard.activate()
         self.pid = os.getpid()
         try:
+            from agentls.app.daemon import serve
+
             with self._scope:
                 await serve(Locations(self.env), in_memory=True, sleep=self.clock.sleep, task_status=task_status)
         finally:

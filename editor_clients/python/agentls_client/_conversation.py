@@ -129,7 +129,7 @@ class Conversation:
             case events.SessionUpdated() | events.TodosUpdated():
                 _merge(session, data)
             case events.SessionRewound():
-                session.todos, session.context_tokens = data.todos, 0
+                session.todos, session.context_tokens, session.ending = data.todos, 0, None
             case events.RunStarted():
                 self._running = True
             case events.RunEnded():
