@@ -86,6 +86,10 @@ async def buffers(agentls, chat):
         async with watched(agentls, "Saving it"):
             await editor.save(name)
         await use(agentls, chat, "Editing and saving it", "edit", path=name, old_string="value_060000", new_string="é")
+        agentls.seed({name: f"{BIG}more\n".replace("\n", saved).encode(codec)})
+        async with watched(agentls, "Typing in it once it has changed on disk"):
+            await editor.splice(name, 0, 0, "#")
+        await use(agentls, chat, "Reading it then", "read", path=name)
         await editor.close(name)
 
 

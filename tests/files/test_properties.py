@@ -8,9 +8,10 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from agentls.text.encoding import decode, restyle, with_lf
+from agentls.text.encoding import decode
+from agentls.text.lines import split_lines, with_lf
 from agentls.text.match import replace
-from agentls.text.merge import line_opcodes, merge3, split_lines, unified
+from agentls.text.merge import line_opcodes, merge3, restyle, unified
 from agentls.text.patch import Hunk, apply_hunks
 from agentls.workspace.files.documents import Change, Document
 
@@ -132,9 +133,9 @@ LINES = st.lists(st.sampled_from(["a\n", "b\n", "c\n", "\n", "d\n", "e\n"]), max
 @settings(max_examples=300)
 def test_a_diff_covers_both_texts(a, b):
     opcodes = line_opcodes(a, b)
-    assert [line for op in opcodes for line in a[op.i1 : op.i2]] == a
-    assert [line for op in opcodes for line in b[op.j1 : op.j2]] == b
-    assert all(a[op.i1 : op.i2] == b[op.j1 : op.j2] for op in opcodes if op.tag == "equal")
+    assert [line for _, i1, i2, _, _ in opcodes for line in a[i1:i2]] == a
+    assert [line for _, _, _, j1, j2 in opcodes for line in b[j1:j2]] == b
+    assert all(a[i1:i2] == b[j1:j2] for tag, i1, i2, j1, j2 in opcodes if tag == "equal")
 
 
 @given(LINES, LINES, st.sampled_from(["", "end"]), st.sampled_from(["", "end"]))

@@ -9,7 +9,8 @@
 
 from unicodedata import is_normalized
 
-from agentls.text.encoding import decode, printable, with_lf
+from agentls.text.encoding import decode, printable
+from agentls.text.lines import with_lf
 from agentls.text.match import replace
 from agentls_protocol.errors import AgentlsError
 

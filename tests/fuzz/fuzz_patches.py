@@ -8,9 +8,10 @@
 
 from collections import Counter
 
-from agentls.text.encoding import decode, printable, with_lf
+from agentls.text.encoding import decode, printable
+from agentls.text.lines import split_lines, with_lf
 from agentls.text.match import squeezed
-from agentls.text.merge import line_opcodes, split_lines
+from agentls.text.merge import line_opcodes
 from agentls.text.patch import apply_hunks, parse
 from agentls_protocol.errors import AgentlsError
 

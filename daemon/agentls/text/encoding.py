@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from agentls.text.merge import join_lines, line_opcodes, split_lines
 from agentls_protocol.errors import AgentlsError
 
 _BOMS = {
@@ -146,39 +145,3 @@ def printable(exact: str) -> str:
         if exact.isascii() or exact.encode():  # far quicker than the search for a stray
             return exact
     return _STRAY.sub("\ufffd", exact)
-
-
-def with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
-
-
-def ending_of(line: str) -> str:
-    return line[len(line.rstrip("\r\n")) :]
-
-
-def restyle(old: str, new: str, ending: str = "\n") -> str:
-    """`new`, written as `old` was: lines keep their endings and invalid bytes, and new ones take their neighbour's.
-
-    `ending` is for when `old` has none to go by.
-    """
-    if "\r" not in old and printable(old) == old and (ending == "\n" or "\n" in old):
-        return with_lf(new)
-    old_lines, new_lines = split_lines(old), split_lines(with_lf(new))
-    endings = [ending_of(line) for line in old_lines] or [ending]
-    endings[-1] = endings[-1] or (endings[-2] if len(endings) > 1 else ending)
-    old_bodies = [line.rstrip("\r\n") for line in old_lines]
-    new_bodies = [line.rstrip("\n") for line in new_lines]
-    pieces = []
-    for tag, i1, i2, j1, j2 in line_opcodes([printable(body) for body in old_bodies], new_bodies):
-        bodies = old_bodies[i1:i2] if tag == "equal" else _with_strays(old_bodies[i1:i2], new_bodies[j1:j2])
-        for n, body in enumerate(bodies):
-            pieces += [body, endings[max(0, min(i1 + n, i2 - 1))]]
-    if pieces and not new_lines[-1].endswith("\n"):
-        pieces.pop()
-    return join_lines(pieces)
-
-
-def _with_strays(old: list[str], new: list[str]) -> list[str]:
-    """Puts the invalid bytes of changed lines back where the model copied their U+FFFD."""
-    originals = iter(re.findall("[\ufffd\ud800-\udfff]", "".join(old)))
-    return [re.sub("\ufffd", lambda _: next(originals, "\ufffd"), line) for line in new]

@@ -1,18 +1,46 @@
-"""Any file as a list of lines and back, byte for byte.
+"""Text as lines with their endings, and any file as a list of lines and back."""
 
-The first line is a header that stands for the file itself, so that making, deleting and re-encoding a file are changes
-of lines like any other. No file at all is the empty list, and a binary one is only a header.
-"""
+import re
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
 
-from collections.abc import Callable, Sequence
+from agentls.text.encoding import Encoding, decode, printable
 
-from agentls.text.encoding import Encoding, decode, ending_of, printable
-from agentls.text.merge import split_lines
-
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_OTHER_BREAKS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"  # str.splitlines ends a line at these too
 _BINARY = "binary:"
 
 
+def split_lines(text: str) -> list[str]:
+    """Lines with their endings. A line ends only at LF, CRLF or CR."""
+    for character in _OTHER_BREAKS:
+        if character in text:
+            return _LINE.findall(text)
+    return text.splitlines(keepends=True)
+
+
+def join_lines(pieces: Iterable[str]) -> str:
+    """Where a piece ends with CR and the next starts with LF, they stay two line endings."""
+    kept = [piece for piece in pieces if piece]
+    return "".join("\r" + b if b[0] == "\n" and a[-1:] == "\r" else b for a, b in pairwise(["", *kept]))
+
+
+def with_lf(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def ending_of(line: str) -> str:
+    return line[len(bare(line)) :]
+
+
+def bare(line: str) -> str:
+    return line.rstrip("\r\n")
+
+
 def to_lines(data: bytes | None) -> list[str]:
+    """The first line is a header that stands for the file itself, so making, deleting and re-encoding a file are
+    changes of lines like any other. No file at all is the empty list, and a binary one is only a header.
+    """
     if data is None:
         return []
     file = decode(data)
@@ -39,10 +67,6 @@ def to_bytes(lines: Sequence[str]) -> bytes | None:
 
 def is_binary(header: str) -> bool:
     return header.startswith(_BINARY)
-
-
-def bare(line: str) -> str:
-    return line.rstrip("\r\n")
 
 
 def presenter(*versions: Sequence[str]) -> Callable[[str], str]:

@@ -9,8 +9,9 @@ from heapq import merge
 from itertools import islice, pairwise
 from unicodedata import normalize
 
-from agentls.text.encoding import Decoded, restyle, with_lf
-from agentls.text.merge import common_start, join_lines, line_opcodes
+from agentls.text.encoding import Decoded
+from agentls.text.lines import join_lines, with_lf
+from agentls.text.merge import common_start, line_opcodes, restyle
 from agentls_protocol.errors import AgentlsError
 
 _SPACE = r"[^\S\n]"

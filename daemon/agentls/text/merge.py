@@ -1,83 +1,69 @@
-"""The one line diff, and what is built on it: unified diffs and the three-way merge."""
+"""The one line diff, and what is built on it: the three-way merge, unified diffs, and keeping a text's line endings."""
 
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from difflib import SequenceMatcher
-from itertools import pairwise
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Sequence
+from difflib import Match, SequenceMatcher
 
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_OTHER_BREAKS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"  # str.splitlines ends a line at these too
+from agentls.text.encoding import printable
+from agentls.text.lines import bare, ending_of, join_lines, split_lines, with_lf
+
 _DIFFLIB_BUDGET = 250_000  # pairs of equal lines that difflib may weigh: it is quadratic in them, or worse
-_CONTEXT = 3
 
 Run = tuple[int, int, int]
 """Equal lines: where they start in each text, and how many there are."""
 
 
-class Opcode(NamedTuple):
-    """As in difflib: `a[i1:i2]` became `b[j1:j2]`."""
-
-    tag: Literal["equal", "replace", "delete", "insert"]
-    i1: int
-    i2: int
-    j1: int
-    j2: int
-
-
-def split_lines(text: str) -> list[str]:
-    """Lines with their endings. A line ends only at LF, CRLF or CR."""
-    for character in _OTHER_BREAKS:
-        if character in text:
-            return _LINE.findall(text)
-    return text.splitlines(keepends=True)
-
-
-def join_lines(pieces: Iterable[str]) -> str:
-    """Where a piece ends with CR and the next starts with LF, they stay two line endings."""
-    kept = [piece for piece in pieces if piece]
-    return "".join("\r" + b if b[0] == "\n" and a[-1:] == "\r" else b for a, b in pairwise(["", *kept]))
-
-
 def common_start(a: Sequence[str], b: Sequence[str]) -> int:
     """How many characters, or lines, both begin with."""
-    return next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+    low, high = 0, min(len(a), len(b))
+    while low < high:  # comparing slices is far quicker than a loop over their items
+        middle = (low + high) // 2 + 1
+        low, high = (middle, high) if a[low:middle] == b[low:middle] else (low, middle - 1)
+    return low
 
 
-def line_opcodes(a: Sequence[str], b: Sequence[str]) -> list[Opcode]:
-    """A patience diff that covers both texts. Unlike difflib alone, it stays near linear on large files."""
-    opcodes: list[Opcode] = []
-    i = j = 0
-    for start_a, start_b, size in [*sorted(_equal_runs(a, b)), (len(a), len(b), 0)]:
-        if i < start_a or j < start_b:
-            tag: Literal["replace", "delete", "insert"]
-            tag = "insert" if i == start_a else "delete" if j == start_b else "replace"
-            opcodes.append(Opcode(tag, i, start_a, j, start_b))
-        i, j = start_a + size, start_b + size
-        if size and opcodes and opcodes[-1].tag == "equal":
-            opcodes[-1] = opcodes[-1]._replace(i2=i, j2=j)
-        elif size:
-            opcodes.append(Opcode("equal", start_a, i, start_b, j))
-    return opcodes
+def common_ends(a: Sequence[str], b: Sequence[str]) -> tuple[int, int]:
+    """How many both begin with, and how many of the rest both end with."""
+    head = common_start(a, b)
+    return head, common_start(a[head:][::-1], b[head:][::-1])
+
+
+class _Patience(SequenceMatcher[str]):
+    """A patience diff behind difflib's interface. Unlike difflib's own, it stays near linear on large files."""
+
+    def __init__(self, a: Sequence[str], b: Sequence[str]) -> None:
+        super().__init__()
+        self._runs = [Match(0, 0, 0)]
+        for i, j, size in sorted(run for run in _equal_runs(a, b) if run[2]):
+            last = self._runs[-1]
+            if (i, j) == (last.a + last.size, last.b + last.size):
+                self._runs[-1] = Match(last.a, last.b, last.size + size)
+            else:
+                self._runs.append(Match(i, j, size))
+        self._runs.append(Match(len(a), len(b), 0))
+
+    def get_matching_blocks(self) -> list[Match]:
+        return self._runs
+
+
+def line_opcodes(a: Sequence[str], b: Sequence[str]) -> Sequence[tuple[str, int, int, int, int]]:
+    """As in difflib: a tag, and that `a[i1:i2]` became `b[j1:j2]`. They cover both texts."""
+    return _Patience(a, b).get_opcodes()
 
 
 def _equal_runs(a: Sequence[str], b: Sequence[str]) -> Iterator[Run]:
     gaps = [(0, len(a), 0, len(b))]
     while gaps:
         i1, i2, j1, j2 = gaps.pop()
-        room = min(i2 - i1, j2 - j1)
-        head = next((n for n in range(room) if a[i1 + n] != b[j1 + n]), room)
-        tail = next((n for n in range(room - head) if a[i2 - 1 - n] != b[j2 - 1 - n]), room - head)
-        if head:
-            yield i1, j1, head
-        if tail:
-            yield i2 - tail, j2 - tail, tail
-        if head + tail == room:
-            continue
+        head, tail = common_ends(a[i1:i2], b[j1:j2])
+        yield i1, j1, head
+        yield i2 - tail, j2 - tail, tail
         i1, i2, j1, j2 = i1 + head, i2 - tail, j1 + head, j2 - tail
         old, new = a[i1:i2], b[j1:j2]
+        if not old or not new:
+            continue
         if anchors := _anchors(old, new):
             i, j = i1, j1
             for at_a, at_b in anchors:
@@ -110,18 +96,13 @@ def _anchors(a: Sequence[str], b: Sequence[str]) -> list[tuple[int, int]]:
     return series[::-1]
 
 
-def _runs_among_repeats(a: Sequence[str], b: Sequence[str]) -> list[Run]:
+def _runs_among_repeats(a: Sequence[str], b: Sequence[str]) -> Sequence[Run]:
     in_b = Counter(b)
     pairs = sum(in_b[line] for line in a)
-    if pairs == 0:
-        return []
-    if len(a) == len(b):
-        in_place = [(n, n, 1) for n in range(len(a)) if a[n] == b[n]]
-        if pairs > _DIFFLIB_BUDGET or 2 * len(in_place) >= len(a):
-            return in_place
-    if pairs > _DIFFLIB_BUDGET:
-        return []
-    return [block for block in SequenceMatcher(None, a, b, autojunk=False).get_matching_blocks() if block.size]
+    in_place = [(n, n, 1) for n in range(len(a)) if a[n] == b[n]] if len(a) == len(b) else []
+    if not 0 < pairs <= _DIFFLIB_BUDGET or 2 * len(in_place) >= len(a):
+        return in_place
+    return SequenceMatcher(None, a, b, autojunk=False).get_matching_blocks()
 
 
 def merge3(base: str, ours: str, theirs: str) -> str | None:
@@ -132,7 +113,12 @@ def merge3(base: str, ours: str, theirs: str) -> str | None:
     if base in (ours, theirs) or ours == theirs:
         return theirs if base == ours else ours
     lines = split_lines(base)
-    changes = dict.fromkeys(change for side in (theirs, ours) for change in _changes(lines, split_lines(side)))
+    changes = dict.fromkeys(
+        (i1, i2, "".join(side[j1:j2]))
+        for side in (split_lines(theirs), split_lines(ours))
+        for tag, i1, i2, j1, j2 in line_opcodes(lines, side)
+        if tag != "equal"
+    )
     merged: list[str] = []
     done = 0
     for start, end, text in sorted(changes, key=lambda change: change[:2]):
@@ -146,40 +132,19 @@ def merge3(base: str, ours: str, theirs: str) -> str | None:
     return join_lines(merged)
 
 
-def _changes(base: list[str], side: list[str]) -> Iterator[tuple[int, int, str]]:
-    for tag, i1, i2, j1, j2 in line_opcodes(base, side):
-        if tag != "equal":
-            yield i1, i2, "".join(side[j1:j2])
-
-
 def unified(before: str | None, after: str | None, name: str) -> str:
     """A unified diff, empty if nothing differs. None stands for a file that does not exist."""
     a, b = split_lines(before or ""), split_lines(after or "")
-    groups: list[list[Opcode]] = []
-    for opcode in line_opcodes(a, b):
-        if opcode.tag != "equal":
-            if not groups or opcode.i1 - groups[-1][-1].i2 > 2 * _CONTEXT:
-                groups.append([])
-            groups[-1].append(opcode)
-    if not groups:
-        return ""
+    rows: list[str] = []
+    for group in _Patience(a, b).get_grouped_opcodes():
+        (_, old_start, _, new_start, _), (_, _, old_end, _, new_end) = group[0], group[-1]
+        rows.append(f"@@ -{_span(old_start, old_end)} +{_span(new_start, new_end)} @@\n")
+        for tag, i1, i2, j1, j2 in group:
+            for mark, lines in [(" ", a[i1:i2])] if tag == "equal" else [("-", a[i1:i2]), ("+", b[j1:j2])]:
+                rows += (_row(mark, line) for line in lines)
     old_name = "/dev/null" if before is None else f"a/{name.lstrip('/')}"
     new_name = "/dev/null" if after is None else f"b/{name.lstrip('/')}"
-    return f"--- {old_name}\n+++ {new_name}\n" + "".join(_hunk(a, b, group) for group in groups)
-
-
-def _hunk(a: list[str], b: list[str], group: list[Opcode]) -> str:
-    first, last = group[0], group[-1]
-    lead, trail = min(_CONTEXT, first.i1), min(_CONTEXT, len(a) - last.i2)
-    rows: list[str] = []
-    done = first.i1 - lead
-    for _, i1, i2, j1, j2 in group:
-        for mark, lines in ((" ", a[done:i1]), ("-", a[i1:i2]), ("+", b[j1:j2])):
-            rows += (_row(mark, line) for line in lines)
-        done = i2
-    rows += (_row(" ", line) for line in a[done : done + trail])
-    old, new = _span(first.i1 - lead, last.i2 + trail), _span(first.j1 - lead, last.j2 + trail)
-    return f"@@ -{old} +{new} @@\n" + "".join(rows)
+    return f"--- {old_name}\n+++ {new_name}\n" + "".join(rows) if rows else ""
 
 
 def _row(mark: str, line: str) -> str:
@@ -190,3 +155,30 @@ def _row(mark: str, line: str) -> str:
 
 def _span(start: int, end: int) -> str:
     return f"{start + 1}" if end - start == 1 else f"{start + (end > start)},{end - start}"
+
+
+def restyle(old: str, new: str, ending: str = "\n") -> str:
+    """`new`, written as `old` was: lines keep their endings and invalid bytes, and new ones take their neighbour's.
+
+    `ending` is for when `old` has none to go by.
+    """
+    if "\r" not in old and printable(old) == old and (ending == "\n" or "\n" in old):
+        return with_lf(new)
+    old_lines, new_lines = split_lines(old), split_lines(with_lf(new))
+    endings = [ending_of(line) for line in old_lines] or [ending]
+    endings[-1] = endings[-1] or (endings[-2] if len(endings) > 1 else ending)
+    old_bodies, new_bodies = list(map(bare, old_lines)), list(map(bare, new_lines))
+    pieces = []
+    for tag, i1, i2, j1, j2 in line_opcodes([printable(body) for body in old_bodies], new_bodies):
+        bodies = old_bodies[i1:i2] if tag == "equal" else _with_strays(old_bodies[i1:i2], new_bodies[j1:j2])
+        for n, body in enumerate(bodies):
+            pieces += [body, endings[max(0, min(i1 + n, i2 - 1))]]
+    if pieces and not new_lines[-1].endswith("\n"):
+        pieces.pop()
+    return join_lines(pieces)
+
+
+def _with_strays(old: list[str], new: list[str]) -> list[str]:
+    """Puts the invalid bytes of changed lines back where the model copied their U+FFFD."""
+    originals = iter(re.findall("[\ufffd\ud800-\udfff]", "".join(old)))
+    return [re.sub("\ufffd", lambda _: next(originals, "\ufffd"), line) for line in new]

@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from agentls.text.encoding import Decoded, ending_of, restyle, with_lf
+from agentls.text.encoding import Decoded
+from agentls.text.lines import bare, ending_of, join_lines, split_lines, with_lf
 from agentls.text.match import ambiguous, indent_step, no_match, reindent, squeezed
-from agentls.text.merge import join_lines, split_lines
+from agentls.text.merge import restyle
 from agentls_protocol.errors import AgentlsError
 
 _HEADER = re.compile(r"\*\*\* (Add|Update|Delete) File: *(\S.*)")
@@ -98,7 +99,7 @@ def _invalid(why: str) -> AgentlsError:
 def apply_hunks(file: Decoded, hunks: list[Hunk]) -> str:
     """The file's new exact text."""
     exact = split_lines(file.exact)
-    lines = [line.rstrip("\r\n") for line in split_lines(file.text)]
+    lines = list(map(bare, split_lines(file.text)))
     # A last line with no ending borrows one for now, so that lines can be added after it.
     unended = bool(exact) and not ending_of(exact[-1])
     if unended:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Self
 
 from agentls.permissions.needs import Need
-from agentls.text.encoding import decode, restyle
-from agentls.text.merge import unified
+from agentls.text.encoding import decode
+from agentls.text.merge import restyle, unified
 from agentls.tools.base import ToolContext, ToolError, ToolResult
 from agentls.tools.diagnostics import after_edit
 from agentls.tools.file_access import locate

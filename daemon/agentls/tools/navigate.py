@@ -8,8 +8,8 @@ from typing import Any, Literal
 from anyio import to_thread
 from pydantic import Field
 
-from agentls.text.encoding import restyle
-from agentls.text.merge import split_lines
+from agentls.text.lines import split_lines
+from agentls.text.merge import restyle
 from agentls.tools.base import Arguments, Display, Scope, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.diagnostics import serving
 from agentls.tools.editing import Draft

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import anyio
 from pydantic import Field
 
-from agentls.text.encoding import with_lf
+from agentls.text.lines import with_lf
 from agentls.tools.base import OUTPUT_BOUND, Arguments, Display, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.file_access import by_path, permit_reading
 from agentls.workspace.files.files import sized

@@ -13,7 +13,8 @@ from agentls.server.client import Client
 from agentls.server.connection import dig
 from agentls.server.lsp.introduction import Introduction
 from agentls.server.lsp.protocol import EditorProtocol
-from agentls.text.merge import merge3, split_lines
+from agentls.text.lines import split_lines
+from agentls.text.merge import merge3
 from agentls.workspace.files.buffers import Buffer, same_text
 from agentls.workspace.files.disk import Stale
 from agentls.workspace.files.documents import Change, Document, PositionEncoding

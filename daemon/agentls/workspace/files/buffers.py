@@ -3,8 +3,9 @@
 import re
 from copy import copy
 
-from agentls.text.encoding import UTF8, Decoded, Encoding, decode, decodings_like, printable, restyle, with_lf
-from agentls.text.merge import split_lines
+from agentls.text.encoding import UTF8, Decoded, Encoding, decode, decodings_like, printable
+from agentls.text.lines import split_lines, with_lf
+from agentls.text.merge import restyle
 from agentls.workspace.files import disk
 from agentls.workspace.files.documents import Document, PositionEncoding
 from agentls.workspace.files.paths import FileId, Uri

@@ -3,7 +3,8 @@
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from agentls.text.merge import common_start, line_opcodes, split_lines
+from agentls.text.lines import split_lines
+from agentls.text.merge import common_start, line_opcodes
 
 PositionEncoding = Literal["utf-8", "utf-16", "utf-32"]
 Point = tuple[int, int]

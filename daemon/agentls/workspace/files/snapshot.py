@@ -3,7 +3,8 @@
 import hashlib
 from dataclasses import dataclass
 
-from agentls.text.encoding import Decoded, decode, with_lf
+from agentls.text.encoding import Decoded, decode
+from agentls.text.lines import with_lf
 from agentls.text.merge import merge3
 from agentls.workspace.files.buffers import Buffer
 from agentls.workspace.files.editor import Editor

@@ -10,7 +10,7 @@ import anyio.to_thread
 
 from agentls.store.changes import Revision, Revisions
 from agentls.text.lines import bare, is_binary, presenter, to_bytes, to_lines
-from agentls.text.merge import common_start, unified
+from agentls.text.merge import common_ends, unified
 from agentls.workspace.files.paths import FileId, display, from_stored, is_within
 from agentls.workspace.review.weave import Edit, Weave
 from agentls_protocol.changes import FileChange, Hunk
@@ -166,8 +166,7 @@ class History:
             start = max(bisect_left(self.weave.present, span.start) - 1, 0)
         if removed == added and headers[0] == headers[1]:
             return None
-        head = common_start(removed, added)
-        tail = common_start(removed[head:][::-1], added[head:][::-1])
+        head, tail = common_ends(removed, added)
         return _Group(
             edits, start + head, removed[head : len(removed) - tail], added[head : len(added) - tail], headers
         )

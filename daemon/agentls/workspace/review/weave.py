@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from agentls.text.encoding import ending_of
-from agentls.text.lines import bare
+from agentls.text.lines import bare, ending_of
 from agentls.text.merge import line_opcodes
 
 

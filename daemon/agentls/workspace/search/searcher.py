@@ -18,7 +18,8 @@ from anyio import to_thread
 
 from agentls.process.processes import Processes
 from agentls.process.programs import find_program
-from agentls.text.encoding import SNIFFED, decode, to_text, with_lf
+from agentls.text.encoding import SNIFFED, decode, to_text
+from agentls.text.lines import with_lf
 from agentls.workspace.files import disk
 from agentls.workspace.search import fallback
 from agentls.workspace.search.globs import MAX_ALTERNATIVES, MAX_PATTERN, parse_glob
