@@ -87,7 +87,7 @@ async def test_a_disk_that_fills_up_anywhere_in_the_scenario(launcher):
 
 
 NO_RECOVERY = "from agentls.app import daemon as app; app.recover = lambda *_: None"
-NO_JOURNAL = "from agentls.workspace.review import Changes; Changes.recover = lambda _: None"
+NO_JOURNAL = "from agentls.workspace.review.journal import Journal; Journal.recover = lambda _: None"
 ON_START = """
 import os, pathlib
 from agentls.app import daemon as app

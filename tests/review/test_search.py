@@ -109,6 +109,7 @@ async def test_approving_a_folder_shows_no_more_than_was_asked_about(agentls, us
     agentls.configure('[permissions]\nask = ["read:src/**", "read:*.draft"]\ndeny = ["read:src/private"]')
     agentls.seed({f"src/{name}": "KEY\n" for name in (".env", "a.py", "b.draft", "private")})
     assert await use("grep", {"pattern": "KEY", "path": "src"}, answer="once") == ["src/a.py:1:KEY"]
+    assert await use("glob", "src/*", answer="once") == ["src/.env\nsrc/a.py\nsrc/b.draft"]
 
     agentls.model.reply("Seen.")
     await (await agentls.chat()).send("Look", attachments=[{"type": "file", "path": "src"}])

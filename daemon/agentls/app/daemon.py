@@ -75,7 +75,7 @@ async def serve(
     store = Store(None if in_memory else Path(locations.database))
     client_tools = ClientTools()
     async with open_sessions(locations, store, client_tools.offer, sleep) as sessions:
-        sessions.services.changes.recover()
+        sessions.services.changes.journal.recover()
         recover(sessions.services.publisher, store)
         daemon = Daemon(sessions, client_tools)
         async with anyio.create_task_group() as connections:
@@ -105,7 +105,7 @@ async def _keep_house(daemon: Daemon, connections: TaskGroup, accepting: anyio.C
             await daemon.stopping.wait()
             return accepting.cancel()
         sessions.tidy()
-        sessions.services.changes.tidy()
+        sessions.services.changes.journal.tidy()
         if daemon.clients or sessions.busy():
             active = time.monotonic()
         if gone := [path for path, identity in owned.items() if _identity(path) != identity]:

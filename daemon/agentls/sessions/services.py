@@ -12,7 +12,7 @@ from agentls.sessions.publisher import Publisher
 from agentls.store.store import Store
 from agentls.tools.base import Source
 from agentls.workspace.files.files import Files
-from agentls.workspace.review import Changes
+from agentls.workspace.review.tracker import Changes
 from agentls.workspace.workspace import Workspaces
 from agentls_protocol._locations import Locations
 

@@ -68,9 +68,9 @@ async def after_edit(scope: Scope, applied: Sequence[Applied]) -> str:
     with anyio.move_on_after(_WAIT_AFTER_EDIT + _GRACE):
         async with anyio.create_task_group() as tasks:
             for each in applied:
-                if each.held and "diagnostics" in each.held[0].serves and scope.policy.shows(str(each.path)):
+                if each.editor and "diagnostics" in each.editor.serves and scope.policy.shows(str(each.path)):
                     reports[each.path] = Diagnostics(pending=True)
-                    tasks.start_soon(collect, each.held[0], each.path)
+                    tasks.start_soon(collect, each.editor, each.path)
     items = [item for report in reports.values() if not report.pending for item in report.items if item.severity <= 2]
     pending = [scope.relative(path) for path, report in reports.items() if report.pending]
     text = f"\nThe editor now reports:\n{_listed(scope, items, 20)}" if items else ""

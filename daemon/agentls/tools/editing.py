@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from agentls.permissions.needs import Need
+from agentls.store.writes import Cause
 from agentls.text.encoding import decode
 from agentls.text.merge import restyle, unified
 from agentls.tools.base import ToolContext, ToolError, ToolResult
@@ -99,9 +100,8 @@ class Draft:
             return ToolResult("Nothing was changed: the text is like that already.")
         if not scope.folder.is_dir():  # a write would bring it back, as an empty folder or on another disk
             raise ToolError(f"Nothing was changed: the workspace {scope.folder} is gone.")
-        applied = await scope.workspace.changes.edit(
-            scope.root_id,
-            scope.turn_id,
+        applied = await scope.workspace.changes.journal.apply(
+            Cause(scope.root_id, "edit", scope.turn_id),
             edits,
             save=scope.settings.save,
             prefer=scope.client_id,

@@ -1,1 +1,1 @@
-"""The user's files and machine: buffers, edits, change tracking and processes."""
+"""A folder in which sessions work: its files and buffers, search, and review."""

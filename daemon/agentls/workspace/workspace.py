@@ -19,7 +19,7 @@ from agentls.providers.catalogue import key_variables
 from agentls.store.store import Store
 from agentls.workspace.files.files import Files
 from agentls.workspace.resources import Resources
-from agentls.workspace.review import Changes
+from agentls.workspace.review.tracker import Changes
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
 
@@ -38,10 +38,10 @@ class Workspace:
     changes: Changes
     processes: Processes
     locations: Locations
-    resources: Resources
-    """Its servers."""
     _config: Config
     _store: Store
+    resources: Resources
+    """Its servers."""
     last_used: float = field(default_factory=time.monotonic)
 
     @property
@@ -89,7 +89,7 @@ class Workspace:
     def is_in_an_editor(self) -> bool:
         return any(
             folder in self.folders or folder.is_relative_to(self.folder)
-            for editor in self.files.editors
+            for editor in self.files.editors.values()
             for folder in editor.folders
         )
 
@@ -98,30 +98,24 @@ class Workspace:
         await self.resources.close()
 
 
+@dataclass
 class Workspaces:
     """Opens each workspace on first use, and releases it once it is unused."""
 
-    def __init__(
-        self,
-        locations: Locations,
-        config: Config,
-        store: Store,
-        files: Files,
-        changes: Changes,
-        processes: Processes,
-        tasks: TaskGroup,
-    ) -> None:
-        self._config = config
-        self._store = store
-        self._tasks = tasks
-        self._shared = (files, changes, processes, locations)
-        self._open: dict[str, Workspace] = {}
+    _locations: Locations
+    _config: Config
+    _store: Store
+    _files: Files
+    _changes: Changes
+    _processes: Processes
+    _tasks: TaskGroup
+    _open: dict[str, Workspace] = field(default_factory=dict)
 
     def get(self, folder: str | Path) -> Workspace:
         """`folder` is a name from `workspace_path`."""
         if not (found := self._open.get(name := str(folder))):
-            found = Workspace(Path(name), *self._shared, Resources(self._tasks), self._config, self._store)
-            self._open[name] = found
+            shared = self._files, self._changes, self._processes, self._locations, self._config, self._store
+            found = self._open[name] = Workspace(Path(name), *shared, Resources(self._tasks))
         found.last_used = time.monotonic()
         return found
 

@@ -5,7 +5,7 @@ from copy import copy
 
 from agentls.text.encoding import UTF8, Decoded, Encoding, decode, decodings_like, printable
 from agentls.text.lines import split_lines, with_lf
-from agentls.text.merge import restyle
+from agentls.text.merge import common_start, restyle
 from agentls.workspace.files import disk
 from agentls.workspace.files.documents import Document, PositionEncoding
 from agentls.workspace.files.paths import FileId, Uri
@@ -106,7 +106,7 @@ class Buffer(Document):
         except AgentlsError:
             return UTF8.encode(exact), Decoded(printable(exact), exact)
 
-    def text_for(self, file: Decoded, *, instead_of: Decoded) -> str:
+    def text_for(self, file: Decoded, instead_of: Decoded) -> str:
         """What this buffer should hold for a new content of the file: the reverse of `contents`."""
         if self.text == instead_of.text:
             return file.text
@@ -120,6 +120,9 @@ class Buffer(Document):
             return decoded
         if decoded.encoding.codec.startswith("utf") and decoded.text == decoded.exact:
             return None
+        ours = _essence(decoded.text)
+        if ours[(at := common_start(ours, _essence(text))) : at + 1].isascii():
+            return None  # no encoding explains that difference, and trying them on a large file is slow
         return next((other for other in decodings_like(data, text) if same_text(text, other.text)), None)
 
     def _read(self) -> bytes | None:

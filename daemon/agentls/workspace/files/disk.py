@@ -8,9 +8,9 @@ import shutil
 import stat
 import tempfile
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import anyio
 
@@ -19,7 +19,7 @@ from agentls.workspace.files.paths import FileId, Uri
 from agentls_protocol.errors import AgentlsError
 
 MAX_FILE_BYTES = 20_000_000
-"""Bytes in the largest file that is read or edited."""
+"""Of a file that is read or edited."""
 MAX_INLINE = 128_000
 """Up to this many bytes are read on the event loop: a thread hop would cost more."""
 
@@ -30,8 +30,7 @@ class Stale(Exception):
     """The text changed after it was read. Nothing was written, so it is safe to read again and retry."""
 
 
-@dataclass(frozen=True, slots=True)
-class Write:
+class Write(NamedTuple):
     path: Path
     before: bytes | None
     """What the file must still hold. None stands for no file, here and below."""
@@ -41,34 +40,41 @@ class Write:
 
 
 def stamp(path: FileId) -> tuple[int, int, int] | None:
-    """Cheap to get, and different after nearly every write."""
-    if isinstance(path, Uri):
-        return None
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_ctime_ns, status.st_size, status.st_ino
+    """Cheap to get, and different after nearly every write. The size comes first."""
+    if isinstance(path, Path):
+        with suppress(OSError):
+            status = os.stat(path)
+            return status.st_size, status.st_ctime_ns, status.st_ino
+    return None
 
 
 async def read(path: FileId) -> bytes | None:
-    if isinstance(path, Uri) or (size := _size(path)) is None:
-        return None
-    return _contents(path) if size <= MAX_INLINE else await anyio.to_thread.run_sync(_contents, path)
+    large = (found := stamp(path)) and found[0] > MAX_INLINE
+    return await anyio.to_thread.run_sync(read_blocking, path) if large else read_blocking(path)
 
 
 def read_blocking(path: FileId) -> bytes | None:
-    return None if isinstance(path, Uri) or _size(path) is None else _contents(path)
-
-
-def _size(path: Path) -> int | None:
-    """Refuses what is not a regular file before opening it: opening a FIFO or a device has effects of its own."""
+    if isinstance(path, Uri):
+        return None
     try:
-        status = os.stat(path)
+        _check_readable(path)
+        descriptor = open_to_read(path)
+        try:
+            chunks: list[bytes] = []
+            while len(chunks) * MAX_INLINE <= 2 * MAX_FILE_BYTES and (chunk := os.read(descriptor, MAX_INLINE)):
+                chunks.append(chunk)
+            return b"".join(chunks)
+        finally:
+            os.close(descriptor)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
-        raise _unreadable(path, error) from None
+        raise AgentlsError("file.unreadable", f"Cannot read {path}: {error.strerror}.") from None
+
+
+def _check_readable(path: Path) -> None:
+    """Comes before opening: opening a FIFO or a device has effects of its own."""
+    status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         kind = _KINDS.get(stat.S_IFMT(status.st_mode), "a device")
         raise AgentlsError("file.not-regular", f"{path} is {kind}, not a file.")
@@ -78,29 +84,6 @@ def _size(path: Path) -> int | None:
             f"{path} is too large: {status.st_size / 1e6:,.0f} MB, over the limit of {MAX_FILE_BYTES // 10**6} MB. "
             "Use grep, or a command such as head or sed.",
         )
-    return status.st_size
-
-
-def _contents(path: Path) -> bytes | None:
-    try:
-        descriptor = open_to_read(path)
-    except FileNotFoundError:
-        return None
-    except OSError as error:
-        raise _unreadable(path, error) from None
-    try:
-        chunks: list[bytes] = []
-        while len(chunks) * MAX_INLINE <= 2 * MAX_FILE_BYTES and (chunk := os.read(descriptor, MAX_INLINE)):
-            chunks.append(chunk)
-        return b"".join(chunks)
-    except OSError as error:
-        raise _unreadable(path, error) from None
-    finally:
-        os.close(descriptor)
-
-
-def _unreadable(path: Path, error: OSError) -> AgentlsError:
-    return AgentlsError("file.unreadable", f"Cannot read {path}: {error.strerror}.")
 
 
 def commit(writes: Sequence[Write]) -> None:
@@ -109,28 +92,27 @@ def commit(writes: Sequence[Write]) -> None:
     Whatever can run out of space is done first, on the side. Each file then changes by a rename, or, where a rename
     would break a hard link or change the owner, in place with a copy of the old bytes kept until it is over.
     """
-    with ExitStack() as leftovers:
-        staged = [_Staged(write, leftovers) for write in writes]
-        done: list[_Staged] = []
-        try:
-            for current in staged:
-                current.prepare()
-            if any(read_blocking(write.path) != write.before for write in writes):
-                raise Stale
-            for current in staged:
-                done.append(current)
-                current.install()
-        except OSError as error:
-            damage = " ".join(filter(None, (each.restore() for each in reversed(done))))
-            message = f"Cannot write {current.path}: {error.strerror}. {damage}".rstrip()
-            raise AgentlsError("file.partly-changed" if damage else "file.unwritable", message) from None
+    staged = [_Staged(write) for write in writes]
+    try:
+        for current in staged:
+            current.prepare()
+        if any(read_blocking(write.path) != write.before for write in writes):
+            raise Stale
+        for current in staged:
+            current.install()
+    except OSError as error:
+        damage = " ".join(filter(None, (each.restore() for each in reversed(staged))))
+        message = f"Cannot write {current.path}: {error.strerror}. {damage}".rstrip()
+        raise AgentlsError("file.partly-changed" if damage else "file.unwritable", message) from None
+    finally:
+        for each in reversed(staged):
+            each.remove_leftovers()
 
 
 def recover(write: Write) -> bytes | None:
     """Tidies up after a `commit` that was killed, and returns what the file holds. Blocks, and is safe to kill."""
     path, before, after = write.path, write.before or b"", write.after or b""
-    if os.path.realpath(path) != str(path):
-        raise OSError(errno.ELOOP, "it now leads through a symlink")
+    _check_no_symlink(path)
     new, old = (
         list(_folder_for(path, role).glob(glob.escape(_aside(path, role)) + "?" * 8)) for role in ("new", "old")
     )
@@ -144,6 +126,12 @@ def recover(write: Write) -> bytes | None:
     return found
 
 
+def _check_no_symlink(path: Path) -> None:
+    """A file's name was resolved when it was allowed. Through a newer symlink, a write would land elsewhere."""
+    if os.path.realpath(path) != str(path):
+        raise OSError(errno.ELOOP, "it now leads through a symlink")
+
+
 def _aside(path: Path, role: str) -> str:
     return f".{path.name[:50]}.agentls-{role}-"
 
@@ -153,20 +141,19 @@ def _folder_for(path: Path, role: str) -> Path:
 
 
 class _Staged:
-    def __init__(self, write: Write, leftovers: ExitStack) -> None:
-        self.before, self.after, self._mode = write.before, write.after, write.mode
-        self.path = write.path
-        self._leftovers = leftovers
-        self._spare: list[Path] = []
+    def __init__(self, write: Write) -> None:
+        self.path, self.before, self.after, self._mode = write
+        self._leftovers: list[Path] = []
         self._new: Path | None = None
         self._old: Path | None = None
         self._touched = False
 
     def prepare(self) -> None:
-        if os.path.realpath(self.path) != str(self.path):  # what was allowed is not where the write would land
-            raise OSError(errno.ELOOP, "it now leads through a symlink")
+        _check_no_symlink(self.path)
         if self.before is None:
-            self._make_parents()
+            for folder in reversed([parent for parent in self.path.parents if not parent.exists()]):
+                folder.mkdir(exist_ok=True)
+                self._leftovers.append(folder)
             self._new = self._put_aside("new", self.after or b"", private=self._mode is not None)
             if self._mode is not None:
                 self._new.chmod(self._mode)
@@ -205,25 +192,19 @@ class _Staged:
         except OSError:
             if self._old is None:
                 return f"{self.path} was changed and could not be put back."
-            self._spare.remove(self._old)
+            self._leftovers.remove(self._old)
             return f"{self.path} may be damaged: its old content is in {self._old}."
         return None
 
-    def _make_parents(self) -> None:
-        for folder in reversed([parent for parent in self.path.parents if not parent.exists()]):
-            folder.mkdir(exist_ok=True)
-            self._leftovers.callback(_remove_if_empty, folder)
+    def remove_leftovers(self) -> None:
+        """The spare copies go, and the new folders that have stayed empty."""
+        for path in reversed(self._leftovers):
+            with suppress(OSError):
+                path.rmdir() if path.is_dir() else path.unlink()
 
     def _name_aside(self, role: str, folder: Path) -> Path:
-        path = folder / f"{_aside(self.path, role)}{secrets.token_hex(4)}"
-        self._spare.append(path)
-        self._leftovers.callback(self._discard, path)
+        self._leftovers.append(path := folder / f"{_aside(self.path, role)}{secrets.token_hex(4)}")
         return path
-
-    def _discard(self, path: Path) -> None:
-        if path in self._spare:
-            with suppress(OSError):
-                path.unlink()
 
     def _put_aside(self, role: str, data: bytes, *, like: os.stat_result | None = None, private: bool = False) -> Path:
         path = self._name_aside(role, _folder_for(self.path, role))
@@ -244,8 +225,3 @@ def _overwrite(path: Path, data: bytes) -> None:
         file.write(data)
         file.truncate()
         os.fsync(file.fileno())
-
-
-def _remove_if_empty(folder: Path) -> None:
-    with suppress(OSError):
-        folder.rmdir()

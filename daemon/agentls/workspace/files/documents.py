@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from agentls.text.lines import split_lines
+from agentls.text.lines import bare, split_lines
 from agentls.text.merge import common_start, line_opcodes
 
 PositionEncoding = Literal["utf-8", "utf-16", "utf-32"]
@@ -27,10 +27,9 @@ def to_units(text: str, encoding: PositionEncoding) -> int:
     return len(text.encode(codec, "surrogatepass")) // width
 
 
-def to_index(line: str, units: int, encoding: PositionEncoding) -> int:
+def _to_index(line: str, units: int, encoding: PositionEncoding) -> int:
     """Where a position falls in `line`. Past the end means before the ending; inside a character, before it."""
-    length = len(line) - line.endswith(("\n", "\r")) - line.endswith("\r\n")
-    index = min(units, length)
+    index = min(units, len(bare(line)))
     # No character takes more than four units, so this step never goes back too far.
     while (excess := to_units(line[:index], encoding) - units) > 0:
         index -= -(-excess // 4)
@@ -40,17 +39,12 @@ def to_index(line: str, units: int, encoding: PositionEncoding) -> int:
 class Document:
     """Kept as lines, so that a keystroke costs its line and not the file."""
 
-    _text: str | None
-
     def __init__(self, text: str, encoding: PositionEncoding = "utf-16") -> None:
-        self.encoding = encoding
-        self.replace(text)
+        self.text, self.encoding = text, encoding
 
-    @property
+    @cached_property
     def text(self) -> str:
-        if self._text is None:
-            self._text = "".join(self.lines)
-        return self._text
+        return "".join(self.lines)
 
     @cached_property
     def lines(self) -> list[str]:
@@ -58,18 +52,18 @@ class Document:
 
     def replace(self, text: str) -> None:
         self.__dict__.pop("lines", None)
-        self._text = text
+        self.text = text
 
-    def line(self, number: int) -> str:
+    def _line(self, number: int) -> str:
         return self.lines[number] if number < len(self.lines) else ""
 
     def apply(self, change: Change) -> None:
         (first, start), (last, end) = sorted((self._locate(change.start), self._locate(change.end)))
         # The line before is split again too: a CR at its end may meet a new LF.
         above = max(first - 1, 0)
-        text = "".join(self.lines[above:first]) + self.line(first)[:start] + change.text + self.line(last)[end:]
+        text = "".join(self.lines[above:first]) + self._line(first)[:start] + change.text + self._line(last)[end:]
         self.lines[above : last + 1] = split_lines(text)
-        self._text = None
+        self.__dict__.pop("text", None)
 
     def apply_together(self, changes: list[Change]) -> None:
         """Applies changes that all refer to the text as it is now, as the edits of one LSP request do."""
@@ -78,7 +72,7 @@ class Document:
 
     def between(self, start: Point, end: Point) -> str:
         (first, head), (last, tail) = sorted((self._locate(start), self._locate(end)))
-        return ("".join(self.lines[first:last]) + self.line(last)[:tail])[head:]
+        return ("".join(self.lines[first:last]) + self._line(last)[:tail])[head:]
 
     def changes_to(self, text: str) -> list[Change]:
         """The smallest changes that together turn this document into `text`, so that cursors and marks stay put."""
@@ -107,7 +101,7 @@ class Document:
     def _locate(self, point: Point) -> tuple[int, int]:
         line, units = point
         if line < len(self.lines):
-            return line, to_index(self.lines[line], units, self.encoding)
+            return line, _to_index(self.lines[line], units, self.encoding)
         if not self.lines or self.lines[-1].endswith(("\n", "\r")):
             return len(self.lines), 0
         return len(self.lines) - 1, len(self.lines[-1])

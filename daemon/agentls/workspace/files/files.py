@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 import anyio
 
 from agentls.config.settings import SavePolicy
-from agentls.text.encoding import decode
+from agentls.text.encoding import Decoded, Encoding, decode
 from agentls.workspace.files import disk
 from agentls.workspace.files.buffers import Buffer, same_text
 from agentls.workspace.files.disk import Stale, Write
@@ -41,6 +41,10 @@ async def sized(size: int, function: Callable[P, T], *args: P.args, **kwargs: P.
     return await anyio.to_thread.run_sync(lambda: function(*args, **kwargs))
 
 
+async def _decoded(data: bytes | None, likely: Encoding | None = None) -> Decoded:
+    return await sized(len(data or b""), decode, data or b"", likely)
+
+
 @contextmanager
 def patiently(what: str, advice: str = "", *, extra: float = 0) -> Iterator[None]:
     """Bounds a wait for an editor."""
@@ -54,7 +58,7 @@ def patiently(what: str, advice: str = "", *, extra: float = 0) -> Iterator[None
 class _Plan:
     now: Snapshot
     after: bytes | None
-    text: str | None
+    text: str | None = None
     """What the buffer should hold instead. None for a change on disk."""
     mode: int | None = None
 
@@ -63,7 +67,7 @@ class Files:
     """Files are named as `resolve` names them. `prefer` is the id of the client that prompted last."""
 
     def __init__(self) -> None:
-        self._editors: dict[str, Editor] = {}
+        self.editors: dict[str, Editor] = {}
         self._locks: WeakValueDictionary[FileId, anyio.Lock] = WeakValueDictionary()
         self.on_write: Callable[[Path, bytes | None], None] = lambda path, data: None
         """Hears of editors' saves and the daemon's own writes."""
@@ -71,16 +75,16 @@ class Files:
         """Gets a note for a session's model when a buffer goes away with that session's edits unsaved."""
 
     def attach(self, editor: Editor) -> None:
-        self._editors[editor.id] = editor
+        self.editors[editor.id] = editor
 
     def detach(self, editor: Editor) -> None:
-        self._editors.pop(editor.id, None)
+        self.editors.pop(editor.id, None)
         for path in list(editor.buffers):
             self.closed(editor, path)
 
     def resolve(self, name: str, workspace: Path) -> FileId:
         """The file that a model or a client means."""
-        return resolve(name, workspace, ChainMap(*(editor.buffers for editor in self._editors.values())))
+        return resolve(name, workspace, ChainMap(*(editor.buffers for editor in self.editors.values())))
 
     def open_files(self, prefer: str | None) -> list[FileId]:
         """What the editors have open: first what is unsaved, and otherwise the latest first."""
@@ -101,12 +105,8 @@ class Files:
         for session_id in buffer.authors:
             self.on_lost(session_id, note)
 
-    @property
-    def editors(self) -> list[Editor]:
-        return list(self._editors.values())
-
     def editor(self, client_id: str | None) -> Editor | None:
-        return self._editors.get(client_id or "")
+        return self.editors.get(client_id or "")
 
     def serving(
         self, service: str, workspace: Path, *, prefer: str | None, path: FileId | None = None
@@ -138,7 +138,7 @@ class Files:
 
     def unsaved(self, root: Path, *, prefer: str | None = None) -> dict[Path, str]:
         """The text of the buffers under `root` that differ from the disk."""
-        holders: dict[Path, list[Held]] = {}
+        holders: dict[Path, list[tuple[Editor, Buffer]]] = {}
         for editor in self._counting(prefer):
             for path, buffer in editor.buffers.items():
                 if isinstance(path, Path) and buffer.unsaved and path.is_relative_to(root):
@@ -154,8 +154,25 @@ class Files:
         data = await disk.read(path)
         holders = [(each, each.buffers[path]) for each in self._counting(prefer) if path in each.buffers]
         if not holders:
-            return Snapshot(path, data, await sized(len(data or b""), decode, data or b""))
-        return await _among_buffers(path, data, holders, prefer)
+            return Snapshot(path, data, await _decoded(data))
+        for _, buffer in holders:
+            buffer.reconcile(data)
+        editor, buffer = _foremost(holders, prefer)
+        held = Held(editor, buffer, shown := buffer.frozen())
+        if not shown.unsaved:
+            # A clean buffer yields to a newer disk, and is then no way to change the file.
+            return Snapshot(path, data, await _decoded(data, shown.file_encoding), held=None if shown.behind else held)
+        notes, rivals = [], [other.text for _, other in holders if other.unsaved]
+        if any(text != shown.text for text in rivals):
+            which = "the one that prompted last" if editor.id == prefer else "the one that connected first"
+            notes.append(f"{len(rivals)} editors have different unsaved changes to this file. This is {which}.")
+        if shown.behind:
+            notes.append(
+                "Conflict: this file has unsaved changes in the editor and has also changed on disk. "
+                "This is the editor's text. Tell the user, who has to settle it."
+            )
+        contents = await sized(len(shown.text), shown.contents)
+        return Snapshot(path, *contents, unsaved=True, conflict=shown.behind, notes=tuple(notes), held=held)
 
     async def apply(
         self,
@@ -192,27 +209,25 @@ class Files:
                 raise
 
     def _counting(self, prefer: str | None) -> list[Editor]:
-        return [editor for editor in self._editors.values() if editor.shared or editor.id == prefer]
+        return [editor for editor in self.editors.values() if editor.shared or editor.id == prefer]
 
     async def _plan(self, edit: FileEdit, prefer: str | None) -> _Plan:
         now = await self.read(edit.base.path, prefer=prefer)
         after = await sized(len(now.data or b""), edit.onto, now)
-        if now.held is None or now.shown is None:
-            if isinstance(now.path, Uri):
-                raise AgentlsError("file.not-found", f"No editor has {now.path} open.")
-            return _Plan(now, after, None, edit.mode)
-        editor, size = now.held[0], len(after or b"")
-        file = await sized(size, decode, after or b"", now.decoded.encoding)
-        removes_file = after is None and disk.stamp(now.path) is not None
-        if editor.takes_edits and not removes_file and not file.binary:
-            return _Plan(now, after, await sized(size, now.shown.text_for, file, instead_of=now.decoded))
+        if now.held:
+            file = await _decoded(after, now.decoded.encoding)
+            removes_file = after is None and disk.stamp(now.path) is not None
+            if now.held.editor.takes_edits and not removes_file and not file.binary:
+                return _Plan(now, after, await sized(len(file.text), now.held.shown.text_for, file, now.decoded))
+        elif isinstance(now.path, Uri):
+            raise AgentlsError("file.not-found", f"No editor has {now.path} open.")
         if now.unsaved:
             raise AgentlsError(
                 "file.unsaved",
                 f"{now.path} has unsaved changes in the editor, which this would cost the user. "
                 "Ask them to save it first.",
             )
-        return _Plan(now, after, None, edit.mode)
+        return _Plan(now, after, mode=edit.mode)
 
     async def _carry_out(self, plans: list[_Plan], prefer: str | None) -> None:
         """Buffers go first: an editor is likelier to refuse than the disk, and easier to take back."""
@@ -237,8 +252,7 @@ class Files:
             raise
 
     async def _take_back(self, plan: _Plan, prefer: str | None) -> bool:
-        decoded = await sized(len(plan.after or b""), decode, plan.after or b"", plan.now.decoded.encoding)
-        changed = replace(plan.now, data=plan.after, decoded=decoded)
+        changed = replace(plan.now, data=plan.after, decoded=await _decoded(plan.after, plan.now.decoded.encoding))
         for _ in range(MAX_ATTEMPTS):
             try:
                 with suppress(Stale):
@@ -259,7 +273,7 @@ class Files:
         now, notes = plan.now, plan.now.notes
         if now.held is None or plan.text is None:
             return Applied(now.path, now.data, plan.after, notes)
-        editor, buffer = now.held
+        editor, buffer, _ = now.held
         wanted = policy == "always" or (policy == "clean" and not now.unsaved)
         untouched = same_text(buffer.text, plan.text)  # what the user typed since is theirs to save
         problem = ""
@@ -274,7 +288,7 @@ class Files:
             notes += (f"The change is in the editor's buffer, not saved, so commands do not see it yet.{problem}",)
         else:
             buffer.authors.clear()
-        return Applied(now.path, now.data, plan.after, notes, now.held)
+        return Applied(now.path, now.data, plan.after, notes, editor)
 
     async def _save(self, editor: Editor, buffer: Buffer, path: Path, data: bytes) -> None:
         text = buffer.text
@@ -290,7 +304,7 @@ class Files:
             on_disk = await disk.read(path)
             self.on_write(path, on_disk)
             # An editor's save may even out line endings or replace invalid bytes. Only that is put right.
-            saved = await sized(len(data), decode, on_disk or b"", buffer.file_encoding)
+            saved = await _decoded(on_disk, buffer.file_encoding)
             if not editor.shared or not await sized(len(data), same_text, saved.text, text):
                 buffer.notice_save()
                 return
@@ -300,45 +314,21 @@ class Files:
         buffer.notice_save(text)
 
 
-def _foremost(holders: list[Held], prefer: str | None) -> Held:
+def _foremost(holders: list[tuple[Editor, Buffer]], prefer: str | None) -> tuple[Editor, Buffer]:
     """The buffer that counts, of those that one file has."""
 
-    def rank(held: Held) -> tuple[bool, ...]:
-        editor, buffer = held
+    def rank(editor: Editor, buffer: Buffer) -> tuple[bool, ...]:
         return buffer.unsaved, buffer.unsaved and editor.id == prefer, not buffer.behind, editor.id == prefer
 
-    return max(holders, key=rank)
-
-
-async def _among_buffers(path: FileId, data: bytes | None, holders: list[Held], prefer: str | None) -> Snapshot:
-    for _, buffer in holders:
-        buffer.reconcile(data)
-    editor, buffer = held = _foremost(holders, prefer)
-    shown = buffer.frozen()
-    rivals = [each for each in holders if each[1].unsaved]
-    if not rivals:
-        # A clean buffer yields to a newer disk, and is then no way to change the file.
-        decoded = await sized(len(data or b""), decode, data or b"", shown.file_encoding)
-        return Snapshot(path, data, decoded) if shown.behind else Snapshot(path, data, decoded, held=held, shown=shown)
-    notes = []
-    if any(other.text != buffer.text for _, other in rivals):
-        which = "the one that prompted last" if editor.id == prefer else "the one that connected first"
-        notes.append(f"{len(rivals)} editors have different unsaved changes to this file. This is {which}.")
-    if buffer.behind:
-        notes.append(
-            "Conflict: this file has unsaved changes in the editor and has also changed on disk. "
-            "This is the editor's text. Tell the user, who has to settle it."
-        )
-    contents = await sized(len(shown.text), shown.contents)
-    return Snapshot(path, *contents, unsaved=True, conflict=shown.behind, notes=tuple(notes), held=held, shown=shown)
+    return max(holders, key=lambda holder: rank(*holder))
 
 
 async def _edit_buffer(plan: _Plan) -> bool:
     """Whether there was anything to do."""
-    if plan.now.held is None or plan.now.shown is None or plan.text is None or plan.text == plan.now.shown.text:
+    if plan.now.held is None or plan.text is None or plan.text == plan.now.held.shown.text:
         return False
-    editor, buffer = plan.now.held
-    if buffer.text != plan.now.shown.text or editor.buffers.get(buffer.path) is not buffer:
+    editor, buffer, shown = plan.now.held
+    if buffer.text != shown.text or editor.buffers.get(buffer.path) is not buffer:
         raise Stale
     with patiently(f"edit {buffer.path}", "It may still make the edit: read the file before you try again."):
         await editor.edit(buffer, plan.text)

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from agentls.text.encoding import Decoded, decode
 from agentls.text.lines import with_lf
@@ -11,7 +12,14 @@ from agentls.workspace.files.editor import Editor
 from agentls.workspace.files.paths import FileId
 from agentls_protocol.errors import AgentlsError
 
-Held = tuple[Editor, Buffer]
+
+class Held(NamedTuple):
+    """The buffer through which a file is changed."""
+
+    editor: Editor
+    buffer: Buffer
+    shown: Buffer
+    """That buffer as it was when the file was read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +34,6 @@ class Snapshot:
     notes: tuple[str, ...] = ()
     """What the model should know of where this text comes from."""
     held: Held | None = None
-    """The buffer through which it is changed, if any."""
-    shown: Buffer | None = None
-    """That buffer as it was at this moment."""
 
     @property
     def text(self) -> str:
@@ -67,7 +72,8 @@ class Applied:
     before: bytes | None
     after: bytes | None
     notes: tuple[str, ...] = ()
-    held: Held | None = None
+    editor: Editor | None = None
+    """The one whose buffer was changed, if any."""
 
 
 def conflict(path: FileId, why: str) -> AgentlsError:

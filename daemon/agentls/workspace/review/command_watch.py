@@ -3,17 +3,16 @@
 import logging
 import stat
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
 import anyio
-import anyio.lowlevel
-import anyio.to_thread
 
 from agentls.store.changes import Revisions, Skip
+from agentls.workspace.review.journal import Announce
 from agentls.workspace.review.mirror import MAX_FILES, Difference, Mirror, TooManyFiles
 from agentls.workspace.search.ignore import Ignores
 from agentls_protocol.errors import AgentlsError
@@ -28,6 +27,9 @@ _MAX_IDLE_MIRRORS = 3
 _CLOCK_SLACK = 2_000_000_000
 _CUT_SHORT = "the daemon stopped or its disk was full during a command, so what that command changed is not known"
 _CROWDED = f"what commands change is not tracked in a workspace of over {MAX_FILES:,} files"
+
+_Reasons = list[tuple[str, str]]
+"""Paths, each with why it is not tracked."""
 
 
 class _Command(NamedTuple):
@@ -49,9 +51,17 @@ class _Folder:
     written: dict[str, bytes | None] = field(default_factory=dict)
     """What editors and tools have written during the commands, since the last scan."""
 
+    def top_rules(self) -> Ignores:
+        return Ignores(()).inside(f"{self.path}/")
+
+    def discard_mirror(self) -> None:
+        if self.mirror:
+            self.mirror.close()
+        self.mirror = None
+
 
 class CommandWatch:
-    def __init__(self, revisions: Revisions, private: str, changed: Callable[[str, list[str]], None]) -> None:
+    def __init__(self, revisions: Revisions, private: str, changed: Announce) -> None:
         self._revisions = revisions
         self._private = private
         self._changed = changed
@@ -128,18 +138,18 @@ class CommandWatch:
         """Scans, and puts what changed down to the commands that were running."""
         since, folder.scanned = folder.scanned, time.time_ns()
         written, folder.written = folder.written, {}
-        commands = list(dict(folder.commands).items())
+        commands = {command.root_id: command for command in folder.commands}.values()  # each session's latest
         if folder.mirror and folder.mirror.needs_rebuild and not commands:
-            _discard_mirror(folder)
+            folder.discard_mirror()
         try:
-            if folder.crowded_under and folder.crowded_under == _top_rules(folder):
+            if folder.crowded_under and folder.crowded_under == folder.top_rules():
                 raise TooManyFiles
             mirror = folder.mirror = folder.mirror or Mirror(folder.path, self._private)
             differences = await anyio.to_thread.run_sync(mirror.scan, written if commands else {})
         except (TooManyFiles, OSError, RecursionError) as error:
-            _discard_mirror(folder)
+            folder.discard_mirror()
             crowded = isinstance(error, TooManyFiles)
-            folder.crowded_under = _top_rules(folder) if crowded else None
+            folder.crowded_under = folder.top_rules() if crowded else None
             reason = _CROWDED if crowded else f"a command's changes could not be tracked: {error}"
             for command in commands:
                 self._revisions.skip(*command, [(folder.path, reason)])
@@ -153,31 +163,20 @@ class CommandWatch:
         if commands and differences:
             tracked, skipped = await anyio.to_thread.run_sync(_sort_out, mirror, differences, since, folder.path)
             for command in commands:
-                await self._record(folder, _Command(*command), mirror, tracked, skipped)
+                await self._record(folder, command, mirror, tracked, skipped)
 
     async def _record(
-        self,
-        folder: _Folder,
-        command: _Command,
-        mirror: Mirror,
-        tracked: list[Difference],
-        skipped: list[tuple[str, str]],
+        self, folder: _Folder, command: _Command, mirror: Mirror, tracked: list[Difference], skipped: _Reasons
     ) -> None:
         root_id, turn_id = command
-        if command not in folder.commands:
+        if command not in folder.commands:  # its session has been deleted
             return
         try:
             self._revisions.skip(root_id, turn_id, skipped)
             for path, before, after, _ in tracked:
-                self._revisions.add(
-                    root_id,
-                    path,
-                    "command",
-                    turn_id=turn_id,
-                    before=mirror.content(before),
-                    after=mirror.content(after),
-                    mode=stat.S_IMODE(before.mode) if before and before.mode and not after else None,
-                )
+                mode = stat.S_IMODE(before.mode) if before and before.mode and not after else None
+                old, new = mirror.content(before), mirror.content(after)
+                self._revisions.add(root_id, path, "command", turn_id=turn_id, before=old, after=new, mode=mode)
                 await anyio.lowlevel.checkpoint()
                 if command not in folder.commands:
                     return
@@ -190,22 +189,12 @@ class CommandWatch:
         idle = [folder for folder in self._folders.values() if not folder.users]
         for folder in idle:
             if folder.released or folder not in idle[-_MAX_IDLE_MIRRORS:]:
-                _discard_mirror(self._folders.pop(folder.path))
-
-
-def _top_rules(folder: _Folder) -> Ignores:
-    return Ignores(()).inside(f"{folder.path}/")
-
-
-def _discard_mirror(folder: _Folder) -> None:
-    if folder.mirror:
-        folder.mirror.close()
-    folder.mirror = None
+                self._folders.pop(folder.path).discard_mirror()
 
 
 def _sort_out(
     mirror: Mirror, differences: list[Difference], since: int, root: str
-) -> tuple[list[Difference], list[tuple[str, str]]]:
+) -> tuple[list[Difference], _Reasons]:
     """Those that can be reverted, and the others with the reason."""
     deleted = {hash(mirror.content(found.before)) for found in differences if not found.after}
     tracked, skipped = [], []

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import anyio.to_thread
 
@@ -42,8 +42,7 @@ class Selection:
         return self.path is None or is_within(from_stored(name), self.path)
 
 
-@dataclass(frozen=True, slots=True)
-class _Group:
+class _Group(NamedTuple):
     """Edits that overlap, taken as one."""
 
     edits: list[Edit]
@@ -136,23 +135,17 @@ class History:
     def _groups(self, edits: set[Edit]) -> Iterator[_Group]:
         """Leaves out those whose edits cancel out."""
         spans = self.weave.spans
-        runs: list[tuple[range, list[Edit]]] = []
+        runs: list[list[Edit]] = []
+        stop = 0
         for edit in sorted(edits, key=lambda edit: spans[edit].start):
-            span = spans[edit]
-            if runs and span.start < runs[-1][0].stop:
-                last, members = runs.pop()
-                span = range(last.start, max(last.stop, span.stop))
-            else:
-                members = []
-            members.append(edit)
-            runs.append((span, members))
-        for span, members in runs:
-            if group := self._group(span, sorted(members, key=self.weave.ages.__getitem__)):
-                yield group
+            if spans[edit].start >= stop:
+                runs.append([])
+            runs[-1].append(edit)
+            stop = max(stop, spans[edit].stop)
+        return filter(None, map(self._group, runs))
 
-    def _group(self, span: range, edits: list[Edit]) -> _Group | None:
-        members = set(edits)
-        lines = self.weave.lines[span.start : span.stop]
+    def _group(self, run: list[Edit]) -> _Group | None:
+        members, edits = set(run), sorted(run, key=self.weave.ages.__getitem__)
         if any(edit.whole for edit in edits):
             earlier = self.weave.edits[: self.weave.ages[edits[-1]] + 1]
             then = replace(self.weave, undone=self.weave.undone | set(self.weave.edits).difference(earlier))
@@ -160,16 +153,17 @@ class History:
             headers = (next(iter(removed), None), next(iter(added), None))
             start, removed, added = 0, removed[1:], added[1:]
         else:
+            top = self.weave.spans[run[0]].start
+            lines = self.weave.lines[top : max(self.weave.spans[edit].stop for edit in run)]
             removed = [x.text for x in lines if x.added_by not in members and not members.isdisjoint(x.removed_by)]
             added = [x.text for x in lines if x.added_by in members and members.isdisjoint(x.removed_by)]
             headers = (None, None)
-            start = max(bisect_left(self.weave.present, span.start) - 1, 0)
+            start = max(bisect_left(self.weave.present, top) - 1, 0)
         if removed == added and headers[0] == headers[1]:
             return None
         head, tail = common_ends(removed, added)
-        return _Group(
-            edits, start + head, removed[head : len(removed) - tail], added[head : len(added) - tail], headers
-        )
+        removed, added = (side[head : len(side) - tail] for side in (removed, added))
+        return _Group(edits, start + head, removed, added, headers)
 
 
 class Histories:

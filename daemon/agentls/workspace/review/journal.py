@@ -1,7 +1,6 @@
 """Changes files so that the change reaches the history, even if the daemon dies between the two."""
 
 import logging
-import os
 import stat
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -21,17 +20,19 @@ from agentls_protocol.events import FileIntent
 
 log = logging.getLogger(__name__)
 
-Intend = Callable[[Sequence[FileIntent]], Awaitable[None]]
+Announce = Callable[[str, list[str]], None]
+"""Is told a root session, and the files whose review has changed."""
 
 _UNKNOWN = "the daemon stopped while it was being changed, and whether the change was made is not known"
 
 
 class Journal:
-    def __init__(self, db: Database, revisions: Revisions, files: Files) -> None:
+    def __init__(self, db: Database, revisions: Revisions, files: Files, changed: Announce) -> None:
         self._db = db
         self._writes = Writes(db)
         self._revisions = revisions
         self._files = files
+        self._changed = changed
         self._unrecorded: list[PendingWrite] = []
 
     async def apply(
@@ -41,7 +42,7 @@ class Journal:
         *,
         save: SavePolicy,
         prefer: str | None,
-        intend: Intend | None = None,
+        intend: Callable[[Sequence[FileIntent]], Awaitable[None]] | None = None,
         author: str | None = None,
     ) -> list[Applied]:
         """`Files.apply`, recorded. Only the two texts are stored: diffs wait until someone asks."""
@@ -49,7 +50,7 @@ class Journal:
 
         async def begin(writes: Sequence[Applied]) -> None:
             begun[:] = [PendingWrite(str(w.path), cause, _mode_to_keep(w), w.before, w.after) for w in writes]
-            self.catch_up()
+            self._catch_up()
             self._writes.begin(begun)
             if intend:
                 intents = (FileIntent(path=w.path, before=_hash(w.before), after=_hash(w.after)) for w in begun)
@@ -60,28 +61,27 @@ class Journal:
         except BaseException:
             self._unrecorded += (write._replace(after=write.before) for write in begun)  # they came to nothing
             with suppress(AgentlsError):
-                self.catch_up()
+                self._catch_up()
             raise
         self._unrecorded += begun
         try:
-            self.catch_up()
+            self._catch_up()
         except AgentlsError as error:
             advice = "The change was made, and comes under review once the store takes writes again."
             raise AgentlsError(error.type, f"{error.message} {advice}") from error
+        if cause.kind == "edit":  # a revert announces all of its files at once
+            self._changed(cause.session_id, [write.path for write in begun if write.before != write.after])
         return applied
 
-    def catch_up(self) -> list[PendingWrite]:
-        """Records the writes that were made. While the store takes none, they wait."""
-        if made := list(self._unrecorded):
-            with self._db.atomic():
-                for write in made:
-                    self._record(write)
-            self._unrecorded = []
-        return made
+    def tidy(self) -> None:
+        """Tries again to record what the store did not take."""
+        with suppress(AgentlsError):
+            for write in self._catch_up():
+                self._changed(write.cause.session_id, [write.path])
 
-    def recover(self) -> list[PendingWrite]:
+    def recover(self) -> None:
         """Tidies up after the writes that a dead daemon left, and records those that took effect."""
-        for write in (pending := self._writes.pending()):
+        for write in self._writes.pending():
             path, found = from_stored(write.path), write.before
             try:
                 if isinstance(path, Path):
@@ -96,11 +96,20 @@ class Journal:
                 elif not known and write.cause.turn_id:
                     self._revisions.skip(write.cause.session_id, write.cause.turn_id, [(write.path, _UNKNOWN)])
                 self._writes.end(write.path)
-        return pending
+            self._changed(write.cause.session_id, [write.path])
 
     def forget(self, session_id: str) -> None:
         self._writes.forget(session_id)
         self._unrecorded = [write for write in self._unrecorded if write.cause.session_id != session_id]
+
+    def _catch_up(self) -> list[PendingWrite]:
+        """Records the writes that were made. While the store takes none, they wait."""
+        if made := self._unrecorded:
+            with self._db.atomic():
+                for write in made:
+                    self._record(write)
+        self._unrecorded = []
+        return made
 
     def _record(self, write: PendingWrite) -> None:
         path, (session_id, kind, turn_id, edits, batch), mode, before, after = write
@@ -120,9 +129,7 @@ def _hash(data: bytes | None) -> str | None:
 
 
 def _mode_to_keep(write: Applied) -> int | None:
-    try:
-        return (
-            stat.S_IMODE(os.stat(write.path).st_mode) if write.after is None and isinstance(write.path, Path) else None
-        )
-    except OSError:
-        return None
+    if write.after is None and isinstance(write.path, Path):
+        with suppress(OSError):
+            return stat.S_IMODE(write.path.stat().st_mode)
+    return None

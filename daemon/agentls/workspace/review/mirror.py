@@ -7,7 +7,7 @@ import os
 import stat
 import tempfile
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -53,6 +53,10 @@ class Difference(NamedTuple):
 
 @dataclass(slots=True)
 class _Folder:
+    path: str
+    """With a final slash."""
+    quiet: bool
+    """Until it has been scanned, what is in it is taken as it is, and not reported."""
     inherited: Ignores | None = None
     ignores: Ignores | None = None
     watch: int | None = None
@@ -65,7 +69,7 @@ class _Folder:
 class Mirror:
     def __init__(self, root: str, private: str) -> None:
         """`private` is the daemon's own folder: the copies go there, and it is no part of any workspace."""
-        self._root = root.rstrip("/") + "/"
+        self._top = _Folder(root.rstrip("/") + "/", quiet=True)
         self._private = private
         self._pack = tempfile.TemporaryFile(dir=private, buffering=0)  # noqa: SIM115
         self._size = 0
@@ -73,7 +77,6 @@ class Mirror:
         self._count = 0
         self._inotify = Inotify.open()
         self._watches: dict[int, _Folder] = {}
-        self._top: _Folder | None = None
         self._changed_folders: set[int] | None = None
         self._found: list[Difference] = []
 
@@ -90,11 +93,9 @@ class Mirror:
     def scan(self, written: Mapping[str, bytes | None]) -> list[Difference]:
         """What changed since the last scan, apart from the writes that the caller already knows of."""
         self._changed_folders = self._inotify.changed_folders() if self._inotify else None
-        for path, data in written.items():
+        for path, data in () if self._top.quiet else written.items():
             self._take_as_known(path, data)
-        first = self._top is None
-        self._top = self._top or _Folder()
-        self._visit(self._root, self._top, Ignores.above(self._root, self._root, os.environ), quiet=first)
+        self._visit(self._top, Ignores.above(self._top.path, self._top.path, os.environ))
         self._room = 2 * CAPACITY
         found, self._found = self._found, []
         return found
@@ -105,14 +106,12 @@ class Mirror:
             self._inotify.close()
 
     def _take_as_known(self, path: str, data: bytes | None) -> None:
-        *parents, name = path.removeprefix(self._root).split("/")
+        *parents, name = path.removeprefix(self._top.path).split("/")
         folder = self._top
         for parent in parents:
-            if folder is None or parent in folder.entries:
+            if parent in folder.entries:
                 return
-            folder = folder.folders.setdefault(parent, _Folder())
-        if folder is None:
-            return
+            folder = folder.folders.setdefault(parent, _Folder(f"{folder.path}{parent}/", quiet=False))
         old = folder.entries.pop(name, None)
         if data is not None:
             where = _IGNORED if old and old.offset == _IGNORED else self._keep(data)
@@ -121,26 +120,24 @@ class Mirror:
         if self._changed_folders is not None and folder.watch is not None:
             self._changed_folders.add(folder.watch)
 
-    def _visit(self, path: str, folder: _Folder, inherited: Ignores, *, quiet: bool, forced: bool = False) -> None:
-        """`quiet` takes what is there as it is, reporting nothing. `forced` distrusts the lack of events."""
-        unveiled: set[str] = set()
-        changed_folders = self._changed_folders is None or folder.watch is None or folder.watch in self._changed_folders
-        if forced or changed_folders or folder.inherited != inherited:
-            watch = folder.watch
-            self._watch(path, folder)
+    def _visit(self, folder: _Folder, inherited: Ignores, *, forced: bool = False) -> None:
+        """`forced` distrusts the lack of events."""
+        watch = folder.watch
+        changed = self._changed_folders is None or watch is None or watch in self._changed_folders
+        if forced or changed or folder.inherited != inherited:
+            self._watch(folder)
             forced = forced or watch != folder.watch  # another directory has taken this name
-            unveiled = self._list(path, folder, inherited, quiet=quiet)
+            self._list(folder, inherited)
         else:
             for name in folder.closed:
                 with suppress(OSError):
-                    self._compare(path, name, folder, os.lstat(path + name), ignored=True, quiet=quiet)
-        for name, child in folder.folders.items():
-            self._visit(
-                f"{path}{name}/", child, folder.ignores or inherited, quiet=quiet or name in unveiled, forced=forced
-            )
+                    self._compare(folder, name, os.lstat(folder.path + name), ignored=True)
+        folder.quiet = False
+        for child in folder.folders.values():
+            self._visit(child, folder.ignores or inherited, forced=forced)
 
-    def _watch(self, path: str, folder: _Folder) -> None:
-        number = self._inotify.watch(path, among=len(self._watches)) if self._inotify else None
+    def _watch(self, folder: _Folder) -> None:
+        number = self._inotify.watch(folder.path, among=len(self._watches)) if self._inotify else None
         if number != folder.watch:
             self._unwatch(folder)
             folder.watch = number
@@ -153,20 +150,19 @@ class Mirror:
             del self._watches[folder.watch]
             self._inotify.unwatch(folder.watch)
 
-    def _list(self, path: str, folder: _Folder, inherited: Ignores, *, quiet: bool) -> set[str]:
-        """Brings one directory up to date. Returns its subdirectories that are no longer ignored."""
+    def _list(self, folder: _Folder, inherited: Ignores) -> None:
+        """Brings one directory up to date."""
         try:
-            with os.scandir(path) as listing:
+            with os.scandir(folder.path) as listing:
                 entries = {entry.name: entry for entry in listing}
         except (FileNotFoundError, NotADirectoryError):
             entries = {}
         except OSError:
-            return set()  # what cannot be seen has not gone
-        ignores = inherited.inside(path, entries)
+            return  # what cannot be seen has not gone
+        ignores = inherited.inside(folder.path, entries)
         same_rules = ignores == folder.ignores
         folder.inherited, folder.ignores, folder.closed = inherited, ignores, []
         entries.pop(".git", None)
-        unveiled = set()
         for name, entry in list(entries.items()):
             old = folder.entries.get(name)
             try:
@@ -175,15 +171,14 @@ class Mirror:
                     continue  # nearly every entry ends here
                 ignored = ignores.ignored(entry.path, is_folder) or entry.path == self._private
                 if name in folder.folders and (ignored or not is_folder):
-                    self._drop(f"{path}{name}/", folder.folders.pop(name), quiet=quiet or is_folder)
+                    self._drop(folder.folders.pop(name), quiet=is_folder)
                 if is_folder and not ignored:
-                    if old and stat.S_ISDIR(old.mode):
-                        unveiled.add(name)
-                    self._remove(path, name, folder, quiet=quiet or name in unveiled)
+                    was_ignored = old is not None and stat.S_ISDIR(old.mode)
+                    self._remove(folder, name, quiet=was_ignored)
                     if name not in folder.folders:
-                        folder.folders[name] = _Folder()
+                        folder.folders[name] = _Folder(entry.path + "/", folder.quiet or was_ignored)
                     continue
-                self._compare(path, name, folder, entry.stat(follow_symlinks=False), ignored=ignored, quiet=quiet)
+                self._compare(folder, name, entry.stat(follow_symlinks=False), ignored=ignored)
                 if is_folder:
                     folder.closed.append(name)
             except FileNotFoundError:
@@ -191,35 +186,25 @@ class Mirror:
             except OSError:
                 continue
         for name in folder.entries.keys() - entries.keys():
-            self._remove(path, name, folder, quiet=quiet)
+            self._remove(folder, name)
         for name in folder.folders.keys() - entries.keys():
-            self._drop(f"{path}{name}/", folder.folders.pop(name), quiet=quiet)
-        return unveiled
+            self._drop(folder.folders.pop(name))
 
-    def _compare(
-        self, path: str, name: str, folder: _Folder, status: os.stat_result, *, ignored: bool, quiet: bool
-    ) -> None:
-        old = folder.entries.get(name)
-        stamp = _stamp(status)
+    def _compare(self, folder: _Folder, name: str, status: os.stat_result, *, ignored: bool) -> None:
+        path, old, stamp = folder.path + name, folder.entries.get(name), _stamp(status)
         if old and old.stamp == stamp and ignored == (old.offset == _IGNORED):
             return
-        if old is None:
-            self._count += 1
-            if self._count > MAX_FILES:
-                raise TooManyFiles
-        if ignored:
-            new = Copy(stamp, status.st_mode, status.st_size, _IGNORED)
-        else:
-            new = self._copy(path + name, status, stamp, old)
+        self._count += old is None
+        if old is None and self._count > MAX_FILES:
+            raise TooManyFiles
+        new = Copy(stamp, status.st_mode, status.st_size, _IGNORED) if ignored else self._copy(path, status, stamp, old)
         folder.entries[name] = new
-        if quiet:
-            return
         if old and (isinstance(old.offset, str) or isinstance(new.offset, str)):
             changed = old.stamp not in (None, stamp)
         else:
             changed = old is None or old.offset != new.offset or old.mode not in (0, new.mode)
-        if changed:
-            self._found.append(Difference(path + name, old, new, status.st_mtime_ns))
+        if changed and not folder.quiet:
+            self._found.append(Difference(path, old, new, status.st_mtime_ns))
 
     def _copy(self, path: str, status: os.stat_result, stamp: int, old: Copy | None) -> Copy:
         if not stat.S_ISREG(status.st_mode):
@@ -252,24 +237,19 @@ class Mirror:
                 return offset
         return _UNREADABLE
 
-    def _remove(self, path: str, name: str, folder: _Folder, *, quiet: bool) -> None:
+    def _remove(self, folder: _Folder, name: str, *, quiet: bool = False) -> None:
         if old := folder.entries.pop(name, None):
             self._count -= 1
             if not quiet:
-                self._found.append(Difference(path + name, old, None))
+                self._found.append(Difference(folder.path + name, old, None))
 
-    def _drop(self, path: str, folder: _Folder, *, quiet: bool) -> None:
-        for inner_path, inner in _with_descendants(path, folder):
-            self._unwatch(inner)
-            for name in list(inner.entries):
-                self._remove(inner_path, name, inner, quiet=quiet)
+    def _drop(self, folder: _Folder, *, quiet: bool = False) -> None:
+        self._unwatch(folder)
+        for name in list(folder.entries):
+            self._remove(folder, name, quiet=quiet)
+        for child in folder.folders.values():
+            self._drop(child, quiet=quiet)
 
 
 def _stamp(status: os.stat_result) -> int:
     return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino))
-
-
-def _with_descendants(path: str, folder: _Folder) -> Iterator[tuple[str, _Folder]]:
-    yield path, folder
-    for name, child in folder.folders.items():
-        yield from _with_descendants(f"{path}{name}/", child)

@@ -1,38 +1,27 @@
-"""Records changes as they are made, and answers for them in the files as they are now."""
+"""Lists, keeps, reverts and restores a session's changes, in the files as they are now."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import anyio
 from anyio import to_thread
 
 from agentls.config.settings import SavePolicy
 from agentls.store.blobs import Blobs
-from agentls.store.changes import Kind, Revisions, Skip
+from agentls.store.changes import Revisions, Skip
 from agentls.store.database import Database
 from agentls.store.writes import Cause
-from agentls.workspace.files.files import Applied, FileEdit, Files, Snapshot
+from agentls.workspace.files.files import FileEdit, Files, Snapshot
 from agentls.workspace.files.paths import Uri, from_stored
 from agentls.workspace.review.command_watch import CommandWatch
 from agentls.workspace.review.file_history import JOINER, Histories, History, Selection
-from agentls.workspace.review.journal import Intend, Journal
+from agentls.workspace.review.journal import Announce, Journal
 from agentls_protocol._locations import Locations
 from agentls_protocol.changes import ChangeList, FileChange, Reverted, Skipped
 from agentls_protocol.errors import AgentlsError
 
 Paths = list[str]
-
-
-class _Toggling(NamedTuple):
-    """A request to revert, or with no `batch` to restore."""
-
-    root_id: str
-    batch: int | None
-    save: SavePolicy
-    prefer: str | None
 
 
 class Changes:
@@ -44,38 +33,11 @@ class Changes:
     def __init__(self, db: Database, blobs: Blobs, files: Files, locations: Locations) -> None:
         self._files = files
         self._revisions = Revisions(db, blobs)
-        self._journal = Journal(db, self._revisions, files)
+        self.journal = Journal(db, self._revisions, files, self._announce)
         self._histories = Histories(self._revisions)
         self.commands = CommandWatch(self._revisions, locations.data_dir, self._announce)
-        self.on_change: Callable[[str, Paths], None] = lambda root_id, paths: None
+        self.on_change: Announce = lambda root_id, paths: None
         files.on_write = self.commands.written
-
-    async def edit(
-        self,
-        root_id: str,
-        turn_id: str,
-        edits: Sequence[FileEdit],
-        *,
-        save: SavePolicy,
-        prefer: str | None,
-        intend: Intend,
-        author: str,
-    ) -> Sequence[Applied]:
-        """Makes a tool's edits as `Files.apply` does, and puts them under review."""
-        cause = Cause(root_id, "edit", turn_id)
-        applied = await self._journal.apply(cause, edits, save=save, prefer=prefer, intend=intend, author=author)
-        self._announce(root_id, [str(each.path) for each in applied if each.before != each.after])
-        return applied
-
-    def recover(self) -> None:
-        for write in self._journal.recover():
-            self._announce(write.cause.session_id, [write.path])
-
-    def tidy(self) -> None:
-        """Called now and then."""
-        with suppress(AgentlsError):
-            for write in self._journal.catch_up():
-                self._announce(write.cause.session_id, [write.path])
 
     async def list(self, root_id: str, workspace: Path, selection: Selection, *, prefer: str | None) -> ChangeList:
         items: list[FileChange] = []
@@ -107,17 +69,17 @@ class Changes:
 
     async def revert(self, root_id: str, selection: Selection, *, save: SavePolicy, prefer: str | None) -> Reverted:
         """Takes back what it can, file by file, and says what it left."""
-        request = _Toggling(root_id, self._revisions.last_batch(root_id) + 1, save, prefer)
-        return await self._toggle_all(request, dict.fromkeys(self._paths(root_id, selection), selection))
+        cause = Cause(root_id, "revert", batch=self._revisions.last_batch(root_id) + 1)
+        return await self._toggle(cause, dict.fromkeys(self._paths(root_id, selection), selection), save, prefer)
 
-    async def restore(self, root_id: str, *, save: SavePolicy, prefer: str | None = None) -> Reverted:
+    async def restore(self, root_id: str, *, save: SavePolicy, prefer: str | None) -> Reverted:
         """Undoes the last revert. What is in conflict stays for another try."""
         self._respell_uris(root_id)
         reverts = self._revisions.of_batch(root_id, self._revisions.last_batch(root_id))
         if not reverts:
             raise AgentlsError("changes.nothing-to-restore", "This session has no revert to undo.")
         selections = {each.path: Selection(edit_ids=set(each.edits), kept_too=True, undone=True) for each in reverts}
-        result = await self._toggle_all(_Toggling(root_id, None, save, prefer), selections)
+        result = await self._toggle(Cause(root_id, "restore"), selections, save, prefer)
         in_conflict = {conflict.path for conflict in result.conflicts}
         for revert in reverts:
             if revert.path not in in_conflict:
@@ -126,7 +88,7 @@ class Changes:
 
     def forget(self, root_id: str) -> None:
         self._revisions.forget(root_id)
-        self._journal.forget(root_id)
+        self.journal.forget(root_id)
         self._histories.forget(root_id)
         self.commands.forget(root_id)
 
@@ -178,37 +140,35 @@ class Changes:
             )
         return snapshot, await to_thread.run_sync(history.as_of, snapshot.data)
 
-    async def _toggle_all(self, request: _Toggling, selections: dict[str, Selection]) -> Reverted:
-        result = Reverted(paths=[])
+    async def _toggle(
+        self, cause: Cause, selections: dict[str, Selection], save: SavePolicy, prefer: str | None
+    ) -> Reverted:
+        """Reverts or restores each file's selection, as far as that is not in conflict."""
+        root_id, result = cause.session_id, Reverted(paths=[])
+
+        async def toggle(name: str, snapshot: Snapshot, history: History) -> None:
+            data, edits, stuck_lines = await to_thread.run_sync(history.toggling, selections[name])
+            ids = [each.id for each in edits]
+            if ids and data == snapshot.data:
+                self._revisions.add(root_id, name, cause.kind, before=data, edits=ids, batch=cause.batch)
+            elif ids:
+                edit = FileEdit(snapshot, data, mode=history.mode if snapshot.data is None else None)
+                with anyio.CancelScope(shield=True):
+                    await self.journal.apply(cause._replace(edits=ids), [edit], save=save, prefer=prefer)
+                    result.paths.append(name)
+            if stuck_lines:
+                places = f"line{'s' * (len(stuck_lines) > 1)} {', '.join(map(str, stuck_lines))}"
+                raise AgentlsError("file.conflict", f"It has been changed again since, at {places}.")
+
         try:
             # What exists goes first: it may stand where a file or its directory has to come back.
             for name in sorted(selections, key=lambda name: not os.path.isfile(name)):
                 try:
-                    await self._toggle(request, name, selections[name], result)
+                    if found := await self._now(root_id, name, selections[name], prefer):
+                        await toggle(name, *found)
                 except AgentlsError as error:
                     result.conflicts.append(Skipped(path=name, reason=error.message))
         finally:
             result.paths.sort()
-            self._announce(request.root_id, result.paths)
+            self._announce(root_id, result.paths)
         return result
-
-    async def _toggle(self, request: _Toggling, name: str, selection: Selection, result: Reverted) -> None:
-        found = await self._now(request.root_id, name, selection, request.prefer)
-        if found is None:
-            return
-        snapshot, history = found
-        data, edits, stuck_lines = await to_thread.run_sync(history.toggling, selection)
-        if edits:
-            kind: Kind = "revert" if request.batch else "restore"
-            ids = [each.id for each in edits]
-            if data == snapshot.data:
-                self._revisions.add(request.root_id, name, kind, before=data, edits=ids, batch=request.batch)
-            else:
-                cause = Cause(request.root_id, kind, edits=ids, batch=request.batch)
-                edit = FileEdit(snapshot, data, mode=history.mode if snapshot.data is None else None)
-                with anyio.CancelScope(shield=True):
-                    await self._journal.apply(cause, [edit], save=request.save, prefer=request.prefer)
-                    result.paths.append(name)
-        if stuck_lines:
-            places = f"line{'s' * (len(stuck_lines) > 1)} {', '.join(map(str, stuck_lines))}"
-            result.conflicts.append(Skipped(path=name, reason=f"It has been changed again since, at {places}."))

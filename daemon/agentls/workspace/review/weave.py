@@ -5,7 +5,7 @@ operation gives a new one.
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -48,7 +48,7 @@ class Weave:
     lines: Sequence[Line] = ()
     edits: tuple[Edit, ...] = ()
     """Oldest first."""
-    undone: frozenset[Edit] = field(default_factory=frozenset)
+    undone: frozenset[Edit] = frozenset()
 
     @cached_property
     def present(self) -> list[int]:
@@ -130,10 +130,9 @@ class Weave:
         for edit, change in changes.items():
             removed = set(self.present[change.start : change.end])
             stop = max(removed) + 1 if removed else self._gap_before(change.start)
-            stretch = range(copied, stop)
             lines += (
                 line._replace(removed_by=(*line.removed_by, edit)) if place in removed else line
-                for place, line in zip(stretch, self.lines[copied:stop], strict=True)
+                for place, line in enumerate(self.lines[copied:stop], copied)
             )
             lines += (Line(text, edit) for text in change.new)
             copied = stop

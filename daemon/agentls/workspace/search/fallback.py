@@ -9,6 +9,7 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO
 
 from agentls.text.encoding import decode
@@ -19,22 +20,6 @@ MAX_LINE = 2000
 """In bytes."""
 _BLOCK = 20_000_000
 """A file that `read` takes is decoded in one piece, as there."""
-_POSIX_CLASSES = {
-    "alnum": "0-9A-Za-z",
-    "alpha": "A-Za-z",
-    "ascii": r"\x00-\x7f",
-    "blank": r" \t",
-    "cntrl": r"\x00-\x1f\x7f",
-    "digit": "0-9",
-    "graph": "!-~",
-    "lower": "a-z",
-    "print": " -~",
-    "punct": r"!-/:-@\[-`{-~",
-    "space": r" \t\n\r\f\v",
-    "upper": "A-Z",
-    "word": "0-9A-Za-z_",
-    "xdigit": "0-9A-Fa-f",
-}
 
 
 def walk(folder: str, inherited: Ignores) -> Iterator[str]:
@@ -57,7 +42,10 @@ def compile_pattern(pattern: str) -> re.Pattern[str]:
 
     def respell(found: re.Match[str]) -> str:
         if found["posix"]:
-            return _POSIX_CLASSES.get(found["posix"], found[0])
+            import re2  # type: ignore[import-untyped]  # it knows the POSIX classes
+
+            with suppress(re2.error):
+                return re.escape("".join(re2.findall(f"[{found[0]}]", bytes(range(128)).decode())))
         if found["hex"]:
             return f"\\U{found['hex']:0>8}"
         if found[0] == "\\n":
@@ -97,12 +85,9 @@ def main(workspace: str, root: str, names: str, pattern: str | None = None) -> i
         if regex is None:
             write(name)
             continue
-        try:
-            with sys.stdin.buffer if path == "-" else open(path, "rb") as file:
-                for number, line in matching_lines(file, regex):
-                    write(b"%s%d:%s\n" % (name, number, line.encode()[:MAX_LINE]))
-        except OSError:
-            continue
+        with suppress(OSError), sys.stdin.buffer if path == "-" else open(path, "rb") as file:
+            for number, line in matching_lines(file, regex):
+                write(b"%s%d:%s\n" % (name, number, line.encode()[:MAX_LINE]))
     return 0
 
 

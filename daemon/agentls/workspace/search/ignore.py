@@ -3,7 +3,8 @@
 import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from typing import NamedTuple
 
 from agentls.workspace.search.globs import parse_ignore_file
 
@@ -14,8 +15,7 @@ _GLOBAL = len(_RANKS)
 MAX_FILE_BYTES = 1 << 20
 
 
-@dataclass(frozen=True, slots=True)
-class Ignores:
+class Ignores(NamedTuple):
     """The rules in force in one directory. Directories are absolute and end with a slash."""
 
     files: tuple[tuple[int, str, str], ...]
@@ -64,11 +64,8 @@ def _global_file(env: Mapping[str, str]) -> str:
 
 
 def _read(path: str) -> str:
-    try:
-        if not os.path.isfile(path):  # opening a FIFO would wait for ever
-            return ""
-        with open(path, "rb") as file:
+    if os.path.isfile(path):  # opening a FIFO would wait for ever
+        with suppress(OSError), open(path, "rb") as file:
             # As git and ripgrep do: a pattern is the bytes of a name, whatever they spell.
             return os.fsdecode(file.read(MAX_FILE_BYTES)).removeprefix("\ufeff")
-    except OSError:
-        return ""
+    return ""

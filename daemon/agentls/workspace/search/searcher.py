@@ -39,14 +39,13 @@ _NOT_UTF8 = r"[\xC0-\xFF]([^\x80-\xBF]|$)|(^|[\x01-\x7F])[\x80-\xBF]"
 _BEYOND_ASCII = re.compile(r"[^\0-\x7f]|\\[xuUpP]")
 """In a pattern. Without it, a file in a legacy encoding matches as it is."""
 
-Lines = list[tuple[int, bytes]]
-
 
 @dataclass(slots=True)
 class Found:
-    files: dict[str, Lines] = field(default_factory=dict)
-    """By absolute path, in no order."""
+    files: dict[str, list[tuple[int, bytes]]] = field(default_factory=dict)
+    """Matching lines with their numbers, by absolute path, in no order."""
     count: int = 0
+    limit: int = MAX_RESULTS
     timed_out: bool = False
 
     def add(self, path: str, number: int, line: bytes) -> None:
@@ -55,7 +54,7 @@ class Found:
 
     @property
     def partial(self) -> bool:
-        return self.timed_out or self.count >= MAX_RESULTS
+        return self.timed_out or self.count >= self.limit
 
 
 class Searcher:
@@ -73,11 +72,11 @@ class Searcher:
 
     async def names(self) -> list[str]:
         """The workspace's files that are not ignored, relative to it and in no order."""
-        names, found = list[str](), Found()
+        names, found = list[str](), Found(limit=MAX_NAMES)
 
         def take(record: bytes) -> None:
             names.append(os.fsdecode(record).removeprefix(self._workspace))
-            found.count = MAX_RESULTS * (len(names) >= MAX_NAMES)
+            found.count += 1
 
         await self._run(self._command(self._workspace, "*", None), b"\0", take, found)
         return names
@@ -86,7 +85,6 @@ class Searcher:
         """Unsaved buffers, and files that ripgrep does not read as `read` does, are then searched again as text."""
         wanted, found = cache(await to_thread.run_sync(self._filter, root, glob)), Found()
         place = _as_folder(root) if root.is_dir() else str(root)
-
         searched = 0
 
         def take(record: bytes) -> None:
@@ -210,13 +208,10 @@ class Searcher:
         return [*argv, f"--max-columns={fallback.MAX_LINE}", "--max-columns-preview", "-e", pattern, "--", root]
 
     async def _run(
-        self,
-        argv: list[str],
-        separator: bytes,
-        take: Callable[[bytes], None],
-        found: Found,
-        stdin: int | IO[bytes] = DEVNULL,
+        self, argv: list[str], end: bytes, take: Callable[[bytes], None], found: Found, stdin: int | IO[bytes] = DEVNULL
     ) -> None:
+        """Gives `take` each record of the output, up to its `end`, in a thread. Stops once `found` is full."""
+
         def take_all(records: list[bytes]) -> None:
             here = os.fsencode(self._workspace)
             for record in records:
@@ -233,7 +228,7 @@ class Searcher:
                     assert process.stdout and process.stderr
                     rest = b""
                     async for chunk in process.stdout:
-                        *records, rest = (rest + chunk).split(separator)
+                        *records, rest = (rest + chunk).split(end)
                         await to_thread.run_sync(take_all, records)
                         if found.partial:
                             return
