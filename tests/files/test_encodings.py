@@ -52,6 +52,7 @@ async def test_every_part_reads_the_same_text(agentls, codec):
         {"path": "a.txt", "pattern": words},
         {"glob": "a.txt", "pattern": words},
         {"glob": "*.txt", "pattern": "old$"},
+        {"glob": "*.txt", "pattern": f"^.{{{len(words)}}} old"},
     ):
         assert await tool_output(agentls, chat, "grep", **search) == f"a.txt:2:{words} old"
 

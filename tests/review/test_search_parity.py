@@ -75,7 +75,7 @@ async def test_the_same_lines_match(both):
             for path, lines in result.files.items()
         }
 
-    classes = ("[[:digit:]]", "[^[:alpha:][:space:]]", "[[:punct:][:upper:]]", "[[:cntrl:]]one", "[[:nosuch:]]|last")
+    classes = ("[[:digit:]]", "[^[:alpha:][:space:]]", "[[:punct:][:upper:]]", "[[:cntrl:]]one", "[:nosuch:]ne")
     for pattern in ("^alpha", "one$", "(?i)BETA", r"\b\w+ile", r"\x{e9}", r"one\s+B|last", "-?-x|2", *classes):
         assert await found(fallback, pattern) == await found(rg, pattern) != {}, pattern
 

@@ -31,13 +31,14 @@ MAX_RESULTS = 20_000
 TIME_LIMIT = 60
 MAX_NAMES = 500_000
 MAX_SEARCHED_TWICE = 5000
-"""Files. Among more, a search that has matches is not worth a second pass for UTF-16 with no mark."""
+"""Files. Among more, a search that has matches is not worth a second pass for other encodings."""
 _FILES_SEARCHED = re.compile(rb"(\d+) files searched")
 _LINE = re.compile(rb"([^\0]*)\0(\d+):(.*)")
 """A file's name, a line's number and its text. Other output is a remark on a binary file."""
 _NOT_UTF8 = r"[\xC0-\xFF]([^\x80-\xBF]|$)|(^|[\x01-\x7F])[\x80-\xBF]"
 _BEYOND_ASCII = re.compile(r"[^\0-\x7f]|\\[xuUpP]")
-"""In a pattern. Without it, a file in a legacy encoding matches as it is."""
+_WILDCARD = re.compile(r"[.\\]|\[:?\^")
+"""With neither of these in a pattern, a file in a legacy encoding matches as it is."""
 
 
 @dataclass(slots=True)
@@ -97,7 +98,7 @@ class Searcher:
         await self._run(self._command(place, glob, pattern), b"\n", take, found)
         odd, beyond_ascii = Found(), _BEYOND_ASCII.search(pattern)
         if self._rg and not found.partial and (beyond_ascii or not found.count or searched <= MAX_SEARCHED_TWICE):
-            signs = rf"(?-u)\x00|{_NOT_UTF8}" if beyond_ascii else r"\x00"
+            signs = rf"(?-u)\x00|{_NOT_UTF8}" if beyond_ascii or _WILDCARD.search(pattern) else r"\x00"
             odd = await self._list(self._command(place, glob, signs, raw_names=True), wanted)
 
         def texts() -> Iterator[tuple[str, str]]:
