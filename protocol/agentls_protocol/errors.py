@@ -155,7 +155,7 @@ ERRORS: "dict[str, tuple[str, *tuple[Action, ...]]]" = {
     "trust.changed": ("The settings changed after they were shown.",),
     "unknown": ("A run met a bug in the daemon.",),
     "usage": ("A command line is wrong.",),
-    "workspace.invalid": ("The workspace is not an absolute path.",),
+    "workspace.invalid": ("The workspace is not an absolute path in UTF-8.",),
     "workspace.missing": ("The workspace is not a folder.",),
 }
 """Each error type's meaning, then its remedies, the best first. A type that was released stays."""

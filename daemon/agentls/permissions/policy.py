@@ -21,6 +21,7 @@ from agentls.permissions.needs import Cause, Decision, Kind, Need
 from agentls.permissions.patterns import is_inside
 from agentls.permissions.shell import Script, analyse
 from agentls.permissions.simple_command import Command, Word
+from agentls.text.encoding import printable
 from agentls_protocol._locations import Locations
 from agentls_protocol.sessions import Mode
 
@@ -276,14 +277,11 @@ def _matches(folder: str, pattern: str, most: int) -> list[str]:
 
 
 def _strictest(*decisions: Decision) -> Decision:
-    asks = []
-    for decision in decisions:
-        if decision.verdict == "deny":
-            return decision
-        if decision.verdict == "ask":
-            asks.append(decision)
-    if not asks:
+    if denial := next((decision for decision in decisions if decision.verdict == "deny"), None):
+        return denial
+    if not (asks := [decision for decision in decisions if decision.verdict == "ask"]):
         return _ALLOW
-    # Rules are offered only if, with all of them saved, the same call would not ask again.
-    rules = dict.fromkeys(rule for ask in asks for rule in ask.rules) if all(ask.rules for ask in asks) else ()
-    return Decision("ask", tuple(cause for ask in asks for cause in ask.causes), tuple(rules))
+    rules = tuple(dict.fromkeys(rule for ask in asks for rule in ask.rules))
+    # They are offered only if all can be saved, which takes UTF-8, and the same call would then not ask again.
+    offered = all(ask.rules for ask in asks) and all(printable(rule) == rule for rule in rules)
+    return Decision("ask", tuple(cause for ask in asks for cause in ask.causes), rules if offered else ())

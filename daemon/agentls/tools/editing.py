@@ -5,7 +5,7 @@ from typing import Self
 
 from agentls.permissions.needs import Need
 from agentls.store.writes import Cause
-from agentls.text.encoding import decode
+from agentls.text.encoding import decode, printable
 from agentls.text.merge import restyle, unified
 from agentls.tools.base import ToolContext, ToolError, ToolResult
 from agentls.tools.diagnostics import after_edit
@@ -54,6 +54,8 @@ class Draft:
         if self.scope.policy.judge(*needs).verdict == "deny":
             await self.context.permit(*needs)
         self._needs += edits
+        if printable(str(path)) != str(path):  # the store could not name it, so the change could not be reverted
+            raise ToolError(f"{name} leads to a path that is not UTF-8. Rename that first, with a command.")
         if path in self._edits:
             raise ToolError(f"{name} is changed twice. Put all of its changes together.")
         return await self.scope.read(path)

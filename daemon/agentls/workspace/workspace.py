@@ -17,6 +17,7 @@ from agentls.process.processes import Processes
 from agentls.process.sandbox import Sandbox, sandbox_for
 from agentls.providers.catalogue import key_variables
 from agentls.store.store import Store
+from agentls.text.encoding import printable
 from agentls.workspace.files.files import Files
 from agentls.workspace.resources import Resources
 from agentls.workspace.review.tracker import Changes
@@ -151,7 +152,9 @@ def workspace_path(given: str, *, must_exist: bool = True) -> str:
         raise AgentlsError("workspace.invalid", f"The workspace must be an absolute path, not {given[:200]!r}.")
     if must_exist and not os.path.isdir(given):
         raise AgentlsError("workspace.missing", f"The workspace {given[:200]} is not a folder.")
-    return os.path.realpath(given)
+    if printable(path := os.path.realpath(given)) != path:
+        raise AgentlsError("workspace.invalid", f"The workspace {given[:200]} leads to a path that is not UTF-8.")
+    return path
 
 
 def optional_workspace(given: str | None) -> Path | None:

@@ -49,9 +49,10 @@ class Journal:
         begun: list[PendingWrite] = []
 
         async def begin(writes: Sequence[Applied]) -> None:
-            begun[:] = [PendingWrite(str(w.path), cause, _mode_to_keep(w), w.before, w.after) for w in writes]
+            pending = [PendingWrite(str(w.path), cause, _mode_to_keep(w), w.before, w.after) for w in writes]
             self._catch_up()
-            self._writes.begin(begun)
+            self._writes.begin(pending)
+            begun[:] = pending  # only now: what the store refused must not be put to it again and again
             if intend:
                 intents = (FileIntent(path=w.path, before=_hash(w.before), after=_hash(w.after)) for w in begun)
                 await intend(await sized(sum(len(w.after or w.before or b"") for w in begun), lambda: list(intents)))
