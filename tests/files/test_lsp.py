@@ -1,4 +1,4 @@
-"""The LSP door's life cycle, its access levels, and editors with more or less of the protocol."""
+"""The LSP endpoint's life cycle, its access levels, and editors with more or less of the protocol."""
 
 import gc
 
@@ -14,6 +14,7 @@ from tests.files.lsp_client import lsp_editor
 from tests.helpers.calls import edit_input
 from tests.helpers.checks import refusal
 from tests.helpers.turns import propose, tool_error, tool_output
+from tests.server.raw import raw, request
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -236,3 +237,13 @@ async def test_pygls_dispatches_the_editors_messages_and_sends_it_our_requests(a
 
     assert editor.text("a.py") == "x = 2\n"
     assert {"initialize", "textDocument/didOpen", "workspace/applyEdit", "textDocument/didChange"} <= set(seen)
+
+
+async def test_a_name_that_is_not_utf8_reaches_the_editor_as_json_that_it_can_parse(agentls):
+    arguments = [{"uri": "file:///nowhere/caf%E9/a.py"}, "hello"]
+    prompt = request("workspace/executeCommand", command="agentls.prompt", arguments=arguments)
+    async with raw(agentls) as editor:
+        await editor.exchange(request("initialize", clientInfo={"name": "helix"}))
+        shown = await editor.exchange(prompt)
+
+    assert shown["method"] == "window/showMessage" and "/nowhere/caf\ufffd " in shown["params"]["message"]

@@ -73,18 +73,15 @@ class Connection:
         self.closed = False
         """The client can send nothing more. It may still be reading replies."""
 
-    def write(self, body: bytes) -> None:
-        """Queues one message's JSON."""
-        self._outbox.put(self._framing.frame(body))
-
     def send(self, message: Message) -> None:
         """Queues a message, which may hold wire types."""
-        self.write(_json.dumps({"jsonrpc": "2.0", **message}))
+        self._outbox.put(self._framing.frame(_json.dumps({"jsonrpc": "2.0", **message})))
 
     def notify(self, method: str, params: Any) -> None:
         """`params` is anything that serialises, or JSON as bytes."""
         encoded = params if isinstance(params, bytes) else _json.dumps(params)
-        self.write(b'{"jsonrpc":"2.0","method":"%s","params":%s}' % (method.encode(), encoded))
+        body = b'{"jsonrpc":"2.0","method":"%s","params":%s}' % (method.encode(), encoded)
+        self._outbox.put(self._framing.frame(body))
 
     async def request(self, method: str, params: Any, send: Callable[..., Future[Any]] | None = None) -> Any:
         """Asks the client, however long it takes. Raises `client.error` with its message, or `client.gone`.

@@ -6,7 +6,6 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
-from types import SimpleNamespace
 from typing import Any
 
 from cattrs import BaseValidationError, transform_error
@@ -25,7 +24,6 @@ class EditorProtocol(LanguageServerProtocol):
         self.connection = connection
         # They keep a second, wrongly split copy of each document, and `exit` would end the daemon.
         self.fm.builtin_features.clear()
-        self.set_writer(SimpleNamespace(write=connection.write), include_headers=False)
 
     def receive(self, message: Message) -> None:
         self._message = message
@@ -63,6 +61,10 @@ class EditorProtocol(LanguageServerProtocol):
         if "id" in message:
             self.connection.send({"id": message["id"], "result": CONVERTER.unstructure(result)})
         return None
+
+    def _send_data(self, data: Any) -> None:
+        """pygls's own would send a name that is not UTF-8 as lone surrogates, which strict JSON parsers refuse."""
+        self.connection.send(CONVERTER.unstructure(data))
 
     async def request(self, method: str, params: object) -> Any:
         return await self.connection.request(method, params, self.send_request)
