@@ -3,7 +3,6 @@
 import gc
 import os
 import sys
-from collections.abc import Callable
 
 from agentls.platform import lifecycle
 from agentls_protocol._locations import Locations
@@ -16,10 +15,7 @@ def main(*, detached: bool = False) -> int:
     try:
         os.makedirs(locations.data_dir, 0o700, exist_ok=True)
         if lifecycle.take_lock(locations.lock):
-            _serve(
-                locations,
-                lambda: _go_quiet(locations) if detached else print(f"Listening on {locations.socket}", flush=True),
-            )
+            _serve(locations, detached)
         elif not detached:
             raise AgentlsError("daemon.running", "A daemon is running already. End it with `agentls daemon stop`.")
     except OSError as error:
@@ -31,11 +27,13 @@ def main(*, detached: bool = False) -> int:
     return 0
 
 
-def _serve(locations: Locations, on_ready: Callable[[], None]) -> None:
+def _serve(locations: Locations, detached: bool) -> None:
     lifecycle.raise_descriptor_limit()
     # Where these happen to be installed, sqlite-utils would load them, which can double our start-up time and memory.
     sys.modules.update(numpy=None, pandas=None)  # type: ignore[call-overload]
     gc.disable()  # what the imports make lives for ever: scanning it is time lost, now and later
+    import threading
+
     from agentls.app.daemon import run
 
     gc.freeze()
@@ -44,21 +42,18 @@ def _serve(locations: Locations, on_ready: Callable[[], None]) -> None:
     sys.setswitchinterval(0.001)  # beside a busy thread, the event loop waits this long after each system call
 
     def ready() -> None:
-        import threading
-
-        on_ready()
+        if detached:
+            os.chdir("/")
+            log = os.open(locations.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+            os.dup2(log, 1)
+            os.dup2(log, 2)
+            os.close(log)
+        else:
+            print(f"Listening on {locations.socket}", flush=True)
         # The first prompt should not wait for this import, nor the first client.
         threading.Thread(target=__import__, args=["agentls.providers.network"]).start()
 
     run(locations, ready)
-
-
-def _go_quiet(locations: Locations) -> None:
-    os.chdir("/")
-    log = os.open(locations.log, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-    os.dup2(log, 1)
-    os.dup2(log, 2)
-    os.close(log)
 
 
 if __name__ == "__main__":

@@ -34,8 +34,9 @@ def read(reader, pieces):
 def check(data):
     for reader in (Lines, Headers):
         frames = read(reader(), [data])
-        assert read(reader(), split(data)) == frames
-        bodies = [frame for frame in frames if isinstance(frame, bytes)]
+        again = read(reader(), split(data))
+        assert again == frames and list(map(type, again)) == list(map(type, frames))
+        bodies = [frame for frame in frames if type(frame) is bytes]
         assert all(len(body) <= LIMIT and body in data for body in bodies)
-        assert all(frame.head in data for frame in frames if isinstance(frame, Oversized))
+        assert all(frame in data for frame in frames if isinstance(frame, Oversized))
         assert read(reader(), split(b"".join(map(reader().frame, bodies)))) == bodies

@@ -1,4 +1,4 @@
-from agentls.server.framing import MAX_FRAME, Headers
+from agentls.server.framing import MAX_FRAME, Headers, Oversized
 
 
 def test_an_oversized_frame_keeps_its_id_when_its_header_arrives_alone():
@@ -7,4 +7,4 @@ def test_an_oversized_frame_keeps_its_id_when_its_header_arrives_alone():
 
     (frame,) = [frame for piece in pieces for frame in reader.feed(piece)]
 
-    assert frame.head.startswith(b'{"id":7,')
+    assert isinstance(frame, Oversized) and frame.startswith(b'{"id":7,')

@@ -4,24 +4,35 @@ import logging
 import os
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
-from agentls.app.services import open_sessions
 from agentls.config.loader import Config
 from agentls.config.settings import Settings
 from agentls.errors import root_cause
+from agentls.extensions.cells.source import Cells
+from agentls.extensions.mcp.source import offer_servers
+from agentls.extensions.skills import offer_skills
 from agentls.platform.children import STOP_SIGNALS
+from agentls.process.processes import Processes
+from agentls.providers.models import Models
 from agentls.server import listener
 from agentls.server.client import Daemon
 from agentls.server.client_tools import ClientTools
-from agentls.server.dispatch import load_handlers
+from agentls.sessions.asks import Asks
+from agentls.sessions.manager import Sessions
+from agentls.sessions.publisher import Publisher
+from agentls.sessions.services import Services
 from agentls.sessions.settlement import recover
 from agentls.store.store import Store
+from agentls.tools.base import Source
+from agentls.workspace.files.files import Files
+from agentls.workspace.review.tracker import Changes
+from agentls.workspace.workspace import Workspaces
 from agentls_protocol import __version__
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
@@ -70,11 +81,10 @@ async def serve(
     task_status: TaskStatus[Daemon] = anyio.TASK_STATUS_IGNORED,
 ) -> None:
     """Runs a daemon until it is stopped, idle or cancelled. `sleep` is the clock of the waits between retries."""
-    load_handlers()
     os.makedirs(locations.data_dir, 0o700, exist_ok=True)
     store = Store(None if in_memory else Path(locations.database))
     client_tools = ClientTools()
-    async with open_sessions(locations, store, client_tools.offer, sleep) as sessions:
+    async with _open_sessions(locations, store, client_tools.offer, sleep) as sessions:
         sessions.services.changes.journal.recover()
         recover(sessions.services.publisher, store)
         daemon = Daemon(sessions, client_tools)
@@ -92,6 +102,44 @@ async def serve(
                     await client.connection.flush()
             connections.cancel_scope.cancel()
     store.db.close()
+
+
+@asynccontextmanager
+async def _open_sessions(
+    locations: Locations, store: Store, client_tools: Source, sleep: Callable[[float], Awaitable[None]]
+) -> AsyncIterator[Sessions]:
+    """Makes the daemon's parts and puts them together. When the block ends, so does all that they run."""
+    async with anyio.create_task_group() as tasks:
+        config, publisher = Config(locations), Publisher(store)
+        files, processes, models = Files(), Processes(), Models()
+        changes = Changes(store.db, store.blobs, files, locations)
+        workspaces = Workspaces(locations, config, store, files, changes, processes, tasks)
+        services = Services(
+            locations=locations,
+            config=config,
+            store=store,
+            publisher=publisher,
+            asks=Asks(store, publisher),
+            models=models,
+            files=files,
+            changes=changes,
+            workspaces=workspaces,
+            sources=[Cells().offer, offer_skills, offer_servers, client_tools],
+            tasks=tasks,
+            sleep=sleep,
+        )
+        sessions = Sessions(services)
+        tasks.start_soon(publisher.keep_checkpoints)
+        try:
+            yield sessions
+        finally:
+            with anyio.CancelScope(shield=True):
+                await sessions.close()
+                await sessions.close_resources()
+                await workspaces.close()
+                await processes.close()
+                await models.close()
+            tasks.cancel_scope.cancel()
 
 
 async def _keep_house(daemon: Daemon, connections: TaskGroup, accepting: anyio.CancelScope) -> None:
@@ -121,14 +169,12 @@ async def _keep_house(daemon: Daemon, connections: TaskGroup, accepting: anyio.C
 
 
 def _idle_exit(config: Config) -> float:
-    try:
+    with suppress(AgentlsError):
         return config.load(None).idle_exit
-    except AgentlsError:
-        return Settings().idle_exit
+    return Settings().idle_exit
 
 
 def _identity(path: str) -> int | None:
-    try:
+    with suppress(OSError):
         return os.stat(path).st_ino
-    except OSError:
-        return None
+    return None

@@ -37,8 +37,6 @@ _COMMANDS = {
         "daemon": ("agentls.cli.daemon:daemon", "Start, stop or inspect the daemon"),
     },
 }
-
-
 _HARMLESS = {"PYTHONDONTWRITEBYTECODE", "PYTHONHASHSEED", "PYTHONNOUSERSITE", "PYTHONSTARTUP", "PYTHONUNBUFFERED"}
 
 
@@ -93,17 +91,13 @@ def _dispatch(arguments: list[str]) -> int:
     if name in ("-V", "--version"):
         print(f"agentls {__version__}")
     elif name in ("-h", "--help", "help"):
-        print(_help())
+        print("usage: agentls COMMAND [ARGUMENTS]\n\nA language-server-style daemon for coding agents.")
+        for title, group in _COMMANDS.items():
+            print(f"\n{title}:", *(f"  {name:<11}{summary}" for name, (_, summary) in group.items()), sep="\n")
+        print("\n`agentls COMMAND --help` has examples. `agentls --version` prints the version.")
     else:
         from difflib import get_close_matches
 
         guess = "".join(f" Did you mean `{match}`?" for match in get_close_matches(name, commands, n=1))
         raise AgentlsError("usage", f"{name!r} is not a command.{guess} `agentls --help` lists them.")
     return 0
-
-
-def _help() -> str:
-    lines = ["usage: agentls COMMAND [ARGUMENTS]", "", "A language-server-style daemon for coding agents."]
-    for title, group in _COMMANDS.items():
-        lines += ["", f"{title}:", *(f"  {name:<11}{summary}" for name, (_, summary) in group.items())]
-    return "\n".join([*lines, "", "`agentls COMMAND --help` has examples. `agentls --version` prints the version."])

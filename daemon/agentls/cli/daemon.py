@@ -74,18 +74,20 @@ def _stop(options: argparse.Namespace) -> int:
 
 def _logs(options: argparse.Namespace) -> int:
     """Print the end of the daemon's log."""
+    from agentls_client._terminal.sanitize import harmless
+
     path, count = Locations().log, max(options.lines, 0)
     if not os.path.exists(path):
         print(f"There is no log yet at {path}.", file=sys.stderr)
         return 0
     while True:
         with open(path, errors="replace") as log:
-            _print_log("".join(deque(log, maxlen=count)))
+            print(harmless("".join(deque(log, maxlen=count))), end="", flush=True)
             if not options.follow:
                 return 0
             while not _rotated(path, log.fileno()):
                 time.sleep(0.2)
-                _print_log(log.read())
+                print(harmless(log.read()), end="", flush=True)
         count = sys.maxsize
 
 
@@ -103,18 +105,12 @@ def _print_status(status: dict[str, Any] | None, options: argparse.Namespace) ->
         print("The daemon is not running.")
     else:
         print(f"The daemon is running: pid {status['pid']}, version {status['version']}.")
-        print(f"  {'clients':<10}{status['clients'] - 1}\n  {'at work':<10}{status['running']}")
-        for name in ("socket", "config", "database", "log"):
-            print(f"  {name:<10}{status[name]}")
+        rows = status | {"clients": status["clients"] - 1, "at work": status["running"]}
+        for name in ("clients", "at work", "socket", "config", "database", "log"):
+            print(f"  {name:<10}{rows[name]}")
 
 
 def _rotated(path: str, descriptor: int) -> bool:
     with suppress(FileNotFoundError):
         return not os.path.samestat(os.stat(path), os.fstat(descriptor))
     return False
-
-
-def _print_log(text: str) -> None:
-    from agentls_client._terminal.sanitize import harmless
-
-    print(harmless(text), end="", flush=True)

@@ -23,8 +23,12 @@ def install(arguments: list[str]) -> int:
     options = command.parse_args(arguments)
     data = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local/share")
     target = data / (os.environ.get("NVIM_APPNAME") or "nvim") / "site/pack/agentls/start/agentls"
+    package = Path(__file__).resolve().parents[1]
+    places = package / "nvim", package.parents[1] / "editor_clients" / "nvim"  # in a wheel; in a checkout
+    if not (plugin := next((folder for folder in places if (folder / "lua").is_dir()), None)):
+        raise AgentlsError("install.missing", "This build of agentls has no Neovim plugin. Install agentls again.")
     try:
-        _copy(_plugin(), target)
+        _copy(plugin, target)
     except OSError as error:
         raise AgentlsError("install.failed", f"Cannot install into {target}: {error}") from None
     done = (
@@ -33,14 +37,6 @@ def install(arguments: list[str]) -> int:
     )
     print(json.dumps({"path": str(target)}) if options.json else done)
     return 0
-
-
-def _plugin() -> Path:
-    package = Path(__file__).resolve().parents[1]
-    for folder in (package / "nvim", package.parents[1] / "editor_clients" / "nvim"):  # in a wheel; in a checkout
-        if (folder / "lua").is_dir():
-            return folder
-    raise AgentlsError("install.missing", "This build of agentls has no Neovim plugin. Install agentls again.")
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 import anyio
 from anyio.abc import TaskGroup
@@ -15,7 +15,7 @@ from anyio.lowlevel import checkpoint
 from pydantic import BaseModel, ValidationError
 
 from agentls.errors import explain, logging_failure, out_of_descriptors
-from agentls.server.framing import MAX_FRAME, BrokenFraming, Headers, Lines, Oversized
+from agentls.server.framing import HEAD, MAX_FRAME, BrokenFraming, Headers, Lines, Oversized
 from agentls.server.outbox import Outbox
 from agentls_protocol import _json
 from agentls_protocol._stream import FdStream
@@ -24,6 +24,9 @@ from agentls_protocol.errors import AgentlsError, as_remedies
 logger = logging.getLogger(__name__)
 
 Message = dict[str, Any]
+Endpoint = Callable[[Message], Awaitable[None]]
+"""Gets each request and notification in order. Nothing more is read until it returns, so whatever waits goes through
+`Connection.answer` or `start_soon`."""
 M = TypeVar("M", bound=BaseModel)
 
 MAX_OPEN_REQUESTS = 4096
@@ -42,14 +45,6 @@ _CODES = {
 MAX_INLINE_FRAME = 500_000
 """Bytes. A larger message is parsed in a thread, so that other clients are served meanwhile."""
 _LEADING_ID = re.compile(rb'\s*\{[^{\[]*?"id"\s*:\s*(-?[1-9]\d{0,17}|0|"[\w.-]*")\s*,')
-
-
-class Endpoint(Protocol):
-    async def receive(self, message: Message) -> None:
-        """Gets each request and notification in order.
-
-        Nothing more is read until it returns, so whatever waits goes through `Connection.answer` or `start_soon`.
-        """
 
 
 class Connection:
@@ -179,17 +174,17 @@ class Connection:
     async def _take(self, endpoint: Endpoint, data: bytes) -> None:
         for frame in self._framing.feed(data):
             try:
-                large = isinstance(frame, bytes) and len(frame) > MAX_INLINE_FRAME
+                large = len(frame) > MAX_INLINE_FRAME
                 message = await anyio.to_thread.run_sync(_parse, frame) if large else _parse(frame)
             except AgentlsError as error:
-                found = _LEADING_ID.match(frame.head if isinstance(frame, Oversized) else frame[:256])
+                found = _LEADING_ID.match(frame[:HEAD])
                 self._fail(_json.loads(found[1]) if found else None, error)
                 continue
             if "method" not in message:
                 self._resolve(message["id"], message)
                 continue
             try:
-                await endpoint.receive(message)
+                await endpoint(message)
             except Exception as error:
                 self.report(message, error)
             if "id" in message:
@@ -222,12 +217,9 @@ class Connection:
             logger.warning("%s was ignored: %s", message["method"], error.message)
 
     def _fail(self, request_id: Any, error: AgentlsError) -> None:
-        body = {
-            "code": self.codes.get(error.type, self.default_code),
-            "message": error.message,
-            "data": {"type": error.type} | ({"remedies": as_remedies(*error.actions)} if error.actions else {}),
-        }
-        self.send({"id": request_id, "error": body})
+        code = self.codes.get(error.type, self.default_code)
+        data = {"type": error.type} | ({"remedies": as_remedies(*error.actions)} if error.actions else {})
+        self.send({"id": request_id, "error": {"code": code, "message": error.message, "data": data}})
 
     async def _write(self) -> None:
         with suppress(*DISCONNECTS):
@@ -265,7 +257,7 @@ def validated(model: type[M], given: Any, what: str, *, strict: bool | None = No
         raise AgentlsError("rpc.invalid-params", f"Bad {what}: {explain(error)}.") from None
 
 
-def _parse(frame: bytes | Oversized) -> Message:
+def _parse(frame: bytes) -> Message:
     if isinstance(frame, Oversized):
         raise AgentlsError("rpc.too-large", f"A message may be {MAX_FRAME // 2**20} MiB at most.")
     try:

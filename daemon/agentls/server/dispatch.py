@@ -1,41 +1,34 @@
 """Our own methods: the one boundary at which params are checked, access is enforced and sessions are found."""
 
 import difflib
-import importlib
-import pkgutil
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
-from agentls.server import methods as handlers
 from agentls.server.client import Client
 from agentls.server.connection import validated
 from agentls.sessions.describe import described_result
 from agentls_protocol import methods
+from agentls_protocol.base import Empty
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.methods import Method
 
 P = TypeVar("P")
 R = TypeVar("R")
 
-Handler = Callable[[Client, P], Awaitable[R]]
+Handler = Callable[[Client, P], Awaitable[R | None]]
+"""It returns None if the method's result is empty."""
 
 _HANDLERS: dict[str, Handler[Any, Any]] = {}
 _HOLD_THE_LINE = (methods.SESSION_PROMPT, methods.SESSION_UPDATE, methods.SESSION_FORK, methods.TOOL_REGISTER)
 """These may wait for something before they take effect, and the client's next requests must not overtake them."""
 
 
-def handles(method: Method[P, R]) -> Callable[[Handler[P, R]], Handler[P, R]]:
+def handles(method: methods.Method[P, R]) -> Callable[[Handler[P, R]], Handler[P, R]]:
     def register(handler: Handler[P, R]) -> Handler[P, R]:
         _HANDLERS[method.name] = handler
         return handler
 
     return register
-
-
-def load_handlers() -> None:
-    for module in pkgutil.iter_modules(handlers.__path__, f"{handlers.__name__}."):
-        importlib.import_module(module.name)
 
 
 async def dispatch(client: Client, name: str, params: Any) -> Any:
@@ -54,7 +47,7 @@ async def dispatch(client: Client, name: str, params: Any) -> Any:
         if session_id is not None and method is not methods.SESSION_UNSUBSCRIBE:  # a subscription outlives its session
             client.store.session(session_id)
         result = await _HANDLERS[name](client, parsed)
-    return await described_result(client.store, result)
+    return Empty() if method.result is Empty else await described_result(client.store, result)
 
 
 async def call(client: Client, name: str, /, **params: Any) -> Any:

@@ -3,8 +3,11 @@
 import os
 import shutil
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Literal
 from urllib.parse import urlsplit
 
 import anyio
@@ -36,19 +39,16 @@ async def examine(client: Client, workspace: Path | None) -> list[Check]:
         checks += await _models(client, settings)
         checks += _programs(settings, client.env)
     search = _search(client.env, workspace or Path(locations.data_dir))
-    return [*checks, search, await _sandbox(workspace, locations), _cells(), _store(locations)]
+    cells = "can run" if find_spec("jupyter_client") else "are off. The extra `agentls[cells]` turns them on"
+    checks += [search, await _sandbox(workspace, locations), _ok("cells", f"Code cells {cells}.")]
+    return [*checks, _store(locations)]
 
 
-def _ok(name: str, message: str) -> Check:
-    return Check(name=name, status="ok", message=message)
+def _check(status: Literal["ok", "warning", "error"], name: str, message: str, fix: str | None = None) -> Check:
+    return Check(name=name, status=status, message=message, fix=fix)
 
 
-def _warning(name: str, message: str, fix: str | None = None) -> Check:
-    return Check(name=name, status="warning", message=message, fix=fix)
-
-
-def _error(name: str, message: str, fix: str | None = None) -> Check:
-    return Check(name=name, status="error", message=message, fix=fix)
+_ok, _warning, _error = partial(_check, "ok"), partial(_check, "warning"), partial(_check, "error")
 
 
 def _settings(client: Client, workspace: Path | None) -> list[Check]:
@@ -125,13 +125,10 @@ async def _key_source(client: Client, provider: Provider) -> str | None:
 
 async def _listens(base_url: str) -> bool:
     url = urlsplit(base_url)
-    try:
-        with anyio.fail_after(2):
-            stream = await anyio.connect_tcp(url.hostname or "", url.port or (443 if url.scheme == "https" else 80))
-    except OSError:
-        return False
-    await stream.aclose()
-    return True
+    with suppress(OSError), anyio.move_on_after(2):
+        async with await anyio.connect_tcp(url.hostname or "", url.port or (443 if url.scheme == "https" else 80)):
+            return True
+    return False
 
 
 def _programs(settings: Settings, env: Mapping[str, str]) -> list[Check]:
@@ -156,12 +153,6 @@ async def _sandbox(workspace: Path | None, locations: Locations) -> Check:
         return _ok("sandbox", "In mode `auto`, commands run under bubblewrap.")
     fix = "Install bubblewrap." if LINUX and not find_program("bwrap", os.environ, folder) else None
     return _warning("sandbox", f"Mode `auto` asks before each command: {sandbox}.", fix)
-
-
-def _cells() -> Check:
-    if find_spec("jupyter_client"):
-        return _ok("cells", "Code cells can run.")
-    return _ok("cells", "Code cells are off. The extra `agentls[cells]` turns them on.")
 
 
 def _store(locations: Locations) -> Check:

@@ -1,23 +1,18 @@
 """Frames in a stream of bytes: LSP's headers, or one message a line. No I/O."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 MAX_FRAME = 32 * 2**20
 MAX_HEADER = 8 * 2**10
-_HEAD = 256
+HEAD = 256
 
 
 class BrokenFraming(Exception):
     """Nothing says where the next frame starts."""
 
 
-@dataclass(frozen=True)
-class Oversized:
-    """A frame over the limit, which is skipped without being held in memory."""
-
-    head: bytes
-    """Its start, which may hold the id to answer."""
+class Oversized(bytes):
+    """The start of a frame over the limit, which may hold the id to answer. The rest is skipped, and never held."""
 
 
 class Lines:
@@ -25,7 +20,7 @@ class Lines:
         self._line = bytearray()
         self._skipping = False
 
-    def feed(self, data: bytes) -> Iterator[bytes | Oversized]:
+    def feed(self, data: bytes) -> Iterator[bytes]:
         for index, piece in enumerate(data.split(b"\n")):
             if index:
                 line, self._line, self._skipping = bytes(self._line), bytearray(), False
@@ -34,8 +29,8 @@ class Lines:
             if not self._skipping:
                 self._line += piece
             if len(self._line) > MAX_FRAME:
-                head, self._line, self._skipping = bytes(self._line[:_HEAD]), bytearray(), True
-                yield Oversized(head)
+                head, self._line, self._skipping = Oversized(self._line[:HEAD]), bytearray(), True
+                yield head
 
     def frame(self, body: bytes) -> bytes:
         return body + b"\n"
@@ -47,7 +42,7 @@ class Headers:
         self._length: int | None = None
         self._to_skip = 0
 
-    def feed(self, data: bytes) -> Iterator[bytes | Oversized]:
+    def feed(self, data: bytes) -> Iterator[bytes]:
         self._buffer += data
         while self._buffer or self._length == 0:
             if self._to_skip:
@@ -56,9 +51,9 @@ class Headers:
                 self._length = self._header()
                 if self._length is None:
                     return
-            elif self._length > MAX_FRAME and len(self._buffer) >= _HEAD:
+            elif self._length > MAX_FRAME and len(self._buffer) >= HEAD:
                 self._to_skip, self._length = self._length, None
-                yield Oversized(bytes(self._buffer[:_HEAD]))
+                yield Oversized(self._buffer[:HEAD])
             elif len(self._buffer) >= self._length:
                 body, self._length = self._take(self._length), None
                 yield body

@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 
 import anyio
@@ -13,7 +12,7 @@ from anyio.streams.buffered import BufferedByteReceiveStream
 from agentls.errors import logging_failure
 from agentls.platform.sockets import is_owner, listen
 from agentls.server.client import Client, Daemon
-from agentls.server.connection import DISCONNECTS, Connection, Endpoint
+from agentls.server.connection import DISCONNECTS, Connection
 from agentls.server.framing import MAX_FRAME, Headers, Lines
 from agentls.server.router import Router
 from agentls.store.ids import new_id
@@ -44,47 +43,39 @@ async def _serve(stream: SocketStream, daemon: Daemon) -> None:
     async with stream:
         with suppress(*DISCONNECTS, anyio.IncompleteRead):
             if is_owner(raw := stream.extra(SocketAttribute.raw_socket)):
-                await _welcome(FdStream(raw), daemon)
+                await _attend(FdStream(raw), daemon)
 
 
-async def _welcome(stream: FdStream, daemon: Daemon) -> None:
+async def _attend(stream: FdStream, daemon: Daemon) -> None:
     reader = BufferedByteReceiveStream(stream)
-    first = await reader.receive_exactly(1)
-    if first != GREETING[:1]:  # a program that came straight to the socket
-        await _attend(stream, daemon, "lines" if first == b"{" else "lsp", os.environ, first + reader.buffer, b"")
-        return
-    length = int((await reader.receive_until(b"\n", 32)).removeprefix(GREETING[1:]))
-    endpoint, version, *variables = os.fsdecode(await reader.receive_exactly(min(length, MAX_FRAME))).split("\0")
-    outdated = _numbers(version) > _numbers(__version__)
-    if daemon.stopping.is_set() or (outdated and not daemon.sessions.busy()):
-        daemon.stopping.set()
-        await stream.send(b"retiring\n")
-        return
-    await stream.send(f"busy {__version__}\n".encode() if outdated else b"ok\n")
-    env = {name: value for name, _, value in (variable.partition("=") for variable in variables)}
-    await _attend(stream, daemon, endpoint, env, reader.buffer, GOODBYE)
-
-
-async def _attend(
-    stream: FdStream, daemon: Daemon, endpoint: str, env: Mapping[str, str], already_read: bytes, goodbye: bytes
-) -> None:
+    if (first := await reader.receive_exactly(1)) == GREETING[:1]:
+        length = int((await reader.receive_until(b"\n", 32)).removeprefix(GREETING[1:]))
+        endpoint, version, *variables = os.fsdecode(await reader.receive_exactly(min(length, MAX_FRAME))).split("\0")
+        outdated = _numbers(version) > _numbers(__version__)
+        if daemon.stopping.is_set() or (outdated and not daemon.sessions.busy()):
+            daemon.stopping.set()
+            await stream.send(b"retiring\n")
+            return
+        await stream.send(f"busy {__version__}\n".encode() if outdated else b"ok\n")
+        env = {name: value for name, _, value in (variable.partition("=") for variable in variables)}
+        already_read, goodbye = reader.buffer, GOODBYE
+    else:  # a program that came straight to the socket
+        endpoint, env = "lines" if first == b"{" else "lsp", dict(os.environ)
+        already_read, goodbye = first + reader.buffer, b""
     connection = Connection(stream, Headers() if endpoint == "lsp" else Lines(), goodbye)
     client = Client(new_id("cli"), env, connection, daemon)
     daemon.clients.add(client)
     try:
-        await connection.serve(_endpoint(endpoint, client), already_read)
+        if endpoint == "acp":
+            from agentls.server.acp.server import AcpServer
+
+            await connection.serve(AcpServer(client).receive, already_read)
+        else:
+            await connection.serve(Router(client).receive, already_read)
     finally:
         daemon.clients.remove(client)
         for end in client.subscriptions.values():
             end()
-
-
-def _endpoint(name: str, client: Client) -> Endpoint:
-    if name != "acp":
-        return Router(client)
-    from agentls.server.acp.server import AcpServer
-
-    return AcpServer(client)
 
 
 def _numbers(version: str) -> list[int]:

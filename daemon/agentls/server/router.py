@@ -7,6 +7,7 @@ import anyio.to_thread
 from agentls.server.client import Client
 from agentls.server.connection import Endpoint, Message, dig
 from agentls.server.dispatch import dispatch
+from agentls.server.methods import asks, changes, daemon, files, runs, sessions, subscriptions  # noqa: F401
 
 _LSP_LIFE_CYCLE = ("initialize", "initialized", "shutdown", "exit")
 
@@ -27,5 +28,5 @@ class Router:
         else:
             if self._lsp is None:  # pygls and lsprotocol are the slowest imports that we have, and scripts need neither
                 module = await anyio.to_thread.run_sync(importlib.import_module, "agentls.server.lsp.server")
-                self._lsp = module.LspServer(self._client)
-            await self._lsp.receive(message)
+                self._lsp = module.LspServer(self._client).receive
+            await self._lsp(message)

@@ -1,11 +1,18 @@
 """The parts of ACP's requests that we read. ACP grows by adding fields, so unknown ones are ignored."""
 
+import os
+import re
+from pathlib import Path
 from typing import Any, Literal
 
 from agentls.config.settings import McpServer
 from agentls.server.connection import dig
+from agentls.workspace.files.paths import absolute, display
 from agentls_protocol.base import Model
 from agentls_protocol.errors import AgentlsError
+from agentls_protocol.messages import Attachment
+
+_LINES = re.compile(r"#L([1-9]\d{0,8})(?:[:-]L?([1-9]\d{0,8}))?$")
 
 
 class Initialize(Model):
@@ -84,6 +91,38 @@ class Block(Model):
     uri: str | None = None
     resource: Resource | None = None
 
+    def mention(self, workspace: Path) -> tuple[str, Attachment | None]:
+        uri = resource.uri if (resource := self.resource) else self.uri
+        if not uri:
+            raise AgentlsError("rpc.invalid-params", f"A block of type {self.type} needs a `uri`.")
+        path = absolute(uri, workspace) if uri.startswith("file:/") else None
+        name = display(Path(path), workspace) if path else uri
+        first = last = None
+        if path and (lines := _LINES.search(uri)):
+            first, last = int(lines[1]), int(lines[2] or lines[1])
+            name += f":{first}-{last}"
+        if resource and resource.text is not None:
+            return name, Attachment(type="text", path=name, text=resource.text)
+        if resource and (resource.mime_type or "").startswith("image/"):
+            return name, Attachment(type="image", path=name, data=resource.blob)
+        if path and os.path.exists(path):
+            return name, Attachment(type="file", path=path, start_line=first, end_line=last)
+        return name, None
+
 
 class Prompt(OfSession):
     prompt: list[Block]
+
+    def read(self, workspace: Path) -> tuple[str, list[Attachment]]:
+        """A mention stays in the text, as `@name`, where the user put it."""
+        text, attachments = "", []
+        for previous, block in zip([None, *self.prompt], self.prompt, strict=False):
+            if block.type == "text":
+                text += ("\n" if previous and previous.type == "text" else "") + block.text
+            elif block.type == "image":
+                attachments.append(Attachment(type="image", data=block.data))
+            else:
+                name, attachment = block.mention(workspace)
+                text += f"{' ' * bool(text[-1:].strip())}@{name}"
+                attachments += [attachment] if attachment else []
+        return text, attachments

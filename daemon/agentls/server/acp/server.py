@@ -14,8 +14,7 @@ from agentls.extensions.mcp.source import AddedServers
 from agentls.server.acp import params as acp
 from agentls.server.acp import updates
 from agentls.server.acp.fs_editor import AcpEditor
-from agentls.server.acp.prompts import read_prompt, stop_reason
-from agentls.server.acp.updates import Json
+from agentls.server.acp.updates import Json, stop_reason
 from agentls.server.acp.view import View
 from agentls.server.client import Client
 from agentls.server.connection import Message, dig, validated
@@ -85,11 +84,10 @@ class AcpServer:
             self._cancel_request(dig(params, "requestId"))
         elif method == "session/prompt":
             prompt = validated(acp.Prompt, params, f"params for {method}")
-            self._connection.answer(message, lambda: self._prompt(prompt, message.get("id")))
+            self._connection.answer(message, partial(self._prompt, prompt, message.get("id")))
         elif method in self._methods:
             model, handler = self._methods[method]
-            parsed = validated(model, params, f"params for {method}")
-            self._connection.answer(message, lambda: handler(parsed))
+            self._connection.answer(message, partial(handler, validated(model, params, f"params for {method}")))
         elif "id" in message:
             raise AgentlsError("rpc.method-not-found", f"agentls does not have the ACP method {method[:100]!r}.")
 
@@ -173,7 +171,6 @@ class AcpServer:
         self._views[view.id] = self._views.pop(view.id)
         prompt = _Prompt(request_id, view.id)
         self._prompts.add(prompt)
-        input_id = None
         try:
             view.on_question = prompt.waiting.cancel
             input_id = await self._submit(view, params)
@@ -197,7 +194,7 @@ class AcpServer:
 
     async def _submit(self, view: View, params: acp.Prompt) -> str | None:
         """Returns the input to wait for; None if the prompt was the answer to a question."""
-        text, attachments = read_prompt(params.prompt, view.workspace)
+        text, attachments = params.read(view.workspace)
         if view.question:
             self._client.services.asks.answer(view.question.id, text, None)
             view.put_open_asks()

@@ -1,4 +1,4 @@
-"""Our messages, calls and settings in ACP's shapes."""
+"""Our messages, calls, outcomes and settings in ACP's shapes."""
 
 import os
 from collections.abc import Sequence
@@ -7,9 +7,10 @@ from typing import Any
 
 from agentls.sessions.export import code_block
 from agentls_protocol.diffs import DiffHunk
+from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import ToolCalled, ToolCompleted
 from agentls_protocol.messages import CallFacts, Todo, ToolPart
-from agentls_protocol.sessions import Session
+from agentls_protocol.sessions import RunResult, Session
 
 Json = dict[str, Any]
 
@@ -82,12 +83,8 @@ def _side(hunk: DiffHunk, without: str) -> str:
 
 def plan(todos: Sequence[Todo]) -> Json:
     statuses = {"in-progress": "in_progress", "done": "completed"}
-    return {
-        "entries": [
-            {"content": todo.text, "priority": "medium", "status": statuses.get(todo.status, "pending")}
-            for todo in todos
-        ]
-    }
+    entries = [(todo.text, statuses.get(todo.status, "pending")) for todo in todos]
+    return {"entries": [{"content": content, "priority": "medium", "status": status} for content, status in entries]}
 
 
 def usage(session: Session) -> Json:
@@ -96,10 +93,8 @@ def usage(session: Session) -> Json:
 
 
 def info(session: Session) -> Json:
-    return {
-        "title": session.title or None,
-        "updatedAt": datetime.fromtimestamp(session.updated / 1000, UTC).isoformat(),
-    }
+    updated = datetime.fromtimestamp(session.updated / 1000, UTC)
+    return {"title": session.title or None, "updatedAt": updated.isoformat()}
 
 
 def modes(session: Session) -> Json:
@@ -118,3 +113,21 @@ def select(id: str, current: str, choices: dict[str, tuple[str, str | None]]) ->
         "currentValue": current,
         "options": [{"value": value, "name": name, "description": about} for value, (name, about) in choices.items()],
     }
+
+
+def stop_reason(result: RunResult, last_finish: str | None) -> str:
+    """Raises the turn's error if ACP has no reason for it."""
+    match result.outcome:
+        case "completed":
+            return "end_turn"
+        case "interrupted":
+            return "cancelled"
+        case "step-limit" | "cost-limit" | "no-progress":
+            return "max_turn_requests"
+    if not (error := result.error):
+        raise AgentlsError("unknown", "The turn failed.")
+    if error.type == "provider.content-filter":
+        return "refusal"
+    if error.type == "provider.invalid-output" and last_finish == "length":
+        return "max_tokens"
+    raise AgentlsError(error.type, error.message)

@@ -38,6 +38,7 @@ class View:
         self.question: Ask | None = None
         """One that was put in the chat, for the next prompt to answer."""
         self.on_question: Callable[[], None] = lambda: None
+        self.drained = client.connection.drained
         self._client = client
         self._services = client.services
         self._store = client.store
@@ -125,9 +126,6 @@ class View:
                 self._asker.closed(event.ask_id, event.answer)
             case _:
                 self._session_event(event)
-
-    async def drained(self) -> None:
-        await self._client.connection.drained()
 
     def _session_event(self, event: events.EventData) -> None:
         match event:

@@ -41,6 +41,10 @@ class _Arguments(Params):
     range: Range | None = None
     ask_id: str | None = None
 
+    @property
+    def focus(self) -> Focus | None:
+        return Focus.of(self.uri, self.range) if self.uri else None
+
 
 class Commands:
     def __init__(self, client: Client, windows: Windows, editor: LspEditor) -> None:
@@ -208,7 +212,7 @@ class Commands:
         self._windows.tell(f"Continuing: {sessions[0].title}")
 
     async def _send(self, text: str, arguments: _Arguments, *, attach: bool = True, mentions: bool = False) -> None:
-        self._editor.focus = focus = _focus(arguments)
+        self._editor.focus = focus = arguments.focus
         attachments = [_attachment(focus)] if focus and attach else []
         async with self._opening:
             follower, workspace = self._current(), str(self._workspace(arguments))
@@ -219,8 +223,7 @@ class Commands:
             self._windows.tell(done)
 
     def _place(self, arguments: _Arguments) -> str:
-        focus = _focus(arguments)
-        if focus is None or focus.lines is None:
+        if (focus := arguments.focus) is None or focus.lines is None:
             raise _misuse("This command needs a `uri` and a `range`. Use it as a code action.")
         first, last = focus.lines
         return f"{display(focus.path, self._workspace(arguments))}:{first}{f'-{last}' if last > first else ''}"
@@ -279,10 +282,6 @@ def _parse(params: types.ExecuteCommandParams) -> _Arguments:
     if words := [str(each) for each in given if isinstance(each, str | int | float)]:
         fields["text"] = " ".join(words)
     return validated(_Arguments, fields, f"arguments for {params.command}", by_name=True)
-
-
-def _focus(arguments: _Arguments) -> Focus | None:
-    return Focus.of(arguments.uri, arguments.range) if arguments.uri else None
 
 
 def _attachment(focus: Focus) -> dict[str, Any]:

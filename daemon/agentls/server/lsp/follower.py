@@ -51,6 +51,7 @@ class Follower:
         """Of the progress indicator, while it shows."""
         self._client = client
         self._windows = windows
+        self.drained = client.connection.drained
         self._send, self._receive = anyio.create_memory_object_stream[events.EventData](math.inf)
         self._dialogs: dict[str, anyio.CancelScope] = {}
 
@@ -72,9 +73,6 @@ class Follower:
             self._send.send_nowait(described_event(self._client.store, event))
 
     def delta(self, delta: events.Delta) -> None:
-        pass
-
-    async def drained(self) -> None:
         pass
 
     async def _follow(self) -> None:

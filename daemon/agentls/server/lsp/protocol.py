@@ -6,20 +6,46 @@
 import inspect
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from cattrs import BaseValidationError, transform_error
 from lsprotocol import types
 from pygls.protocol import JsonRPCNotification, JsonRPCRequestMessage, LanguageServerProtocol, default_converter
 
-from agentls.server.connection import Connection, Message
+from agentls.server.connection import Connection, Message, dig, validated
+from agentls.workspace.files.paths import from_uri
+from agentls_protocol.editor import InitializationOptions
 from agentls_protocol.errors import AgentlsError
 
 CONVERTER = default_converter()  # type: ignore[no-untyped-call]
 """Shared: each converter generates its own code for every type that it meets, which takes milliseconds."""
 
 
+class Introduction:
+    """What an editor says of itself in `initialize`."""
+
+    def __init__(self, params: Any) -> None:
+        self._capabilities = dig(params, "capabilities")
+        self.name = dig(params, "clientInfo", "name")
+        given = dig(params, "initializationOptions", "agentls")
+        self.options: InitializationOptions | None = None
+        """None for a plain editor."""
+        if given is not None:
+            self.options = validated(InitializationOptions, given or {}, "initializationOptions.agentls")
+        encodings = _items(dig(self._capabilities, "general", "positionEncodings"))
+        self.encodings = [each for each in encodings if isinstance(each, str)]
+        uris = [dig(each, "uri") for each in _items(dig(params, "workspaceFolders"))] or [dig(params, "rootUri")]
+        self.folders = [path for uri in uris if isinstance(uri, str) and isinstance(path := from_uri(uri), Path)]
+
+    def can(self, capability: str) -> bool:
+        """Takes a dotted path into the client's capabilities."""
+        return dig(self._capabilities, *capability.split(".")) not in (None, False)
+
+
 class EditorProtocol(LanguageServerProtocol):
+    said: Introduction
+
     def serve(self, connection: Connection) -> None:
         self.connection = connection
         # They keep a second, wrongly split copy of each document, and `exit` would end the daemon.
@@ -74,3 +100,7 @@ class EditorProtocol(LanguageServerProtocol):
 
     def feature(self, method: str, handler: Callable[[Any], Any], options: object = None) -> None:
         self.fm.feature(method, options)(partial(handler))  # pygls sets attributes, which a method cannot take
+
+
+def _items(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []

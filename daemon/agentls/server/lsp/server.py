@@ -9,32 +9,29 @@ from pygls.lsp.server import LanguageServer
 from agentls.server.client import Client
 from agentls.server.connection import Message, dig
 from agentls.server.lsp.actions import Commands
-from agentls.server.lsp.introduction import Introduction
-from agentls.server.lsp.protocol import CONVERTER, EditorProtocol
+from agentls.server.lsp.protocol import CONVERTER, EditorProtocol, Introduction
 from agentls.server.lsp.synced_editor import LspEditor
 from agentls.server.lsp.windows import Windows
 from agentls_protocol import __version__
 from agentls_protocol.errors import AgentlsError
 
-_CODES = {"rpc.not-initialized": types.ErrorCodes.ServerNotInitialized}
-
 
 class LspServer:
     def __init__(self, client: Client) -> None:
-        self._client = client
+        self._client, connection = client, client.connection
         server = LanguageServer(
             "agentls", __version__, protocol_cls=EditorProtocol, converter_factory=lambda: CONVERTER
         )
         self._protocol = cast(EditorProtocol, server.protocol)
-        self._protocol.serve(client.connection)
+        self._protocol.serve(connection)
         self._feature = self._protocol.feature
         self._feature(types.INITIALIZE, self._initialize)
         self._feature(types.SHUTDOWN, self._shutdown)
-        self._feature(types.EXIT, lambda params: client.connection.finish())
+        self._feature(types.EXIT, lambda params: connection.finish())
         self._editor: LspEditor | None = None
         self._opened: list[types.DidOpenTextDocumentParams] = []
         self._introduced = self._shut_down = False
-        client.connection.codes = client.connection.codes | _CODES
+        connection.codes = connection.codes | {"rpc.not-initialized": types.ErrorCodes.ServerNotInitialized}
 
     async def receive(self, message: Message) -> None:
         method = message["method"]
@@ -44,8 +41,11 @@ class LspServer:
             try:
                 self._protocol.receive(message)
             except AgentlsError:
-                if method == types.TEXT_DOCUMENT_DID_CHANGE:
-                    self._lose_track(dig(message, "params", "textDocument", "uri"))
+                uri = str(dig(message, "params", "textDocument", "uri"))
+                if method == types.TEXT_DOCUMENT_DID_CHANGE and self._editor and uri in self._editor.by_uri:
+                    self._editor.forget(uri)  # our copy is wrong now, and an edit made from it would be too
+                    advice = f"Could not follow a change to {uri}. Close it and open it again."
+                    self._protocol.tell(advice, types.MessageType.Error)
                 raise
             if self._editor and self._opened:  # awaited here: as a task of pygls's, the next change would overtake it
                 await self._editor.did_open(self._opened.pop())
@@ -60,17 +60,16 @@ class LspServer:
         self._introduced, client = True, self._client
         # It is sent once and starts from `full`, so access only ever goes down; with mistyped options, all the way.
         client.access = "observe"
-        said = Introduction(params)
+        said = self._protocol.said = Introduction(params)
         client.access = said.options.access if said.options else "full"
-        capabilities = types.ClientCapabilities(
-            general=types.GeneralClientCapabilities(position_encodings=said.encodings or None)
-        )
+        general = types.GeneralClientCapabilities(position_encodings=said.encodings or None)
+        capabilities = types.ClientCapabilities(general=general)
         encoding = types.PositionEncodingKind(ServerCapabilitiesBuilder.choose_position_encoding(capabilities))
         commands = []
         if client.access != "observe":
-            self._attach(editor := LspEditor(client, self._protocol, said, encoding.value))
+            self._attach(editor := LspEditor(client, self._protocol, encoding.value))
             if said.options is None or said.options.commands:
-                commands = self._offer(Commands(client, Windows(client, self._protocol, said), editor))
+                commands = self._offer(Commands(client, Windows(client, self._protocol), editor))
         features = self._protocol.fm
         built = ServerCapabilitiesBuilder(
             capabilities,
@@ -108,13 +107,6 @@ class LspServer:
     def _shutdown(self, params: None) -> None:
         self._shut_down = True
         self._detach()
-
-    def _lose_track(self, uri: object) -> None:
-        """After a change that could not be read, our copy is wrong, and an edit made from it would be too."""
-        if self._editor and isinstance(uri, str) and uri in self._editor.by_uri:
-            self._editor.forget(uri)
-            message = f"Could not follow a change to {uri}. Close it and open it again."
-            self._protocol.tell(message, types.MessageType.Error)
 
 
 # The converter generates its code on first use. This module is imported in a thread, so here that stalls nobody.

@@ -6,12 +6,12 @@ from typing import Any, TypeVar
 
 import anyio
 from lsprotocol import types
+from lsprotocol.types import Position, Range, TextEdit
 from pydantic import BaseModel, ValidationError
 
 from agentls.errors import explain
 from agentls.server.client import Client
 from agentls.server.connection import dig
-from agentls.server.lsp.introduction import Introduction
 from agentls.server.lsp.protocol import EditorProtocol
 from agentls.text.lines import split_lines
 from agentls.text.merge import merge3
@@ -29,6 +29,7 @@ ECHO_WAIT = 2.5
 """Seconds for an applied edit to come back as `didChange`."""
 LAG = 0.7
 """Seconds for which editors hold changes back. Emacs, the slowest, waits for half a second of idleness."""
+_READ_AGAIN = "Read the file before you try again."
 
 R = TypeVar("R", bound=BaseModel)
 
@@ -43,11 +44,9 @@ class _Echo:
 
 
 class LspEditor(Editor):
-    def __init__(
-        self, client: Client, protocol: EditorProtocol, said: Introduction, encoding: PositionEncoding
-    ) -> None:
+    def __init__(self, client: Client, protocol: EditorProtocol, encoding: PositionEncoding) -> None:
         super().__init__(client.id)
-        options = said.options
+        said, options = protocol.said, protocol.said.options
         self.encoding = encoding
         self.folders = said.folders
         self.serves = frozenset(options.editor if options else ())
@@ -55,9 +54,8 @@ class LspEditor(Editor):
         # A client below full access must not get its text into others' sessions, nor onto the disk.
         self.shared = client.access == "full"
         self.saved_by = "request" if "save" in self.serves else "daemon" if self.shared else "editor"
-        self._versioned = options is not None or any(
-            said.can(f"workspace.workspaceEdit.{each}") for each in ("documentChanges", "resourceOperations")
-        )
+        versions = (said.can(f"workspace.workspaceEdit.{each}") for each in ("documentChanges", "resourceOperations"))
+        self._versioned = options is not None or any(versions)
         self._protocol = protocol
         self._connection = client.connection
         self._files = client.services.files
@@ -141,18 +139,13 @@ class LspEditor(Editor):
             raise Stale
         if claimed:
             why = "changed in some other way meanwhile" if typed else "does not show it"
-            raise AgentlsError(
-                "editor.unconfirmed",
-                f"The editor took the edit, but its text of {buffer.path} {why}. Read the file before you try again.",
-            )
+            message = f"The editor took the edit, but its text of {buffer.path} {why}. {_READ_AGAIN}"
+            raise AgentlsError("editor.unconfirmed", message)
         reason = str(dig(reply, "failureReason") or "it gave no reason").rstrip(".")
         raise AgentlsError("editor.refused", f"The editor refused to edit {buffer.path}: {reason}.")
 
     async def _apply_edit(self, buffer: Buffer, changes: list[Change]) -> Any:
-        edits = [
-            types.TextEdit(types.Range(types.Position(*start), types.Position(*end)), text)
-            for start, end, text in changes
-        ]
+        edits = [TextEdit(Range(Position(*start), Position(*end)), text) for start, end, text in changes]
         if self._versioned:
             document = types.OptionalVersionedTextDocumentIdentifier(uri=buffer.uri, version=buffer.version)
             edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
@@ -164,9 +157,8 @@ class LspEditor(Editor):
         except AgentlsError as error:
             if error.type == "client.error":  # Emacs refuses a stale edit so
                 return {"failureReason": error.message}
-            raise AgentlsError(
-                "editor.gone", f"The editor left during the edit of {buffer.path}. Read the file before you try again."
-            ) from None
+            message = f"The editor left during the edit of {buffer.path}. {_READ_AGAIN}"
+            raise AgentlsError("editor.gone", message) from None
 
     async def _comes_back(self, buffer: Buffer, echo: _Echo, before: str, text: str, *, claimed: bool) -> bool:
         with anyio.move_on_after(ECHO_WAIT if claimed else LAG) as wait:

@@ -11,7 +11,6 @@ from lsprotocol import types
 
 from agentls.server.client import Client
 from agentls.server.connection import dig
-from agentls.server.lsp.introduction import Introduction
 from agentls.server.lsp.protocol import EditorProtocol
 from agentls.workspace.files.files import PATIENCE
 from agentls_protocol.errors import AgentlsError
@@ -20,16 +19,15 @@ MAX_MESSAGE = 2000
 
 
 class Windows:
-    def __init__(self, client: Client, protocol: EditorProtocol, said: Introduction) -> None:
+    def __init__(self, client: Client, protocol: EditorProtocol) -> None:
         self._client = client
         self._protocol = protocol
-        self._can = said.can
         self._numbers = itertools.count(1)
         self._folder = Path(client.services.locations.data_dir, "shown", client.id)
         self.tell = protocol.tell
-        self.is_helix = said.name == "helix"
+        self.is_helix = protocol.said.name == "helix"
         # Eglot takes any value for true, and Neovim takes none for true.
-        self._no_focus = None if said.name == "Eglot" else False
+        self._no_focus = None if protocol.said.name == "Eglot" else False
         client.connection.on_close(lambda: shutil.rmtree(self._folder, ignore_errors=True))
 
     async def choose(self, message: str, choices: Sequence[str]) -> str | None:
@@ -47,7 +45,7 @@ class Windows:
 
     async def show(self, name: str, text: str) -> None:
         """Opens text beside the user's work. Each goes into a new file: editors do not reload one that is open."""
-        if self._can("window.showDocument.support") or self.is_helix:  # it can, and does not say so
+        if self._protocol.said.can("window.showDocument.support") or self.is_helix:  # it can, and does not say so
             stem, _, suffix = name.partition(".")
             path = self._folder / f"{stem}-{next(self._numbers)}.{suffix}"
             with suppress(AgentlsError, OSError), anyio.move_on_after(PATIENCE):
@@ -68,7 +66,7 @@ class Windows:
     async def begin_progress(self) -> str | None:
         """The token, or None if the editor shows no progress."""
         token = f"agentls-{next(self._numbers)}"
-        if self._can("window.workDoneProgress"):
+        if self._protocol.said.can("window.workDoneProgress"):
             with suppress(AgentlsError), anyio.move_on_after(PATIENCE):
                 params = types.WorkDoneProgressCreateParams(token)
                 await self._protocol.request(types.WINDOW_WORK_DONE_PROGRESS_CREATE, params)

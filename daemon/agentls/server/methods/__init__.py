@@ -1,1 +1,1 @@
-"""Thin handlers for our own methods. Every module here is loaded at start."""
+"""Thin handlers for our own methods. `router.py` imports each module, which registers them."""

@@ -7,7 +7,7 @@ from agentls.server.dispatch import handles
 from agentls.workspace.workspace import Workspace, workspace_path
 from agentls_protocol import methods
 from agentls_protocol.asks import AnswerParams, Ask, AskListParams, AskParams, FilePreview, RuleListParams, RuleParams
-from agentls_protocol.base import Empty, Items
+from agentls_protocol.base import Items
 from agentls_protocol.status import Trust, TrustParams, TrustQuery
 
 
@@ -18,11 +18,10 @@ async def list_asks(client: Client, params: AskListParams) -> Items[Ask]:
 
 
 @handles(methods.ASK_ANSWER)
-async def answer(client: Client, params: AnswerParams) -> Empty:
+async def answer(client: Client, params: AnswerParams) -> None:
     if client.services.asks.find(params.ask_id).ask.kind == "permission" and params.answer != "reject":
         client.require("full", "Granting a permission")
     client.services.asks.answer(params.ask_id, params.answer, params.feedback)
-    return Empty()
 
 
 @handles(methods.ASK_PREVIEW)
@@ -36,9 +35,8 @@ async def list_rules(client: Client, params: RuleListParams) -> Items[str]:
 
 
 @handles(methods.RULE_REMOVE)
-async def remove_rule(client: Client, params: RuleParams) -> Empty:
+async def remove_rule(client: Client, params: RuleParams) -> None:
     _workspace(client, params).remove_rule(params.rule)
-    return Empty()
 
 
 def _workspace(client: Client, params: RuleListParams) -> Workspace:

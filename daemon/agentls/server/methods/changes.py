@@ -8,7 +8,7 @@ from agentls.sessions.runtime import Runtime
 from agentls.workspace.files.paths import display, from_stored
 from agentls.workspace.review.file_history import JOINER, Selection
 from agentls_protocol import methods
-from agentls_protocol.base import Empty, SessionParams
+from agentls_protocol.base import SessionParams
 from agentls_protocol.changes import ChangeList, ChangesParams, Reverted
 
 MAX_NAMED = 20
@@ -23,10 +23,9 @@ async def list_changes(client: Client, params: ChangesParams) -> ChangeList:
 
 
 @handles(methods.CHANGES_KEEP)
-async def keep(client: Client, params: ChangesParams) -> Empty:
+async def keep(client: Client, params: ChangesParams) -> None:
     async with client.sessions.reviewing(params.session_id) as root:
         await client.services.changes.keep(root.id, _selection(client, params, _workspace(client, root)))
-        return Empty()
 
 
 @handles(methods.CHANGES_REVERT)

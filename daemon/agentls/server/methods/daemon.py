@@ -16,7 +16,7 @@ from agentls.server.dispatch import handles
 from agentls.store.verify import verify
 from agentls.workspace.workspace import command_env, optional_workspace
 from agentls_protocol import __version__, methods, status
-from agentls_protocol.base import Empty, Items, Params, WorkspaceParams
+from agentls_protocol.base import Items, Params, WorkspaceParams
 from agentls_protocol.errors import AgentlsError
 
 
@@ -36,11 +36,10 @@ async def get_status(client: Client, params: Params) -> status.DaemonStatus:
 
 
 @handles(methods.DAEMON_STOP)
-async def stop(client: Client, params: status.StopParams) -> Empty:
+async def stop(client: Client, params: status.StopParams) -> None:
     if client.sessions.busy() and not params.force:
         raise AgentlsError("daemon.busy", "Sessions or their jobs are at work. Wait for them, or stop with `force`.")
     client.daemon.stopping.set()
-    return Empty()
 
 
 @handles(methods.DAEMON_VERIFY)
@@ -50,8 +49,7 @@ async def verify_store(client: Client, params: Params) -> Items[str]:
 
 @handles(methods.AGENT_LIST)
 async def list_agents(client: Client, params: WorkspaceParams) -> Items[status.AgentInfo]:
-    settings = client.services.config.load(optional_workspace(params.workspace))
-    known = agents(settings).items()
+    known = agents(client.services.config.load(optional_workspace(params.workspace))).items()
     return Items(items=[status.AgentInfo(name=name, description=agent.description or "") for name, agent in known])
 
 
@@ -70,9 +68,8 @@ async def list_models(client: Client, params: WorkspaceParams) -> Items[status.M
     for name in dict.fromkeys(filter(None, names)):
         with suppress(AgentlsError):  # it is not usable, and the doctor says why
             model = await load_model(settings, name)
-            info = status.ModelInfo(
-                id=model.id, wire=model.provider.wire, default=name == default, context=model.context
-            )
+            wire = model.provider.wire
+            info = status.ModelInfo(id=model.id, wire=wire, default=name == default, context=model.context)
             if price := min(model.tiers, key=lambda tier: tier.above, default=None):
                 info.input_price, info.output_price = price.input, price.output
             items.append(info)

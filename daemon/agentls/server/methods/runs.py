@@ -6,7 +6,7 @@ from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.sessions import admission, operations
 from agentls_protocol import methods, sessions
-from agentls_protocol.base import Empty, Items, SessionParams
+from agentls_protocol.base import Items, SessionParams
 from agentls_protocol.editor import RegisterParams
 from agentls_protocol.events import ContextRemoved
 
@@ -35,9 +35,8 @@ async def resume(client: Client, params: SessionParams) -> sessions.RunResult:
 
 
 @handles(methods.SESSION_INTERRUPT)
-async def interrupt(client: Client, params: SessionParams) -> Empty:
+async def interrupt(client: Client, params: SessionParams) -> None:
     await client.sessions.get(params.session_id).stop()
-    return Empty()
 
 
 @handles(methods.SESSION_COMPACT)
@@ -51,15 +50,13 @@ async def list_inputs(client: Client, params: SessionParams) -> Items[sessions.I
 
 
 @handles(methods.INPUT_WITHDRAW)
-async def withdraw(client: Client, params: sessions.InputParams) -> Empty:
+async def withdraw(client: Client, params: sessions.InputParams) -> None:
     admission.withdraw(client.sessions.get(params.session_id), params.input_id)
-    return Empty()
 
 
 @handles(methods.CONTEXT_PUT)
-async def put_context(client: Client, params: sessions.ContextPutParams) -> Empty:
+async def put_context(client: Client, params: sessions.ContextPutParams) -> None:
     operations.put_context(client.services, params.session_id, params.key, params.value)
-    return Empty()
 
 
 @handles(methods.CONTEXT_LIST)
@@ -69,13 +66,11 @@ async def list_context(client: Client, params: SessionParams) -> Items[sessions.
 
 
 @handles(methods.CONTEXT_REMOVE)
-async def remove_context(client: Client, params: sessions.ContextKeyParams) -> Empty:
+async def remove_context(client: Client, params: sessions.ContextKeyParams) -> None:
     if params.key in client.store.context(params.session_id):
         client.services.publisher.log(params.session_id, ContextRemoved(key=params.key))
-    return Empty()
 
 
 @handles(methods.TOOL_REGISTER)
-async def register(client: Client, params: RegisterParams) -> Empty:
+async def register(client: Client, params: RegisterParams) -> None:
     await client.daemon.client_tools.register(client.id, client.connection, params.tools, params.session_id)
-    return Empty()

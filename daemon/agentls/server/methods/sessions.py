@@ -9,7 +9,7 @@ from agentls.sessions.describe import described_history
 from agentls.sessions.export import export
 from agentls.workspace.workspace import optional_workspace, workspace_path
 from agentls_protocol import methods, sessions
-from agentls_protocol.base import Empty, Items, Page, SessionParams, WorkspaceParams
+from agentls_protocol.base import Items, Page, SessionParams, WorkspaceParams
 from agentls_protocol.changes import Reverted
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Artifact, Blob, BlobParams, MessagePage, MessagesParams
@@ -40,9 +40,8 @@ async def update(client: Client, params: sessions.UpdateParams) -> sessions.Sess
 
 
 @handles(methods.SESSION_DELETE)
-async def delete(client: Client, params: SessionParams) -> Empty:
+async def delete(client: Client, params: SessionParams) -> None:
     await operations.delete(client.sessions, params.session_id)
-    return Empty()
 
 
 @handles(methods.SESSION_LIST)

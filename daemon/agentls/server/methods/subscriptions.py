@@ -8,7 +8,7 @@ from agentls.sessions.describe import described, encoded_event
 from agentls.store.log import Logged
 from agentls.workspace.workspace import workspace_path
 from agentls_protocol import methods
-from agentls_protocol.base import Empty, WorkspaceParams
+from agentls_protocol.base import WorkspaceParams
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import Delta, SessionChanged
 from agentls_protocol.sessions import Subscribed, SubscribeParams
@@ -17,15 +17,13 @@ from agentls_protocol.sessions import Subscribed, SubscribeParams
 class _Notifier:
     def __init__(self, client: Client) -> None:
         self._store, self._connection = client.store, client.connection
+        self.drained = client.connection.drained
 
     def event(self, event: Logged) -> None:
         self._connection.notify(methods.SESSION_EVENT.name, encoded_event(self._store, event))
 
     def delta(self, delta: Delta) -> None:
         self._connection.notify(methods.SESSION_DELTA.name, delta)
-
-    async def drained(self) -> None:
-        await self._connection.drained()
 
 
 @handles(methods.SESSION_SUBSCRIBE)
@@ -46,14 +44,13 @@ async def subscribe(client: Client, params: SubscribeParams) -> Subscribed:
 
 
 @handles(methods.SESSION_UNSUBSCRIBE)
-async def unsubscribe(client: Client, params: SubscribeParams) -> Empty:
+async def unsubscribe(client: Client, params: SubscribeParams) -> None:
     if not client.end_subscription(params.session_id):
         client.store.session(params.session_id)
-    return Empty()
 
 
 @handles(methods.SESSION_WATCH)
-async def watch(client: Client, params: WorkspaceParams) -> Empty:
+async def watch(client: Client, params: WorkspaceParams) -> None:
     workspace = None if params.workspace is None else workspace_path(params.workspace, must_exist=False)
     shown: set[str] = set()
 
@@ -65,4 +62,3 @@ async def watch(client: Client, params: WorkspaceParams) -> Empty:
 
     client.end_subscription(f"watch {workspace}")
     client.subscriptions[f"watch {workspace}"] = client.services.publisher.watch(tell)
-    return Empty()
