@@ -122,14 +122,32 @@ async def test_a_jobs_end_does_not_run_a_prompt_that_was_only_admitted(agentls, 
     assert (await status(chat), (await inbox(chat))[0]) == ("idle", "Not yet")
 
 
-async def test_compacting_a_stopped_session_leaves_a_report_waiting(agentls, chat, paused):
+@pytest.mark.parametrize("restart", [False, pytest.param(True, marks=pytest.mark.agentls(in_process=False))])
+async def test_compacting_a_stopped_session_leaves_a_report_waiting(agentls, chat, paused, restart):
     await interrupt_a_turn(agentls, chat)
     await paused.end(chat)
+    if restart:
+        await agentls.restart()
 
     await chat.call("session.compact")
 
     assert (await chat.call("session.wait"))["outcome"] == "completed"
     assert (await prompts(chat), len(await inbox(chat))) == (["Start it", "Slow"], 1)
+
+
+async def test_after_a_compaction_has_run_a_waiting_prompt_a_job_wakes_the_session(agentls, chat, paused):
+    agentls.model.reply(gate := Gate())
+    await chat.start("Slow")
+    await gate.reached()
+    await chat.start("Queued", delivery="queue")
+    await chat.call("session.interrupt")
+    await chat.call("session.compact")
+    await chat.call("session.wait")
+
+    await paused.end(chat)
+
+    await chat.call("session.wait")
+    assert "job has ended" in agentls.model.requests[-1].messages[-1][1]
 
 
 async def test_a_resumed_turn_goes_on_and_hears_the_report(agentls, chat, paused):
@@ -289,3 +307,18 @@ async def test_waiting_for_input_behind_a_failed_turn_gives_none_of_its_failure(
     parked = await chat.start("Parked", delivery="queue", run=False)
     gate.open()
     assert await chat.call("session.wait", input_id=parked) == {"outcome": None, "text": ""}
+
+
+async def test_waiting_for_a_compaction_that_was_cut_short_within_a_turn_gives_none_of_its_text(agentls, chat):
+    await play(agentls, chat, "A long answer. " * 200)
+    steps(agentls, ["The turn's words", step := Gate(), shell("true")], summary := Gate())
+    await chat.start("Second")
+    await step.reached()
+    compaction = (await chat.call("session.compact"))["id"]
+    step.open()
+    await summary.reached()
+    await chat.call("session.interrupt")
+
+    result = await chat.call("session.wait", input_id=compaction)
+
+    assert (result["outcome"], result["text"]) == ("interrupted", "")

@@ -55,7 +55,7 @@ class Runtime:
         self.parent = parent
         self.root: Runtime = parent.root if parent else self
         self.children: dict[str, Runtime] = {}
-        self.state: State = State.CLOSED if parent and parent.state is State.CLOSED else State.IDLE
+        self.state: State = State.CLOSED if parent and parent.state is State.CLOSED else State.STOPPED
         self.run: Run | None = None
         self.resources = Resources(services.tasks)
         """Its jobs, its kernels, and the servers that a client gave it."""
@@ -122,6 +122,8 @@ class Runtime:
         self.services.models.keys.remember(sender.env)
         if self.run:
             self.run.progressed = True
+        if trigger is Trigger.COMPACT and _from_users(self._store.inbox(self.id)):
+            trigger = Trigger.INPUT  # the prompts before it run first, and the session is then no longer stopped
         self._fire(trigger, sender, turn)
         if input_id and self.run:
             self.run.owed.add(input_id)
@@ -220,6 +222,8 @@ class Runtime:
             self._store.session(self.id)  # it may have been deleted meanwhile
             return unsettled or self._store.last_run(self.id)
         state = self.input(input_id)
+        if state.turn and state.input.kind == "compaction" and state.turn.outcome != "completed":
+            return RunResult(outcome=state.turn.outcome, text="", error=state.turn.error)  # not the text of its turn
         if state.turn:
             return RunResult.model_validate(dict(state.turn))
         if state.status == "withdrawn":

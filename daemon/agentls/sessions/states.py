@@ -5,12 +5,12 @@ from enum import Enum, auto
 
 class State(Enum):
     IDLE = auto()
-    """The last run completed, or there has been none. Input wakes it, and so does a report."""
+    """The last run completed. Input wakes it, and so does a report."""
     RUNNING = auto()
     STOPPING = auto()
     """The run was interrupted, and is winding down."""
     STOPPED = auto()
-    """It was interrupted or rewound, or its run did not complete. Reports wait for the user's next input."""
+    """It was just loaded, interrupted or rewound, or its run did not complete. Reports wait for the user's input."""
     COMPACTING = auto()
     """A stopped session is compacted on request, and stays stopped."""
     UNSETTLED = auto()
