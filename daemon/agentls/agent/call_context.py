@@ -3,37 +3,27 @@
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from agentls.agent.context import StepContext
-from agentls.agent.host import Host, OpenAsk
+from agentls.agent.host import Host, OpenAsk, StepContext
 from agentls.agent.prompt.render import OUTPUT_ADDRESS
 from agentls.config.settings import Settings
 from agentls.permissions.needs import Decision, Need
 from agentls.permissions.policy import Policy
 from agentls.store.ids import new_id
-from agentls.tools.base import Delegation, ToolError
-from agentls_protocol import _json
-from agentls_protocol.asks import FilePreview
+from agentls.tools.base import Delegation, Edits, ToolError
+from agentls_protocol import _json, events
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.events import (
-    ArtifactSaved,
-    AskOpened,
-    EventData,
-    FileIntent,
-    ToolCalled,
-    ToolStarted,
-    ToolWriting,
-)
-from agentls_protocol.messages import Artifact, FileDiff
+from agentls_protocol.messages import Artifact
 
 
 class CallContext:
-    def __init__(self, host: Host, step: StepContext, call: ToolCalled, *, effects: bool) -> None:
+    def __init__(self, host: Host, step: StepContext, call: events.ToolCalled, *, effects: bool) -> None:
         self._host = host
         self._step = step
-        self._call = call
         self._started = False
         self._closed = False
+        self.call = call
         self.scope = step.scope
+        self.log = host.log
         self.message_id = call.message_id
         self.effects = effects
         self.about: dict[str, Any] = {key: getattr(call, key) for key in ("message_id", "part_id", "call_id", "name")}
@@ -41,14 +31,7 @@ class CallContext:
         """The user said no and gave no direction, which ends the run."""
         self.report = host.reporter(call.message_id)
 
-    async def permit(
-        self,
-        *needs: Need,
-        title: str = "",
-        command: str | None = None,
-        diffs: Sequence[FileDiff] = (),
-        previews: Sequence[FilePreview] = (),
-    ) -> None:
+    async def permit(self, *needs: Need, title: str = "", command: str | None = None, edits: Edits = ()) -> None:
         def policy(settings: Settings | None = None) -> Policy:
             """By the mode and the rules as they are now: an earlier call of this step may have saved one."""
             return self._host.policy(self._step, settings)
@@ -57,32 +40,36 @@ class CallContext:
         if decision.verdict == "ask":
             ask = self._ask(
                 "permission",
-                title or f"{self._call.name} {self._call.title or ''}".strip(),
+                title or f"{self.call.name} {self.call.title or ''}".strip(),
                 reason=decision.reason or None,
                 command=command,
                 cwd=None if command is None else str(self.scope.folder),
-                diffs=list(diffs),
+                diffs=[diff for diff, _ in edits],
                 rules=list(decision.rules),
             )
+            previews = [preview for _, preview in edits]
             answer = await self._host.ask(OpenAsk(ask, self.scope.workspace, previews, lambda: policy().judge(*needs)))
             if answer.answer == "reject" and answer.feedback:
-                raise AgentlsError(
-                    "permission.rejected", f"The user refused, and nothing changed. They said: {answer.feedback}"
-                )
+                refusal = f"The user refused, and nothing changed. They said: {answer.feedback}"
+                raise AgentlsError("permission.rejected", refusal)
             if answer.answer == "reject":
                 self._stop("The user refused this call. Nothing changed.")
             decision = await policy().decide(*needs)  # a deny rule that came in the meantime still wins
         if decision.verdict == "deny":
             raise AgentlsError("permission.rejected", f"{decision.reason} Nothing changed.")
-        await self._start()
+        if not self._started:
+            self._started = True
+            self.log(events.ToolStarted(**self.about))
+            if self.effects:
+                await self._host.store.db.sync()
 
-    async def intend(self, files: Sequence[FileIntent]) -> None:
-        self.log(ToolWriting(**self.about, files=list(files)))
+    async def intend(self, files: Sequence[events.FileIntent]) -> None:
+        self.log(events.ToolWriting(**self.about, files=list(files)))
         await self._host.store.db.sync()
 
     def stream(self, text: str) -> None:
         if text and not self._closed:
-            self._host.delta(self._call.message_id, self._call.part_id, "toolOutput", _json.clean(text))
+            self._host.delta(self.call.message_id, self.call.part_id, "toolOutput", _json.clean(text))
 
     def seen(self, path: str) -> str | None:
         return self._step.history.seen.get(path)
@@ -95,13 +82,9 @@ class CallContext:
             raise ToolError(f"This session has no stored output {path}. Copy the address exactly.")
         return data.decode(errors="replace")
 
-    def log(self, event: EventData) -> None:
-        self._host.log(event)
-
     async def question(self, title: str, options: Sequence[str]) -> str:
-        answer = await self._host.ask(
-            OpenAsk(self._ask("question", title, options=list(options)), self.scope.workspace)
-        )
+        ask = self._ask("question", title, options=list(options))
+        answer = await self._host.ask(OpenAsk(ask, self.scope.workspace))
         if answer.answer == "reject" and not answer.feedback:
             self._stop("The user dismissed the question.")
         return (answer.feedback if answer.answer == "reject" else answer.answer) or ""
@@ -120,7 +103,7 @@ class CallContext:
         store, session_id = self._host.store, self.scope.session_id
         version = 1 + sum(artifact.name == name for artifact in store.artifacts(session_id))
         blob = store.blobs.put(session_id, data)
-        saved = ArtifactSaved(name=name, version=version, media_type=media_type, size=len(data), blob=blob)
+        saved = events.ArtifactSaved(name=name, version=version, media_type=media_type, size=len(data), blob=blob)
         self.log(saved)
         return saved
 
@@ -130,18 +113,11 @@ class CallContext:
     def close(self) -> None:
         self._closed = True
 
-    async def _start(self) -> None:
-        if not self._started:
-            self._started = True
-            self.log(ToolStarted(**self.about))
-            if self.effects:
-                await self._host.store.db.sync()
-
-    def _ask(self, kind: str, title: str, **fields: Any) -> AskOpened:
+    def _ask(self, kind: str, title: str, **fields: Any) -> events.AskOpened:
         root_id, session_id = self.scope.root_id, self.scope.session_id
         child_id = None if session_id == root_id else session_id
-        about: dict[str, Any] = {"part_id": self._call.part_id, "tool": self._call.name, "kind": kind, "title": title}
-        return AskOpened(id=new_id("ask"), session_id=root_id, child_id=child_id, **about, **fields)
+        about: dict[str, Any] = {"part_id": self.call.part_id, "tool": self.call.name, "kind": kind, "title": title}
+        return events.AskOpened(id=new_id("ask"), session_id=root_id, child_id=child_id, **about, **fields)
 
     def _stop(self, reason: str) -> NoReturn:
         self.stopped = True

@@ -3,12 +3,11 @@
 import hashlib
 from typing import Literal
 
-import anyio
+from anyio import Event, Semaphore
 from anyio.abc import TaskGroup
 
 from agentls.agent.call_context import CallContext
-from agentls.agent.context import StepContext
-from agentls.agent.host import Host
+from agentls.agent.host import Host, StepContext
 from agentls.agent.prompt.render import clip, excerpt_of
 from agentls.errors import describe
 from agentls.extensions import hooks
@@ -29,11 +28,10 @@ class Calls:
     def __init__(self, host: Host, step: StepContext, *, forbidden: bool) -> None:
         self._host = host
         self._step = step
-        self._tools = step.tools
         self._forbidden = forbidden
-        self._slots = anyio.Semaphore(step.scope.settings.limits.parallel_tools, fast_acquire=True)
-        self._barrier: list[anyio.Event] = []
-        self._since_barrier: list[anyio.Event] = []
+        self._slots = Semaphore(step.scope.settings.limits.parallel_tools, fast_acquire=True)
+        self._barrier: list[Event] = []
+        self._since_barrier: list[Event] = []
         self._refused = False
         self.signature: frozenset[bytes] = frozenset()
         self.unstored: AgentlsError | None = None
@@ -41,18 +39,20 @@ class Calls:
 
     def start(self, call: ToolCalled) -> None:
         """A call with effects waits for all before it, and all after it wait for it. The others run side by side."""
-        tool, done = self._tools.get(call.name), anyio.Event()
-        if _is_barrier(tool, call):
+        tool, done = self._step.tools.get(call.name), Event()
+        alone = tool is not None and (tool.effects or tool.is_barrier(call.input))
+        if alone:
             after, self._barrier, self._since_barrier = self._barrier + self._since_barrier, [done], []
         else:
             after = self._barrier
             self._since_barrier.append(done)
-        self.tasks.start_soon(self._settle, call, tool, after, done)
+        context = CallContext(self._host, self._step, call, effects=alone)
+        self.tasks.start_soon(self._settle, context, tool, after, done)
 
-    async def _settle(self, call: ToolCalled, tool: Tool | None, after: list[anyio.Event], done: anyio.Event) -> None:
+    async def _settle(self, context: CallContext, tool: Tool | None, after: list[Event], done: Event) -> None:
         for earlier in after:
             await earlier.wait()
-        context = CallContext(self._host, self._step, call, effects=_is_barrier(tool, call))
+        call = context.call
         outcome: ToolResult | Error
         try:
             async with self._slots:
@@ -63,10 +63,8 @@ class Calls:
         try:
             self._log(context, outcome)
         except Exception as error:
-            failure = describe(error)
-            self.unstored = AgentlsError(
-                failure.type, f"The result of {call.name} could not be stored. {failure.message}"
-            )
+            cause = describe(error)
+            self.unstored = AgentlsError(cause.type, f"The result of {call.name} could not be stored. {cause.message}")
             self._refused = True
         if context.stopped:
             self._host.interrupt_root()
@@ -81,13 +79,11 @@ class Calls:
         if self._refused:
             raise AgentlsError("aborted", "Not run, because a call before it was refused. Nothing changed.")
         if not tool:
-            raise AgentlsError(
-                "tool.unknown", f"There is no tool {call.name[:80]!r}. Use one of: {', '.join(self._tools)}."
-            )
+            known = ", ".join(self._step.tools)
+            raise AgentlsError("tool.unknown", f"There is no tool {call.name[:80]!r}. Use one of: {known}.")
         if call.raw_input is not None:
-            raise AgentlsError(
-                "tool.invalid-input", f"The arguments are not a JSON object: {clip(call.raw_input, 300)}"
-            )
+            given = clip(call.raw_input, 300)
+            raise AgentlsError("tool.invalid-input", f"The arguments are not a JSON object: {given}")
         await hooks.before_tool(context.scope, call.name, call.input)
         result = await tool.run(context, call.input)
         if remark := await hooks.after_tool(context.scope, call.name, call.input, result.output):
@@ -97,10 +93,10 @@ class Calls:
     def _log(self, context: CallContext, outcome: ToolResult | Error) -> None:
         context.close()
         if isinstance(outcome, Error):
-            if context.about["name"] == "submit":
+            if context.call.name == "submit":
                 self._host.turn.budget.invalid_results += 1
             error = Error(type=outcome.type, message=clip(outcome.message, OUTPUT_BOUND))
-            printed = self._host.text_so_far(context.about["part_id"])
+            printed = self._host.text_so_far(context.call.part_id)
             failure: Literal["rejected"] | None = "rejected" if context.stopped else None
             context.log(ToolFailed(**context.about, error=error, output=printed or None, failure=failure))
             return
@@ -123,7 +119,3 @@ class Calls:
         notes = [clip(note, MAX_NOTE) for note in outcome.notes] or None
         context.log(ToolCompleted(**context.about, output=output, details=details, notes=notes, answer=outcome.answer))
         self._step.history.seen |= outcome.seen  # a later call of this step may build on it
-
-
-def _is_barrier(tool: Tool | None, call: ToolCalled) -> bool:
-    return tool is not None and (tool.effects or tool.is_barrier(call.input))

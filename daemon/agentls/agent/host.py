@@ -1,31 +1,54 @@
 """All that the turn loop asks of the session in which it runs."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from agentls.agent.context import StepContext
+from agentls.agent.prompt.history import History
 from agentls.agent.turn import Turn
-from agentls.config.settings import Settings
+from agentls.config.agents import agent_prompt
+from agentls.config.settings import AgentSettings, Settings
 from agentls.permissions.needs import Decision
 from agentls.permissions.policy import Policy
+from agentls.providers.catalogue import Model
 from agentls.providers.stream import StreamEvent
 from agentls.providers.transcript import Transcript
 from agentls.providers.types import Entry, Preamble
 from agentls.store.store import Store
-from agentls.tools.base import Delegation
+from agentls.tools.base import Delegation, Scope, Tool
 from agentls.workspace.workspace import Workspace
 from agentls_protocol.asks import FilePreview
 from agentls_protocol.base import Error
 from agentls_protocol.events import AskClosed, AskOpened, DeltaKind, EventData, Usage
 from agentls_protocol.messages import Tokens
-from agentls_protocol.sessions import Input, RunResult
+from agentls_protocol.sessions import Input, RunResult, Session
 
 RESULT_MISSING = Error(type="tool.result-missing", message="The provider ran this tool but never sent its result.")
-
-
 Reader = Callable[[list[StreamEvent]], None]
 """Takes a reply as it streams, a network read at a time."""
+
+
+@dataclass(frozen=True, slots=True)
+class StepContext:
+    """Everything that a step is run with, sampled once."""
+
+    session: Session
+    root: Session
+    agent: AgentSettings
+    model: Model
+    scope: Scope
+    """The part of it that tools see."""
+    history: History
+    tools: Mapping[str, Tool]
+
+    @property
+    def over_cost_limit(self) -> bool:
+        limit = self.scope.settings.limits.cost
+        return limit is not None and (self.root.cost or 0) >= limit
+
+    def preamble(self) -> Preamble:
+        system = f"{agent_prompt(self.session.agent, self.agent, self.model.family)}\n\n{self.history.block}"
+        return Preamble(system, tuple(tool.spec for tool in self.tools.values()), cache_key=self.session.id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +120,4 @@ class Host(Protocol):
     def reporter(self, message_id: str) -> Callable[[str, bool], None]:
         """How work that this message starts reports its end, and says whether that is worth waking for."""
 
-    def describe_resources(self) -> list[str]: ...
-
-    def interrupt_root(self) -> None: ...
+    def interrupt_root(self) -> object: ...

@@ -3,8 +3,7 @@
 from anyio.lowlevel import checkpoint_if_cancelled
 
 from agentls.agent.compaction import compact
-from agentls.agent.context import StepContext
-from agentls.agent.host import Host
+from agentls.agent.host import Host, StepContext
 from agentls.agent.step import Step
 from agentls.agent.turn import GoOn
 from agentls.extensions import hooks

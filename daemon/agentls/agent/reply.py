@@ -12,8 +12,7 @@ from agentls.agent.prompt.render import clip
 from agentls.providers import stream
 from agentls.providers.types import ProviderError, State
 from agentls.store.ids import new_id
-from agentls.tools.base import OUTPUT_BOUND, Tool
-from agentls.tools.display import one_line
+from agentls.tools.base import OUTPUT_BOUND, Tool, one_line
 from agentls.tools.registry import RESERVED_NAMES
 from agentls_protocol import _json
 from agentls_protocol.base import Error
@@ -189,12 +188,8 @@ class Reply:
         return fields
 
     def _about(self, part: _Part) -> dict[str, Any]:
-        return {
-            "message_id": self._message_id,
-            "part_id": part.id,
-            "call_id": part.start.call_id,
-            "name": part.start.name,
-        }
+        start = part.start
+        return {"message_id": self._message_id, "part_id": part.id, "call_id": start.call_id, "name": start.name}
 
 
 def _arguments(text: str) -> dict[str, Any] | None:

@@ -6,8 +6,7 @@ import anyio
 
 from agentls.agent.calls import Calls
 from agentls.agent.compaction import compact
-from agentls.agent.context import StepContext
-from agentls.agent.host import RESULT_MISSING, Host
+from agentls.agent.host import RESULT_MISSING, Host, StepContext
 from agentls.agent.prompt.render import note_entry
 from agentls.agent.reply import Reply
 from agentls.agent.turn import Backoff, StepResult
@@ -29,11 +28,7 @@ _LAST_STEP = note_entry(
 _CUT_CALL = Error(
     type="tool.invalid-input", message="The reply hit the output limit within this call, so it was not run."
 )
-
-
-class _EmptyReply(ProviderError):
-    def __init__(self) -> None:
-        super().__init__("invalid-output", "The model gave no answer and called no tool.")
+_EMPTY_REPLY = ProviderError("invalid-output", "The model gave no answer and called no tool.")
 
 
 class Step:
@@ -98,13 +93,12 @@ class Step:
     def _flaw(self) -> AgentlsError | None:
         reply, reason = self._reply, self._reply.finish and self._reply.finish.reason
         if reply.finish and reason == "content-filter":
-            return ProviderError(
-                "content-filter", reply.finish.detail or "The provider's content filter ended the reply."
-            )
+            detail = reply.finish.detail or "The provider's content filter ended the reply."
+            return ProviderError("content-filter", detail)
         if reason == "pause":
             return ProviderError("invalid-output", "The provider kept pausing its own tools without finishing.")
         if not reply.has_output:
-            return _EmptyReply()
+            return _EMPTY_REPLY
         if reply.cut_call and reason != "length":
             return ProviderError("invalid-output", "The model's reply ended in the middle of a tool call.")
         if reply.unanswered and not reason:
@@ -122,7 +116,7 @@ class Step:
                 return False
         elif error.stale_state and self._take_chance("stale"):
             self._context.history.drop_provider_state()
-        elif not (isinstance(error, _EmptyReply) and self._take_chance("empty")):
+        elif not (error is _EMPTY_REPLY and self._take_chance("empty")):
             delay = self._backoff.delay_after(error)
         if delay is None:
             return False

@@ -45,10 +45,11 @@ class Output:
         return await anyio.to_thread.run_sync(readable, data) if len(data) > 100_000 else readable(data)
 
 
-class LiveOutput:
-    """Shows output as it comes. What comes faster than anyone could read it is skipped."""
+class LiveOutput(Output):
+    """Also shows output as it comes. What comes faster than anyone could read it is not shown."""
 
     def __init__(self, show: Callable[[str], None]) -> None:
+        super().__init__()
         self._show = show
         self._waiting = bytearray()
         self._skipped = False
@@ -56,6 +57,7 @@ class LiveOutput:
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
     def add(self, data: bytes) -> None:
+        super().add(data)
         self._waiting += data
         if len(self._waiting) > _MAX_PER_FRAME:
             del self._waiting[: -_MAX_PER_FRAME // 8]

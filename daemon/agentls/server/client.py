@@ -8,8 +8,8 @@ import anyio
 
 from agentls.server.client_tools import ClientTools
 from agentls.server.connection import Connection
+from agentls.sessions.inbox import Sender
 from agentls.sessions.manager import Sessions
-from agentls.sessions.sender import Sender
 from agentls_protocol.editor import Access
 from agentls_protocol.errors import AgentlsError
 

@@ -4,10 +4,9 @@ from agentls.config.rules import check_rule
 from agentls.extensions.slash_commands import expand_command
 from agentls.sessions import sampling
 from agentls.sessions.attachments import AttachmentReader
-from agentls.sessions.inbox import compaction_in, title_of
+from agentls.sessions.inbox import Sender, compaction_in, title_of
 from agentls.sessions.manager import Sessions
 from agentls.sessions.runtime import Runtime
-from agentls.sessions.sender import Sender
 from agentls.sessions.states import Trigger
 from agentls.store.blobs import digest
 from agentls.store.ids import new_id
@@ -24,6 +23,7 @@ from agentls_protocol.sessions import Input, PromptParams
 MAX_PROMPT = 4 * 2**20
 MAX_ATTACHMENTS = 50
 MAX_WAITING = 1000
+_Files = list[tuple[str, str, bytes]]
 
 
 async def prompt(sessions: Sessions, params: PromptParams, sender: Sender) -> str:
@@ -60,16 +60,6 @@ async def admit_compaction(sessions: Sessions, session_id: str, item: Input, sen
             runtime.wake(Trigger.COMPACT, sender, item.id)
 
 
-def withdraw(runtime: Runtime, input_id: str) -> None:
-    state = runtime.input(input_id)
-    if state.status == "waiting":
-        runtime.withdraw(input_id)
-    elif state.status != "withdrawn":
-        raise AgentlsError(
-            "input.taken", "That input has already joined the conversation. Interrupt or rewind instead."
-        )
-
-
 def _admitted_before(store: Store, params: PromptParams, content: str) -> InputState | None:
     if params.id is None:
         return None
@@ -79,9 +69,7 @@ def _admitted_before(store: Store, params: PromptParams, content: str) -> InputS
     return state
 
 
-async def _read(
-    sessions: Sessions, params: PromptParams, input_id: str, sender: Sender
-) -> tuple[Input, list[tuple[str, str, bytes]]]:
+async def _read(sessions: Sessions, params: PromptParams, input_id: str, sender: Sender) -> tuple[Input, _Files]:
     services = sessions.services
     workspace = services.workspaces.get(services.store.session(params.session_id).workspace)
     wanted, too_long = params.attachments, len(params.text.encode()) > MAX_PROMPT
@@ -116,7 +104,7 @@ async def _read(
     return item, attachments
 
 
-def _admit(runtime: Runtime, item: Input, content: str, attachments: list[tuple[str, str, bytes]]) -> None:
+def _admit(runtime: Runtime, item: Input, content: str, attachments: _Files) -> None:
     store = runtime.services.store
     session = store.session(runtime.id)
     if len(store.inbox(runtime.id)) >= MAX_WAITING:

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import anyio
 from anyio.lowlevel import checkpoint_if_cancelled
 
-from agentls.agent.context import StepContext
+from agentls.agent.host import StepContext
 from agentls.agent.prompt.render import excerpt_of
 from agentls.config.agents import find_agent
 from agentls.errors import logging_failure
-from agentls.sessions.inbox import title_of
+from agentls.sessions.inbox import Sender, title_of
 from agentls.sessions.runtime import Run, Runtime
-from agentls.sessions.sender import Sender
 from agentls.sessions.states import Trigger
 from agentls.store.ids import new_id
 from agentls.tools.base import OUTPUT_BOUND, Delegation, ToolError
@@ -30,10 +29,6 @@ class Team:
     parent: Runtime
     sender: Sender
     members: list[Runtime]
-
-    @property
-    def ids(self) -> list[str]:
-        return [child.id for child in self.members]
 
     async def work(self) -> str:
         runs: list[Run] = []
@@ -61,7 +56,8 @@ class Team:
             self.parent.report(message_id, self.sender, report, wake)
 
         self.parent.services.tasks.start_soon(logging_failure, report_later)
-        return f"Started in the background: {', '.join(self.ids)}. You will be told when all have finished."
+        ids = ", ".join(child.id for child in self.members)
+        return f"Started in the background: {ids}. You will be told when all have finished."
 
     def _start(self, child: Runtime) -> Run:
         child.wake(Trigger.INPUT, self.sender)
@@ -69,22 +65,20 @@ class Team:
         return child.run
 
     async def _results(self, runs: list[Run]) -> list[RunResult]:
-        async def finish(child: Runtime, run: Run) -> None:
-            await run.over.wait()
+        async def finish(child: Runtime, run: Run) -> RunResult:
+            result = await run.outcome()
             await child.resources.close()  # nobody would read what its jobs and kernels went on to do
+            return result
 
-        async with anyio.create_task_group() as finishing:
-            for child, run in zip(self.members, runs, strict=False):
-                finishing.start_soon(finish, child, run)
-        return [await run.outcome() for run in runs]
+        return list(await anyio.gather(*map(finish, self.members, runs)))
 
     def _report(self, results: list[RunResult]) -> str:
         """Long answers are cut one by one: cutting the whole report would lose the children in its middle."""
         answers = [_answer(result) for result in results]
         share = _fair_share([len(answer) for answer in answers], OUTPUT_BOUND - _HEADING_ROOM * len(answers))
         return "\n\n".join(
-            f"## Task {number} ({child_id}): {result.outcome}\n{self._fitted(answer, share)}"
-            for number, (child_id, result, answer) in enumerate(zip(self.ids, results, answers, strict=True), 1)
+            f"## Task {number} ({child.id}): {result.outcome}\n{self._fitted(answer, share)}"
+            for number, (child, result, answer) in enumerate(zip(self.members, results, answers, strict=True), 1)
         )
 
     def _fitted(self, answer: str, limit: int) -> str:
@@ -136,7 +130,6 @@ async def create(runtime: Runtime, sender: Sender, context: StepContext, work: D
             mode=parent.mode,
             parent_id=parent.id,
         )
-        services.publisher.log(
-            child_id, created, InputAdmitted(input=Input(id=new_id("msg"), text=task, output_schema=output_schema))
-        )
+        prompt = Input(id=new_id("msg"), text=task, output_schema=output_schema)
+        services.publisher.log(child_id, created, InputAdmitted(input=prompt))
     return Team(runtime, sender, [runtime.child(child_id) for child_id in ids])

@@ -24,9 +24,8 @@ from agentls.store.messages import aside_id
 from agentls.store.store import Store
 from agentls.text.hunks import read_hunks
 from agentls.tools import submit
-from agentls.tools.base import Display
-from agentls.tools.display import HOSTED, one_line
-from agentls.tools.registry import BUILT_IN
+from agentls.tools.base import Display, one_line
+from agentls.tools.registry import BUILT_IN, HOSTED
 from agentls.workspace.files.paths import absolute, as_path, resolve
 from agentls_protocol import _json, events
 from agentls_protocol.asks import Ask

@@ -7,17 +7,16 @@ from typing import Any
 
 import anyio
 
-from agentls.agent.context import StepContext
-from agentls.agent.host import Reader
+from agentls.agent.host import Reader, StepContext
 from agentls.agent.loop import run_turns
 from agentls.agent.turn import Turn
 from agentls.config.settings import Settings
 from agentls.permissions.policy import Policy
 from agentls.providers.transcript import Transcript
 from agentls.providers.types import Entry, Preamble
-from agentls.sessions import children, inbox, sampling
+from agentls.sessions import children, sampling
+from agentls.sessions.inbox import Sender, due, due_compaction
 from agentls.sessions.runtime import Run, Runtime
-from agentls.sessions.sender import Sender
 from agentls.sessions.settlement import settle_parts
 from agentls.store.log import now
 from agentls.tools.base import Delegation
@@ -45,6 +44,7 @@ class SessionHost:
         self.log = runtime.log
         self.tell_model = runtime.tell_model
         self.notice = runtime.notice
+        self.interrupt_root = runtime.root.interrupt
         self.ask = runtime.services.asks.put
         self.delta = partial(publisher.delta, self.id)
         self.text_so_far = partial(publisher.text_so_far, self.id)
@@ -60,7 +60,7 @@ class SessionHost:
         return bool(self._runtime.waiting())
 
     def due_compaction(self) -> Input | None:
-        return inbox.due_compaction(self._runtime.waiting(), starting=not self.turn.begun)
+        return due_compaction(self._runtime.waiting(), starting=not self.turn.begun)
 
     async def prepare(self) -> StepContext:
         while True:
@@ -71,12 +71,12 @@ class SessionHost:
 
     async def take_input(self, context: StepContext) -> StepContext:
         turn = self.turn
-        if due := inbox.due(self._runtime.waiting(), starting=not turn.begun):
-            messages = [UserMessage(time=now(), **item.model_dump(include=_MESSAGE_FIELDS)) for item in due]
+        if taken := due(self._runtime.waiting(), starting=not turn.begun):
+            messages = [UserMessage(time=now(), **item.model_dump(include=_MESSAGE_FIELDS)) for item in taken]
             self.log(*(InputPromoted(message=message) for message in messages))
-            self._runtime.forget_inputs([item.id for item in due])
+            self._runtime.forget_inputs([item.id for item in taken])
             self._run.progressed = True
-            turn.take(due)
+            turn.take(taken)
             turn_id = self.store.messages.last_prompt_id(context.root.id) or ""
             context = replace(context, scope=replace(context.scope, turn_id=turn_id))
         schemas = [item.output_schema for item in turn.inputs if item.output_schema is not None]
@@ -116,24 +116,18 @@ class SessionHost:
 
     async def delegate(self, context: StepContext, call: dict[str, Any], work: Delegation) -> str:
         team = await children.create(self._runtime, self._run.sender, context, work)
-        self.log(ToolStarted(**call), ToolDelegated(**call, children=team.ids))
+        self.log(ToolStarted(**call), ToolDelegated(**call, children=[child.id for child in team.members]))
         return await team.work() if work.wait else team.work_in_background(call["message_id"])
 
     def reporter(self, message_id: str) -> Callable[[str, bool], None]:
         return partial(self._runtime.report, message_id, self._run.sender)
-
-    def describe_resources(self) -> list[str]:
-        return [line for resource in self._runtime.resources for line in resource.describe()]
-
-    def interrupt_root(self) -> None:
-        self._runtime.root.interrupt()
 
     def _sender(self) -> Sender:
         """A turn keeps the sender of the input that starts it: the last one's, if several start it together."""
         if self.turn.begun:
             return self._run.sender
         waiting = self._runtime.waiting()
-        starting = inbox.due(waiting, starting=True) or waiting[:1]
+        starting = due(waiting, starting=True) or waiting[:1]
         senders = self._runtime.senders
         return next((senders[item.id] for item in reversed(starting) if item.id in senders), self._run.sender)
 

@@ -1,10 +1,22 @@
-"""Waiting input: the order in which it joins the conversation, and the title that it gives a session."""
+"""Waiting input: whom it came from, the order in which it joins the conversation, and a session's title from it."""
 
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 from agentls_protocol.sessions import Input
 
 _TITLE_LENGTH = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Sender:
+    """The client whose environment, buffers and tools a turn uses. It is never stored, since `env` holds keys."""
+
+    id: str
+    env: Mapping[str, str] = field(repr=False)
+    may_consent: bool
+    is_connected: Callable[[], bool]
 
 
 def due(waiting: list[Input], *, starting: bool) -> list[Input]:

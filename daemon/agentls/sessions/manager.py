@@ -109,9 +109,7 @@ class Sessions:
             await run.over.wait()
 
     async def close_resources(self) -> None:
-        async with anyio.create_task_group() as closing:
-            for runtime in self._all():
-                closing.start_soon(runtime.resources.close)
+        await anyio.amap(lambda runtime: runtime.resources.close(), self._all())
 
     def _all(self) -> Iterator[Runtime]:
         return (runtime for root in list(self._roots.values()) for runtime in root.family())

@@ -7,8 +7,8 @@ from agentls.agent.prompt.instructions import CONTEXT
 from agentls.config.agents import find_agent
 from agentls.providers.catalogue import load_model
 from agentls.sessions import sampling
+from agentls.sessions.inbox import Sender
 from agentls.sessions.manager import Sessions
-from agentls.sessions.sender import Sender
 from agentls.sessions.services import Services
 from agentls.store.ids import new_id
 from agentls.store.messages import END, is_open
@@ -19,7 +19,7 @@ from agentls_protocol.changes import Reverted
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import EventData, NoteAdded
 from agentls_protocol.messages import ArtifactMessage, NoticeMessage, Todo, UserMessage
-from agentls_protocol.sessions import ContextUsage, CreateParams, Defaults, RewindParams, Session, UpdateParams
+from agentls_protocol.sessions import CreateParams, Defaults, RewindParams, Session, UpdateParams
 
 MAX_CONTEXT_VALUE = 8 * 1024
 MAX_CONTEXT_ENTRIES = 200
@@ -29,11 +29,8 @@ MAX_TITLE = 500
 def defaults(services: Services, workspace: Path | None, sender: Sender, agent: str | None = None) -> Defaults:
     settings = services.config.load(workspace)
     agent = settings.agent if agent is None else agent
-    return Defaults(
-        agent=agent,
-        model=sampling.model_by_default(services, settings, find_agent(settings, agent), sender.env),
-        mode=settings.mode,
-    )
+    model = sampling.model_by_default(services, settings, find_agent(settings, agent), sender)
+    return Defaults(agent=agent, model=model, mode=settings.mode)
 
 
 async def create(services: Services, params: CreateParams, sender: Sender) -> Session:
@@ -132,7 +129,8 @@ async def rewind(sessions: Sessions, params: RewindParams, sender: Sender) -> Re
         seq, _ = store.messages.find(session.id, params.message_id)
         removed = store.messages.types_from(session.id, seq)
         save = services.config.load(Path(session.workspace)).save if params.revert else None
-        await runtime.stop_work_of(removed)  # first, so that what its jobs wrote is reverted too
+        for resource in runtime.resources:  # first, so that what its jobs wrote is reverted too
+            await resource.rewind(removed)
         reverted = Reverted(paths=[])
         if save:
             turns = Selection([key for key, kind in removed.items() if kind == "user"], kept_too=True)
@@ -144,17 +142,10 @@ async def rewind(sessions: Sessions, params: RewindParams, sender: Sender) -> Re
     return reverted
 
 
-async def usage(sessions: Sessions, session_id: str, sender: Sender) -> ContextUsage:
-    context = await sampling.for_a_look(sessions.get(session_id), sender)
-    return context.history.usage(context.preamble())
-
-
 def put_context(services: Services, session_id: str, key: str, value: Any) -> None:
     services.store.session(session_id)
     if (size := len(_json.dumps(value))) > MAX_CONTEXT_VALUE:
-        raise AgentlsError(
-            "context.too-large", f"The value takes {size} bytes as JSON; the limit is {MAX_CONTEXT_VALUE}."
-        )
+        raise AgentlsError("context.too-large", f"The value is {size} bytes of JSON; the limit is {MAX_CONTEXT_VALUE}.")
     if len(services.store.context(session_id).keys() | {key}) > MAX_CONTEXT_ENTRIES:
         raise AgentlsError("context.too-many", f"A session may have {MAX_CONTEXT_ENTRIES} entries. Remove one first.")
     services.publisher.log(session_id, events.ContextPut(key=key, value=value))
@@ -178,8 +169,7 @@ async def _move(sessions: Sessions, session: Session, workspace: str, change: ev
 
 async def _check_model(services: Services, workspace: str, model: str | None) -> None:
     if model is not None:
-        settings = services.config.load(Path(workspace))
-        await load_model(settings, model)
+        await load_model(services.config.load(Path(workspace)), model)
 
 
 def _title(title: str) -> str:

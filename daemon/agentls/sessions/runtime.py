@@ -9,7 +9,7 @@ import anyio
 from agentls.agent.prompt.history import History
 from agentls.agent.turn import Budget, Turn
 from agentls.errors import INTERRUPTED, describe, logging_failure
-from agentls.sessions.sender import Sender
+from agentls.sessions.inbox import Sender
 from agentls.sessions.services import Services
 from agentls.sessions.settlement import settle_run
 from agentls.sessions.states import AT_WORK, State, Trigger, after
@@ -42,14 +42,11 @@ class Run:
         return self.result
 
 
+Work = Callable[["Runtime", Run], Awaitable[RunResult]]
+
+
 class Runtime:
-    def __init__(
-        self,
-        session_id: str,
-        services: Services,
-        work: Callable[["Runtime", Run], Awaitable[RunResult]],
-        parent: "Runtime | None" = None,
-    ) -> None:
+    def __init__(self, session_id: str, services: Services, work: Work, parent: "Runtime | None" = None) -> None:
         self.id = session_id
         self.services = services
         self.parent = parent
@@ -162,9 +159,13 @@ class Runtime:
         return waiting
 
     def withdraw(self, input_id: str) -> None:
-        self.log(InputWithdrawn(input_id=input_id))
-        self.forget_inputs([input_id])
-        self.announce_progress()
+        status = self.input(input_id).status
+        if status == "waiting":
+            self.log(InputWithdrawn(input_id=input_id))
+            self.forget_inputs([input_id])
+            self.announce_progress()
+        elif status != "withdrawn":
+            raise AgentlsError("input.taken", "That input has joined the conversation. Interrupt or rewind instead.")
 
     def forget_inputs(self, input_ids: Collection[str]) -> None:
         """They have left the inbox."""
@@ -189,11 +190,6 @@ class Runtime:
         for run in self.interrupt(trigger):
             await run.over.wait()
 
-    async def stop_work_of(self, message_ids: Collection[str]) -> None:
-        """Ends the jobs and kernels that these messages started."""
-        for resource in self.resources:
-            await resource.rewind(message_ids)
-
     def drop_reports_of(self, message_ids: Collection[str]) -> None:
         for input_id, message_id in list(self._reports.items()):
             if message_id in message_ids:
@@ -204,7 +200,7 @@ class Runtime:
         if (run := self._last_run) and run.result:
             resumed = [item.id for item in run.turn.inputs]
             try:
-                settle_run(self.services.publisher, self._store, self.id, run.result, resumed)
+                settle_run(self.services.publisher, self._store, self.id, run.result, *resumed)
             except BaseException:
                 self._fire(Trigger.STORE_FAILED)
                 raise

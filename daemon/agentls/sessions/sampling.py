@@ -1,18 +1,18 @@
 """Sampling a session's settings, model, rights, tools and instructions into a step's context."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 
-from agentls.agent.context import StepContext
+from agentls.agent.host import StepContext
 from agentls.agent.prompt.history import History
 from agentls.agent.prompt.instructions import Values, read_instructions
 from agentls.config.agents import find_agent
 from agentls.config.settings import AgentSettings, Rules, Settings
 from agentls.permissions.policy import Policy
 from agentls.providers.catalogue import default_model, load_model
+from agentls.sessions.inbox import Sender
 from agentls.sessions.runtime import Runtime
-from agentls.sessions.sender import Sender
 from agentls.sessions.services import Services
 from agentls.store.blobs import digest
 from agentls.store.ids import new_id
@@ -22,7 +22,7 @@ from agentls.workspace.workspace import Workspace, command_env
 from agentls_protocol import _json
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import NoteAdded, SessionUpdated
-from agentls_protocol.sessions import Session
+from agentls_protocol.sessions import ContextUsage, Session
 
 
 async def for_a_step(runtime: Runtime, sender: Sender) -> StepContext:
@@ -35,18 +35,17 @@ async def for_a_step(runtime: Runtime, sender: Sender) -> StepContext:
             break  # else it was switched while a slow source got ready
     for message in (*context.scope.workspace.notices(), *(notice for offer in offers for notice in offer.notices)):
         runtime.notice(message)
-    history, guidance = context.history, _guidance(context, offers)
-    values = read_instructions(
-        context.scope, guidance, store.context(runtime.id), history.instructions, history.visited
-    )
+    history, guidance, entries = context.history, _guidance(context, offers), store.context(runtime.id)
+    values = read_instructions(context.scope, guidance, entries, history.instructions, history.visited)
     _note_changes(runtime, context, values)
     history.visited.clear()
     return context
 
 
-async def for_a_look(runtime: Runtime, sender: Sender) -> StepContext:
+async def usage(runtime: Runtime, sender: Sender) -> ContextUsage:
     """Logs nothing and starts nothing."""
-    return (await _sample(runtime, sender, for_a_step=False))[0]
+    context, _ = await _sample(runtime, sender, for_a_step=False)
+    return context.history.usage(context.preamble())
 
 
 def policy(runtime: Runtime, workspace: Workspace, settings: Settings, agent: AgentSettings | None = None) -> Policy:
@@ -63,10 +62,8 @@ def policy(runtime: Runtime, workspace: Workspace, settings: Settings, agent: Ag
     )
 
 
-def model_by_default(
-    services: Services, settings: Settings, agent: AgentSettings, env: Mapping[str, str]
-) -> str | None:
-    return agent.model or settings.model or default_model(settings, {**services.models.keys.remembered, **env})
+def model_by_default(services: Services, settings: Settings, agent: AgentSettings, sender: Sender) -> str | None:
+    return agent.model or settings.model or default_model(settings, {**services.models.keys.remembered, **sender.env})
 
 
 async def _sample(runtime: Runtime, sender: Sender, *, for_a_step: bool) -> tuple[StepContext, list[Offer]]:
@@ -79,7 +76,7 @@ async def _sample(runtime: Runtime, sender: Sender, *, for_a_step: bool) -> tupl
     settings = workspace.settings()
     agent = find_agent(settings, session.agent)
     if for_a_step:
-        session = _follow_settings(runtime, session, model_by_default(services, settings, agent, sender.env), settings)
+        session = _follow_settings(runtime, session, model_by_default(services, settings, agent, sender), settings)
     if not session.model:
         raise AgentlsError(
             "model.none",
@@ -144,9 +141,8 @@ def _guidance(context: StepContext, offers: Sequence[Offer]) -> dict[str, str]:
     for offer in offers:
         if not offer.tools or any(tool.spec.name in context.tools for tool in offer.tools):
             guidance.update(offer.instructions)
-    own = [
-        f"- {name}: {agent.description}" for name, agent in context.scope.settings.agents.items() if agent.description
-    ]
+    agents = context.scope.settings.agents
+    own = [f"- {name}: {agent.description}" for name, agent in agents.items() if agent.description]
     if own and "delegate" in context.tools:
         guidance["agents"] = "\n".join(["Further agents that you can delegate to:", *own])
     return guidance

@@ -17,7 +17,7 @@ from agentls.workspace.files.paths import Uri, from_stored
 from agentls_protocol import events
 from agentls_protocol.base import Error
 from agentls_protocol.events import EventData, FileIntent
-from agentls_protocol.messages import AssistantMessage, TextPart, ToolPart
+from agentls_protocol.messages import AssistantMessage, Finish, TextPart, ToolPart
 from agentls_protocol.sessions import RunResult
 
 
@@ -36,9 +36,7 @@ def recover(publisher: Publisher, store: Store) -> None:
         store.drop_all_checkpoints()
 
 
-def settle_run(
-    publisher: Publisher, store: Store, session_id: str, result: RunResult, resumed: list[str] | None = None
-) -> None:
+def settle_run(publisher: Publisher, store: Store, session_id: str, result: RunResult, *resumed: str) -> None:
     """`resumed` are the inputs of an earlier turn that this run went on with."""
     error = result.error or CRASHED
     closing: list[EventData] = []
@@ -46,10 +44,9 @@ def settle_run(
         closing.append(events.CompactionFailed(message_id=compaction.id, error=error))
     if (step := store.messages.last_step(session_id)) and not step.finish:
         closing += settle_parts(publisher, store, session_id, error)
-        closing.append(
-            events.StepFailed(message_id=step.id, finish="aborted" if error.type == "aborted" else "error", error=error)
-        )
-    if input_ids := list(dict.fromkeys([*(resumed or ()), *(item.id for item in store.unanswered(session_id))])):
+        finish: Finish = "aborted" if error.type == "aborted" else "error"
+        closing.append(events.StepFailed(message_id=step.id, finish=finish, error=error))
+    if input_ids := list(dict.fromkeys([*resumed, *(item.id for item in store.unanswered(session_id))])):
         closing.append(events.TurnEnded(input_ids=input_ids, **dict(result)))
     publisher.log(session_id, *closing, events.RunEnded(**dict(result)))
 

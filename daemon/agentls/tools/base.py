@@ -24,6 +24,7 @@ from agentls_protocol.messages import Artifact, CallFacts, FileDiff, ToolKind
 
 OUTPUT_BOUND = 40_000
 """Characters of a result that the model gets whole. Of a longer one it gets the head and the tail."""
+MAX_SUMMARY = 200
 
 
 class ToolError(AgentlsError):
@@ -119,6 +120,10 @@ class Delegation(Arguments):
     output_schema: dict[str, Any] | None = Field(default=None, description="A JSON Schema for each child's result")
 
 
+Edits = Sequence[tuple[FileDiff, FilePreview]]
+"""What an ask shows of each file that a call would change."""
+
+
 class ToolContext(Protocol):
     """One call's view of its session."""
 
@@ -127,14 +132,7 @@ class ToolContext(Protocol):
     report: Callable[[str, bool], None]
     """Tells the model, and with true may wake the session, long after the call. It keeps no step in memory."""
 
-    async def permit(
-        self,
-        *needs: Need,
-        title: str = "",
-        command: str | None = None,
-        diffs: Sequence[FileDiff] = (),
-        previews: Sequence[FilePreview] = (),
-    ) -> None:
+    async def permit(self, *needs: Need, title: str = "", command: str | None = None, edits: Edits = ()) -> None:
         """Returns once all needs are allowed, asking if need be, and the call is logged as running; else raises.
 
         Every tool calls it before it has any effect: recovery reports a call that did not as never started.
@@ -155,7 +153,7 @@ class ToolContext(Protocol):
     def has_called(self, tool: str) -> bool:
         """Whether a call of that tool has ever started in this history."""
 
-    def log(self, event: EventData) -> None: ...
+    def log(self, *events: EventData) -> None: ...
 
     async def question(self, title: str, options: Sequence[str]) -> str: ...
 
@@ -182,6 +180,15 @@ class Display:
     """
     markdown: bool = False
     """Its output is Markdown."""
+
+
+def one_line(subject: Any) -> str | None:
+    if isinstance(subject, list):
+        subject = "; ".join(item for item in subject if isinstance(item, str))
+    if not isinstance(subject, str) or not subject.strip():
+        return None
+    line, more, _ = subject.strip().partition("\n")
+    return line[:MAX_SUMMARY] + (" …" if more or len(line) > MAX_SUMMARY else "")
 
 
 @dataclass(frozen=True, slots=True)

@@ -96,8 +96,7 @@ class Draft:
         edits = [edit for edit in self._edits.values() if edit.data != edit.base.data]
         size = sum(len(edit.data or b"") + len(edit.base.data or b"") for edit in edits)
         shown = await sized(size, lambda: [self._shown(edit.base, edit.base.data, edit.data) for edit in edits])
-        diffs = [diff for diff, _ in shown]
-        await context.permit(*self._needs, title=title, diffs=diffs, previews=[preview for _, preview in shown])
+        await context.permit(*self._needs, title=title, edits=shown)
         if not edits:
             return ToolResult("Nothing was changed: the text is like that already.")
         if not scope.folder.is_dir():  # a write would bring it back, as an empty folder or on another disk
@@ -112,7 +111,7 @@ class Draft:
         )
         if all(each.before == each.after for each in applied):
             raise ToolError("Nothing was changed: someone else has just made the same change. Read the file again.")
-        result = await sized(size, self._report, summary, edits, applied, diffs)
+        result = await sized(size, self._report, summary, edits, applied, [diff for diff, _ in shown])
         known = (
             (str(edit.base.path), fingerprint(_text(edit.base, edit.data)))
             for edit in edits

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from agentls.tools.base import Arguments, Display, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.file_access import permit_reading
-from agentls.tools.searching import by_pattern, not_found, report, searcher
+from agentls.tools.grep import by_pattern, not_found, report, searcher
 from agentls.workspace.files.paths import Uri, absolute
 
 MAX_FILES = 500

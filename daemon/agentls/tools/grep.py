@@ -2,17 +2,18 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from anyio import to_thread
 from pydantic import Field
 
 from agentls.text.encoding import to_text
-from agentls.tools.base import Arguments, Display, Scope, ToolContext, ToolError, ToolResult, tool
+from agentls.tools.base import Arguments, Display, Scope, ToolContext, ToolError, ToolResult, noted, tool
 from agentls.tools.file_access import permit_reading
-from agentls.tools.searching import by_pattern, not_found, report, searcher
 from agentls.workspace.files import disk
 from agentls.workspace.files.paths import FileId, Uri, from_stored
-from agentls.workspace.search.searcher import Found
+from agentls.workspace.search.searcher import TIME_LIMIT, Found, Searcher
+from agentls_protocol.messages import CallFacts
 
 MAX_LINES = 200
 _WIDTH = 300
@@ -22,6 +23,11 @@ class GrepArguments(Arguments):
     pattern: str = Field(min_length=1, description="A regular expression; (?i) ignores case")
     path: str | None = None
     glob: str | None = Field(default=None, description="Only files that match, such as *.{js,ts}")
+
+
+def by_pattern(arguments: dict[str, Any]) -> CallFacts:
+    where = " ".join(filter(None, (arguments.get("path"), arguments.get("glob"))))
+    return CallFacts(summary=arguments["pattern"] + (where and f" in {where}"))
 
 
 @tool(Display("search", "Search", by_pattern), effects=False)
@@ -62,3 +68,20 @@ def _result(scope: Scope, found: Found, shows: Callable[[str], bool] = lambda pa
 
     shown = list(islice(rows(), MAX_LINES + 1))
     return report(shown[:MAX_LINES], found, more=len(shown) > MAX_LINES, nothing="No matches.")
+
+
+def searcher(scope: Scope) -> Searcher:
+    return Searcher(scope.workspace.processes, scope.folder, scope.env)
+
+
+def not_found(name: str) -> ToolError:
+    return ToolError(f"There is no {name}. Leave `path` out to search the whole workspace.")
+
+
+def report(rows: list[str], found: Found, *, more: bool, nothing: str) -> ToolResult:
+    text = "\n".join(rows).encode(errors="replace").decode()
+    if found.timed_out:
+        return noted(text, f"The search was stopped after {TIME_LIMIT} s. Narrow it with a path.")
+    if more or found.partial:
+        return noted(text, "There are more. Narrow the search with a path or a stricter pattern.")
+    return ToolResult(text or nothing)

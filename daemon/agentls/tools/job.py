@@ -127,10 +127,7 @@ async def start_job(context: ToolContext, command: str, sandbox: Sandbox | None,
 
 
 async def _discard(jobs: Sequence[Job]) -> None:
-    async with anyio.create_task_group() as tasks:
-        for job in jobs:
-            if not job.ended.is_set():
-                tasks.start_soon(job.stop)
+    await anyio.amap(Job.stop, [job for job in jobs if not job.ended.is_set()])
     for job in jobs:
         for owner in job.owners:
             owner.by_id.pop(job.id, None)

@@ -123,11 +123,7 @@ async def _lines(scope: Scope, path: FileId) -> list[str]:
 
 
 async def _rename(
-    context: ToolContext,
-    editor: Editor,
-    edits: list[TextEdit],
-    versions: dict[FileId, int],
-    arguments: NavigateArguments,
+    context: ToolContext, editor: Editor, edits: list[TextEdit], versions: dict[FileId, int], call: NavigateArguments
 ) -> ToolResult:
     changes: dict[FileId, list[Change]] = defaultdict(list)
     for edit in edits:
@@ -144,16 +140,16 @@ async def _rename(
             if moved or (not same_text(buffer.text, file.text) if buffer else file.unsaved):
                 raise ToolError(f"The editor's text of {path} is not the latest. Try again.")
             document = Document(file.text, editor.encoding)
-            if not all(_hits(document, change, arguments) for change in in_file):
+            if not all(_hits(document, change, call) for change in in_file):
                 raise ToolError(f"The language server has an older text of {path}. Use grep and edit instead.")
             document.apply_together(in_file)
             draft.put(file, file.decoded.encoding.encode(restyle(file.decoded.exact, document.text)))
-    what = f"{arguments.symbol} to {arguments.new_name}"
+    what = f"{call.symbol} to {call.new_name}"
     names = ", ".join(context.scope.relative(path) for path in changes)
     return await draft.commit(f"Rename {what}", f"Renamed {what} in {names}.")
 
 
-def _hits(document: Document, change: Change, arguments: NavigateArguments) -> bool:
+def _hits(document: Document, change: Change, call: NavigateArguments) -> bool:
     """Whether the new name replaces the old. A server may not have noticed an edit to a file that is not open."""
-    old, symbol = document.between(change.start, change.end), arguments.symbol or ""
-    return change.text != arguments.new_name or (bool(old) and (symbol.endswith(old) or old.endswith(symbol)))
+    old, symbol = document.between(change.start, change.end), call.symbol or ""
+    return change.text != call.new_name or (bool(old) and (symbol.endswith(old) or old.endswith(symbol)))

@@ -76,9 +76,7 @@ async def follow(process: Process, take: Callable[[bytes], None], timeout: float
 
 
 def ending(code: int) -> str:
-    if code >= 0:
-        return f"exit code {code}"
-    return f"killed by signal {-code}, {signal.strsignal(-code)}"
+    return f"exit code {code}" if code >= 0 else f"killed by signal {-code}, {signal.strsignal(-code)}"
 
 
 def unsaved_note(scope: Scope) -> str:

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from agentls.permissions.needs import Need
 from agentls.permissions.shell import analyse
-from agentls.process.output import LiveOutput, Output, excerpt
+from agentls.process.output import LiveOutput, excerpt
 from agentls.tools.base import OUTPUT_BOUND, Arguments, Display, ToolContext, ToolError, ToolResult, noted, tool
 from agentls.tools.job import start_job
 from agentls.tools.running import ending, follow, start, unsaved_note
@@ -59,16 +59,11 @@ async def shell(context: ToolContext, arguments: ShellArguments) -> ToolResult:
         news = f"Started job {job_id}. You will be told when it ends."
         return noted(news, _SANDBOXED_JOB if sandbox else "", unsaved)
 
-    output, live = Output(), LiveOutput(context.stream)
-
-    def take(data: bytes) -> None:
-        output.add(data)
-        live.add(data)
-
+    output = LiveOutput(context.stream)
     process, running = await start(scope, command, sandbox)
     async with running, anyio.create_task_group() as tasks:
-        tasks.start_soon(live.run)
-        code = await follow(process, take, timeout)
+        tasks.start_soon(output.run)
+        code = await follow(process, output.add, timeout)
         tasks.cancel_scope.cancel()
 
     text = await output.read()

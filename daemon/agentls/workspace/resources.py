@@ -57,7 +57,5 @@ class Resources:
 
     async def close(self) -> None:
         held, self._held = self._held, {}
-        async with anyio.create_task_group() as closing:
-            closing.cancel_scope.shield = True
-            for resource in held.values():
-                closing.start_soon(resource.close)
+        with anyio.CancelScope(shield=True):
+            await anyio.amap(lambda resource: resource.close(), held.values())

@@ -4,8 +4,7 @@ from contextlib import suppress
 from typing import Literal
 
 from agentls.agent.compaction.summary import Summariser
-from agentls.agent.context import StepContext
-from agentls.agent.host import Host
+from agentls.agent.host import Host, StepContext
 from agentls.agent.prompt.render import estimate, tokens_in
 from agentls.errors import describe
 from agentls.providers.types import Entry
@@ -24,6 +23,7 @@ MAX_RECENT = 20_000
 _SHORT_SUMMARY = 256
 """A summary of this many tokens is never too long, however little it replaces."""
 _SHORT_PROMPT = 2000
+_NO_HISTORY = "There is no history to summarise yet."
 
 Reason = Literal["manual", "auto", "overflow"]
 
@@ -63,13 +63,13 @@ async def _compact(host: Host, context: StepContext | None, message_id: str, rea
     host.log(CompactionStarted(message=CompactionMessage(id=message_id, time=now(), reason=reason)))
     try:
         if not host.store.messages.first_prompt(host.id):
-            raise _nothing_to_compact()
+            raise AgentlsError("compaction.unavailable", _NO_HISTORY)
         context = context or await host.prepare()
         history = context.history
         await history.catch_up()
         older, keep_from = await _split(context, reason)
         if not older:
-            raise _nothing_to_compact()
+            raise AgentlsError("compaction.unavailable", _NO_HISTORY)
         previous = history.compaction.summary if history.compaction else ""
         summariser = Summariser(host, context, message_id)
         summary = await summariser.summarise(previous, older)
@@ -78,19 +78,12 @@ async def _compact(host: Host, context: StepContext | None, message_id: str, rea
         kept = history.size - tokens_in(previous) - sum(estimate(entry).total() for entry in older)
         after = preamble + kept + tokens_in(summary)
         if tokens_in(summary) > _SHORT_SUMMARY and after >= max(usage.total, preamble + history.size):
-            raise AgentlsError(
-                "compaction.no-room", "The summary is no shorter than the history that it would replace."
-            )
-        host.log(
-            CompactionEnded(
-                message_id=message_id,
-                summary=summary,
-                keep_from=keep_from,
-                context_tokens=after,
-                **dict(summariser.usage),
-            ),
-            NoteAdded(id=new_id("note"), instructions=dict(history.instructions), epoch=True, tools=history.tools),
+            raise AgentlsError("compaction.no-room", "The summary is no shorter than the history it would replace.")
+        ended = CompactionEnded(
+            message_id=message_id, summary=summary, keep_from=keep_from, context_tokens=after, **dict(summariser.usage)
         )
+        epoch = NoteAdded(id=new_id("note"), instructions=dict(history.instructions), epoch=True, tools=history.tools)
+        host.log(ended, epoch)
     except BaseException as error:
         spent = summariser.usage if summariser else Usage()
         host.log(CompactionFailed(message_id=message_id, error=describe(error), **dict(spent)))
@@ -115,7 +108,3 @@ async def _split(context: StepContext, reason: Reason) -> tuple[list[Entry], str
     while cut < len(conversation) and isinstance(conversation[cut][0], NoteAdded):
         cut += 1
     return [entry for _, entry in conversation[:cut]], conversation[cut][0].id if cut < len(conversation) else None
-
-
-def _nothing_to_compact() -> AgentlsError:
-    return AgentlsError("compaction.unavailable", "There is no history to summarise yet.")

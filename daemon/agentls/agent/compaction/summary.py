@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from agentls.agent.context import StepContext
-from agentls.agent.host import Host
+from agentls.agent.host import Host, StepContext
 from agentls.agent.prompt.render import CHARACTERS_PER_TOKEN, clip
 from agentls.agent.turn import Backoff
 from agentls.providers import stream
@@ -69,7 +68,7 @@ class Summariser:
 
     async def _request(self, previous: str, piece: str) -> str:
         host, context = self._host, self._context
-        live = "\n".join(host.describe_resources()) or "None."
+        live = "\n".join(line for resource in context.scope.resources for line in resource.describe()) or "None."
         sections = {"previous-summary": previous, "conversation": piece, "live": live}
         request = "".join(f"<{tag}>\n{text}\n</{tag}>\n\n" for tag, text in sections.items() if text)
         transcript = Transcript(context.model)
@@ -86,9 +85,8 @@ class Summariser:
 
     def _count(self, more: Usage) -> None:
         tokens = Tokens(**{kind: count + getattr(more.tokens, kind) for kind, count in self.usage.tokens})
-        self.usage = Usage(
-            tokens=tokens, cost=self.usage.cost if more.cost is None else (self.usage.cost or 0) + more.cost
-        )
+        cost = self.usage.cost if more.cost is None else (self.usage.cost or 0) + more.cost
+        self.usage = Usage(tokens=tokens, cost=cost)
 
 
 class _Reading:
@@ -105,9 +103,7 @@ class _Reading:
             elif isinstance(event, stream.PartDelta) and event.key in self._text_parts:
                 self.text += event.text
             elif isinstance(event, stream.StreamFinish) and event.reason == "content-filter":
-                raise ProviderError(
-                    "content-filter", event.detail or "The provider's content filter ended the summary."
-                )
+                raise ProviderError("content-filter", event.detail or "The provider's filter ended the summary.")
             elif isinstance(event, stream.StreamFinish) and event.reason == "length":
                 raise ProviderError("invalid-output", "The summary was cut off at the model's output limit.")
         if len(self.text) > _MAX_SUMMARY:

@@ -8,7 +8,7 @@ import os
 import platform
 import stat
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -33,9 +33,10 @@ def read_instructions(
     """`known` are the keys told so far; `visited` are folders in which the model has newly worked with a file."""
     workspace, own = str(scope.folder), scope.workspace.locations.config_dir
     nested = {key.removeprefix(_FOLDER) for key in known if key.startswith(_FOLDER)}
-    nested.update(folder for start in visited for folder in _folders_between(workspace, start))
+    nested.update(folder for start in visited for folder in _ancestry(start))
     repository = _repository_folders(workspace)
-    values: Values = {"environment": _environment(workspace, in_git=bool(repository))}
+    place = f"Workspace: {workspace} ({'in' if repository else 'not in'} a git repository)"
+    values: Values = {"environment": f"{place}\nPlatform: {platform.system()}\nToday: {time.strftime('%Y-%m-%d')}"}
     below = sorted(folder for folder in nested if folder.startswith(f"{workspace}/"))
     for folder in (own, *(repository or [workspace]), *below):
         if (text := _read_folder(folder, None if folder == own else scope)) is not None:
@@ -66,11 +67,6 @@ def _label(key: str) -> str:
     return f"the earlier guidance on {key}"
 
 
-def _environment(workspace: str, *, in_git: bool) -> str:
-    kind = "in a git repository" if in_git else "not in a git repository"
-    return f"Workspace: {workspace} ({kind})\nPlatform: {platform.system()}\nToday: {time.strftime('%Y-%m-%d')}"
-
-
 @lru_cache(maxsize=64)
 def _ancestry(folder: str) -> tuple[str, ...]:
     return (folder, *map(str, Path(folder).parents))
@@ -83,12 +79,6 @@ def _repository_folders(workspace: str) -> list[str]:
         if os.access(f"{folder}/.git", os.F_OK):
             return list(ancestry[index::-1])
     return []
-
-
-def _folders_between(workspace: str, folder: str) -> Iterator[str]:
-    while folder.startswith(f"{workspace}/"):
-        yield folder
-        folder = os.path.dirname(folder)
 
 
 def _read_folder(folder: str, untrusted_in: Scope | None) -> str | AgentlsError | None:

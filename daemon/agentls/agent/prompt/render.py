@@ -81,6 +81,5 @@ def excerpt_of(text: str, blob: str, limit: int) -> str:
 
 
 def _images(attachments: Iterable[Attached], fetch: Fetch) -> tuple[Image, ...]:
-    return tuple(
-        Image(each.media_type, fetch(each.blob)) for each in attachments if each.media_type.startswith("image/")
-    )
+    images = (each for each in attachments if each.media_type.startswith("image/"))
+    return tuple(Image(each.media_type, fetch(each.blob)) for each in images)

@@ -99,6 +99,4 @@ class Kernels(Resource):
 
 
 async def _stop(kernels: list[Kernel], why: str) -> None:
-    async with anyio.create_task_group() as tasks:
-        for kernel in kernels:
-            tasks.start_soon(kernel.stop, why)
+    await anyio.amap(lambda kernel: kernel.stop(why), kernels)

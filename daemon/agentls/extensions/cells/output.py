@@ -8,7 +8,7 @@ from typing import Any
 from anyio import to_thread
 
 from agentls.extensions.cells.host import MAX_ARTIFACT_BYTES, REQUEST
-from agentls.process.output import LiveOutput, Output, readable
+from agentls.process.output import LiveOutput, readable
 from agentls.providers.types import Image
 from agentls.tools.base import ToolContext, ToolResult, noted
 from agentls.workspace.files.images import fit_image
@@ -23,7 +23,6 @@ _TEXT_TYPES = ("text/plain", "text/markdown", "application/json", "text/html")
 class CellOutput:
     def __init__(self, ctx: ToolContext) -> None:
         self._ctx = ctx
-        self._output = Output()
         self.live = LiveOutput(ctx.stream)
         self._at_line_start = True
         self._images: list[str] = []
@@ -53,7 +52,7 @@ class CellOutput:
                 images.append(await to_thread.run_sync(fit_image, base64.b64decode(encoded)))
             except (AgentlsError, ValueError):
                 notes += (f"Image {number} is damaged, and is not shown.",)
-        return noted((await self._output.read()).rstrip(), *notes, images=images, exit_code=1 if self._failed else None)
+        return noted((await self.live.read()).rstrip(), *notes, images=images, exit_code=1 if self._failed else None)
 
     def _display(self, forms: dict[str, Any]) -> None:
         if image := forms.get("image/png") or forms.get("image/jpeg"):
@@ -70,7 +69,6 @@ class CellOutput:
 
     def _write(self, text: str) -> None:
         if data := text.encode(errors="replace"):
-            self._output.add(data)
             self.live.add(data)
             self._at_line_start = data.endswith(b"\n")
 

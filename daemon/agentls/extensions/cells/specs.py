@@ -15,9 +15,8 @@ from agentls.config.markdown import visible_entries
 from agentls.platform import MACOS
 from agentls.tools.base import ToolError
 
-_ALIASES = {"py": "python", "python3": "python", "ipython": "python", "ir": "r"} | dict.fromkeys(
-    ("js", "ts", "typescript", "deno"), "javascript"
-)
+_ALIASES = {"py": "python", "python3": "python", "ipython": "python", "ir": "r"}
+_ALIASES |= dict.fromkeys(("js", "ts", "typescript", "deno"), "javascript")
 
 
 @dataclass(frozen=True, slots=True)

@@ -60,9 +60,7 @@ class Servers(Resource):
         return {f"{server.name}:{name}": prompt for server in servers for name, prompt in server.prompts.items()}
 
     async def close(self) -> None:
-        async with anyio.create_task_group() as tasks:
-            for server in self._servers.values():
-                tasks.start_soon(server.retire)
+        await anyio.amap(lambda server: server.retire(), self._servers.values())
 
     def _in_the_settings(self) -> list[Server]:
         return self.claim(self, self._workspace.settings().mcp)

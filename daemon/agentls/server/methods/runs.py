@@ -51,7 +51,7 @@ async def list_inputs(client: Client, params: SessionParams) -> Items[sessions.I
 
 @handles(methods.INPUT_WITHDRAW)
 async def withdraw(client: Client, params: sessions.InputParams) -> None:
-    admission.withdraw(client.sessions.get(params.session_id), params.input_id)
+    client.sessions.get(params.session_id).withdraw(params.input_id)
 
 
 @handles(methods.CONTEXT_PUT)

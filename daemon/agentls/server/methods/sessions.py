@@ -4,7 +4,7 @@ import base64
 
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
-from agentls.sessions import operations
+from agentls.sessions import operations, sampling
 from agentls.sessions.describe import described_history
 from agentls.sessions.export import export
 from agentls.workspace.workspace import optional_workspace, workspace_path
@@ -80,7 +80,7 @@ async def export_session(client: Client, params: sessions.ExportParams) -> sessi
 
 @handles(methods.SESSION_USAGE)
 async def usage(client: Client, params: SessionParams) -> sessions.ContextUsage:
-    return await operations.usage(client.sessions, params.session_id, client.sender)
+    return await sampling.usage(client.sessions.get(params.session_id), client.sender)
 
 
 @handles(methods.ARTIFACT_LIST)
