@@ -8,7 +8,7 @@ import anyio
 import pytest
 import trustme
 
-from agentls.config.mcp_json import parse_mcp_json
+from agentls.config.parsing import parse_mcp_json
 from agentls.testing.model import Call
 from tests.extensions.servers import HERE, add_server, odd_server
 from tests.helpers.calls import delegate

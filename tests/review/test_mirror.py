@@ -47,3 +47,18 @@ def test_a_scan_reports_exactly_what_changed(tmp_path, monkeypatch, watches):
             expected = [(path, old.get(path), new.get(path)) for path in {*old, *new} if old.get(path) != new.get(path)]
             assert sorted(found) == sorted(expected)
             old = new
+
+
+def test_a_change_is_found_after_more_events_than_the_kernel_keeps(tmp_path):
+    for folder in ("busy", "calm"):
+        (tmp_path / "root" / folder).mkdir(parents=True)
+    busy = [tmp_path / "root/busy" / name for name in "ab"]  # two, since the kernel merges equal events in a row
+    for file in busy:
+        file.touch()
+    with contextlib.closing(Mirror(str(tmp_path / "root"), str(tmp_path))) as mirror:
+        mirror.scan({})
+        for file in busy * 20_000:
+            os.utime(file)
+        (late := tmp_path / "root/calm/late").touch()
+
+        assert [each.path for each in mirror.scan({})] == [str(late)]

@@ -31,7 +31,7 @@ def test_all_sessions_together_stay_within_the_total_cap(monkeypatch):
     db = Database(None)
     revisions = changes.Revisions(db, Blobs(db))
     for n in range(8):
-        revisions.add(f"s{n}", "/a", "edit", turn_id="t", after=bytes([n]) * 1000)
+        revisions.add(changes.Cause(f"s{n}", "edit", "t"), "/a", None, bytes([n]) * 1000)
 
     assert stored(db) == 5000
     assert [bool(revisions.paths(f"s{n}", None)) for n in range(8)] == [False] * 3 + [True] * 5

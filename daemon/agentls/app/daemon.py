@@ -18,7 +18,6 @@ from agentls.extensions.cells.source import Cells
 from agentls.extensions.mcp.source import offer_servers
 from agentls.extensions.skills import offer_skills
 from agentls.platform.children import STOP_SIGNALS
-from agentls.process.processes import Processes
 from agentls.providers.models import Models
 from agentls.server import listener
 from agentls.server.client import Daemon
@@ -30,8 +29,6 @@ from agentls.sessions.services import Services
 from agentls.sessions.settlement import recover
 from agentls.store.store import Store
 from agentls.tools.base import Source
-from agentls.workspace.files.files import Files
-from agentls.workspace.review.tracker import Changes
 from agentls.workspace.workspace import Workspaces
 from agentls_protocol import __version__
 from agentls_protocol._locations import Locations
@@ -111,9 +108,7 @@ async def _open_sessions(
     """Makes the daemon's parts and puts them together. When the block ends, so does all that they run."""
     async with anyio.create_task_group() as tasks:
         config, publisher = Config(locations), Publisher(store)
-        files, processes, models = Files(), Processes(), Models()
-        changes = Changes(store.db, store.blobs, files, locations)
-        workspaces = Workspaces(locations, config, store, files, changes, processes, tasks)
+        workspaces, models = Workspaces(locations, config, store, tasks), Models()
         services = Services(
             locations=locations,
             config=config,
@@ -121,8 +116,8 @@ async def _open_sessions(
             publisher=publisher,
             asks=Asks(store, publisher),
             models=models,
-            files=files,
-            changes=changes,
+            files=workspaces.files,
+            changes=workspaces.changes,
             workspaces=workspaces,
             sources=[Cells().offer, offer_skills, offer_servers, client_tools],
             tasks=tasks,
@@ -137,7 +132,6 @@ async def _open_sessions(
                 await sessions.close()
                 await sessions.close_resources()
                 await workspaces.close()
-                await processes.close()
                 await models.close()
             tasks.cancel_scope.cancel()
 

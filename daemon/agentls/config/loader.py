@@ -4,18 +4,16 @@ import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from copy import deepcopy
+from functools import lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agentls.config import trust
 from agentls.config.markdown import markdown_agents, visible_entries
-from agentls.config.mcp_json import parse_mcp_json
-from agentls.config.parsing import parse_toml, read_file, validate
-from agentls.config.project import project_folders
+from agentls.config.parsing import parse_mcp_json, parse_toml, read_file, validate
 from agentls.config.rules import rebase
-from agentls.config.settings import Settings
-from agentls.config.tables import Table, merge
+from agentls.config.settings import Keys, Settings, Table, merge
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.status import Trust
@@ -40,7 +38,7 @@ class _Layer(NamedTuple):
             notices.append(self.mcp_json)
         if self.agents and (agents := markdown_agents(Path(self.file).with_name("agents"), notices)):
             table["agents"] = agents
-        return _merge(table, parse_toml(self.file, self.toml))
+        return merge(table, parse_toml(self.file, self.toml), _joins)
 
 
 class _Loaded(NamedTuple):
@@ -80,9 +78,7 @@ class Config:
             for folder, its_digest in loaded.digests.items():
                 trust.give(self._locations, folder, its_digest)
         else:
-            raise AgentlsError(
-                "trust.changed", "The workspace's settings changed after they were shown. Look at them again."
-            )
+            raise AgentlsError("trust.changed", "The workspace's settings changed after they were shown. Look again.")
         return self.trust(workspace)
 
     def keep_only(self, workspaces: Collection[Path]) -> None:
@@ -91,7 +87,7 @@ class Config:
 
     def _find_folders(self, workspace: Path) -> tuple[Path, ...]:
         # An open workspace's project only grows, so that `git init` in a subfolder lifts none of its rules.
-        self._folders[workspace] = max(project_folders(workspace), self._folders.get(workspace, ()), key=len)
+        self._folders[workspace] = max(_project_folders(workspace), self._folders.get(workspace, ()), key=len)
         return self._folders[workspace]
 
     def _current(self, workspace: Path | None) -> _Loaded:
@@ -116,6 +112,31 @@ class Config:
         return layer._replace(mcp_json=mcp_json, trusted=read_file(str(trust.record(self._locations, folder))))
 
 
+def _project_folders(folder: Path) -> tuple[Path, ...]:
+    """From the project's root down to the folder.
+
+    The root is that of the folder's git repository. Outside one, it is the highest folder with agentls settings.
+    """
+    candidates = _candidates(folder)
+    for index, name in enumerate(candidates):
+        if os.access(f"{name}/.git", os.F_OK):
+            return candidates[index::-1]
+    return candidates[max((n for n, name in enumerate(candidates) if n and _has_settings(name)), default=0) :: -1]
+
+
+@lru_cache(maxsize=256)
+def _candidates(folder: Path) -> tuple[Path, ...]:
+    """The folder and those above it. The home folder is no project, nor is one that holds it, such as `/`."""
+    home = Path(os.path.realpath(os.path.expanduser("~")))
+    return (folder, *(parent for parent in folder.parents if not home.is_relative_to(parent)))
+
+
+def _has_settings(folder: Path) -> bool:
+    if not (os.access(f"{folder}/.mcp.json", os.F_OK) or visible_entries(f"{folder}/.agentls")):
+        return False
+    return not os.stat(folder).st_mode & 0o002  # anyone can put settings in a folder such as /tmp
+
+
 def _read(folder: str) -> _Layer:
     stamps = set()
     for entry in visible_entries(f"{folder}/agents"):
@@ -136,7 +157,7 @@ def _build(user: _Layer, layers: dict[Path, _Layer], workspace: Path) -> _Loaded
     for folder, layer in layers.items():
         own = layer.table(notices)
         digests[folder] = trust.digest(own)
-        wanted = validate(layer.file, written := _merge(written, own))
+        wanted = validate(layer.file, written := merge(written, own, _joins))
         needed = trust.grants(own, wanted, trust.narrowed(usual, wanted))
         origin = "" if folder == workspace else f"  # in {ascii(str(folder))[1:-1]}"
         grants += (f"{key} = {value}{origin}" for key, value in needed.items())
@@ -144,7 +165,7 @@ def _build(user: _Layer, layers: dict[Path, _Layer], workspace: Path) -> _Loaded
         state = "have changed since you trusted them" if layer.trusted else "are not trusted yet"
         if (layer.trusted or b"").startswith(digests[folder].encode()):
             try:
-                settings = validate(layer.file, merged := _merge(table, own))
+                settings = validate(layer.file, merged := merge(table, own, _joins))
                 table = merged
                 continue
             except AgentlsError:  # such as a `timeout` for a server that a folder above defines
@@ -156,7 +177,7 @@ def _build(user: _Layer, layers: dict[Path, _Layer], workspace: Path) -> _Loaded
             ignored = ", ".join(dict.fromkeys(".".join(key.split(".")[:2]) for key in needed))
             notices.append(f"{whose} {state}, so these are ignored: {ignored}. Run `agentls trust`.")
     for file, own in untrusted:
-        settings = trust.narrowed(settings, validate(file, table := _merge(table, own)))
+        settings = trust.narrowed(settings, validate(file, table := merge(table, own, _joins)))
     each = list(digests.values())
     digest = each[0] if len(each) == 1 else trust.digest(dict.fromkeys(each, True))
     return _Loaded((user, layers), settings, notices, Trust(trusted=all_trusted, digest=digest, grants=grants), digests)
@@ -176,14 +197,8 @@ def _rebased(own: Table, folder: Path, workspace: Path) -> Table:
     return own
 
 
-def _merge(under: Table, over: Table) -> Table:
-    return merge(under, over, adds_up=_adds_up, replaces=_is_new_server)
-
-
-def _is_new_server(keys: tuple[str, ...], table: Table) -> bool:
-    """A server is replaced whole: the user's headers must not travel to an address that the workspace chose."""
-    return keys[:-1] == ("mcp",) and not {"command", "url"}.isdisjoint(table)
-
-
-def _adds_up(keys: tuple[str, ...]) -> bool:
-    return (keys[2:] if keys[0] == "agents" and len(keys) > 2 else keys)[0] in _ADDED_UP
+def _joins(keys: Keys, value: Any) -> bool:
+    if isinstance(value, list):
+        return (keys[2:] if keys[0] == "agents" and len(keys) > 2 else keys)[0] in _ADDED_UP
+    # A server is replaced whole: the user's headers must not travel to an address that the workspace chose.
+    return keys[:-1] != ("mcp",) or {"command", "url"}.isdisjoint(value)

@@ -5,12 +5,11 @@ import re
 import stat
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from agentls.config.parsing import decode
-from agentls.config.settings import AgentSettings
-from agentls.config.tables import Table
+from agentls.config.settings import AgentSettings, Table
 from agentls.errors import explain
 
 MAX_FILE_BYTES = 256_000
@@ -18,8 +17,7 @@ _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTIL
 _UNQUOTED_COLON = re.compile(r"^([\w-]+): +([^'\"|>\[{\s].*: .*)$", re.MULTILINE)
 
 
-@dataclass(frozen=True, slots=True)
-class Document:
+class Document(NamedTuple):
     fields: Table
     body: str
 

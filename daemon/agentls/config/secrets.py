@@ -3,20 +3,8 @@
 import re
 
 HOME_SECRETS = (
-    ".ssh",
-    ".gnupg",
-    ".aws",
-    ".azure",
-    ".kube",
-    ".config/gcloud",
-    ".config/gh",
-    ".docker/config.json",
-    ".cargo/credentials.toml",
-    ".git-credentials",
-    ".netrc",
-    ".npmrc",
-    ".pypirc",
-    ".pgpass",
+    *(".ssh", ".gnupg", ".aws", ".azure", ".kube", ".config/gcloud", ".config/gh", ".docker/config.json"),
+    *(".cargo/credentials.toml", ".git-credentials", ".netrc", ".npmrc", ".pypirc", ".pgpass"),
 )
 """Files and folders under a home folder."""
 

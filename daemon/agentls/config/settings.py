@@ -1,23 +1,18 @@
-"""What `config.toml` may hold."""
+"""What `config.toml` may hold, and how one table of settings lies over another."""
 
 import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic.types import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from agentls_protocol.sessions import Mode
 
+Table = dict[str, Any]
+Keys = tuple[str, ...]
+Joins = Callable[[Keys, Any], bool]
 SavePolicy = Literal["clean", "always", "never"]
 WireName = Literal["openai-chat", "openai-responses", "anthropic", "gemini"]
 Count = Annotated[int, Field(ge=1)]
@@ -187,3 +182,16 @@ class Settings(Section):
     def __hash__(self) -> int:
         """By identity, so that what follows from them can be cached: they are one object until a file changes."""
         return id(self)
+
+
+def merge(under: Table, over: Table, joins: Joins = lambda keys, new: isinstance(new, dict), keys: Keys = ()) -> Table:
+    """A value replaces the one below it, except for the tables and lists that `joins` picks."""
+    merged = dict(under)
+    for key, value in over.items():
+        below, place = merged.get(key), (*keys, key)
+        if isinstance(below, dict) and isinstance(value, dict) and joins(place, value):
+            value = merge(below, value, joins, place)
+        elif isinstance(below, list) and isinstance(value, list) and joins(place, value):
+            value = below + [item for item in value if item not in below]
+        merged[key] = value
+    return merged

@@ -5,15 +5,12 @@ import json
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
 from agentls.config.parsing import dotted
-from agentls.config.settings import AgentSettings, Rules, Settings
-from agentls.config.tables import Table
+from agentls.config.settings import AgentSettings, Rules, Settings, Table
 from agentls_protocol._locations import Locations
 from agentls_protocol.sessions import Mode
-
-N = TypeVar("N", int, float)
 
 
 def narrowed(user: Settings, wanted: Settings) -> Settings:
@@ -55,7 +52,7 @@ def _narrowed_rules(user: Rules, wanted: Rules) -> Rules:
     return wanted.model_copy(update={"allow": user.allow})
 
 
-def _lower(one: N | None, other: N | None) -> N | None:
+def _lower(one: float | None, other: float | None) -> float | None:
     return min((value for value in (one, other) if value is not None), default=None)
 
 

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 import anyio
 
 from agentls.errors import explain
-from agentls.process.service import Program
+from agentls.process.processes import Program
 from agentls.workspace.resources import Resources
 
 T = TypeVar("T")

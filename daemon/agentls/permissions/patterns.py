@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import takewhile
 
@@ -25,9 +25,9 @@ def matches(pattern: str, text: str) -> bool:
     return _compile(pattern).fullmatch(text) is not None
 
 
-def matches_command(pattern: str, text: str) -> bool:
+def matches_command(spellings: Iterable[str], pattern: str) -> bool:
     """`ls *` covers a bare `ls` too, and not `lsof`."""
-    return matches(pattern, text) or (pattern.endswith(" *") and matches(pattern[:-2], text))
+    return any(matches(each, text) for each in {pattern, pattern.removesuffix(" *")} for text in spellings)
 
 
 def matches_path(pattern: str, path: str, workspace: str, *, widely: bool) -> bool:

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import get_args
@@ -26,6 +26,7 @@ from agentls_protocol._locations import Locations
 from agentls_protocol.sessions import Mode
 
 _ALLOW = Decision("allow")
+_READ_ONLY = Decision("deny", (Cause("read-only", "This agent is read-only: it cannot change files or run programs."),))
 _CONTROLLING = {".git", ".agentls", ".mcp.json"}
 """Whoever writes here can have a program started later, with no ask."""
 _HARMLESS_TARGETS = {"/dev/null", "/dev/stdin", "/dev/stdout", "/dev/stderr", "/dev/fd/1", "/dev/fd/2", "/dev/zero"}
@@ -92,7 +93,7 @@ class Policy:
 
     def _judge(self, need: Need) -> Decision:
         if self.read_only and need.action in ("edit", "shell", "cell"):
-            return _deny("read-only", "This agent is read-only: it cannot change files or run programs.")
+            return _READ_ONLY
         if need.action in ("read", "edit"):
             return self._file(need.action, need.subject)
         if self.mode == "all" and not any(rules.deny or rules.ask for rules in self.rules):
@@ -120,7 +121,7 @@ class Policy:
     def _file(self, action: str, subject: str, *, only_guards: bool = False) -> Decision:
         """With `only_guards`, neither the mode nor being outside the workspace is a reason to ask."""
         if "\0" in subject:
-            return _deny("invalid", "A path cannot hold a NUL character.")
+            return Decision("deny", (Cause("invalid", "A path cannot hold a NUL character."),))
         given = os.path.join(self._root, subject)
         path = os.path.realpath(given)
         names = {path, os.path.normpath(given)}
@@ -196,10 +197,7 @@ class Policy:
         return _strictest(*decisions)
 
     def _command(self, command: Command, free: bool) -> Decision:
-        disguises = command.disguises()
-        if restricted := self._restriction(
-            ["shell"], lambda pattern: any(patterns.matches_command(pattern, text) for text in disguises)
-        ):
+        if restricted := self._restriction(["shell"], partial(patterns.matches_command, command.disguises())):
             return restricted
         if (start := command.known_start()) and not command.transparent:
             for pattern in (*self._patterns("deny", "shell"), *self._patterns("ask", "shell")):
@@ -207,8 +205,7 @@ class Policy:
                     return _ask("unclear", f'Once expanded, `{command}` may match the rule "shell:{pattern}".')
         if free or command.transparent:
             return _ALLOW
-        spellings = command.spellings()
-        if any(patterns.matches_command(one, text) for one in self._patterns("allow", "shell") for text in spellings):
+        if any(map(partial(patterns.matches_command, command.spellings()), self._patterns("allow", "shell"))):
             return _ALLOW
         return Decision("ask", rules=(f"shell:{command.pattern()}",))
 
@@ -247,10 +244,6 @@ class Policy:
 
 def _ask(kind: Kind, sentence: str, *rules: str) -> Decision:
     return Decision("ask", (Cause(kind, sentence),), rules)
-
-
-def _deny(kind: Kind, sentence: str) -> Decision:
-    return Decision("deny", (Cause(kind, sentence),))
 
 
 def _places(script: Script, path: str) -> set[str]:

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import struct
-from typing import Self
+from contextlib import suppress
 
 from agentls.platform import LINUX
 
@@ -11,26 +11,20 @@ _MAX_WATCHES = 20_000
 """A user's programs share one allowance of watches, and editors need theirs."""
 _EVENT = struct.Struct("iIII")
 _MODIFY, _ATTRIB, _CLOSE_WRITE, _MOVE, _CREATE, _DELETE, _DELETE_SELF, _MOVE_SELF = 2, 4, 8, 192, 256, 512, 1024, 2048
-_OVERFLOW, _ONLY_DIRECTORY = 0x4000, 0x1000000
+_ONLY_DIRECTORY = 0x1000000
 _MASK = _MODIFY | _ATTRIB | _CLOSE_WRITE | _MOVE | _CREATE | _DELETE | _DELETE_SELF | _MOVE_SELF | _ONLY_DIRECTORY
+_OVERFLOW = -1
+"""In the place of a directory's number."""
 
 
 class Inotify:
-    def __init__(self, libc: ctypes.CDLL, descriptor: int) -> None:
-        self._libc = libc
-        self._descriptor = descriptor
-
-    @classmethod
-    def open(cls) -> Self | None:
-        if not LINUX:
-            return None
-        libc = ctypes.CDLL(None)
-        descriptor = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-        return cls(libc, descriptor) if descriptor >= 0 else None
+    def __init__(self) -> None:
+        self._libc = ctypes.CDLL(None)
+        self._descriptor = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if LINUX else -1
 
     def watch(self, path: str, *, among: int) -> int | None:
         """The directory's number, which follows it when it is renamed; None if it cannot be watched."""
-        if among >= _MAX_WATCHES:
+        if self._descriptor < 0 or among >= _MAX_WATCHES:
             return None
         number: int = self._libc.inotify_add_watch(self._descriptor, os.fsencode(path), _MASK)
         return number if number >= 0 else None
@@ -41,18 +35,15 @@ class Inotify:
     def changed_folders(self) -> set[int] | None:
         """The directories with events since the last call; None if the kernel lost count."""
         numbers: set[int] = set()
-        overflowed = False
-        while True:
-            try:
-                events = os.read(self._descriptor, 1 << 16)
-            except BlockingIOError:
-                return None if overflowed else numbers
-            offset = 0
-            while offset < len(events):
-                number, mask, _, name_length = _EVENT.unpack_from(events, offset)
-                offset += _EVENT.size + name_length
-                numbers.add(number)
-                overflowed |= bool(mask & _OVERFLOW)
+        with suppress(BlockingIOError):
+            while self._descriptor >= 0:
+                events, offset = os.read(self._descriptor, 1 << 16), 0
+                while offset < len(events):
+                    number, _, _, name_length = _EVENT.unpack_from(events, offset)
+                    offset += _EVENT.size + name_length
+                    numbers.add(number)
+        return None if _OVERFLOW in numbers else numbers
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        if self._descriptor >= 0:
+            os.close(self._descriptor)

@@ -3,15 +3,13 @@
 import os
 import socket
 import struct
+from functools import partial
 
 import anyio
-from anyio.abc import SocketListener
 
 from agentls.platform import LINUX
 
-
-async def listen(path: str) -> SocketListener:
-    return await anyio.create_unix_listener(path, mode=0o600)
+listen = partial(anyio.create_unix_listener, mode=0o600)
 
 
 def is_owner(peer: socket.socket) -> bool:

@@ -6,7 +6,7 @@ import os
 import signal
 import socket
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
 from typing import IO, Any
@@ -16,20 +16,21 @@ import anyio
 from agentls.platform import supervisor
 from agentls.platform.children import KILLED, Supervisor
 from agentls.process.sandbox import Sandbox
+from agentls.text.encoding import to_text
 from agentls_protocol._stream import FdStream
 
 Stream = int | IO[Any]
 """PIPE, DEVNULL, STDOUT (for stderr), a descriptor or an open file."""
+Pipe = FdStream | None
 
 _START_TIMEOUT = 30
+_TAIL_KEPT = 1500
 
 
 class Process:
     """A running program, with all that it starts."""
 
-    def __init__(
-        self, channel: socket.socket, stdin: FdStream | None, stdout: FdStream | None, stderr: FdStream | None
-    ) -> None:
+    def __init__(self, channel: socket.socket, stdin: Pipe, stdout: Pipe, stderr: Pipe) -> None:
         self.stdin, self.stdout, self.stderr = stdin, stdout, stderr
         self._channel, self._stream = channel, FdStream(channel)
         self._listening = anyio.Lock(fast_acquire=True)
@@ -150,9 +151,52 @@ class Processes:
         self._supervisor.close()
 
 
-def _connect(
-    stream: Stream, ours: ExitStack, theirs: ExitStack, *, inward: bool = False
-) -> tuple[FdStream | None, int]:
+class Program:
+    """A long-lived helper, such as an MCP server or a kernel, that can tell why it ended."""
+
+    def __init__(self) -> None:
+        self.process: Process
+        self._tail = b""
+        self._status: int | None = None
+
+    def last_words(self) -> str | None:
+        """After its block: how it ended and the last that it printed, unless it was we who ended it."""
+        if self._status is None:
+            return None
+        if self._status < 0:
+            ending = f"it was killed ({signal.strsignal(-self._status)})"
+        else:
+            ending = f"it exited with status {self._status}"
+        printed = to_text(self._tail).strip()
+        return f"{ending}. It printed:\n{printed}" if printed else f"{ending}."
+
+    async def _follow(self, block: anyio.CancelScope) -> None:
+        async with anyio.create_task_group() as draining:
+            draining.start_soon(self._drain)
+            self._status = await self.process.wait()
+            draining.cancel_scope.deadline = anyio.current_time() + 0.2  # something that it started may hold the pipe
+        block.cancel()
+
+    async def _drain(self) -> None:
+        log = self.process.stderr or self.process.stdout
+        assert log
+        async for chunk in log:
+            self._tail = (self._tail + chunk)[-_TAIL_KEPT:]
+
+    @asynccontextmanager
+    async def running(self, spawning: AbstractAsyncContextManager[Process]) -> AsyncIterator[None]:
+        """If it exits, the block is cancelled. If its stderr is a pipe of its own, stdout is the caller's to read."""
+        async with spawning as self.process, anyio.create_task_group() as tasks:
+            tasks.start_soon(self._follow, tasks.cancel_scope)
+            try:
+                yield
+            except Exception:
+                await anyio.sleep(0.5)  # a broken pipe comes just before the exit, which says more
+                raise
+            tasks.cancel_scope.cancel()
+
+
+def _connect(stream: Stream, ours: ExitStack, theirs: ExitStack, *, inward: bool = False) -> tuple[Pipe, int]:
     """Our end, if there is one, and the descriptor for the program."""
     if stream == DEVNULL:
         pipe, far = None, os.open(os.devnull, os.O_RDWR)

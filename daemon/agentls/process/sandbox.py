@@ -113,10 +113,9 @@ async def sandbox_for(workspace: Path, locations: Locations) -> Sandbox | str:
     program = find_program("bwrap", os.environ, workspace)
     if program is None:
         return "bubblewrap (bwrap) is not installed"
-    if program not in _working:
-        if problem := await _try_out(program):
-            return f"bubblewrap does not work here ({problem})"
-        _working.add(program)
+    if program not in _working and (problem := await _try_out(program)):
+        return f"bubblewrap does not work here ({problem})"
+    _working.add(program)
     return Sandbox(program, workspace, locations)
 
 
@@ -140,10 +139,9 @@ def _controlling(root: str) -> Iterator[str]:
     yield from (f"{root}/.agentls", f"{root}/.mcp.json")
     if os.path.isfile(f"{root}/.git"):
         yield f"{root}/.git"
-    inner = (
-        glob.glob(f"{glob.escape(root)}/.git/{place}/HEAD") for place in ("modules/*", "modules/*/*", "worktrees/*")
-    )
-    for folder in (f"{root}/.git", *(os.path.dirname(head) for heads in inner for head in heads)):
+    places = ("modules/*", "modules/*/*", "worktrees/*")
+    heads = (head for place in places for head in glob.glob(f"{glob.escape(root)}/.git/{place}/HEAD"))
+    for folder in (f"{root}/.git", *map(os.path.dirname, heads)):
         yield from (f"{folder}/{name}" for name in ("hooks", "config", "config.worktree", "commondir"))
 
 

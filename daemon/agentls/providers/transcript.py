@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 
-from agentls.config.tables import merge
+from agentls.config.settings import merge
 from agentls.providers import text_tools
 from agentls.providers.catalogue import Model
 from agentls.providers.schemas import fit_name, fit_tool, short_hash
@@ -55,7 +55,7 @@ class Transcript:
         for name in provider.preset.omit:
             body.pop(name, None)
         for extra in (provider.settings.body, model.settings.body):
-            body = merge(body, extra, adds_up=lambda keys: keys[-1] == "tools")
+            body = merge(body, extra, joins=lambda keys, new: isinstance(new, dict) or keys[-1] == "tools")
         for name in (*provider.settings.omit, self.wire.history_field):
             body.pop(name, None)
         body[self.wire.history_field] = []

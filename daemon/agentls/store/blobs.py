@@ -21,15 +21,13 @@ class Blobs:
         return key
 
     def get(self, owner: str, key: str) -> bytes | None:
-        data: bytes | None = self._db.value(
-            "SELECT data FROM blobs JOIN blob_owners USING (hash) WHERE owner = ? AND hash = ?", (owner, key)
-        )
+        query = "SELECT data FROM blobs JOIN blob_owners USING (hash) WHERE owner = ? AND hash = ?"
+        data: bytes | None = self._db.value(query, (owner, key))
         return data
 
     def share(self, owner: str, other: str) -> None:
-        self._db.execute(
-            "INSERT OR IGNORE INTO blob_owners SELECT ?, hash FROM blob_owners WHERE owner = ?", (other, owner)
-        )
+        query = "INSERT OR IGNORE INTO blob_owners SELECT ?, hash FROM blob_owners WHERE owner = ?"
+        self._db.execute(query, (other, owner))
 
     def release(self, owner: str, keys: list[str] | None = None) -> None:
         """Gives up the owner's hold on these blobs, or on all, and frees those that nobody else holds."""
@@ -38,7 +36,5 @@ class Blobs:
                 keys = self._db.column("SELECT hash FROM blob_owners WHERE owner = ?", (owner,))
             for key in keys:
                 self._db.execute("DELETE FROM blob_owners WHERE owner = ? AND hash = ?", (owner, key))
-                self._db.execute(
-                    "DELETE FROM blobs WHERE hash = ? AND NOT EXISTS (SELECT 1 FROM blob_owners WHERE hash = ?)",
-                    (key, key),
-                )
+                if not self._db.value("SELECT 1 FROM blob_owners WHERE hash = ? LIMIT 1", (key,)):
+                    self._db.execute("DELETE FROM blobs WHERE hash = ?", (key,))

@@ -1,7 +1,6 @@
 """The history of the files that sessions changed, within a cap on its size."""
 
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from agentls.store.blobs import Blobs
@@ -17,8 +16,28 @@ _DROPPED = "its oldest changes were forgotten, to keep the store within its cap"
 Kind = Literal["edit", "command", "keep", "revert", "restore"]
 
 
-@dataclass(frozen=True, slots=True)
-class Revision:
+class Cause(NamedTuple):
+    """What a revision says besides the file's content."""
+
+    session_id: str
+    kind: Kind
+    turn_id: str | None = None
+    edits: Sequence[str] = ()
+    batch: int | None = None
+
+
+class PendingWrite(NamedTuple):
+    """A change to a file that has begun, and is not yet in the history."""
+
+    path: str
+    cause: Cause
+    mode: int | None
+    """The permissions of a file that is to be deleted."""
+    before: bytes | None
+    after: bytes | None
+
+
+class Revision(NamedTuple):
     id: int
     path: str
     kind: Kind
@@ -41,26 +60,13 @@ class Revisions:
         self._blobs = blobs
         self._unchecked = SESSION_CAP  # so that the first write checks what earlier daemons left
 
-    def add(
-        self,
-        session_id: str,
-        path: str,
-        kind: Kind,
-        *,
-        turn_id: str | None = None,
-        before: bytes | None = None,
-        after: bytes | None = None,
-        mode: int | None = None,
-        edits: Collection[str] = (),
-        batch: int | None = None,
-    ) -> None:
+    def add(self, cause: Cause, path: str, before: bytes | None, after: bytes | None, mode: int | None = None) -> None:
+        session_id, kind, turn_id, edits, batch = cause
         size = len(before or b"") + len(after or b"")
         with self._db.atomic():
             blobs = [None if data is None else self._blobs.put(_owner(session_id), data) for data in (before, after)]
-            self._db.execute(
-                "INSERT INTO revisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                (session_id, path, kind, turn_id, *blobs, mode, " ".join(edits), batch, size),
-            )
+            row = (session_id, path, kind, turn_id, *blobs, mode, " ".join(edits), batch, size)
+            self._db.execute("INSERT INTO revisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
         self._unchecked += size
         if self._unchecked >= SESSION_CAP // _CHECK_EVERY:
             self._unchecked = 0
@@ -101,33 +107,41 @@ class Revisions:
 
     def skip(self, session_id: str, turn_id: str, reasons: Iterable[tuple[str, str]]) -> None:
         with self._db.atomic():
-            for path, reason in reasons:
-                self._db.execute(
-                    "INSERT OR IGNORE INTO skipped VALUES (?, ?, ?, ?)", (session_id, turn_id, path, reason)
-                )
+            for reason in reasons:
+                self._db.execute("INSERT OR IGNORE INTO skipped VALUES (?, ?, ?, ?)", (session_id, turn_id, *reason))
 
     def unskip(self, session_id: str, skip: Skip) -> None:
-        self._db.execute(
-            "DELETE FROM skipped WHERE session_id = ? AND turn_id = ? AND path = ? AND reason = ?",
-            (session_id, *skip),
-        )
+        query = "DELETE FROM skipped WHERE session_id = ? AND turn_id = ? AND path = ? AND reason = ?"
+        self._db.execute(query, (session_id, *skip))
 
     def skipped(self, session_id: str) -> list[Skip]:
         rows = self._db.rows("SELECT turn_id, path, reason FROM skipped WHERE session_id = ?", (session_id,))
         return [Skip(*row) for row in rows]
 
+    def begin(self, writes: Iterable[PendingWrite]) -> None:
+        with self._db.atomic():
+            for path, (session_id, kind, turn_id, edits, batch), *content in writes:
+                row = (path, session_id, kind, turn_id, " ".join(edits), batch, *content)
+                self._db.execute("INSERT OR REPLACE INTO writes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+
+    def end(self, write: PendingWrite) -> None:
+        self._db.execute("DELETE FROM writes WHERE path = ?", (write.path,))
+
+    def pending(self) -> list[PendingWrite]:
+        return [
+            PendingWrite(path, Cause(session_id, kind, turn_id, edits.split(), batch), *content)
+            for path, session_id, kind, turn_id, edits, batch, *content in self._db.rows("SELECT * FROM writes")
+        ]
+
     def forget(self, session_id: str) -> None:
         with self._db.atomic():
-            self._db.execute("DELETE FROM revisions WHERE session_id = ?", (session_id,))
-            self._db.execute("DELETE FROM skipped WHERE session_id = ?", (session_id,))
+            for table in ("revisions", "skipped", "writes"):
+                self._db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
             self._blobs.release(_owner(session_id))
 
     def _select(self, condition: str, *values: str | int) -> list[Revision]:
-        rows = self._db.rows(
-            f"SELECT id, path, kind, turn_id, before, after, mode, edits FROM revisions WHERE {condition} ORDER BY id",
-            values,
-        )
-        return [Revision(*row[:7], edits=row[7].split()) for row in rows]  # type: ignore[misc]
+        query = f"SELECT {', '.join(Revision._fields)} FROM revisions WHERE {condition} ORDER BY id"
+        return [Revision._make((*fields, edits.split())) for *fields, edits in self._db.rows(query, values)]
 
     def _enforce_caps(self) -> None:
         sizes: dict[str, int] = dict(self._db.rows("SELECT session_id, sum(size) FROM revisions GROUP BY 1"))

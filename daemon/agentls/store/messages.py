@@ -157,15 +157,12 @@ class Messages:
         return [FileIntent.model_validate(intent) for intent in from_json(encoded or "[]")]
 
     def _select(self, session_id: str, where: str, *parameters: Any) -> list[tuple[int, Any]]:
-        rows = self._db.rows(
-            f"SELECT seq, type, data FROM messages WHERE session_id = ? AND {where}", (session_id, *parameters)
-        )
+        query = f"SELECT seq, type, data FROM messages WHERE session_id = ? AND {where}"
+        rows = self._db.rows(query, (session_id, *parameters))
         parts = defaultdict(list)
         if steps := [seq for seq, kind, _ in rows if kind == "assistant"]:
-            for seq, part in self._db.rows(
-                "SELECT message_seq, data FROM parts WHERE session_id = ? AND message_seq BETWEEN ? AND ? ORDER BY key",
-                (session_id, min(steps), max(steps)),
-            ):
+            query = "SELECT message_seq, data FROM parts WHERE session_id = ? AND message_seq BETWEEN ? AND ?"
+            for seq, part in self._db.rows(f"{query} ORDER BY key", (session_id, min(steps), max(steps))):
                 parts[seq].append(part)
         return [
             (seq, self._db.parse(_TYPES[kind], f'{data[:-1]},"parts":[{",".join(parts[seq])}]}}'))

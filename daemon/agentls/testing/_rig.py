@@ -13,7 +13,7 @@ import anyio
 import tomli_w
 from anyio.abc import TaskGroup
 
-from agentls.config.tables import merge
+from agentls.config.settings import merge
 from agentls.testing._chat import Chat, camel
 from agentls.testing._daemons import Clock, DaemonProcess, DaemonTask
 from agentls.testing._recorder import Recorder

@@ -47,11 +47,8 @@ class Encoding:
             return self.bom + text.encode(self.codec, self.errors)
         except UnicodeEncodeError as error:
             character = text[error.start]
-            raise AgentlsError(
-                "file.encoding",
-                f"The file's encoding, {self.codec}, cannot hold {printable(character)} (U+{ord(character):04X}). "
-                "Use an escape or another character.",
-            ) from None
+            why = f"The file's encoding, {self.codec}, cannot hold {printable(character)} (U+{ord(character):04X})"
+            raise AgentlsError("file.encoding", f"{why}. Use an escape or another character.") from None
 
 
 UTF8 = Encoding()

@@ -50,7 +50,8 @@ def _loose(text: str, old: str) -> Iterator[Span]:
     core = old.strip()
     if not core:
         return
-    lines = (f"{_SPACE}+".join(map(_either_form, line.split())) for line in core.split("\n"))
+    either_form = {word: f"(?:{'|'.join(map(re.escape, _forms(word)))})" for word in core.split()}
+    lines = (f"{_SPACE}+".join(either_form[word] for word in line.split()) for line in core.split("\n"))
     pattern = f"{_SPACE}*+\n{_SPACE}*+".join(lines)
     lead, trail = old[: old.index(core)], old[old.index(core) + len(core) :]
     # Without these, `x = 1` would be found in `max  = 10`.
@@ -67,10 +68,6 @@ def _loose(text: str, old: str) -> Iterator[Span]:
 def _forms(word: str) -> Iterable[str]:
     """An accent may be a character of its own, which no model can see."""
     return dict.fromkeys((word, normalize("NFC", word), normalize("NFD", word)))
-
-
-def _either_form(word: str) -> str:
-    return f"(?:{'|'.join(map(re.escape, _forms(word)))})"
 
 
 def _fitted(text: str, span: Span, old: str, new: str, step: str) -> tuple[Span, str]:

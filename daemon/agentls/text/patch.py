@@ -55,9 +55,7 @@ def parse(text: str) -> list[FilePatch]:
         elif not files or not _take(files[-1], line):
             raise _invalid(f"Line {n + 1} is out of place: {line[:100]!r}. Start each line with ' ', '-' or '+'.")
     if not files:
-        raise _invalid(
-            "It names no file. Use `*** Update File: PATH`, `*** Add File: PATH` or `*** Delete File: PATH`."
-        )
+        raise _invalid("It names no file. Put a path after `*** Update File:`, `*** Add File:` or `*** Delete File:`.")
     for file in files:
         file.hunks = [hunk for hunk in file.hunks if hunk.old or hunk.new]
         if file.action == "Update" and not file.hunks and not file.move_to:

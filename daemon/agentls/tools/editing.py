@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from agentls.permissions.needs import Need
-from agentls.store.writes import Cause
+from agentls.store.changes import Cause
 from agentls.text.encoding import decode, printable
 from agentls.text.merge import restyle, unified
 from agentls.tools.base import ToolContext, ToolError, ToolResult

@@ -99,23 +99,19 @@ class Workspace:
         await self.resources.close()
 
 
-@dataclass
 class Workspaces:
-    """Opens each workspace on first use, and releases it once it is unused."""
+    """Opens each workspace on first use, and releases it once it is unused. Holds what they all share."""
 
-    _locations: Locations
-    _config: Config
-    _store: Store
-    _files: Files
-    _changes: Changes
-    _processes: Processes
-    _tasks: TaskGroup
-    _open: dict[str, Workspace] = field(default_factory=dict)
+    def __init__(self, locations: Locations, config: Config, store: Store, tasks: TaskGroup) -> None:
+        self._locations, self._config, self._store, self._tasks = locations, config, store, tasks
+        self.files, self._processes = Files(), Processes()
+        self.changes = Changes(store, self.files, locations)
+        self._open: dict[str, Workspace] = {}
 
     def get(self, folder: str | Path) -> Workspace:
         """`folder` is a name from `workspace_path`."""
         if not (found := self._open.get(name := str(folder))):
-            shared = self._files, self._changes, self._processes, self._locations, self._config, self._store
+            shared = self.files, self.changes, self._processes, self._locations, self._config, self._store
             found = self._open[name] = Workspace(Path(name), *shared, Resources(self._tasks))
         found.last_used = time.monotonic()
         return found
@@ -144,6 +140,7 @@ class Workspaces:
     async def close(self) -> None:
         while self._open:
             await self._open.popitem()[1].release()
+        await self._processes.close()
 
 
 def workspace_path(given: str, *, must_exist: bool = True) -> str:

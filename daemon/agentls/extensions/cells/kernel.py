@@ -14,8 +14,8 @@ from agentls.extensions.background import Background
 from agentls.extensions.cells.channels import Channels, Execution, Listener
 from agentls.extensions.cells.specs import KernelSpec
 from agentls.platform import relay
+from agentls.process.processes import Program
 from agentls.process.sandbox import Sandbox
-from agentls.process.service import Program
 from agentls.tools.base import Scope, ToolContext, ToolError
 
 _START_TIMEOUT = 60
@@ -108,8 +108,8 @@ class Kernel(Background[Channels]):
             argv = [sys.executable, "-I", "-S", "-c", Path(relay.__file__).read_text(), file, *argv]
         sandbox = self.sandbox and self.sandbox.sharing(Path(folder))
         await stack.enter_async_context(channels.open())
-        running = program.running(scope.workspace.processes, argv, cwd=scope.folder, env=env, sandbox=sandbox)
-        await stack.enter_async_context(running)
+        spawning = scope.workspace.processes.spawn(argv, cwd=scope.folder, env=env, sandbox=sandbox)
+        await stack.enter_async_context(program.running(spawning))
         await channels.until_heard()
         if self.spec.is_ipykernel:
             withheld = {name: scope.env[name] for name in self.spec.withheld if scope.env.get(name)}

@@ -7,6 +7,7 @@ import re
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, nullcontext, suppress
 from functools import partial
+from subprocess import PIPE
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
@@ -18,7 +19,7 @@ from agentls.extensions.background import Background
 from agentls.extensions.mcp.listing import Listing, Prompt, RemoteTool
 from agentls.extensions.mcp.variables import Variables
 from agentls.permissions.needs import Need
-from agentls.process.service import Program
+from agentls.process.processes import Program
 from agentls.providers.types import ToolSpec
 from agentls.tools.base import Display, Tool, ToolContext, ToolError, ToolResult
 from agentls.workspace.workspace import Workspace
@@ -162,8 +163,8 @@ class Server:
             argv = [os.path.expanduser(variables.expand(word)) for word in config.command]
             env = {**variables.env, **variables.expand_secrets(config.env)}
             cwd = self._workspace.folder / config.cwd
-            running = program.running(self._workspace.processes, argv, cwd=cwd, env=env, piped=True)
-            await stack.enter_async_context(running)
+            spawning = self._workspace.processes.spawn(argv, cwd=cwd, env=env, stdin=PIPE, stderr=PIPE)
+            await stack.enter_async_context(program.running(spawning))
         # The SDK takes most of a second to import. The server starts up meanwhile.
         await to_thread.run_sync(importlib.import_module, "agentls.extensions.mcp.transports", abandon_on_cancel=True)
         from agentls.extensions.mcp.transports import over_http, over_stdio

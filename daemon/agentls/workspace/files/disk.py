@@ -57,7 +57,14 @@ def read_blocking(path: FileId) -> bytes | None:
     if isinstance(path, Uri):
         return None
     try:
-        _check_readable(path)
+        status = os.stat(path)  # before opening: opening a FIFO or a device has effects of its own
+        if not stat.S_ISREG(status.st_mode):
+            kind = _KINDS.get(stat.S_IFMT(status.st_mode), "a device")
+            raise AgentlsError("file.not-regular", f"{path} is {kind}, not a file.")
+        if status.st_size > MAX_FILE_BYTES:
+            size = f"{status.st_size / 1e6:,.0f} MB, over the limit of {MAX_FILE_BYTES // 10**6} MB"
+            advice = "Use grep, or a command such as head or sed."
+            raise AgentlsError("file.too-large", f"{path} is too large: {size}. {advice}")
         descriptor = open_to_read(path)
         try:
             chunks: list[bytes] = []
@@ -70,20 +77,6 @@ def read_blocking(path: FileId) -> bytes | None:
         return None
     except OSError as error:
         raise AgentlsError("file.unreadable", f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _check_readable(path: Path) -> None:
-    """Comes before opening: opening a FIFO or a device has effects of its own."""
-    status = os.stat(path)
-    if not stat.S_ISREG(status.st_mode):
-        kind = _KINDS.get(stat.S_IFMT(status.st_mode), "a device")
-        raise AgentlsError("file.not-regular", f"{path} is {kind}, not a file.")
-    if status.st_size > MAX_FILE_BYTES:
-        raise AgentlsError(
-            "file.too-large",
-            f"{path} is too large: {status.st_size / 1e6:,.0f} MB, over the limit of {MAX_FILE_BYTES // 10**6} MB. "
-            "Use grep, or a command such as head or sed.",
-        )
 
 
 def commit(writes: Sequence[Write]) -> None:
@@ -113,9 +106,7 @@ def recover(write: Write) -> bytes | None:
     """Tidies up after a `commit` that was killed, and returns what the file holds. Blocks, and is safe to kill."""
     path, before, after = write.path, write.before or b"", write.after or b""
     _check_no_symlink(path)
-    new, old = (
-        list(_folder_for(path, role).glob(glob.escape(_aside(path, role)) + "?" * 8)) for role in ("new", "old")
-    )
+    new, old = ([*_folder_for(path, role).glob(glob.escape(_aside(path, role)) + "?" * 8)] for role in ("new", "old"))
     found = read_blocking(path)
     if old and found is not None and write.after is not None and found not in (before, after):
         written = len(os.path.commonprefix([found, after]))  # noqa: RUF071
@@ -180,10 +171,10 @@ class _Staged:
 
     def restore(self) -> str | None:
         """Says what is wrong, if the file could not be put back."""
+        if not self._touched:
+            return None
         try:
-            if not self._touched:
-                pass
-            elif self.before is None:
+            if self.before is None:
                 os.unlink(self.path)
             elif self.after is None and self._old:
                 os.rename(self._old, self.path)

@@ -108,9 +108,7 @@ class Files:
     def editor(self, client_id: str | None) -> Editor | None:
         return self.editors.get(client_id or "")
 
-    def serving(
-        self, service: str, workspace: Path, *, prefer: str | None, path: FileId | None = None
-    ) -> Editor | None:
+    def serving(self, service: str, workspace: Path, *, prefer: str | None, path: FileId | None) -> Editor | None:
         """The editor whose language servers know most about a file, or about the workspace."""
 
         def knows(editor: Editor) -> bool:
@@ -167,10 +165,8 @@ class Files:
             which = "the one that prompted last" if editor.id == prefer else "the one that connected first"
             notes.append(f"{len(rivals)} editors have different unsaved changes to this file. This is {which}.")
         if shown.behind:
-            notes.append(
-                "Conflict: this file has unsaved changes in the editor and has also changed on disk. "
-                "This is the editor's text. Tell the user, who has to settle it."
-            )
+            conflicting = "Conflict: this file has unsaved changes in the editor and has also changed on disk."
+            notes.append(f"{conflicting} This is the editor's text. Tell the user, who has to settle it.")
         contents = await sized(len(shown.text), shown.contents)
         return Snapshot(path, *contents, unsaved=True, conflict=shown.behind, notes=tuple(notes), held=held)
 
@@ -222,11 +218,8 @@ class Files:
         elif isinstance(now.path, Uri):
             raise AgentlsError("file.not-found", f"No editor has {now.path} open.")
         if now.unsaved:
-            raise AgentlsError(
-                "file.unsaved",
-                f"{now.path} has unsaved changes in the editor, which this would cost the user. "
-                "Ask them to save it first.",
-            )
+            why = f"{now.path} has unsaved changes in the editor, which this would cost the user"
+            raise AgentlsError("file.unsaved", f"{why}. Ask them to save it first.")
         return _Plan(now, after, mode=edit.mode)
 
     async def _carry_out(self, plans: list[_Plan], prefer: str | None) -> None:

@@ -43,9 +43,8 @@ def fit_image(data: bytes) -> Image:
     except pillow.DecompressionBombError:
         raise AgentlsError("image.invalid", f"The image is too large: far over {MAX_PIXELS:,} pixels.") from None
     except UnidentifiedImageError:
-        raise AgentlsError(
-            "image.invalid", "The image is damaged, or is not a PNG, JPEG, GIF, WebP, BMP or TIFF."
-        ) from None
+        message = "The image is damaged, or is not a PNG, JPEG, GIF, WebP, BMP or TIFF."
+        raise AgentlsError("image.invalid", message) from None
     except (OSError, ValueError, SyntaxError) as error:
         raise AgentlsError("image.invalid", f"The image is damaged: {error}.") from None
     image.thumbnail((MAX_SIDE, MAX_SIDE))

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import anyio
 
-from agentls.store.changes import Revisions, Skip
+from agentls.store.changes import Cause, Revisions, Skip
+from agentls.text.encoding import printable
 from agentls.workspace.review.journal import Announce
 from agentls.workspace.review.mirror import MAX_FILES, Difference, Mirror, TooManyFiles
 from agentls.workspace.search.ignore import Ignores
@@ -176,7 +177,7 @@ class CommandWatch:
             for path, before, after, _ in tracked:
                 mode = stat.S_IMODE(before.mode) if before and before.mode and not after else None
                 old, new = mirror.content(before), mirror.content(after)
-                self._revisions.add(root_id, path, "command", turn_id=turn_id, before=old, after=new, mode=mode)
+                self._revisions.add(Cause(root_id, "command", turn_id), path, old, new, mode)
                 await anyio.lowlevel.checkpoint()
                 if command not in folder.commands:
                     return
@@ -192,14 +193,12 @@ class CommandWatch:
                 self._folders.pop(folder.path).discard_mirror()
 
 
-def _sort_out(
-    mirror: Mirror, differences: list[Difference], since: int, root: str
-) -> tuple[list[Difference], _Reasons]:
+def _sort_out(mirror: Mirror, changes: list[Difference], since: int, root: str) -> tuple[list[Difference], _Reasons]:
     """Those that can be reverted, and the others with the reason."""
-    deleted = {hash(mirror.content(found.before)) for found in differences if not found.after}
+    deleted = {hash(mirror.content(found.before)) for found in changes if not found.after}
     tracked, skipped = [], []
     new_files = 0
-    for found in sorted(differences):
+    for found in sorted(changes):
         before, after = found.before, found.after
         reason = next((copy.offset for copy in (after, before) if copy and isinstance(copy.offset, str)), None)
         if not reason and before and after and before.offset == after.offset:
@@ -210,11 +209,10 @@ def _sort_out(
                 reason = "it is older than the command, which moved or unpacked it from somewhere untracked"
             elif (new_files := new_files + 1) > MAX_NEW_FILES:
                 reason = f"one of over {MAX_NEW_FILES:,} files that one command made"
-        printable = found.path.encode(errors="replace").decode()
-        if printable != found.path:
+        if (name := printable(found.path)) != found.path:
             reason = "its name is not UTF-8"
         if reason:
-            skipped.append((printable, reason))
+            skipped.append((name, reason))
         else:
             tracked.append(found)
     if len(skipped) > _MAX_SKIPPED:

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from agentls.config.settings import SavePolicy
 from agentls.store.blobs import digest
-from agentls.store.changes import Revisions
+from agentls.store.changes import Cause, PendingWrite, Revisions
 from agentls.store.database import Database
-from agentls.store.writes import Cause, PendingWrite, Writes
 from agentls.workspace.files import disk
 from agentls.workspace.files.files import Applied, FileEdit, Files, sized
 from agentls.workspace.files.paths import from_stored
@@ -29,7 +28,6 @@ _UNKNOWN = "the daemon stopped while it was being changed, and whether the chang
 class Journal:
     def __init__(self, db: Database, revisions: Revisions, files: Files, changed: Announce) -> None:
         self._db = db
-        self._writes = Writes(db)
         self._revisions = revisions
         self._files = files
         self._changed = changed
@@ -51,7 +49,7 @@ class Journal:
         async def begin(writes: Sequence[Applied]) -> None:
             pending = [PendingWrite(str(w.path), cause, _mode_to_keep(w), w.before, w.after) for w in writes]
             self._catch_up()
-            self._writes.begin(pending)
+            self._revisions.begin(pending)
             begun[:] = pending  # only now: what the store refused must not be put to it again and again
             if intend:
                 intents = (FileIntent(path=w.path, before=_hash(w.before), after=_hash(w.after)) for w in begun)
@@ -82,7 +80,7 @@ class Journal:
 
     def recover(self) -> None:
         """Tidies up after the writes that a dead daemon left, and records those that took effect."""
-        for write in self._writes.pending():
+        for write in self._revisions.pending():
             path, found = from_stored(write.path), write.before
             try:
                 if isinstance(path, Path):
@@ -96,11 +94,10 @@ class Journal:
                     self._record(write)
                 elif not known and write.cause.turn_id:
                     self._revisions.skip(write.cause.session_id, write.cause.turn_id, [(write.path, _UNKNOWN)])
-                self._writes.end(write.path)
+                self._revisions.end(write)
             self._changed(write.cause.session_id, [write.path])
 
     def forget(self, session_id: str) -> None:
-        self._writes.forget(session_id)
         self._unrecorded = [write for write in self._unrecorded if write.cause.session_id != session_id]
 
     def _catch_up(self) -> list[PendingWrite]:
@@ -113,16 +110,16 @@ class Journal:
         return made
 
     def _record(self, write: PendingWrite) -> None:
-        path, (session_id, kind, turn_id, edits, batch), mode, before, after = write
-        self._writes.end(path)
+        path, cause, mode, before, after = write
+        self._revisions.end(write)
         if before == after:
             return
-        if turn_id is None:  # the edits that a revert toggles say what came of it
-            self._revisions.add(session_id, path, kind, before=before, mode=mode, edits=edits, batch=batch)
+        if cause.turn_id is None:  # the edits that a revert toggles say what came of it
+            self._revisions.add(cause, path, before, None, mode)
         elif max(len(before or b""), len(after or b"")) > MAX_FILE_BYTES:
-            self._revisions.skip(session_id, turn_id, [(path, TOO_LARGE)])
+            self._revisions.skip(cause.session_id, cause.turn_id, [(path, TOO_LARGE)])
         else:
-            self._revisions.add(session_id, path, kind, turn_id=turn_id, before=before, after=after, mode=mode)
+            self._revisions.add(cause, path, before, after, mode)
 
 
 def _hash(data: bytes | None) -> str | None:

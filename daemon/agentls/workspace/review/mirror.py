@@ -75,7 +75,7 @@ class Mirror:
         self._size = 0
         self._room = CAPACITY
         self._count = 0
-        self._inotify = Inotify.open()
+        self._inotify = Inotify()
         self._watches: dict[int, _Folder] = {}
         self._changed_folders: set[int] | None = None
         self._found: list[Difference] = []
@@ -92,7 +92,7 @@ class Mirror:
 
     def scan(self, written: Mapping[str, bytes | None]) -> list[Difference]:
         """What changed since the last scan, apart from the writes that the caller already knows of."""
-        self._changed_folders = self._inotify.changed_folders() if self._inotify else None
+        self._changed_folders = self._inotify.changed_folders()
         for path, data in () if self._top.quiet else written.items():
             self._take_as_known(path, data)
         self._visit(self._top, Ignores.above(self._top.path, self._top.path, os.environ))
@@ -102,8 +102,7 @@ class Mirror:
 
     def close(self) -> None:
         self._pack.close()
-        if self._inotify:
-            self._inotify.close()
+        self._inotify.close()
 
     def _take_as_known(self, path: str, data: bytes | None) -> None:
         *parents, name = path.removeprefix(self._top.path).split("/")
@@ -137,7 +136,7 @@ class Mirror:
             self._visit(child, folder.ignores or inherited, forced=forced)
 
     def _watch(self, folder: _Folder) -> None:
-        number = self._inotify.watch(folder.path, among=len(self._watches)) if self._inotify else None
+        number = self._inotify.watch(folder.path, among=len(self._watches))
         if number != folder.watch:
             self._unwatch(folder)
             folder.watch = number
@@ -146,7 +145,7 @@ class Mirror:
 
     def _unwatch(self, folder: _Folder) -> None:
         # A renamed directory keeps its number, and may have been found under its new name already.
-        if self._inotify and folder.watch is not None and self._watches.get(folder.watch) is folder:
+        if folder.watch is not None and self._watches.get(folder.watch) is folder:
             del self._watches[folder.watch]
             self._inotify.unwatch(folder.watch)
 

@@ -8,10 +8,8 @@ import anyio
 from anyio import to_thread
 
 from agentls.config.settings import SavePolicy
-from agentls.store.blobs import Blobs
-from agentls.store.changes import Revisions, Skip
-from agentls.store.database import Database
-from agentls.store.writes import Cause
+from agentls.store.changes import Cause, Revisions, Skip
+from agentls.store.store import Store
 from agentls.workspace.files.files import FileEdit, Files, Snapshot
 from agentls.workspace.files.paths import Uri, from_stored
 from agentls.workspace.review.command_watch import CommandWatch
@@ -30,10 +28,10 @@ class Changes:
     Whoever lists, keeps, reverts or restores holds the root's review lock.
     """
 
-    def __init__(self, db: Database, blobs: Blobs, files: Files, locations: Locations) -> None:
+    def __init__(self, store: Store, files: Files, locations: Locations) -> None:
         self._files = files
-        self._revisions = Revisions(db, blobs)
-        self.journal = Journal(db, self._revisions, files, self._announce)
+        self._revisions = Revisions(store.db, store.blobs)
+        self.journal = Journal(store.db, self._revisions, files, self._announce)
         self._histories = Histories(self._revisions)
         self.commands = CommandWatch(self._revisions, locations.data_dir, self._announce)
         self.on_change: Announce = lambda root_id, paths: None
@@ -53,15 +51,14 @@ class Changes:
                     turns |= its_turns
             except AgentlsError as error:
                 skipped.append(Skipped(path=name, reason=error.message))
-        return ChangeList(
-            items=items, turns=[id for id in self._revisions.turns(root_id) if id in turns], skipped=skipped
-        )
+        in_order = [id for id in self._revisions.turns(root_id) if id in turns]
+        return ChangeList(items=items, turns=in_order, skipped=skipped)
 
     async def keep(self, root_id: str, selection: Selection) -> None:
         kept = []
         for name in self._paths(root_id, selection):
             if edits := (await self._histories.of(root_id, name)).select(selection):
-                self._revisions.add(root_id, name, "keep", edits=[edit.id for edit in edits])
+                self._revisions.add(Cause(root_id, "keep", edits=[edit.id for edit in edits]), name, None, None)
                 kept.append(name)
         for skip in self._skipped(root_id, selection):
             self._revisions.unskip(root_id, skip)
@@ -118,9 +115,8 @@ class Changes:
         number = hunk_id.partition(".")[0]
         revision = self._revisions.get(root_id, int(number)) if number.isdecimal() and len(number) < 19 else None
         if revision is None:
-            raise AgentlsError(
-                "changes.hunk-not-found", f"This session has no hunk {hunk_id[:80]!r}. `changes.list` has their ids."
-            )
+            message = f"This session has no hunk {hunk_id[:80]!r}. `changes.list` has their ids."
+            raise AgentlsError("changes.hunk-not-found", message)
         return [revision.path] if selection.has_file(revision.path) else []
 
     async def _now(
@@ -135,9 +131,8 @@ class Changes:
             raise AgentlsError("file.conflict", "A symbolic link has taken its place, or that of its directory.")
         snapshot = await self._files.read(path, prefer=prefer)
         if snapshot.conflict:
-            raise AgentlsError(
-                "file.conflict", "It has unsaved changes in an editor and has also changed on disk. Settle that first."
-            )
+            message = "It has unsaved changes in an editor and has also changed on disk. Settle that first."
+            raise AgentlsError("file.conflict", message)
         return snapshot, await to_thread.run_sync(history.as_of, snapshot.data)
 
     async def _toggle(
@@ -150,7 +145,7 @@ class Changes:
             data, edits, stuck_lines = await to_thread.run_sync(history.toggling, selections[name])
             ids = [each.id for each in edits]
             if ids and data == snapshot.data:
-                self._revisions.add(root_id, name, cause.kind, before=data, edits=ids, batch=cause.batch)
+                self._revisions.add(cause._replace(edits=ids), name, data, None)
             elif ids:
                 edit = FileEdit(snapshot, data, mode=history.mode if snapshot.data is None else None)
                 with anyio.CancelScope(shield=True):

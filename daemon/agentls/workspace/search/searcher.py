@@ -103,7 +103,8 @@ class Searcher:
 
         def texts() -> Iterator[tuple[str, str]]:
             buffers = self._buffers(root, wanted, unsaved)
-            garbled = {path for path, lines in found.files.items() if any(_is_garbled(line) for _, line in lines)}
+            shown = ((path, line.decode(errors="replace")) for path, lines in found.files.items() for _, line in lines)
+            garbled = {path for path, line in shown if "\ufffd" in line}
             yield from buffers.items()
             for path in (garbled | odd.files.keys()) - buffers.keys():
                 if (text := _text_of(path)) is not None:
@@ -169,9 +170,8 @@ class Searcher:
         return lambda path: excludes != any(globs.match(path.removeprefix(base)) for base in bases)
 
     def _buffers(self, root: Path, wanted: Callable[[str], bool], unsaved: Mapping[Path, str]) -> dict[str, str]:
-        return {
-            str(path): text for path, text in unsaved.items() if wanted(str(path)) and self._visible(root, str(path))
-        }
+        named = ((str(path), text) for path, text in unsaved.items())
+        return {path: text for path, text in named if wanted(path) and self._visible(root, path)}
 
     def _visible(self, root: Path, path: str) -> bool:
         """Whether a walk from the root would come to this path."""
@@ -221,11 +221,10 @@ class Searcher:
         env = {name: self._env[name] for name in ("HOME", "XDG_CONFIG_HOME", "PATH") if name in self._env}
         # So that the fallback finds agentls where the daemon did.
         env |= {"PYTHONUSERBASE": site.getuserbase(), "PYTHONPATH": os.pathsep.join(python_path())}
+        spawning = self._processes.spawn(argv, cwd=self._workspace, env=env, stdin=stdin, stderr=PIPE)
         try:
             with anyio.move_on_after(TIME_LIMIT) as limit:
-                async with self._processes.spawn(
-                    argv, cwd=self._workspace, env=env, stdin=stdin, stderr=PIPE
-                ) as process:
+                async with spawning as process:
                     assert process.stdout and process.stderr
                     rest = b""
                     async for chunk in process.stdout:
@@ -233,19 +232,13 @@ class Searcher:
                         await to_thread.run_sync(take_all, records)
                         if found.partial:
                             return
-                    complaint = b""
-                    with suppress(anyio.EndOfStream):
-                        complaint = await process.stderr.receive()
+                    complaint = await anext(process.stderr, b"")
                     if complaint and not found.count and await process.wait() not in (0, 1):
                         message = to_text(complaint).strip()[:1000]
                         raise AgentlsError("search.invalid", f"The search failed: {message}")
         except OSError as error:
             raise AgentlsError("search.failed", f"The search could not start: {error}.") from None
         found.timed_out |= limit.cancelled_caught
-
-
-def _is_garbled(line: bytes) -> bool:
-    return "\ufffd" in line.decode(errors="replace")
 
 
 def _text_of(path: str) -> str | None:
