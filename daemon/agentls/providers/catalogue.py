@@ -5,14 +5,14 @@ import ipaddress
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cache, cached_property, lru_cache
-from typing import Literal
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 import anyio.to_thread
 
 from agentls.config.settings import ModelSettings, Price, ProviderSettings, Settings, WireName
-from agentls.providers import prices
 from agentls.providers.presets import PRESETS, Preset
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Tokens
@@ -106,18 +106,17 @@ def resolve_provider(settings: Settings, name: str) -> Provider:
 
 async def load_model(settings: Settings, name: str) -> Model:
     """`resolve_model`, with the price list loaded off the event loop if this model needs it."""
-    if not prices.price_list.cache_info().currsize:
-        provider, _, own = _split(settings, name)
-        if _needs_listing(provider, own):
-            await anyio.to_thread.run_sync(prices.price_list)
+    provider, _, own = _split(settings, name)
+    if not _price_list.cache_info().currsize and _needs_listing(provider, own):
+        await anyio.to_thread.run_sync(_price_list)
     return resolve_model(settings, name)
 
 
 @lru_cache(maxsize=32)
 def resolve_model(settings: Settings, name: str) -> Model:
     provider, model, own = _split(settings, name)
-    listed = _needs_listing(provider, own)
-    context, tiers = prices.look_up(model, provider.preset.price_list, provider.base_url) if listed else (None, ())
+    host = provider.vendor if provider.preset.key_variables else None
+    context, tiers = _look_up(model, host, provider.base_url) if _needs_listing(provider, own) else (None, ())
     if own.price is not None:
         tiers = (own.price,) if isinstance(own.price, Price) else tuple(own.price)
     return Model(provider, model, own, own.context or context, tiers)
@@ -155,11 +154,48 @@ def _split(settings: Settings, name: str) -> tuple[Provider, str, ModelSettings]
 
 
 def _needs_listing(provider: Provider, own: ModelSettings) -> bool:
-    if own.context is not None and own.price is not None:
-        return False
-    return bool(provider.preset.price_list) or not provider.local
+    described = own.context is not None and own.price is not None
+    return not described and (bool(provider.preset.key_variables) or not provider.local)
 
 
 @cache
 def _address(url: str) -> str:
     return urlsplit(url).netloc.rpartition("@")[2].replace("localhost", "127.0.0.1")
+
+
+@cache
+def _price_list() -> Any:
+    """What genai-prices knows. Slow the first time. It is the bundled data: nothing is fetched."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    return get_snapshot()
+
+
+@cache
+def _look_up(model: str, provider_id: str | None, base_url: str) -> tuple[int | None, tuple[Price, ...]]:
+    """A model's window and prices. Behind an unlisted gateway it has only its window: the gateway sets the price."""
+    if listed := _find(model, provider_id, base_url):
+        return listed.context_window, _tiers(listed.get_prices(datetime.now(UTC)))
+    listed = _find(model.rpartition("/")[2], None, None)
+    return (listed.context_window if listed else None), ()
+
+
+def _find(model: str, provider_id: str | None, base_url: str | None) -> Any:
+    try:
+        return _price_list().find_provider_model(model, None, provider_id, base_url)[1]
+    except LookupError:
+        return None
+
+
+def _tiers(prices: Any) -> tuple[Price, ...]:
+    names = ("input", "output", "cache_read", "cache_write")
+    rates = {name: rate for name in names if (rate := getattr(prices, f"{name}_mtok")) is not None}
+    if not {"input", "output"} <= rates.keys():
+        return ()
+    starts = {0, *(tier.start for rate in rates.values() for tier in getattr(rate, "tiers", ()))}
+    return tuple(Price(above=start, **{name: _rate(rates[name], start) for name in rates}) for start in sorted(starts))
+
+
+def _rate(rate: Any, start: int) -> float:
+    reached = [tier.price for tier in getattr(rate, "tiers", ()) if tier.start <= start]
+    return float(reached[-1] if reached else getattr(rate, "base", rate))

@@ -16,42 +16,37 @@ _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _DURATION = r"(\d{1,9}(?:\.\d+)?) ?(ms|s|m(?!il)|h)"
 
 # Statuses are unreliable (a bad key can be a 400, an empty account a 429), so words are tried first, in this order.
-_BY_WORDS: tuple[tuple[FailureKind, str], ...] = (
-    (
-        "quota",
+_BY_WORDS: dict[FailureKind, str] = {
+    "quota": (
         r"insufficient[_ ](quota|balance|credits|funds)|billing_(error|hard_limit|not_active)|credit balance is too low"
         r"|usage_limit_reached|specified (workspace )?api usage limits|spend(ing)?[_ ](limit|cap)|available credits"
         r"|credits are depleted|(no|n't have any) credits|key limit exceeded"
-        r"|quotaid=\w*perday|-per-day|quota exceeded for .* limit: 0\b",
+        r"|quotaid=\w*perday|-per-day|quota exceeded for .* limit: 0\b"
     ),
-    ("rate-limit", r"rate[_ ]?limit|resource_exhausted|too[_ ]many[_ ]requests|throttl|slow_down|tokens per min"),
-    (
-        "context-overflow",
+    "rate-limit": r"rate[_ ]?limit|resource_exhausted|too[_ ]many[_ ]requests|throttl|slow_down|tokens per min",
+    "context-overflow": (
         r"context_length_exceeded|exceed_context_size|request_too_large|(prompt|input) (is )?too long"
         r"|maximum (context|prompt|model) length|(exceed|greater than|larger than|longer than)[^.]{0,60}context"
         r"|context (window|length|size)[^.]{0,30}(exceed|is only)|input token count.{0,30} exceeds|too many tokens"
         r"|reduce the length of the (messages|prompt)|exceeded model token limit|input tokens exceed"
         r"|(prompt token count|input length).{0,40} exceeds|`inputs` tokens \+|range of input length"
-        r"|prompt exceeds max|context length of only|too many images|too much media|many-image requests",
+        r"|prompt exceeds max|context length of only|too many images|too much media|many-image requests"
     ),
-    (
-        "auth",
+    "auth": (
         r"api[_ -]?key[_ ](is )?(invalid|not valid|expired)|(invalid|incorrect|wrong)[_ ](\w+[ -])?api[_ -]?key"
-        r"|authentication_error|unauthenticated",
+        r"|authentication_error|unauthenticated"
     ),
-    (
-        "content-filter",
+    "content-filter": (
         r"content[_ ](filter|policy|management policy)|responsibleaipolicy|usage polic|cyber_policy|was flagged"
-        r"|content exists risk|data_inspection_failed|for safety reasons",
+        r"|content exists risk|data_inspection_failed|for safety reasons"
     ),
-    ("no-route", r"no (allowed |available )?(endpoints|providers) (are )?(found|available)"),
-    (
-        "not-found",
+    "no-route": r"no (allowed |available )?(endpoints|providers) (are )?(found|available)",
+    "not-found": (
         r"model_not_found|model_decommissioned|(invalid|unknown)[_ ]model\b|not a valid model|model not (found|exist)"
-        r"|supported api model names",
+        r"|supported api model names"
     ),
-    ("invalid-output", r"tool_use_failed|output_parse_failed"),
-)
+    "invalid-output": r"tool_use_failed|output_parse_failed",
+}
 _BY_STATUS: dict[FailureKind, Container[int]] = {
     "auth": (401, 407),
     "quota": (402,),
@@ -65,13 +60,13 @@ _BY_STATUS: dict[FailureKind, Container[int]] = {
     "invalid-request": range(400, 500),
 }
 # Inside a stream there is often no status, only a name.
-_BY_NAME: tuple[tuple[FailureKind, str], ...] = (
-    ("timeout", r"time[d_ ]*out|deadline_exceeded"),
-    ("server", r"server[_ ]error|api_error|overloaded|internal|unavailable|capacity|upstream|disconnected|can retry"),
-    ("forbidden", r"permission"),
-    ("not-found", r"not_found"),
-    ("invalid-request", r"invalid|bad_?request|failed_precondition"),
-)
+_BY_NAME: dict[FailureKind, str] = {
+    "timeout": r"time[d_ ]*out|deadline_exceeded",
+    "server": r"server[_ ]error|api_error|overloaded|internal|unavailable|capacity|upstream|disconnected|can retry",
+    "forbidden": r"permission",
+    "not-found": r"not_found",
+    "invalid-request": r"invalid|bad_?request|failed_precondition",
+}
 _STALE_STATE = (
     r"signature|encrypted[_ ](content|index)|`?(redacted_)?thinking`? block|(type|required) 'reasoning'"
     r"|reasoning_(details|content)|property 'reasoning'|item with id|duplicate item|server_tool_use|_tool_result"
@@ -85,17 +80,12 @@ def classify(body: str, status: int = 200, headers: Mapping[str, str] | None = N
     sentence = _sentence(error) or _plain_text(body) or "The provider gave no reason."
     details = [detail for detail in _as_list(error.get("details")) if isinstance(detail, dict)]
     words = " ".join([sentence, *_codes(error, details)]).lower()
-    kind = _kind(words, _inner_status(error) if status == 200 else status)
+    kind = _kind(words, status, error)
     # A request that is larger than the limit for a whole minute cannot pass later either.
     hopeless = headers.get("x-should-retry") == "false" or "request too large" in words
-    return ProviderError(
-        kind,
-        sentence,
-        status=status,
-        retry_after=_retry_after(headers, details, words),
-        should_retry=not hopeless,
-        stale_state=kind in ("invalid-request", "not-found") and bool(re.search(_STALE_STATE, words)),
-    )
+    wait = _retry_after(headers, details, words)
+    stale = kind in ("invalid-request", "not-found") and bool(re.search(_STALE_STATE, words))
+    return ProviderError(kind, sentence, status=status, retry_after=wait, should_retry=not hopeless, stale_state=stale)
 
 
 def not_a_reply(body: str) -> ProviderError:
@@ -104,13 +94,16 @@ def not_a_reply(body: str) -> ProviderError:
     return ProviderError("invalid-output", message, status=200)
 
 
-def _kind(words: str, status: int | None) -> FailureKind:
-    for kind, pattern in () if status in (401, 402) else _BY_WORDS:
+def _kind(words: str, status: int | None, error: dict[str, Any]) -> FailureKind:
+    if status == 200:  # an error inside a stream may name a status of its own
+        named = (str(error.get(key)) for key in ("status_code", "code", "status"))
+        status = next((int(each) for each in named if re.fullmatch(r"[45]\d\d", each)), None)
+    for kind, pattern in () if status in (401, 402) else _BY_WORDS.items():
         # On a 429, talk of too many tokens is about a rate, not about the window.
         if re.search(pattern, words) and (status != 429 or kind == "quota"):
             return kind
     if status is None:
-        return next((kind for kind, pattern in _BY_NAME if re.search(pattern, words)), "unknown")
+        return next((kind for kind, pattern in _BY_NAME.items() if re.search(pattern, words)), "unknown")
     return next((kind for kind, statuses in _BY_STATUS.items() if status in statuses), "unknown")
 
 
@@ -154,11 +147,6 @@ def _codes(error: dict[str, Any], details: list[dict[str, Any]]) -> list[str]:
         *(str(detail.get("reason", "")) for detail in details),
         *(f"quotaId={violation.get('quotaId')}" for violation in violations),
     ]
-
-
-def _inner_status(error: dict[str, Any]) -> int | None:
-    found = (str(error.get(key)) for key in ("status_code", "code", "status"))
-    return next((int(status) for status in found if re.fullmatch(r"[45]\d\d", status)), None)
 
 
 def _retry_after(headers: Mapping[str, str], details: list[dict[str, Any]], words: str) -> float | None:

@@ -28,7 +28,9 @@ class Keys:
     async def find(self, provider: Provider, env: Mapping[str, str]) -> str | None:
         key = _first_set(provider, env)
         if key is None and provider.settings.api_key_command:
-            key = await self._from_command(provider, env)
+            command = repr(provider.settings.api_key_command)
+            async with self._locks.setdefault(command, anyio.Lock()):  # parallel sessions must not each prompt the user
+                key = self._printed[command] = self._printed.get(command) or await _run(provider, env)
         key = key or _first_set(provider, self.remembered)
         if key is None and provider.needs_key:
             raise ProviderError(
@@ -37,9 +39,7 @@ class Keys:
                 f"or `agentls`, or `api_key_command` under [providers.{provider.name}].",
             )
         if key is not None and not (key.isascii() and key.isprintable()):
-            raise ProviderError(
-                "auth", f"The key for `{provider.name}` holds characters that no key has. Copy it again."
-            )
+            raise ProviderError("auth", f"The key for `{provider.name}` has characters that no key has. Copy it again.")
         return key
 
     def printed(self, provider: Provider) -> str | None:
@@ -50,13 +50,6 @@ class Keys:
         """A key that was refused may have expired, so its command is run again next time."""
         if key and self.printed(provider) == key:
             del self._printed[repr(provider.settings.api_key_command)]
-
-    async def _from_command(self, provider: Provider, env: Mapping[str, str]) -> str:
-        command = repr(provider.settings.api_key_command)
-        async with self._locks.setdefault(command, anyio.Lock()):  # parallel sessions must not each prompt the user
-            if command not in self._printed:
-                self._printed[command] = await _run(provider, env)
-            return self._printed[command]
 
 
 def _first_set(provider: Provider, env: Mapping[str, str]) -> str | None:

@@ -13,59 +13,46 @@ class Preset:
     key_variables: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     """Worth listing; the first is the default."""
-    price_list: str | None = None
-    """The provider's id in genai-prices."""
     wire: WireName = "openai-chat"
     omit: tuple[str, ...] = ()
     images: bool = True
 
 
-# In the order in which keys are looked for when no model is set.
+# In the order in which keys are looked for when no model is set. genai-prices knows the hosted ones by these names.
 PRESETS = {
     "anthropic": Preset(
         "https://api.anthropic.com/v1",
         ("ANTHROPIC_API_KEY",),
         ("claude-sonnet-5-5", "claude-opus-5-5", "claude-haiku-5-5"),
-        "anthropic",
         wire="anthropic",
     ),
     "openai": Preset(
         "https://api.openai.com/v1",
         ("OPENAI_API_KEY",),
         ("gpt-6.1-sol", "gpt-6-astra", "gpt-6-luna"),
-        "openai",
         wire="openai-responses",
     ),
     "gemini": Preset(
         "https://generativelanguage.googleapis.com/v1beta",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         ("gemini-3.8-flash", "gemini-3.5-flash-lite"),
-        "google",
         wire="gemini",
     ),
-    "openrouter": Preset(
-        "https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), ("anthropic/claude-sonnet-5.5",), "openrouter"
-    ),
+    "openrouter": Preset("https://openrouter.ai/api/v1", ("OPENROUTER_API_KEY",), ("anthropic/claude-sonnet-5.5",)),
     "deepseek": Preset(
-        "https://api.deepseek.com/v1",
-        ("DEEPSEEK_API_KEY",),
-        ("deepseek-v4-pro", "deepseek-flash"),
-        "deepseek",
-        images=False,
+        "https://api.deepseek.com/v1", ("DEEPSEEK_API_KEY",), ("deepseek-v4-pro", "deepseek-flash"), images=False
     ),
-    "xai": Preset("https://api.x.ai/v1", ("XAI_API_KEY",), ("grok-4.7",), "x-ai"),
+    "xai": Preset("https://api.x.ai/v1", ("XAI_API_KEY",), ("grok-4.7",)),
     "mistral": Preset(
         "https://api.mistral.ai/v1",
         ("MISTRAL_API_KEY",),
         ("mistral-medium-3-5", "mistral-small-2603"),
-        "mistral",
         omit=("stream_options",),
     ),
     "groq": Preset(
         "https://api.groq.com/openai/v1",
         ("GROQ_API_KEY",),
         ("openai/gpt-oss-120b",),
-        "groq",
         omit=("prompt_cache_key",),
         images=False,
     ),

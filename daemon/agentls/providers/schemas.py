@@ -1,19 +1,28 @@
 """Tool names and schemas, made to fit every wire. Arguments are still checked against the tool's own schema."""
 
 import hashlib
+import json
 import re
+from collections.abc import Container, Iterator
 from functools import lru_cache
 from typing import Any
 
 from agentls.providers.types import ToolSpec
+from agentls_protocol._json import dumps
 
 _UNIONS = ("allOf", "anyOf", "oneOf")
-_SCHEMA_MAPS = ("properties", "$defs", "definitions", "patternProperties")
-_SUBSCHEMAS = (*_UNIONS, "items", "prefixItems", "additionalProperties")
+_DATA = ("default", "const", "enum", "examples")
+_FIELDS = ("properties", "patternProperties", "$defs", "definitions")
+_BY_NAME = (*_FIELDS, "dependentSchemas", "dependencies")
+_FITTED = (*_UNIONS, *_FIELDS, "items", "prefixItems", "additionalProperties")
 
 
 def fit_tool(tool: ToolSpec) -> ToolSpec:
-    return ToolSpec(fit_name(tool.name), tool.description, _fit_root(_fit_nested(tool.schema)))
+    schema = json.loads(dumps(tool.schema))  # a deep copy
+    for node in subschemas(schema, _FITTED):
+        if (types := node.get("type")) == "array" or (isinstance(types, list) and "array" in types):
+            node.setdefault("items", {})  # OpenAI refuses an array that says nothing of its items
+    return ToolSpec(fit_name(tool.name), tool.description, _fit_root(schema))
 
 
 @lru_cache(maxsize=1024)
@@ -56,19 +65,14 @@ def _follow(schema: dict[str, Any], root: dict[str, Any]) -> dict[str, Any]:
     return schema
 
 
-def _fit_nested(schema: Any) -> Any:
-    """OpenAI refuses an array that says nothing of its items."""
-    if isinstance(schema, list):
-        return [_fit_nested(member) for member in schema]
-    if not isinstance(schema, dict):
-        return schema
-    fitted = dict(schema)
-    for key, value in schema.items():
-        if key in _SUBSCHEMAS:
-            fitted[key] = _fit_nested(value)
-        elif key in _SCHEMA_MAPS and isinstance(value, dict):
-            fitted[key] = {name: _fit_nested(member) for name, member in value.items()}
-    types = schema.get("type")
-    if types == "array" or (isinstance(types, list) and "array" in types):
-        fitted.setdefault("items", {})
-    return fitted
+def subschemas(node: Any, under: Container[str] | None = None) -> Iterator[dict[str, Any]]:
+    """A schema and each one inside it, or with `under` only those that these keywords lead to."""
+    if isinstance(node, list):
+        for item in node:
+            yield from subschemas(item, under)
+    elif isinstance(node, dict):
+        yield node
+        for key, value in node.items():
+            if key not in _DATA and (under is None or key in under):
+                named = key in _BY_NAME and isinstance(value, dict)
+                yield from subschemas(list(value.values()) if named else value, under)

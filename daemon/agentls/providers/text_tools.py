@@ -3,9 +3,9 @@
 import re
 from dataclasses import replace
 
-from agentls.providers.jsontext import dump_text
 from agentls.providers.stream import PartDelta, PartEnd, PartStart, StreamEvent, StreamFinish
-from agentls.providers.types import AssistantEntry, Call, Preamble, Said, State, UserEntry
+from agentls.providers.types import AssistantEntry, Preamble, Said, State, UserEntry
+from agentls.providers.wires.parser import dump_text
 
 _INSTRUCTIONS = """\
 # Tools
@@ -33,15 +33,11 @@ def describe_tools(preamble: Preamble, forbid_tools: bool) -> Preamble:
 
 def as_text(entry: AssistantEntry) -> tuple[AssistantEntry, UserEntry | None]:
     """The reply with its calls written out, and their results as the user's message."""
-    parts: list[Said | Call] = []
-    calls = []
-    for part in entry.parts:
-        if isinstance(part, Call) and not part.hosted:
-            calls.append(part)
-            part = Said("text", f"\n```tool {part.name}\n{dump_text(part.input)}\n```\n")
-        parts.append(part)
-    if not calls:
+    if not (calls := entry.local_calls()):
         return entry, None
+    parts = list(entry.parts)
+    for call in calls:
+        parts[parts.index(call)] = Said("text", f"\n```tool {call.name}\n{dump_text(call.input)}\n```\n")
     results = [f"{'Error from' if call.failed else 'Result of'} {call.name}:\n{call.output}" for call in calls]
     images = tuple(image for call in calls for image in call.images)
     return replace(entry, parts=tuple(parts)), UserEntry("\n\n".join(results), images)

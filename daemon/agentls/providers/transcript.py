@@ -11,7 +11,7 @@ from agentls.providers.catalogue import Model
 from agentls.providers.schemas import fit_name, fit_tool, short_hash
 from agentls.providers.types import AssistantEntry, Call, Entry, Image, Preamble, Said, UserEntry
 from agentls.providers.wires import WIRES
-from agentls.providers.wires.base import Json, Wire, local_calls
+from agentls.providers.wires.base import Json, Wire
 from agentls.providers.wires.parser import MISSHAPEN
 from agentls_protocol._json import dumps
 
@@ -20,12 +20,7 @@ MAX_IMAGE = 3_750_000
 
 _GO_ON = UserEntry("Continue.")
 _PORTABLE_ID = re.compile(r"[a-zA-Z0-9_-]{1,40}")
-_IMAGE_TYPES = {
-    "image/png": rb"\x89PNG",
-    "image/jpeg": rb"\xff\xd8",
-    "image/gif": rb"GIF8",
-    "image/webp": rb"(?s)RIFF....WEBP",
-}
+_IMAGE_MAGIC = {"png": rb"\x89PNG", "jpeg": rb"\xff\xd8", "gif": rb"GIF8", "webp": rb"(?s)RIFF....WEBP"}
 
 
 class Transcript:
@@ -52,6 +47,7 @@ class Transcript:
             preamble = text_tools.describe_tools(preamble, forbid_tools)
         preamble = Preamble(preamble.system, tuple(map(fit_tool, preamble.tools)), cache_key(preamble))
         body = self.wire.body(preamble, forbid_tools)
+        opening = b"".join(dumps(message) + b"," for message in body.pop(self.wire.history_field, ()))
         for name in provider.preset.omit:
             body.pop(name, None)
         for extra in (provider.settings.body, model.settings.body):
@@ -59,7 +55,6 @@ class Transcript:
         for name in (*provider.settings.omit, self.wire.history_field):
             body.pop(name, None)
         body[self.wire.history_field] = []
-        opening = b"".join(dumps(message) + b"," for message in self.wire.opening(preamble.system))
         return dumps(body).removesuffix(b"]}") + opening
 
 
@@ -130,7 +125,7 @@ class _Writer:
             self.encoded += memoryview(dumps(settled))[1:-1]
             self.encoded += b","
         self.recent = recent[-1:] + new
-        self._models_turn = entry.paused or bool(local_calls(entry))
+        self._models_turn = entry.paused or bool(entry.local_calls())
 
     def _fit_reply(self, entry: AssistantEntry) -> AssistantEntry | None:
         """Leaves out empty text, what only the model that made it may see, and a reply that is only reasoning."""
@@ -172,15 +167,15 @@ class _Writer:
         kept = []
         for image in images:
             # Providers check the bytes against the type.
-            media_type = next((name for name, magic in _IMAGE_TYPES.items() if re.match(magic, image.data)), None)
+            kind = next((name for name, magic in _IMAGE_MAGIC.items() if re.match(magic, image.data)), None)
             if not self._model.takes_images:
                 text += "\n[An image is left out: this model takes none.]"
             elif len(image.data) > MAX_IMAGE:
                 text += "\n[An image is left out: it is too large.]"
-            elif media_type is None or (media_type == "image/gif" and self._model.provider.wire == "gemini"):
+            elif kind is None or (kind == "gif" and self._model.provider.wire == "gemini"):
                 text += "\n[An image is left out: this model does not take its format.]"
             else:
-                kept.append(Image(media_type, image.data))
+                kept.append(Image(f"image/{kind}", image.data))
         return if_empty if _is_blank(text) else text, tuple(kept)
 
 

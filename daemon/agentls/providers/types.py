@@ -1,6 +1,7 @@
 """What goes into a request on any wire, and how a request fails."""
 
-from dataclasses import dataclass
+from base64 import b64encode
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Literal
 
 from agentls_protocol.errors import AgentlsError
@@ -13,6 +14,12 @@ State = dict[str, Any]
 class Image:
     media_type: str
     data: bytes
+
+    def base64(self) -> str:
+        return b64encode(self.data).decode()
+
+    def data_url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64()}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +59,9 @@ class AssistantEntry:
     paused: bool = False
     """The provider paused here, and carries on if a request ends with this entry."""
 
+    def local_calls(self) -> list[Call]:
+        return [part for part in self.parts if isinstance(part, Call) and not part.hosted]
+
 
 Entry = UserEntry | AssistantEntry
 
@@ -90,23 +100,19 @@ FailureKind = Literal[
 ]
 
 
+@dataclass(eq=False)
 class ProviderError(AgentlsError):
     """A failed request. `message` keeps the provider's own sentence, and never holds a key."""
 
-    def __init__(
-        self,
-        kind: FailureKind,
-        message: str,
-        *,
-        status: int | None = None,
-        retry_after: float | None = None,
-        should_retry: bool = True,
-        stale_state: bool = False,
-    ) -> None:
-        super().__init__(f"provider.{kind}", message)
-        self.kind = kind
-        self.status = status
-        self.retry_after = retry_after
-        self.retryable = should_retry and kind in ("rate-limit", "server", "transport", "timeout")
-        self.stale_state = stale_state
-        """The request was refused for its reasoning state, and may pass without it."""
+    kind: FailureKind
+    message: str
+    _: KW_ONLY
+    status: int | None = None
+    retry_after: float | None = None
+    should_retry: bool = True
+    stale_state: bool = False
+    """The request was refused for its reasoning state, and may pass without it."""
+
+    def __post_init__(self) -> None:
+        super().__init__(f"provider.{self.kind}", self.message)
+        self.retryable = self.should_retry and self.kind in ("rate-limit", "server", "transport", "timeout")

@@ -35,8 +35,8 @@ class Chat:
         self.id = session_id
         self.events = events
         self._input_id: str | None = None
+        """The last prompt's, until its turn is over."""
         self._since = 0
-        self._over = True
 
     async def send(self, text: str, **params: Any) -> TurnReport:
         """Prompts with `session.prompt`'s params, and returns when the turn is over or an ask opens."""
@@ -47,7 +47,7 @@ class Chat:
         """Prompts without waiting, and returns the input's id."""
         since = await self._catch_up()
         self._input_id = str((await self.call("session.prompt", text=text, **params))["id"])
-        self._since, self._over = since, False
+        self._since = since
         return self._input_id
 
     async def answer(self, answer: str, feedback: str | None = None) -> TurnReport:
@@ -65,7 +65,7 @@ class Chat:
 
         async def turn_ends(scope: anyio.CancelScope) -> None:
             nonlocal stop
-            waited = {} if self._over else {"inputId": self._input_id}
+            waited = {"inputId": self._input_id} if self._input_id else {}
             stop = RunResult.model_validate(await self.call("session.wait", **waited))
             scope.cancel()
 
@@ -74,7 +74,7 @@ class Chat:
             stop = await self.events._wait("end of the turn or ask", self.events._open_ask)
         await self._catch_up()
         if isinstance(stop, RunResult):
-            self._over = True
+            self._input_id = None
             return TurnReport(stop.outcome, stop.text, stop.output, stop.error, None, await self._calls())
         return TurnReport(None, "", None, None, stop, await self._calls())
 

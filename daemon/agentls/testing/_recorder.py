@@ -9,20 +9,10 @@ from anyio.abc import TaskStatus
 
 from agentls_client._stream import subscribe
 from agentls_client._wire import Endpoint
+from agentls_protocol import events
 from agentls_protocol.asks import Ask
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.events import (
-    EVENTS,
-    AskOpened,
-    CompactionEnded,
-    CompactionFailed,
-    Delta,
-    Event,
-    EventData,
-    ToolCalled,
-    ToolCompleted,
-    ToolFailed,
-)
+from agentls_protocol.events import EVENTS, Delta, Event, EventData
 
 T = TypeVar("T")
 E = TypeVar("E", bound=EventData)
@@ -47,21 +37,23 @@ class Recorder:
         return [event.type for event in self.all]
 
     @property
-    def calls(self) -> list[ToolCalled]:
-        return self.of(ToolCalled)
+    def calls(self) -> list[events.ToolCalled]:
+        return self.of(events.ToolCalled)
 
     @property
-    def results(self) -> list[ToolCompleted | ToolFailed]:
-        return [data for event in self.all if isinstance(data := event.parsed(), ToolCompleted | ToolFailed)]
+    def results(self) -> list[events.ToolCompleted | events.ToolFailed]:
+        endings = (events.ToolCompleted, events.ToolFailed)
+        return [data for data in map(Event.parsed, self.all) if isinstance(data, endings)]
 
     @property
-    def asks(self) -> list[AskOpened]:
+    def asks(self) -> list[events.AskOpened]:
         """Open or closed."""
-        return self.of(AskOpened)
+        return self.of(events.AskOpened)
 
     @property
-    def compactions(self) -> list[CompactionEnded | CompactionFailed]:
-        return [data for event in self.all if isinstance(data := event.parsed(), CompactionEnded | CompactionFailed)]
+    def compactions(self) -> list[events.CompactionEnded | events.CompactionFailed]:
+        endings = (events.CompactionEnded, events.CompactionFailed)
+        return [data for data in map(Event.parsed, self.all) if isinstance(data, endings)]
 
     def of(self, kind: type[E]) -> list[E]:
         """The data of each event of one type from `agentls_protocol.events`."""

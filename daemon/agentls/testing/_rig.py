@@ -7,7 +7,7 @@ import tomllib
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import anyio
 import tomli_w
@@ -17,15 +17,13 @@ from agentls.config.settings import merge
 from agentls.testing._chat import Chat, camel
 from agentls.testing._daemons import Clock, DaemonProcess, DaemonTask
 from agentls.testing._recorder import Recorder
+from agentls.testing.editor import FakeEditor
 from agentls.testing.model import ScriptedModel
 from agentls_client import AgentlsError, Client
 from agentls_client._tasks import background
 from agentls_client._wire import Endpoint
 from agentls_protocol._control import stop_daemon
 from agentls_protocol.editor import Access
-
-if TYPE_CHECKING:
-    from agentls.testing.editor import FakeEditor
 
 
 class Rig:
@@ -136,10 +134,8 @@ class Rig:
     async def disconnect(self, client: Client) -> None:
         client._close()
 
-    async def editor(self, **options: Any) -> "FakeEditor":
+    async def editor(self, **options: Any) -> FakeEditor:
         """A fake editor on the workspace. The options are those of `FakeEditor.connect`."""
-        from agentls.testing.editor import FakeEditor
-
         editor = await FakeEditor.connect(self.env, options.pop("workspace", self.workspace), **options)
         self._editors.append(editor)
         return editor
@@ -193,20 +189,15 @@ class Rig:
     async def problems(self) -> list[str]:
         """What fails a test at its end: a store at odds with its log, a request that was refused, a guarded host."""
         found = [f"A real provider would refuse a request: {reason}" for reason in self.model.refused]
-        found += [
-            f"The daemon tried to reach {host}. If it should, call `allow_host`." for host in self.refused_hosts()
-        ]
-        if self.pid is not None:
-            found += [f"The store differs from its log: {line}" for line in await self._verify()]
-        return found
-
-    async def _verify(self) -> list[str]:
+        for host in self.refused_hosts():
+            found.append(f"The daemon tried to reach {host}. If it should, call `allow_host`.")
         try:
-            return list((await (await self.connect()).call("daemon.verify"))["items"])
+            differences = (await (await self.connect()).call("daemon.verify"))["items"] if self.pid else ()
+            found += [f"The store differs from its log: {line}" for line in differences]
         except AgentlsError as error:
-            if error.type in ("daemon.not-running", "connection.lost"):  # the test has told it to stop
-                return []
-            raise
+            if error.type not in ("daemon.not-running", "connection.lost"):  # else the test has told it to stop
+                raise
+        return found
 
     def _process(self) -> DaemonProcess:
         if not isinstance(self._daemon, DaemonProcess):

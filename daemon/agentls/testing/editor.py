@@ -21,11 +21,8 @@ __all__ = ["FakeEditor"]
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 _URI = re.compile(r"untitled:|[A-Za-z][A-Za-z0-9+.-]+:/")
+_ENDS = ("start", "end")
 _CODECS = {"utf-8": ("utf-8", 1), "utf-16": ("utf-16-le", 2), "utf-32": ("utf-32-le", 4)}
-
-
-def _start_of(line: int) -> Message:
-    return {end: {"line": line - 1, "character": 0} for end in ("start", "end")}
 
 
 @dataclass
@@ -164,7 +161,12 @@ class FakeEditor(Client):
         await self._change(buffer, [(0, len(buffer.text), buffer.history.pop())], undoable=False)
 
     async def save(self, name: str) -> None:
-        await self._save(self._buffer(name))
+        buffer = self._buffer(name)
+        if buffer.path is None:
+            raise ValueError(f"{buffer.uri} has no file to be saved to.")
+        buffer.path.write_bytes(buffer.text.encode(buffer.codec))
+        buffer.saved = buffer.text
+        await self._tell("textDocument/didSave", textDocument={"uri": buffer.uri})
 
     async def reload(self, name: str) -> None:
         buffer = self._buffer(name)
@@ -189,7 +191,7 @@ class FakeEditor(Client):
         if buffer is None or buffer.version != change["textDocument"]["version"]:
             return {"applied": False, "failureReason": "The document has changed."}
         splices = [
-            (*(self._index(buffer.text, edit["range"][end]) for end in ("start", "end")), edit["newText"])
+            (*(self._index(buffer.text, edit["range"][end]) for end in _ENDS), edit["newText"])
             for edit in change["edits"]
         ]
         await self._change(buffer, splices[::-1])
@@ -199,12 +201,12 @@ class FakeEditor(Client):
         buffer = self._buffers.get(params["uri"])
         if buffer is None or buffer.version != params["version"]:
             return {"saved": False}
-        await self._save(buffer)
+        await self.save(buffer.uri)
         return {"saved": True}
 
     async def _diagnostics(self, params: Message) -> Message:
         items = [
-            {"uri": uri, "range": _start_of(line), "message": text}
+            {"uri": uri, "range": {end: {"line": line - 1, "character": 0} for end in _ENDS}, "message": text}
             for uri, buffer in self._buffers.items()
             if params.get("uri", uri) == uri
             for line, text in self.lint(buffer.text)
@@ -215,13 +217,6 @@ class FakeEditor(Client):
         if self.uri(name) not in self._buffers:
             raise LookupError(f"{name} is not open in this editor.")
         return self._buffers[self.uri(name)]
-
-    async def _save(self, buffer: _Buffer) -> None:
-        if buffer.path is None:
-            raise ValueError(f"{buffer.uri} has no file to be saved to.")
-        buffer.path.write_bytes(buffer.text.encode(buffer.codec))
-        buffer.saved = buffer.text
-        await self._tell("textDocument/didSave", textDocument={"uri": buffer.uri})
 
     async def _change(self, buffer: _Buffer, splices: Sequence[Any], *, undoable: bool = True) -> None:
         buffer.history += [buffer.text] if undoable else []

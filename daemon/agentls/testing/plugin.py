@@ -11,11 +11,8 @@ if TYPE_CHECKING:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line(
-        "markers",
-        "agentls(in_process=False, shared=False): run the fixture's daemon inside the test with its store in memory, "
-        "or share one daemon process among tests",
-    )
+    usage = "agentls(in_process=False, shared=False): run the daemon inside the test, or share one process among tests"
+    config.addinivalue_line("markers", usage)
 
 
 @pytest.fixture(scope="session")

@@ -1,14 +1,12 @@
 """JSON Schemas that come from outside: a turn's output schema, or a client tool's."""
 
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any, Self
 
 import anyio.to_thread
 
+from agentls.providers.schemas import subschemas
 from agentls_protocol.errors import AgentlsError
-
-_BY_NAME = ("properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions")
 
 
 class Schema:
@@ -43,14 +41,3 @@ class Schema:
         errors = islice(self._validator.iter_errors(value), 5)
         if problems := "; ".join(f"{error.json_path}: {error.message[:300]}" for error in errors):
             raise AgentlsError("tool.invalid-input", f"That does not fit the schema: {problems}")
-
-
-def subschemas(node: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(node, list):
-        for item in node:
-            yield from subschemas(item)
-    elif isinstance(node, dict):
-        yield node
-        for key, value in node.items():
-            if key not in ("default", "const", "enum", "examples"):  # these hold data
-                yield from subschemas(list(value.values()) if key in _BY_NAME and isinstance(value, dict) else value)

@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from agentls.tools.schemas import Schema, subschemas
+from agentls.providers.schemas import subschemas
+from agentls.tools.schemas import Schema
 from agentls_protocol.errors import AgentlsError
 
 _MAX_DESCRIPTION = 4000

@@ -5,11 +5,10 @@ from itertools import accumulate, pairwise
 from typing import Any
 
 from agentls.providers.catalogue import Model
-from agentls.providers.jsontext import dump_text
 from agentls.providers.stream import StreamFinish
 from agentls.providers.types import AssistantEntry, Call, Image, Preamble, Said, State, UserEntry
-from agentls.providers.wires.base import Json, Wire, base64, local_calls, present, retold
-from agentls.providers.wires.parser import Kind, OpenCall, Parser, count
+from agentls.providers.wires.base import Json, Wire, present, retold
+from agentls.providers.wires.parser import Kind, OpenCall, Parser, count, dump_text
 
 _BREAKPOINT = {"cache_control": {"type": "ephemeral"}}
 _THINKING = ("thinking", "redacted_thinking")
@@ -219,7 +218,7 @@ class Anthropic(Wire):
         results = [
             {"type": "tool_result", "tool_use_id": call.call_id, "content": _content(call.output, call.images)}
             | ({"is_error": True} if call.failed else {})
-            for call in local_calls(entry)
+            for call in entry.local_calls()
         ]
         return [*messages, {"role": "user", "content": results}] if results else messages
 
@@ -257,7 +256,7 @@ def _claude_version(model: Model) -> float:
 
 
 def _content(text: str, images: tuple[Image, ...]) -> list[Json]:
-    sources = [{"type": "base64", "media_type": image.media_type, "data": base64(image)} for image in images]
+    sources = [{"type": "base64", "media_type": image.media_type, "data": image.base64()} for image in images]
     return [{"type": "text", "text": text}, *({"type": "image", "source": source} for source in sources)]
 
 

@@ -1,13 +1,11 @@
 """What a wire must provide. It is given entries that `Transcript` has already made valid."""
 
 from abc import ABC, abstractmethod
-from base64 import b64encode
 from typing import Any, ClassVar
 
 from agentls.providers.catalogue import Model
-from agentls.providers.jsontext import dump_text
-from agentls.providers.types import AssistantEntry, Call, Image, Preamble, UserEntry
-from agentls.providers.wires.parser import Parser
+from agentls.providers.types import AssistantEntry, Call, Preamble, UserEntry
+from agentls.providers.wires.parser import Parser, dump_text
 
 Json = dict[str, Any]
 
@@ -29,11 +27,7 @@ class Wire(ABC):
 
     @abstractmethod
     def body(self, preamble: Preamble, forbid_tools: bool) -> Json:
-        """The request, without its history."""
-
-    def opening(self, system: str) -> list[Json]:
-        """Messages that come before the history."""
-        return []
+        """The request. Its `history_field`, if it has one, holds the messages that come before the history."""
 
     @abstractmethod
     def user(self, entry: UserEntry) -> list[Json]: ...
@@ -51,21 +45,9 @@ class Wire(ABC):
         return recent
 
 
-def local_calls(entry: AssistantEntry) -> list[Call]:
-    return [part for part in entry.parts if isinstance(part, Call) and not part.hosted]
-
-
 def retold(call: Call) -> str:
     """A hosted call as text, for a model that cannot be given the original."""
     return f"\n[{call.name} {dump_text(call.input)}]\n{call.output}".rstrip() + "\n"
-
-
-def base64(image: Image) -> str:
-    return b64encode(image.data).decode()
-
-
-def data_url(image: Image) -> str:
-    return f"data:{image.media_type};base64,{base64(image)}"
 
 
 def result_images(calls: list[Call]) -> list[UserEntry]:

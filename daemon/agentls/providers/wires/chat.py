@@ -3,12 +3,11 @@
 from typing import Any
 
 from agentls.providers.catalogue import Model
-from agentls.providers.jsontext import dump_text
 from agentls.providers.stream import StreamFinish
 from agentls.providers.types import AssistantEntry, Preamble, Said, State, UserEntry
-from agentls.providers.wires.base import Json, Wire, data_url, local_calls, present, result_images, retold
+from agentls.providers.wires.base import Json, Wire, present, result_images, retold
 from agentls.providers.wires.chat_calls import ChatCalls
-from agentls.providers.wires.parser import Kind, OpenCall, Parser, count
+from agentls.providers.wires.parser import Kind, OpenCall, Parser, count, dump_text
 from agentls.providers.wires.think_tags import ThinkTags
 
 
@@ -180,6 +179,7 @@ class Chat(Wire):
         model, vendor = self.model, self.model.provider.vendor
         body: Json = {"model": model.name, "stream": True, "stream_options": {"include_usage": True}}
         body["prompt_cache_key"] = preamble.cache_key
+        body["messages"] = [{"role": "system", "content": preamble.system}] if preamble.system else []
         tools: list[Json] = [
             {"type": "function", "function": {"name": t.name, "description": t.description, "parameters": t.schema}}
             for t in preamble.tools
@@ -199,17 +199,14 @@ class Chat(Wire):
             body["cache_control"] = {"type": "ephemeral"}
         return body
 
-    def opening(self, system: str) -> list[Json]:
-        return [{"role": "system", "content": system}] if system else []
-
     def user(self, entry: UserEntry) -> list[Json]:
         if not entry.images:
             return [{"role": "user", "content": entry.text}]
-        images = [{"type": "image_url", "image_url": {"url": data_url(image)}} for image in entry.images]
+        images = [{"type": "image_url", "image_url": {"url": image.data_url()}} for image in entry.images]
         return [{"role": "user", "content": [{"type": "text", "text": entry.text}, *images]}]
 
     def assistant(self, entry: AssistantEntry) -> list[Json]:
-        calls = local_calls(entry)
+        calls = entry.local_calls()
         message: Json = {"role": "assistant", "content": ""}
         for part in entry.parts:
             if isinstance(part, Said):

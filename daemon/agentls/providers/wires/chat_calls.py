@@ -1,21 +1,46 @@
 """Tool calls on Chat Completions, which marks neither their start nor their end."""
 
+import re
 from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
 from pydantic_core import from_json
 
-from agentls.providers.jsontext import ObjectScanner, dump_text, is_json
 from agentls.providers.wires.base import Json, present
-from agentls.providers.wires.parser import OpenCall, Parser
+from agentls.providers.wires.parser import OpenCall, Parser, dump_text, is_json
+
+_STRUCTURE = re.compile(r'\\.?|["{}]', re.DOTALL)
+
+
+class _ObjectScanner:
+    """Tells when a JSON object that comes in pieces has closed, reading each piece once."""
+
+    def __init__(self) -> None:
+        self._depth = 0
+        self._in_string = False
+        self._escaping = False
+
+    def closes(self, piece: str) -> bool:
+        closed = False
+        if self._escaping and piece:
+            piece, self._escaping = piece[1:], False
+        for token in _STRUCTURE.findall(piece):
+            if token == '"':
+                self._in_string = not self._in_string
+            elif token[0] == "\\":
+                self._escaping = len(token) == 1
+            elif not self._in_string:
+                self._depth += 1 if token == "{" else -1
+                closed = self._depth == 0
+        return closed
 
 
 @dataclass(slots=True)
 class _Call:
     id: Any
     started: OpenCall
-    scanner: ObjectScanner = field(default_factory=ObjectScanner)
+    scanner: _ObjectScanner = field(default_factory=_ObjectScanner)
     whole: bool = False
     said_empty: bool = False
     """It began with `{}` or `null`, which some gateways send ahead of the real arguments."""

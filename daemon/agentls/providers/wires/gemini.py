@@ -5,11 +5,10 @@ from typing import Any
 from urllib.parse import quote
 
 from agentls.providers.catalogue import Model
-from agentls.providers.jsontext import dump_text
 from agentls.providers.stream import StreamFinish
 from agentls.providers.types import AssistantEntry, Call, Preamble, ProviderError, Said, UserEntry
-from agentls.providers.wires.base import Json, Wire, base64, local_calls, present, result_images, retold
-from agentls.providers.wires.parser import Kind, OpenCall, Parser, count
+from agentls.providers.wires.base import Json, Wire, present, result_images, retold
+from agentls.providers.wires.parser import Kind, OpenCall, Parser, count, dump_text
 
 _PLACEHOLDER_SIGNATURE = "skip_thought_signature_validator"
 """What Google documents for a call that this model did not make."""
@@ -143,13 +142,9 @@ class GeminiParser(Parser):
         if usage := self._usage:
             self._usage = {}
             cached, thoughts = count(usage, "cachedContentTokenCount"), count(usage, "thoughtsTokenCount")
-            self.report(
-                input=count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount") - cached,
-                cache_read=cached,
-                cache_write=0,
-                generated=count(usage, "candidatesTokenCount") + thoughts,
-                reasoning=thoughts,
-            )
+            fresh = count(usage, "promptTokenCount") + count(usage, "toolUsePromptTokenCount") - cached
+            generated = count(usage, "candidatesTokenCount") + thoughts
+            self.report(input=fresh, cache_read=cached, cache_write=0, generated=generated, reasoning=thoughts)
 
 
 def _put(arguments: Json, partial: Json) -> None:
@@ -212,7 +207,7 @@ class Gemini(Wire):
         return {"thinkingConfig": config}
 
     def user(self, entry: UserEntry) -> list[Json]:
-        images = [{"inlineData": {"mimeType": image.media_type, "data": base64(image)}} for image in entry.images]
+        images = [{"inlineData": {"mimeType": image.media_type, "data": image.base64()}} for image in entry.images]
         return [{"role": "user", "parts": [{"text": entry.text}, *images]}]
 
     def assistant(self, entry: AssistantEntry) -> list[Json]:
@@ -220,7 +215,7 @@ class Gemini(Wire):
         if first_call := next((part for part in parts if "functionCall" in part), None):
             first_call.setdefault("thoughtSignature", _PLACEHOLDER_SIGNATURE)
         contents = [{"role": "model", "parts": parts}] if parts else []
-        if calls := local_calls(entry):
+        if calls := entry.local_calls():
             contents.append({"role": "user", "parts": [{"functionResponse": _response(call)} for call in calls]})
         return contents + [content for shown in result_images(calls) for content in self.user(shown)]
 

@@ -8,11 +8,10 @@ from typing import Any, Literal
 from pydantic_core import from_json
 
 from agentls.providers.failures import classify, not_a_reply
-from agentls.providers.jsontext import dump_text, is_json
 from agentls.providers.sse import EventSplitter
 from agentls.providers.stream import HostedResult, PartDelta, PartEnd, PartStart, StreamEvent, StreamFinish, UsageReport
 from agentls.providers.types import ProviderError, State
-from agentls_protocol._json import clean
+from agentls_protocol._json import clean, dumps
 from agentls_protocol.messages import Tokens
 
 Kind = Literal["text", "reasoning"]
@@ -178,25 +177,15 @@ class Parser(ABC):
         if self._calls.pop(call.key, None):
             self._events.append(PartEnd(call.key, call.state))
 
-    def end_calls(self) -> None:
-        for call in list(self._calls.values()):
-            self.end_call(call)
-
     def hosted_result(self, call: OpenCall, output: Any, *, failed: bool = False, state: State | None = None) -> None:
         self.end_call(call)
         self._events.append(HostedResult(call.key, str(output), failed, state))
 
     def report(self, *, input: int, cache_read: int, cache_write: int, generated: int, reasoning: int) -> None:
         """`generated` includes `reasoning`; `input` does not include the cache."""
-        generated = max(generated, 0)
-        reasoning = min(max(reasoning, 0), generated)
-        tokens = Tokens(
-            input=max(input, 0),
-            output=generated - reasoning,
-            reasoning=reasoning,
-            cache_read=max(cache_read, 0),
-            cache_write=max(cache_write, 0),
-        )
+        input, reasoning = max(input, 0), min(reasoning, generated)
+        output = generated - reasoning
+        tokens = Tokens(input=input, output=output, reasoning=reasoning, cache_read=cache_read, cache_write=cache_write)
         if self._events and isinstance(self._events[-1], UsageReport):
             self._events.pop()
         self._events.append(UsageReport(tokens))
@@ -204,7 +193,8 @@ class Parser(ABC):
     def conclude(self, finish: StreamFinish) -> None:
         self.end_saying()
         if finish.reason in ("stop", "pause"):
-            self.end_calls()
+            for call in list(self._calls.values()):
+                self.end_call(call)
         self._events.append(finish)
         self.done = True
 
@@ -223,11 +213,23 @@ class Parser(ABC):
             self._events.append(PartDelta(key, text))
 
 
+def dump_text(value: Any) -> str:
+    return dumps(value).decode()
+
+
+def is_json(text: str | bytes) -> bool:
+    try:
+        from_json(text)
+    except (ValueError, TypeError):
+        return False
+    return True
+
+
 def count(usage: Any, *path: str) -> int:
-    """A number from a usage object, or 0."""
+    """A number of tokens from a usage object, or 0 where it holds none that can be true."""
     for key in path:
         usage = usage.get(key) if isinstance(usage, dict) else None
-    return int(usage) if isinstance(usage, int | float) and abs(usage) < 1e12 else 0
+    return int(usage) if isinstance(usage, int | float) and 0 < usage < 1e12 else 0
 
 
 def _mended(event: StreamEvent, half_pairs: dict[int, str]) -> StreamEvent:

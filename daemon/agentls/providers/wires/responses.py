@@ -4,12 +4,11 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from agentls.providers.jsontext import dump_text
 from agentls.providers.stream import StreamFinish
 from agentls.providers.types import AssistantEntry, Call, Image, Preamble, Said, UserEntry
-from agentls.providers.wires.base import Json, Wire, data_url, local_calls, present, retold
+from agentls.providers.wires.base import Json, Wire, present, retold
 from agentls.providers.wires.chat import report_usage
-from agentls.providers.wires.parser import Kind, OpenCall, Parser
+from agentls.providers.wires.parser import Kind, OpenCall, Parser, dump_text
 
 _TEXT_DELTAS: dict[str, Kind] = {
     "response.output_text.delta": "text",
@@ -17,7 +16,6 @@ _TEXT_DELTAS: dict[str, Kind] = {
     "response.reasoning.delta": "reasoning",
     "response.reasoning_summary_text.delta": "reasoning",
 }
-_ITEM_TYPES: dict[Kind, str] = {"text": "message", "reasoning": "reasoning"}
 
 
 @dataclass(slots=True)
@@ -41,7 +39,10 @@ class ResponsesParser(Parser):
     def read(self, event: Json) -> None:
         kind = event.get("type", "")
         if part_kind := _TEXT_DELTAS.get(kind):
-            self._say(self._item_of(event, _ITEM_TYPES[part_kind]), part_kind, event["delta"])
+            item_type, item_id = "message" if part_kind == "text" else "reasoning", event.get("item_id")
+            # Some servers do not announce an item before its text.
+            item = self._find(item_type, event.get("output_index"), item_id)
+            self._say(item or self._add({"type": item_type, "id": item_id}, None), part_kind, event["delta"])
         elif kind == "response.function_call_arguments.delta":
             item = self._find("function_call", event.get("output_index"), event.get("item_id"))
             if item and item.call:  # else the arguments come whole with the item's end
@@ -80,12 +81,6 @@ class ResponsesParser(Parser):
             if (item := self._by_name.get(name)) and item.added["type"] == item_type:
                 return item
         return next((item for item in self._items if item.added["type"] == item_type and not item.done), None)
-
-    def _item_of(self, delta: Json, item_type: str) -> _Item:
-        """Some servers do not announce an item before its text."""
-        item_id = delta.get("item_id")
-        found = self._find(item_type, delta.get("output_index"), item_id)
-        return found or self._add({"type": item_type, "id": item_id}, None)
 
     def _add(self, added: Json, index: int | None) -> _Item:
         item = _Item(added)
@@ -188,14 +183,14 @@ class Responses(Wire):
         items = [_item(part) for part in entry.parts]
         if any(part.state for part in entry.parts):
             items = _consistent(items)
-        for call in local_calls(entry):
+        for call in entry.local_calls():
             output = _content(call.output, call.images) if call.images else call.output
             items.append({"type": "function_call_output", "call_id": call.call_id, "output": output})
         return items
 
 
 def _content(text: str, images: tuple[Image, ...]) -> list[Json]:
-    shown = ({"type": "input_image", "image_url": data_url(image), "detail": "auto"} for image in images)
+    shown = ({"type": "input_image", "image_url": image.data_url(), "detail": "auto"} for image in images)
     return [{"type": "input_text", "text": text}, *shown]
 
 
@@ -225,11 +220,7 @@ def _consistent(parts: list[Json]) -> list[Json]:
     while items[-1]["type"] == "reasoning":
         items.pop()
     usable = [i for i in items if i["type"] != "reasoning" or i.get("encrypted_content") or i.get("content")]
-    intact = len(usable) == len(items) and all("id" in item for item in items)
-    return items if intact else [_untied(item) for item in usable]
-
-
-def _untied(item: Json) -> Json:
-    if item["type"] not in ("reasoning", "message", "function_call"):
-        return item
-    return {key: value for key, value in item.items() if key != "id"}
+    if len(usable) == len(items) and all("id" in item for item in items):
+        return items
+    tied = ("reasoning", "message", "function_call")
+    return [{key: value for key, value in i.items() if key != "id" or i["type"] not in tied} for i in usable]

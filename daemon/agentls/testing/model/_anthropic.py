@@ -2,15 +2,14 @@
 
 import itertools
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from agentls.testing.model._checks import read_image, require, require_known, require_match, require_plain_object
-from agentls.testing.model._dialect import Dialect, Kind, sse
+from agentls.testing.model._dialect import Dialect, Json, Kind, sse
 from agentls.testing.model._request import Reading, Request
 from agentls.testing.model._script import Failure, Finish, Hosted
 from agentls_protocol.messages import Tokens
-
-Block = dict[str, Any]
 
 _FIELDS = (
     "model messages max_tokens stream system tools tool_choice thinking output_config metadata cache_control"
@@ -83,7 +82,7 @@ class Anthropic(Dialect):
         return reading
 
     @classmethod
-    def _read_block(cls, block: Block, reading: Reading) -> str:
+    def _read_block(cls, block: Json, reading: Reading) -> str:
         kind = block["type"]
         if kind in _BLOCK_FIELDS:
             require_known(block, _BLOCK_FIELDS[kind], f"a {kind} block")
@@ -149,14 +148,12 @@ class Anthropic(Dialect):
         first, second = (self._add(type="input_json_delta", partial_json=half) for half in (head, tail))
         return start + first, second + self._stop()
 
-    def hosted(self, call: Hosted) -> bytes:
+    def hosted(self, call: Hosted) -> Iterator[bytes]:
         call_id = call.id or f"srvtoolu_{next(self.ids)}"
-        use = b"".join(self.call(call_id, call.name, "", json.dumps(call.input), "server_tool_use"))
-        if call.result is None:
-            return use
+        yield b"".join(self.call(call_id, call.name, "", json.dumps(call.input), "server_tool_use"))
         sealed = self.sign("", call_id)
         page = {"type": "web_search_result", "title": call.result, "url": "", "encrypted_content": sealed}
-        return use + self._start(type="web_search_tool_result", tool_use_id=call_id, content=[page]) + self._stop()
+        yield self._start(type="web_search_tool_result", tool_use_id=call_id, content=[page]) + self._stop()
 
     def finish(self, reason: Finish, usage: Tokens) -> bytes:
         word = {"length": "max_tokens", "content-filter": "refusal", "pause": "pause_turn"}.get(reason)
@@ -164,7 +161,7 @@ class Anthropic(Dialect):
         return self._event("message_delta", delta=delta, usage=_usage(usage)) + self._event("message_stop")
 
 
-def _usage(usage: Tokens) -> dict[str, Any]:
+def _usage(usage: Tokens) -> Json:
     return {
         "input_tokens": usage.input,
         "cache_read_input_tokens": usage.cache_read,
@@ -174,16 +171,16 @@ def _usage(usage: Tokens) -> dict[str, Any]:
     }
 
 
-def _as_blocks(content: str | list[Block]) -> list[Block]:
+def _as_blocks(content: str | list[Json]) -> list[Json]:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
-def _content(message: dict[str, Any]) -> list[Block]:
+def _content(message: Json) -> list[Json]:
     require(message["content"], "all messages must have non-empty content")
     return _as_blocks(message["content"])
 
 
-def _check_calls(turns: list[tuple[str, list[Block]]]) -> None:
+def _check_calls(turns: list[tuple[str, list[Json]]]) -> None:
     ids: set[str] = set()
     local: set[str] = set()
     hosted: set[str] = set()

@@ -1,10 +1,11 @@
 """OpenAI's Chat Completions, from the server's side. Reasoning follows DeepSeek, and hosted tools Groq."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from agentls.testing.model._checks import read_data_url, require, require_known, require_match, require_plain_object
-from agentls.testing.model._dialect import Dialect, Kind, openai_usage, sse
+from agentls.testing.model._dialect import Dialect, Json, Kind, openai_usage, sse
 from agentls.testing.model._request import Reading, Request
 from agentls.testing.model._script import Finish, Hosted
 from agentls_protocol.messages import Tokens
@@ -56,7 +57,7 @@ class Chat(Dialect):
         head = {"id": "chatcmpl-scripted", "object": "chat.completion.chunk", "created": 1, "model": self.model}
         return sse(head | fields)
 
-    def _chunk(self, delta: dict[str, Any], finish: str | None = None) -> bytes:
+    def _chunk(self, delta: Json, finish: str | None = None) -> bytes:
         return self._event(choices=[{"index": 0, "delta": delta, "finish_reason": finish}])
 
     def begin(self, usage: Tokens | None) -> bytes:
@@ -71,12 +72,10 @@ class Chat(Dialect):
         first, second = ({"tool_calls": [{"index": index, "function": {"arguments": half}}]} for half in (head, tail))
         return self._chunk({"tool_calls": [start]}) + self._chunk(first), self._chunk(second)
 
-    def hosted(self, call: Hosted) -> bytes:
+    def hosted(self, call: Hosted) -> Iterator[bytes]:
         tool = {"index": next(self.ids), "type": call.name, "arguments": json.dumps(call.input)}
-        started = self._chunk({"executed_tools": [tool]})
-        if call.result is None:
-            return started
-        return started + self._chunk({"executed_tools": [{**tool, "output": call.result}]})
+        yield self._chunk({"executed_tools": [tool]})
+        yield self._chunk({"executed_tools": [{**tool, "output": call.result}]})
 
     def finish(self, reason: Finish, usage: Tokens) -> bytes:
         word = {"length": "length", "content-filter": "content_filter"}.get(reason)
@@ -84,7 +83,7 @@ class Chat(Dialect):
         return last + self._event(choices=[], usage=openai_usage(usage, "prompt", "completion")) + b"data: [DONE]\n\n"
 
 
-def _read_content(message: dict[str, Any], reading: Reading) -> str:
+def _read_content(message: Json, reading: Reading) -> str:
     content = message.get("content") or ""
     if isinstance(content, str):
         return content
@@ -99,7 +98,7 @@ def _read_content(message: dict[str, Any], reading: Reading) -> str:
     return "".join(part.get("text", "") for part in content)
 
 
-def _read_calls(message: dict[str, Any], reading: Reading) -> list[str]:
+def _read_calls(message: Json, reading: Reading) -> list[str]:
     require(message.get("tool_calls") != [], "tool_calls is an empty array")
     ids = []
     for call in message.get("tool_calls", ()):

@@ -5,6 +5,7 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, ClassVar, Literal
 
 from agentls.testing.model._checks import require
@@ -12,6 +13,7 @@ from agentls.testing.model._request import Reading, Request
 from agentls.testing.model._script import Call, Drop, Failure, Finish, Gate, Hosted, Raw, Reasoning, Reply
 from agentls_protocol.messages import Tokens
 
+Json = dict[str, Any]
 Kind = Literal["text", "reasoning"]
 Piece = bytes | Gate | Drop
 
@@ -23,7 +25,7 @@ def sse(data: Any, event: str | None = None) -> bytes:
     return (f"event: {event}\ndata: {line}\n\n" if event else f"data: {line}\n\n").encode()
 
 
-def openai_usage(usage: Tokens, prompt_name: str, completion_name: str) -> dict[str, Any]:
+def openai_usage(usage: Tokens, prompt_name: str, completion_name: str) -> Json:
     prompt, completion = usage.input + usage.cache_read + usage.cache_write, usage.output + usage.reasoning
     return {
         f"{prompt_name}_tokens": prompt,
@@ -92,7 +94,7 @@ class Dialect(ABC):
             if isinstance(item, Call):
                 yield from self._call(item)
             elif isinstance(item, Hosted):
-                yield self.hosted(item)
+                yield from islice(self.hosted(item), 1 if item.result is None else 2)
             elif kind:
                 said.append(item)
                 yield self.delta(kind, item)
@@ -129,7 +131,8 @@ class Dialect(ABC):
         """The call up to the middle of its arguments, and the rest."""
 
     @abstractmethod
-    def hosted(self, call: Hosted) -> bytes: ...
+    def hosted(self, call: Hosted) -> Iterator[bytes]:
+        """The call, then its result. It is not asked for a result that the call does not have."""
 
     @abstractmethod
     def finish(self, reason: Finish, usage: Tokens) -> bytes: ...

@@ -2,15 +2,14 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from agentls.testing.model._checks import read_image, require, require_known, require_match
-from agentls.testing.model._dialect import Dialect, Kind, sse
+from agentls.testing.model._dialect import Dialect, Json, Kind, sse
 from agentls.testing.model._request import Reading, Request
 from agentls.testing.model._script import Failure, Finish, Hosted
 from agentls_protocol.messages import Tokens
-
-Part = dict[str, Any]
 
 _FIELDS = "contents systemInstruction tools toolConfig generationConfig safetySettings cachedContent serviceTier"
 _DATA_FIELDS = "text inlineData functionCall functionResponse executableCode codeExecutionResult toolCall toolResponse"
@@ -63,7 +62,7 @@ class Gemini(Dialect):
         return reading
 
     @classmethod
-    def _read_part(cls, part: Part, reading: Reading) -> str:
+    def _read_part(cls, part: Json, reading: Reading) -> str:
         require_known(part, f"{_DATA_FIELDS} thought thoughtSignature", "a part")
         require(len(part.keys() & _DATA_FIELDS.split()) == 1, "a part must hold exactly one kind of data")
         if "thoughtSignature" in part:
@@ -89,13 +88,13 @@ class Gemini(Dialect):
         status = failure.code or _STATUSES.get(failure.status, "INTERNAL" if failure.status >= 500 else "UNKNOWN")
         return {"error": {"code": failure.status, "message": failure.message, "status": status}}
 
-    def _chunk(self, part: Part, finish: str | None = None, **fields: Any) -> bytes:
+    def _chunk(self, part: Json, finish: str | None = None, **fields: Any) -> bytes:
         candidate = {"content": {"role": "model", "parts": [part]}, "index": 0}
         if finish:
             candidate["finishReason"] = finish
         return sse({"candidates": [candidate], "modelVersion": self.model, **fields}).replace(b"\n", b"\r\n")
 
-    def _signature(self) -> Part:
+    def _signature(self) -> Json:
         """Only the first call is signed, or else the end of the reply."""
         signed, self._signed = self._signed, True
         return {} if signed else {"thoughtSignature": self.sign(self.model, "")}
@@ -113,12 +112,10 @@ class Gemini(Dialect):
         event = self._chunk({"functionCall": call, **self._signature()})
         return event[: len(event) // 2], event[len(event) // 2 :]
 
-    def hosted(self, call: Hosted) -> bytes:
+    def hosted(self, call: Hosted) -> Iterator[bytes]:
         tool = {"id": call.id or f"tool_{next(self.ids)}", "toolType": call.name}
-        use = self._chunk({"toolCall": {**tool, "args": call.input}})
-        if call.result is None:
-            return use
-        return use + self._chunk({"toolResponse": {**tool, "response": {"result": call.result}}})
+        yield self._chunk({"toolCall": {**tool, "args": call.input}})
+        yield self._chunk({"toolResponse": {**tool, "response": {"result": call.result}}})
 
     def finish(self, reason: Finish, usage: Tokens) -> bytes:
         word = {"length": "MAX_TOKENS", "content-filter": "SAFETY"}.get(reason)
@@ -134,5 +131,5 @@ class Gemini(Dialect):
         return self._chunk({"text": "", **self._signature()}, word, usageMetadata=counts)
 
 
-def _names(parts: list[Part], field: str) -> list[tuple[str, str | None]]:
+def _names(parts: list[Json], field: str) -> list[tuple[str, str | None]]:
     return [(part[field]["name"], part[field].get("id")) for part in parts if field in part]

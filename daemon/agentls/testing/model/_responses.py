@@ -7,12 +7,10 @@ from typing import Any
 
 from agentls.testing.model._chat import TOOL_NAME
 from agentls.testing.model._checks import read_data_url, require, require_known, require_match, require_plain_object
-from agentls.testing.model._dialect import Dialect, Kind, openai_usage, sse
+from agentls.testing.model._dialect import Dialect, Json, Kind, openai_usage, sse
 from agentls.testing.model._request import Reading, Request
 from agentls.testing.model._script import Finish, Hosted
 from agentls_protocol.messages import Tokens
-
-Item = dict[str, Any]
 
 _FIELDS = (
     "model input instructions stream store include tools tool_choice parallel_tool_calls reasoning text metadata"
@@ -34,9 +32,9 @@ class Responses(Dialect):
 
     def __init__(self, model: str, ids: Iterator[int]) -> None:
         super().__init__(model, ids)
-        self._output: list[Item] = []
+        self._output: list[Json] = []
         self._sequence = itertools.count()
-        self._place: dict[str, Any] = {}
+        self._place: Json = {}
 
     @classmethod
     def read(cls, request: Request) -> Reading:
@@ -58,7 +56,7 @@ class Responses(Dialect):
         return reading
 
     @classmethod
-    def _read_item(cls, item: Item, reading: Reading) -> None:
+    def _read_item(cls, item: Json, reading: Reading) -> None:
         kind, role = item["type"], item.get("role", "assistant")
         if kind in _ITEM_FIELDS:
             require_known(item, _ITEM_FIELDS[kind], f"a {kind} item")
@@ -89,7 +87,7 @@ class Responses(Dialect):
     def _event(self, kind: str, **fields: Any) -> bytes:
         return sse({"type": f"response.{kind}", "sequence_number": next(self._sequence), **fields}, f"response.{kind}")
 
-    def _response(self, status: str, **fields: Any) -> dict[str, Any]:
+    def _response(self, status: str, **fields: Any) -> Json:
         head = {"id": "resp_scripted", "object": "response", "created_at": 1, "model": self.model}
         tools = {"tools": [], "tool_choice": "auto", "parallel_tool_calls": True}
         return {**head, **tools, "status": status, "output": self._output, **fields}
@@ -133,12 +131,10 @@ class Responses(Dialect):
         first, second = (self._event("function_call_arguments.delta", **self._place, delta=h) for h in (head, tail))
         return added + first, second + self._done(status="completed", arguments=head + tail)
 
-    def hosted(self, call: Hosted) -> bytes:
-        added = self._add("ws", type=f"{call.name}_call", status="in_progress", action={"type": "search"})
-        if call.result is None:
-            return added
+    def hosted(self, call: Hosted) -> Iterator[bytes]:
+        yield self._add("ws", type=f"{call.name}_call", status="in_progress", action={"type": "search"})
         action = {"type": "search", **call.input, "sources": [{"type": "url", "url": call.result}]}
-        return added + self._done(status="completed", action=action)
+        yield self._done(status="completed", action=action)
 
     def finish(self, reason: Finish, usage: Tokens) -> bytes:
         why = {"length": "max_output_tokens", "content-filter": "content_filter"}.get(reason)
@@ -147,11 +143,11 @@ class Responses(Dialect):
         return self._event(status, response=self._response(status, **fields))
 
 
-def _output_text(text: str) -> Item:
+def _output_text(text: str) -> Json:
     return {"type": "output_text", "text": text, "annotations": []}
 
 
-def _read_content(content: str | list[Item], text_type: str, reading: Reading) -> str:
+def _read_content(content: str | list[Json], text_type: str, reading: Reading) -> str:
     if isinstance(content, str):
         return content
     require(content, "a message is empty")
@@ -163,7 +159,7 @@ def _read_content(content: str | list[Item], text_type: str, reading: Reading) -
     return "".join(part.get("text", "") for part in content)
 
 
-def _check_pairs(items: list[Item]) -> None:
+def _check_pairs(items: list[Json]) -> None:
     unanswered: set[str] = set()
     for before, item, after in zip([{}, *items], items, [*items[1:], {}], strict=False):
         if item["type"] == "function_call":

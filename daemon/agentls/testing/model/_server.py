@@ -110,7 +110,10 @@ class ScriptedModel(HttpServer):
     def _answer(self, request: Request) -> Answer:
         try:
             if self.check:
-                _check(request)
+                request.raw.decode()
+                if _SURROGATE_ESCAPE.search(request.raw):
+                    json.dumps(request.body, ensure_ascii=False).encode()  # raises for a lone surrogate
+                require(request.model, "no model is named")
             with suppress(IndexError):
                 return self._queue.popleft()
             if self._responder is None:
@@ -119,13 +122,6 @@ class ScriptedModel(HttpServer):
         except Exception as error:  # a field that is missing or of the wrong type, or a bug in the responder
             self.refused.append(f"{request.wire}: {error if isinstance(error, Refusal) else repr(error)}")
             return Failure(400, self.refused[-1])
-
-
-def _check(request: Request) -> None:
-    request.raw.decode()
-    if _SURROGATE_ESCAPE.search(request.raw):
-        json.dumps(request.body, ensure_ascii=False).encode()  # raises for a lone surrogate
-    require(request.model, "no model is named")
 
 
 def _send(exchange: Exchange, response: Response) -> None:
