@@ -59,6 +59,7 @@ class Connection:
         self._framing = framing
         self._goodbye = goodbye
         self._outbox = Outbox(self._drop)
+        self.drained = self._outbox.drained
         self._reading = anyio.CancelScope()
         self._ids = itertools.count(1)
         self._awaited: dict[str, Future[Message | None]] = {}
@@ -72,11 +73,11 @@ class Connection:
         """Queues a message, which may hold wire types."""
         self._outbox.put(self._framing.frame(_json.dumps({"jsonrpc": "2.0", **message})))
 
-    def notify(self, method: str, params: Any) -> None:
+    def notify(self, method: str, params: Any, *, may_wait: bool = False) -> None:
         """`params` is anything that serialises, or JSON as bytes."""
         encoded = params if isinstance(params, bytes) else _json.dumps(params)
         body = b'{"jsonrpc":"2.0","method":"%s","params":%s}' % (method.encode(), encoded)
-        self._outbox.put(self._framing.frame(body))
+        self._outbox.put(self._framing.frame(body), may_wait=may_wait)
 
     async def request(self, method: str, params: Any, send: Callable[..., Future[Any]] | None = None) -> Any:
         """Asks the client, however long it takes. Raises `client.error` with its message, or `client.gone`.
@@ -132,9 +133,6 @@ class Connection:
     def finish(self) -> None:
         """Ends the connection as the client asked: open requests are cancelled, and what is queued is written."""
         self._reading.cancel()
-
-    async def drained(self) -> None:
-        await self._outbox.emptied.wait()
 
     async def flush(self) -> None:
         """Waits until the requests in hand have been answered, and all is written."""

@@ -3,10 +3,11 @@
 import os
 import re
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import anyio.to_thread
 import sqlite_utils
@@ -18,18 +19,23 @@ from agentls.store.migrations import migrate
 from agentls_protocol.errors import AgentlsError
 
 M = TypeVar("M", bound=BaseModel)
+T = TypeVar("T")
 
+_MAX_REMEMBERED = 8
+"""Results for each table: a step asks for the same few again and again."""
 _DAMAGE = re.compile(r"SQLITE_(CORRUPT|NOTADB)|\w* (Could not decode|malformed JSON)")
 
 
 class Database:
     def __init__(self, path: Path | None) -> None:
         """Opens and migrates the store; with no path, one in memory."""
+        self._remembered: dict[str, dict[Any, Any]] = {}
         self._path = path = path and path.resolve()  # as SQLite does, which puts the WAL beside the file itself
         with self._explained():
             if path:
                 self._prepare(path)
-            self._db = sqlite_utils.Database(sqlite3.connect(path or ":memory:"), execute_plugins=False)
+            self._connection = sqlite3.connect(path or ":memory:", isolation_level=None)
+            self._db = sqlite_utils.Database(self._connection, execute_plugins=False)
             try:
                 migrate(self._db, path)
             except BaseException:
@@ -40,8 +46,10 @@ class Database:
             self._db.execute("PRAGMA journal_size_limit = 8388608")
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
+        """For all that writes."""
+        self._remembered.pop(_table_written_by(sql), None)
         try:
-            return self._db.execute(sql, parameters)
+            return self._connection.execute(sql, parameters)
         except sqlite3.Error as error:
             raise self._failure(error) from error
 
@@ -52,9 +60,20 @@ class Database:
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         try:
-            return self._db.execute(sql, parameters).fetchall()
+            return self._connection.execute(sql, parameters).fetchall()
         except sqlite3.Error as error:  # damage may show only at a later row
             raise self._failure(error) from error
+
+    def remembered(self, table: str, read: Callable[..., T], *arguments: str) -> T:
+        """Reads from that table only if it was written since. The result is shared, so nobody may alter it."""
+        if self._connection.in_transaction:  # it may yet be rolled back
+            return read(*arguments)
+        known = self._remembered.setdefault(table, {})
+        if (key := (read, *arguments)) not in known:
+            if len(known) >= _MAX_REMEMBERED:
+                known.clear()
+            known[key] = read(*arguments)
+        return cast(T, known[key])
 
     def column(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         return [row[0] for row in self.rows(sql, parameters)]
@@ -123,6 +142,11 @@ class Database:
             f"The store {self._path} is damaged ({how}), and was left as it is. Stop the daemon, and move the store "
             "aside with its `-wal` and `-shm` files. Then put a backup in its place, or start afresh.",
         )
+
+
+@lru_cache(maxsize=256)
+def _table_written_by(sql: str) -> str:
+    return found[1] if (found := re.match(r"(?:INSERT[ A-Z]* INTO|UPDATE|DELETE FROM) (\w+)", sql)) else ""
 
 
 def _size(path: Path) -> int:

@@ -1,6 +1,6 @@
 """The store as the rest of the daemon sees it: the log to write to, and its projections to read."""
 
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -33,15 +33,17 @@ class Store:
         self.log = Log(self.db)
         self.blobs = Blobs(self.db)
         self.messages = Messages(self.db)
-        # A step reads its session six times, and changes it once. Nobody alters a Session that they were given.
-        self._parse_session = lru_cache(maxsize=64)(partial(self.db.parse, Session))
+        self.session = partial(self.db.remembered, "sessions", self._session)
+        self.inbox = partial(self.db.remembered, "inputs", self._open_inputs, "waiting")
+        self.context = partial(self.db.remembered, "context", self._context)
+        self.saved_rules = partial(self.db.remembered, "saved_rules", self._saved_rules)
 
-    def session(self, session_id: str) -> Session:
+    def _session(self, session_id: str) -> Session:
         data = self.db.value("SELECT data FROM sessions WHERE session_id = ?", (session_id,))
         if data is None:
             message = f"There is no session {session_id[:80]!r}. `session.list` has them."
             raise AgentlsError("session.not-found", message)
-        return self._parse_session(data)
+        return self.db.parse(Session, data)
 
     def exists(self, session_id: str) -> bool:
         return bool(self.db.value("SELECT 1 FROM sessions WHERE session_id = ?", (session_id,)))
@@ -98,14 +100,11 @@ class Store:
                 return RunResult(outcome=run.outcome, text="", error=run.error)
         return RunResult(outcome=None, text="")
 
-    def inbox(self, session_id: str) -> list[Input]:
-        return self._open_inputs(session_id, "waiting")
-
     def unanswered(self, session_id: str) -> list[Input]:
         """The inputs of the turn that is under way."""
-        return self._open_inputs(session_id, "promoted")
+        return self._open_inputs("promoted", session_id)
 
-    def _open_inputs(self, session_id: str, status: str) -> list[Input]:
+    def _open_inputs(self, status: str, session_id: str) -> list[Input]:
         query = "SELECT data FROM inputs WHERE session_id = ? AND status = ? AND result IS NULL ORDER BY seq"
         return self.db.parsed(Input, query, (session_id, status))
 
@@ -126,7 +125,7 @@ class Store:
             raise AgentlsError("ask.not-found", f"There is no ask {ask_id[:80]!r}. `ask.list` has the open ones.")
         return answers[0]
 
-    def context(self, session_id: str) -> dict[str, Any]:
+    def _context(self, session_id: str) -> dict[str, Any]:
         rows = self.db.rows("SELECT key, value FROM context WHERE session_id = ? ORDER BY key", (session_id,))
         return {key: from_json(value) for key, value in rows}
 
@@ -150,7 +149,7 @@ class Store:
                 self.db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
             self.blobs.release(session_id)
 
-    def saved_rules(self, workspace: str) -> list[str]:
+    def _saved_rules(self, workspace: str) -> list[str]:
         return self.db.column("SELECT rule FROM saved_rules WHERE workspace = ? ORDER BY rowid", (workspace,))
 
     def save_rule(self, workspace: str, rule: str) -> None:

@@ -64,8 +64,8 @@ class View:
         self._asker.withdraw_all()
 
     def send(self, kind: str, fields: Json) -> None:
-        update = {"sessionUpdate": kind, **fields}
-        self._client.connection.notify("session/update", {"sessionId": self.id, "update": update})
+        params = {"sessionId": self.id, "update": {"sessionUpdate": kind, **fields}}
+        self._client.connection.notify("session/update", params, may_wait=kind not in _CHUNKS.values())
 
     def notice(self, message: str, severity: str = "warning", id: str = "") -> None:
         if self._can("session", "notices"):

@@ -20,10 +20,10 @@ class _Notifier:
         self.drained = client.connection.drained
 
     def event(self, event: Logged) -> None:
-        self._connection.notify(methods.SESSION_EVENT.name, encoded_event(self._store, event))
+        self._connection.notify(methods.SESSION_EVENT.name, encoded_event(self._store, event), may_wait=True)
 
     def delta(self, delta: Delta) -> None:
-        self._connection.notify(methods.SESSION_DELTA.name, delta)
+        self._connection.notify(methods.SESSION_DELTA.name, delta, may_wait=delta.kind == "toolInput")
 
 
 @handles(methods.SESSION_SUBSCRIBE)
@@ -57,7 +57,7 @@ async def watch(client: Client, params: WorkspaceParams) -> None:
     def tell(change: SessionChanged) -> None:
         belongs = workspace in (None, change.session.workspace)
         if belongs or change.session.id in shown:  # one that has moved away is reported once more
-            client.connection.notify(methods.SESSION_CHANGED.name, described(client.store, change))
+            client.connection.notify(methods.SESSION_CHANGED.name, described(client.store, change), may_wait=True)
         (shown.add if belongs and workspace and not change.deleted else shown.discard)(change.session.id)
 
     client.end_subscription(f"watch {workspace}")
