@@ -1,3 +1,4 @@
+import asyncio
 import gc
 import sys
 from collections import Counter
@@ -5,6 +6,7 @@ from collections import Counter
 import psutil
 import pytest
 
+from agentls.sessions import manager
 from agentls.testing.model import Call
 
 
@@ -20,7 +22,12 @@ async def test_the_daemon_loads_no_numpy_although_it_is_installed(agentls):
 
 
 @pytest.mark.agentls(in_process=True)
-async def test_sessions_that_have_gone_idle_leave_nothing_in_memory(agentls):
+async def test_sessions_that_have_gone_idle_leave_nothing_in_memory(agentls, monkeypatch):
+    tidied, tidy = asyncio.Event(), manager.Sessions.tidy
+    monkeypatch.setattr(manager, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(manager, "WARM_SECONDS", 0)
+    monkeypatch.setattr(manager.Sessions, "tidy", lambda sessions: (tidy(sessions), tidied.set()))
+
     async def objects_after_more_sessions(names):
         for name in names:
             agentls.model.reply(Call("write", {"path": f"{name}.txt", "content": "new\n"}))
@@ -29,6 +36,8 @@ async def test_sessions_that_have_gone_idle_leave_nothing_in_memory(agentls):
             await session.run("Write it.")
             await agentls.client.call("changes.revert", sessionId=session.id)
         agentls.model.requests.clear()
+        tidied.clear()
+        await tidied.wait()
         gc.collect()
         kinds = Counter(type(each) for each in gc.get_objects())
         return Counter({kind: n for kind, n in kinds.items() if str(kind.__module__).startswith(("agentls", "anyio"))})
