@@ -75,16 +75,16 @@ async def test_a_listing_waits_for_a_revert_whose_file_the_editor_is_still_savin
     await review.edit("a.txt", "one", "ONE")
     await review.edit("a.txt", "four", "FOUR")
     first, second = await review.hunks()
-    save, half_saved, listed = editor._save, anyio.Event(), anyio.Event()
+    save, half_saved, listed = editor.save, anyio.Event(), anyio.Event()
 
-    async def slow_save(buffer):
+    async def slow_save(name):
         agentls.seed({"a.txt": "on"})
         half_saved.set()
         with anyio.move_on_after(0.3):  # only a listing that does not wait comes in that time
             await listed.wait()
-        await save(buffer)
+        await save(name)
 
-    editor._save = slow_save
+    editor.save = slow_save
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(lambda: review.call("revert", hunkId=first["id"]))
         await half_saved.wait()
