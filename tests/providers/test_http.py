@@ -1,5 +1,6 @@
 """The HTTP under the wires: framings, TLS and tunnels, against real sockets on loopback."""
 
+import asyncio
 import gzip
 import re
 import ssl
@@ -18,6 +19,7 @@ from hypothesis import strategies as st
 
 from agentls.providers.chunks import join_chunks
 from agentls.providers.models import Models
+from agentls.providers.stream import PartDelta
 from agentls.providers.transcript import Transcript
 from tests.providers.driver import PREAMBLE, ask, events, model_from
 
@@ -210,6 +212,36 @@ async def test_chunks_that_arrive_together_are_one_batch():
             batches = [batch async for batch in stream]
         await models.close()
     assert 0 < len(batches) <= 2
+
+
+@pytest.mark.parametrize("secure", [False, True])
+async def test_each_of_many_streams_gets_a_lone_delta_without_waiting_for_more(authority, trusting, secure):
+    delta, count, texts = events({"choices": [{"delta": {"content": "a"}}]}).encode(), 12, []
+    heard = [asyncio.Barrier(2 * count) for _ in range(3)]
+
+    async def respond(stream, head):
+        await stream.send(OK + b"\r\n")
+        for everyone in heard:
+            await stream.send(delta)
+            await everyone.wait()
+        await stream.send(BODY)
+
+    async def listen():
+        text = ""
+        async with models.stream(Transcript(model_from(settings(origin))), PREAMBLE, trusting) as stream:
+            async for batch in stream:
+                if more := "".join(event.text for event in batch if isinstance(event, PartDelta)):
+                    text += more
+                    if more == "a":
+                        await heard[len(text) - 1].wait()
+        texts.append(text)
+
+    async with serving(respond, authority if secure else None) as (origin, _):
+        models = Models()
+        with anyio.fail_after(30):
+            await asyncio.gather(*(listen() for _ in range(count)))
+        await models.close()
+    assert texts == ["aaaHi."] * count
 
 
 @hypothesis.settings(deadline=None)

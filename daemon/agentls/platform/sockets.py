@@ -1,8 +1,9 @@
-"""The daemon's unix socket."""
+"""The daemon's unix socket, and the socket options that systems treat differently."""
 
 import os
 import socket
 import struct
+from contextlib import suppress
 from functools import partial
 
 import anyio
@@ -19,3 +20,10 @@ def is_owner(peer: socket.socket) -> bool:
     else:  # LOCAL_PEERCRED at SOL_LOCAL gives a struct xucred
         _, uid = struct.unpack_from("2I", peer.getsockopt(0, 1, 76))
     return bool(uid == os.getuid())
+
+
+def wake_after(connection: socket.socket, count: int) -> None:
+    """Has the system sit on what arrives until there are so many bytes, or the connection ends."""
+    if LINUX:  # others may not wake us for what has arrived already, when the count is lowered again
+        with suppress(OSError):  # it was closed meanwhile
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, count)

@@ -12,13 +12,14 @@ import anyio
 import httpx2
 
 from agentls.errors import causes
+from agentls.platform.sockets import wake_after
 from agentls.providers.catalogue import Provider
 from agentls.providers.chunks import join_chunks
 from agentls.providers.transport import UNREACHABLE, Route, reason
 from agentls.providers.types import ProviderError
 
 CONNECT_TIMEOUT = 30
-MAX_UNREAD = 1 << 20
+MAX_UNREAD, MAX_HELD = 1 << 20, 1 << 14
 MIN_INTERVAL, INTERVAL_PER_STREAM, MAX_INTERVAL = 0.005, 0.001, 0.05
 """Seconds between two batches of one stream. A delta in a batch costs a fraction of one that wakes everyone alone."""
 
@@ -31,6 +32,7 @@ class Response:
         self.headers: Mapping[str, str] = response.headers
         self._provider = provider
         self._streams = streams
+        self._socket = response.extensions["network_stream"].get_extra_info("socket")
         self._unread = bytearray()
         self._error: Exception | None = None
         self._due = 0.0
@@ -57,7 +59,11 @@ class Response:
         self._taken.set()
         # Streams share their beat, so that their batches leave for a client in one write.
         interval = min(max(MIN_INTERVAL, INTERVAL_PER_STREAM * len(self._streams)), MAX_INTERVAL)
-        self._due = (self._gathering.get_loop().time() // interval + 1) * interval
+        loop = self._gathering.get_loop()
+        self._due = (loop.time() // interval + 1) * interval
+        if interval > MIN_INTERVAL and not self._gathering.done():  # with so many, even waking for each delta tells
+            wake_after(self._socket, MAX_HELD)
+            loop.call_at(self._due, wake_after, self._socket, 1)
         return data
 
     async def error_text(self) -> str:
