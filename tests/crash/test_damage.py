@@ -4,6 +4,7 @@ import random
 import sqlite3
 from contextlib import closing
 
+import anyio
 import pytest
 
 from agentls.testing.model import Call, Reply
@@ -112,6 +113,16 @@ async def test_a_store_that_is_moved_aside_under_the_daemon_stays_whole(agentls,
     assert (await agentls.client.call("session.list"))["items"] == [] and "was removed" in agentls.log
     with closing(sqlite3.connect(aside)) as db:
         assert db.execute("SELECT json_extract(data, '$.text') FROM inputs").fetchall() == [("Kept",)]
+
+
+async def test_a_long_wal_is_moved_into_the_store_while_the_daemon_is_idle(agentls, store):
+    agentls.seed({"big.txt": "a line\n" * 800_000})
+    agentls.model.queue(Reply(Call("shell", {"command": "cat big.txt"})), Reply("Done."))
+    await (await agentls.chat(mode="all")).send("Go")
+
+    with anyio.fail_after(30):
+        while store.stat().st_size < 5_000_000:  # nothing announces a checkpoint
+            await agentls.client.call("daemon.status")
 
 
 async def test_the_store_may_be_a_symlink_to_another_disk(agentls, store, tmp_path):

@@ -50,6 +50,19 @@ async def test_kills_in_the_middle_of_changing_files(launcher, act):
     assert not tally.failures and tally.faults > len(risky) > 3
 
 
+async def test_kills_in_the_middle_of_changing_files_that_are_too_large_for_review(launcher, monkeypatch):
+    monkeypatch.setattr(launcher, "sabotage", "from agentls.workspace.review import journal as j; j.MAX_FILE_BYTES = 0")
+    tally = Tally()
+    points = await points_of(launcher, tally, ["edit"])
+    risky = [point for point in points if point.startswith(("amid", "after re", "after write linked"))]
+
+    for point in risky:
+        await strike(launcher, tally, ["edit"], point)
+
+    assert "amid write linked.txt #1" in risky
+    assert {failure.split(": ")[1] for failure in tally.failures} == {"every change can be taken back"}
+
+
 async def test_a_prompt_or_a_call_is_on_the_disk_itself_before_it_is_acknowledged_or_has_effects(launcher):
     """A kill cannot show this, since the kernel's cache outlives it. A power cut would."""
     unsynced, syncing, guarded = set(), set(), []

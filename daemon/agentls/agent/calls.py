@@ -1,6 +1,5 @@
 """Running a step's tool calls: each as soon as it may, and each to exactly one outcome."""
 
-import hashlib
 from typing import Literal
 
 from anyio import Event, Semaphore
@@ -33,7 +32,7 @@ class Calls:
         self._barrier: list[Event] = []
         self._since_barrier: list[Event] = []
         self._refused = False
-        self.signature: frozenset[bytes] = frozenset()
+        self.signature: frozenset[int] = frozenset()
         self.unstored: AgentlsError | None = None
         """An outcome could not be stored, which fails the step."""
 
@@ -70,7 +69,7 @@ class Calls:
             self._host.interrupt_root()
         if not (isinstance(outcome, ToolResult) and outcome.waited):
             result = outcome.output if isinstance(outcome, ToolResult) else outcome.message
-            self.signature |= {hashlib.sha256(_json.dumps([call.name, call.input, call.raw_input, result])).digest()}
+            self.signature |= {hash((call.name, _json.dumps(call.input), call.raw_input, result))}
         done.set()
 
     async def _run(self, call: ToolCalled, tool: Tool | None, context: CallContext) -> ToolResult:

@@ -23,7 +23,7 @@ class StepResult:
     error: Error | None = None
     called: bool = False
     """It called local tools, whose results the model has yet to see."""
-    signature: frozenset[bytes] = frozenset()
+    signature: frozenset[int] = frozenset()
     """Its calls with their results, except those that wait."""
     last: bool = False
     """It was the last step that the agent is allowed."""
@@ -45,7 +45,7 @@ class Budget:
     invalid_results: int = 0
     objections: int = 0
     repeats: int = 0
-    last_signature: frozenset[bytes] = frozenset()
+    last_signature: frozenset[int] = frozenset()
 
 
 class Backoff:
@@ -113,7 +113,7 @@ class Turn:
             return GoOn("You have not handed in a result. Call the submit tool with it now.")
         return self._failed("output.missing", "The model stopped without submitting a result.")
 
-    def _is_stuck(self, signature: frozenset[bytes]) -> bool:
+    def _is_stuck(self, signature: frozenset[int]) -> bool:
         budget = self.budget
         budget.repeats = budget.repeats + 1 if signature and signature == budget.last_signature else 1
         budget.last_signature = signature

@@ -160,6 +160,8 @@ async def _keep_house(daemon: Daemon, connections: TaskGroup, accepting: anyio.C
             accepting.cancel()
             with suppress(OSError, AgentlsError):
                 accepting = await connections.start(listener.accept, daemon, connections)
+        else:
+            await sessions.services.store.db.checkpoint()
 
 
 def _idle_exit(config: Config) -> float:

@@ -23,6 +23,7 @@ T = TypeVar("T")
 
 _MAX_REMEMBERED = 8
 """Results for each table: a step asks for the same few again and again."""
+_WAL_BYTES = 4 << 20
 _DAMAGE = re.compile(r"SQLITE_(CORRUPT|NOTADB)|\w* (Could not decode|malformed JSON)")
 
 
@@ -43,7 +44,8 @@ class Database:
                 raise
             # Commits survive a killed process as they are. `sync` is for those that must survive a power cut.
             self._db.execute("PRAGMA synchronous = NORMAL")
-            self._db.execute("PRAGMA journal_size_limit = 8388608")
+            self._db.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
+            self._db.execute("PRAGMA wal_autocheckpoint = 4000")  # 16 MB, should writes outrun `checkpoint`
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
         """For all that writes."""
@@ -105,6 +107,12 @@ class Database:
             with self._explained():
                 await anyio.to_thread.run_sync(_flush, f"{self._path}-wal")
 
+    async def checkpoint(self) -> None:
+        """Moves a long WAL into the store, off the event loop. Left to SQLite, a commit would wait for the disk."""
+        with suppress(sqlite3.Error, OSError):  # a later one makes up for it
+            if self._path and _size(Path(f"{self._path}-wal")) > _WAL_BYTES:
+                await anyio.to_thread.run_sync(_checkpoint, self._path)
+
     async def faults(self) -> list[str]:
         """What SQLite finds wrong with the file. It reads all of it, off the event loop."""
         with self._explained():
@@ -159,6 +167,11 @@ def _faults(path: Path) -> list[str]:
             return [line for (line,) in db.execute("PRAGMA integrity_check") if line != "ok"]
         except sqlite3.DatabaseError as error:  # the damage stopped the check itself
             return [str(error)]
+
+
+def _checkpoint(path: Path) -> None:
+    with closing(sqlite3.connect(f"{path.as_uri()}?mode=rw", uri=True)) as db:
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
 
 def _flush(wal: str) -> None:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import anyio
 
-from agentls.platform.filesystem import open_to_read, set_owner
+from agentls.platform.filesystem import is_own, open_to_read, set_owner
 from agentls.workspace.files.paths import FileId, Uri
 from agentls_protocol.errors import AgentlsError
 
@@ -100,6 +100,12 @@ def commit(writes: Sequence[Write]) -> None:
     finally:
         for each in reversed(staged):
             each.remove_leftovers()
+
+
+def may_write_in_place(path: Path) -> bool:
+    with suppress(OSError):
+        return (status := os.stat(path)).st_nlink > 1 or not is_own(status) or not os.access(path.parent, os.W_OK)
+    return True
 
 
 def recover(write: Write) -> bytes | None:

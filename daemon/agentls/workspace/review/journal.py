@@ -49,7 +49,7 @@ class Journal:
         async def begin(writes: Sequence[Applied]) -> None:
             pending = [PendingWrite(str(w.path), cause, _mode_to_keep(w), w.before, w.after) for w in writes]
             self._catch_up()
-            self._revisions.begin(pending)
+            self._revisions.begin(map(_for_recovery, pending))
             begun[:] = pending  # only now: what the store refused must not be put to it again and again
             if intend:
                 intents = (FileIntent(path=w.path, before=_hash(w.before), after=_hash(w.after)) for w in begun)
@@ -116,10 +116,22 @@ class Journal:
             return
         if cause.turn_id is None:  # the edits that a revert toggles say what came of it
             self._revisions.add(cause, path, before, None, mode)
-        elif max(len(before or b""), len(after or b"")) > MAX_FILE_BYTES:
+        elif _too_large(write):
             self._revisions.skip(cause.session_id, cause.turn_id, [(path, TOO_LARGE)])
         else:
             self._revisions.add(cause, path, before, after, mode)
+
+
+def _for_recovery(write: PendingWrite) -> PendingWrite:
+    """Texts too large for review are slow to store, and needed only to finish a write in place."""
+    if not (write.cause.turn_id and write.before and write.after and _too_large(write)):
+        return write
+    in_place = isinstance(path := from_stored(write.path), Path) and disk.may_write_in_place(path)
+    return write if in_place else write._replace(before=b"", after=b"")
+
+
+def _too_large(write: PendingWrite) -> bool:
+    return max(len(write.before or b""), len(write.after or b"")) > MAX_FILE_BYTES
 
 
 def _hash(data: bytes | None) -> str | None:
