@@ -55,10 +55,7 @@ TRANSITIONS: dict[State, dict[Trigger, State]] = {
         Trigger.CUT_SHORT: State.STOPPED,
         Trigger.STORE_FAILED: State.UNSETTLED,
     },
-    State.STOPPED: {
-        Trigger.INPUT: State.RUNNING,
-        Trigger.COMPACT: State.COMPACTING,
-    },
+    State.STOPPED: {Trigger.INPUT: State.RUNNING, Trigger.COMPACT: State.COMPACTING},
     State.COMPACTING: {
         Trigger.INPUT: State.RUNNING,
         Trigger.INTERRUPT: State.STOPPING,
@@ -66,10 +63,7 @@ TRANSITIONS: dict[State, dict[Trigger, State]] = {
         Trigger.CUT_SHORT: State.STOPPED,
         Trigger.STORE_FAILED: State.UNSETTLED,
     },
-    State.UNSETTLED: {
-        Trigger.COMPLETED: State.STOPPED,
-        Trigger.CUT_SHORT: State.STOPPED,
-    },
+    State.UNSETTLED: {Trigger.COMPLETED: State.STOPPED, Trigger.CUT_SHORT: State.STOPPED},
     State.CLOSED: {},
 }
 
