@@ -288,7 +288,7 @@ async def test_the_statusline_has_state_context_and_cost_and_autocommands_fire(a
     await nvim.type(":Agent 100% %{1+1}<CR>")
     await nvim.until("(seen.AgentlsStatus or {}).status == 'idle · 12k/200k · $0.12'")
     assert await nvim.value("{ seen.AgentlsConnected, seen.AgentlsRunEnded.text }") == [1, "Done."]
-    assert "100% %{1+1}" in (await nvim.screen()).split("\n")[0]  # a title is text, even in a winbar
+    await nvim.wait(nvim.screen, lambda seen: "100% %{1+1}" in seen.split("\n")[0])  # text, even in a winbar
 
 
 async def test_a_history_longer_than_a_page_loads_on_request(agentls, nvim):
