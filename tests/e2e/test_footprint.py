@@ -22,10 +22,11 @@ async def test_the_daemon_loads_no_numpy_although_it_is_installed(agentls):
 
 
 @pytest.mark.agentls(in_process=True)
-async def test_sessions_that_have_gone_idle_leave_nothing_in_memory(agentls, monkeypatch):
+@pytest.mark.parametrize("limits", [{"IDLE_SECONDS": 0, "WARM_SECONDS": 0}, {"MAX_IDLE": 8}], ids=["long", "many"])
+async def test_sessions_that_have_gone_idle_leave_nothing_in_memory(agentls, monkeypatch, limits):
     tidied, tidy = asyncio.Event(), manager.Sessions.tidy
-    monkeypatch.setattr(manager, "IDLE_SECONDS", 0)
-    monkeypatch.setattr(manager, "WARM_SECONDS", 0)
+    for name, value in limits.items():
+        monkeypatch.setattr(manager, name, value)
     monkeypatch.setattr(manager.Sessions, "tidy", lambda sessions: (tidy(sessions), tidied.set()))
 
     async def objects_after_more_sessions(names):

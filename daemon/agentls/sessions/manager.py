@@ -16,8 +16,9 @@ from agentls_protocol.events import ChangesUpdated
 MAX_WARM_HISTORIES = 4
 WARM_SECONDS = 300
 """The last few sessions to go idle keep their encoded history this long, for the prompt that usually follows."""
+MAX_IDLE = 200
 IDLE_SECONDS = 30
-"""After this, an idle session that holds nothing of its own leaves memory."""
+"""Past either of these, an idle session that holds nothing of its own leaves memory."""
 
 
 class Sessions:
@@ -93,11 +94,11 @@ class Sessions:
         for place, runtime in enumerate([each for each in idle if each.history]):
             if place >= MAX_WARM_HISTORIES or now - runtime.last_used > WARM_SECONDS:
                 runtime.forget_history()
-        for runtime in idle:
+        for place, runtime in enumerate(idle):
             if runtime.state is State.UNSETTLED:
                 with suppress(AgentlsError):  # the store still takes no writes
                     runtime.settle()
-            elif now - runtime.last_used > IDLE_SECONDS and not runtime.is_needed:
+            elif (place >= MAX_IDLE or now - runtime.last_used > IDLE_SECONDS) and not runtime.is_needed:
                 self.drop(runtime)
         with suppress(AgentlsError):
             at_work = {self._store.session(runtime.id).workspace for runtime in self._all() if runtime.busy}

@@ -50,7 +50,6 @@ class Runtime:
         self.id = session_id
         self.services = services
         self.parent = parent
-        self.root: Runtime = parent.root if parent else self
         self.children: dict[str, Runtime] = {}
         self.state: State = State.CLOSED if parent and parent.state is State.CLOSED else State.STOPPED
         self.run: Run | None = None
@@ -89,6 +88,10 @@ class Runtime:
     def lineage(self) -> list["Runtime"]:
         """This one, its parent, and so on up to the root."""
         return [self, *self.parent.lineage()] if self.parent else [self]
+
+    @property
+    def root(self) -> "Runtime":  # not stored: a cycle would keep it in memory until a full collection
+        return self.lineage()[-1]
 
     @property
     def busy(self) -> bool:
