@@ -105,7 +105,7 @@ def _fair_share(lengths: list[int], room: int) -> int:
 async def create(runtime: Runtime, sender: Sender, context: StepContext, work: Delegation) -> Team:
     """Checks everything first, so that a refused call starts no child."""
     services, parent, settings = runtime.services, context.session, context.scope.settings
-    tasks, agent, output_schema, limits = work.tasks, work.agent, work.output_schema, settings.limits
+    tasks, agent, output_schema = work.tasks, work.agent, work.output_schema
     try:
         model = find_agent(settings, agent).model if agent else None
         if output_schema is not None:
@@ -114,6 +114,7 @@ async def create(runtime: Runtime, sender: Sender, context: StepContext, work: D
         raise AgentlsError("tool.invalid-input", error.message) from None
     if not all(task.strip() for task in tasks):
         raise AgentlsError("tool.invalid-input", "A task is empty.")
+    limits = settings.limits
     if len(tasks) > limits.fan_out:
         raise ToolError(f"One call may have {limits.fan_out} tasks at most (limits.fan_out). Nothing was started.")
     if len(services.store.descendants(context.root.id)) + len(tasks) > limits.children:

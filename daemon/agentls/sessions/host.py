@@ -126,8 +126,9 @@ class SessionHost:
         """A turn keeps the sender of the input that starts it: the last one's, if several start it together."""
         if self.turn.begun:
             return self._run.sender
-        waiting, senders = self._runtime.waiting(), self._runtime.senders
+        waiting = self._runtime.waiting()
         starting = due(waiting, starting=True) or waiting[:1]
+        senders = self._runtime.senders
         return next((senders[item.id] for item in reversed(starting) if item.id in senders), self._run.sender)
 
     def _with_submit(self, context: StepContext) -> StepContext:

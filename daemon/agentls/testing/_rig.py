@@ -189,7 +189,8 @@ class Rig:
     async def problems(self) -> list[str]:
         """What fails a test at its end: a store at odds with its log, a request that was refused, a guarded host."""
         found = [f"A real provider would refuse a request: {reason}" for reason in self.model.refused]
-        found += [f"The daemon tried to reach {h}. If it should, call `allow_host`." for h in self.refused_hosts()]
+        for host in self.refused_hosts():
+            found.append(f"The daemon tried to reach {host}. If it should, call `allow_host`.")
         try:
             differences = (await (await self.connect()).call("daemon.verify"))["items"] if self.pid else ()
             found += [f"The store differs from its log: {line}" for line in differences]
