@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import sys
+import weakref
 from collections import Counter
 
 import psutil
@@ -47,3 +48,23 @@ async def test_sessions_that_have_gone_idle_leave_nothing_in_memory(agentls, mon
     after = await objects_after_more_sessions(range(12, 32))
 
     assert {kind: gained for kind, gained in (after - before).items() if gained >= 10} == {}
+
+
+@pytest.mark.agentls(in_process=True)
+async def test_a_dropped_session_is_freed_without_a_collection(agentls, monkeypatch):
+    dropped, drop = asyncio.Queue(), manager.Sessions.drop
+    monkeypatch.setattr(manager, "IDLE_SECONDS", 0)
+    monkeypatch.setattr(manager, "WARM_SECONDS", 0)
+    monkeypatch.setattr(manager.Sessions, "drop", lambda sessions, runtime: (drop(sessions, runtime), note(runtime)))
+
+    def note(runtime):
+        if agentls.model.requests:  # it may also be dropped between its creation and its prompt
+            dropped.put_nowait(weakref.ref(runtime))
+
+    agentls.model.reply("Done.")
+    gc.disable()
+    try:
+        await (await agentls.chat()).send("Hello.")
+        assert (await dropped.get())() is None
+    finally:
+        gc.enable()
