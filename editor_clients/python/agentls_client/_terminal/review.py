@@ -1,241 +1,206 @@
-"""`agentls diff`, `undo` and `keep`."""
+"""`agentls review`, and findings as a list."""
 
 import os
 import sys
-from typing import Any
+from contextlib import suppress
+from typing import get_args
 
 from rich.text import Text
 
 from agentls_client._client import Client
-from agentls_client._terminal import render
-from agentls_client._terminal.changes import how_far, name_untracked, remarks_on, tell_reverted
-from agentls_client._terminal.command import Command, Options, find_changing_session, find_session, here
-from agentls_client._terminal.keyboard import Keyboard
-from agentls_client._terminal.sanitize import one_line
-from agentls_client._terminal.screen import Screen
-from agentls_client._terminal.worktree_lines import show_diff
-from agentls_protocol import methods
-from agentls_protocol.changes import (
-    ChangeList,
-    FileChange,
-    KeepParams,
-    ListChangesParams,
-    Reverted,
-    RevertParams,
-    Take,
-    UndoParams,
+from agentls_client._session import SessionHandle, Turn
+from agentls_client._terminal.command import (
+    Command,
+    Options,
+    execute,
+    find_changing_session,
+    here,
+    positive,
+    workspace_here,
 )
+from agentls_client._terminal.live_turn import LiveTurn
+from agentls_client._terminal.markdown import Markdown
+from agentls_client._terminal.sanitize import harmless, one_line
+from agentls_client._terminal.screen import Screen, styled
+from agentls_protocol import methods
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.messages import UserMessage
-from agentls_protocol.sessions import RewindParams
+from agentls_protocol.findings import Finding, GetReviewParams, Review, Severity, Target
+from agentls_protocol.sessions import StartReviewParams, TurnLimits
 
-_DIFF = """\
-Shows what a session changed in files, by its edits and by its commands, and is still under review.
-Your own changes are left out. In a pipe it is a patch for `git apply`. While a session's worktree
-has work to apply, it shows that."""
+FOUND, PARTIAL = 5, 6
+"""The exit codes for findings, and for changes that the reviewer was not given. The lower ones are those of `run`."""
 
-_UNDO = """\
-Takes back the file changes of a session's last turn; again, those of the turn before. What you or
-others changed since stays. Whatever it has to leave is named, and the exit code is then 1."""
+_REVIEW = """\
+Has a read-only agent review a diff, and lists what it finds. By default that is the uncommitted work, with
+untracked files and unsaved text; with none, the branch. Editors show the findings as diagnostics."""
 
-_KEEP = """\
-Accepts the file changes of a session's last turn; again, those of the turn before. They leave the
-review, and `undo` no longer touches them. No file changes."""
-
-_UNDO_EXAMPLES = """\
+_EXAMPLES = """\
 examples:
-  agentls undo
-  agentls undo --redo
-  agentls undo --all --path src/main.py"""
+  agentls review
+  agentls review --session "Mind the error handling"
+  agentls review --base origin/main --json --fail-on warning > review.json
+  agentls run -c "/fix 1 3"
+
+exit codes:
+  0 no finding as grave as --fail-on    5 such a finding
+  6 no such finding, but some diffs were too long or private, and were left out
+  1 to 4, 130: the review did not complete, as for `agentls run`"""
+
+_COLORS = {"error": "red", "warning": "yellow"}
+_STATES = {"fixing": "being fixed", "changed": "changed since", "dismissed": "dismissed"}
+_REFUSALS = ("review.no-git", "review.no-base", "review.too-large")
 
 
-def diff(arguments: list[str]) -> int:
-    examples = "examples:\n  agentls diff --stat\n  agentls diff --last > turn.patch"
-    command = Command("diff", _DIFF, examples, json="print the result of changes.list", session=True)
-    command.flag("--last", help="only the last turn that changed something")
-    command.add_argument("--path", help="only this file or folder")
-    command.flag("--stat", help="a line for each file")
-    side = command.add_mutually_exclusive_group().add_argument
-    side("--worktree", action="store_true", help="what its worktree has yet to apply, also with --json")
-    side("--review", action="store_true", help="what is under review, even if its worktree has more to apply")
-    return command.execute(_diff, arguments)
+def review(arguments: list[str]) -> int:
+    command = Command("review", _REVIEW, _EXAMPLES, json="print the review as one JSON object")
+    add = command.add_argument
+    add("focus", nargs="*", metavar="FOCUS", help="what to look for")
+    command.flag("--uncommitted", help="what differs from HEAD")
+    command.flag("--branch", help="what differs from where this branch left the main one")
+    add("--base", metavar="REF", help="the same, against this branch, tag or commit")
+    add("-s", "--session", nargs="?", const="", metavar="ID", help="a session's changes (default: the latest here)")
+    command.flag("--last", help="review nothing: list the latest review's findings as they stand now")
+    severities = [*get_args(Severity), "never"]
+    add("--fail-on", choices=severities, default="error", help="the least severity that exits 5 (default: error)")
+    command.flag("--allow-partial", help="exit 0 and not 6 where some diffs were left out")
+    add("-m", "--model", help="PROVIDER/MODEL; see `agentls models`")
+    add("--timeout", type=positive(float), metavar="SECONDS", help="stop after this long")
+    add("--max-cost", type=positive(float), metavar="DOLLARS", help="start no step once it has cost this")
+    command.patience()
+    command.flag("-q", "--quiet", help="print no progress")
+    options = command.parse_intermixed_args(arguments)
+    if options.session and len(options.session.split()) > 1:  # words, which --session has taken for an id
+        options.session, options.focus = "", [options.session, *options.focus]
+    subjects = [options.uncommitted, options.branch or options.base is not None, options.session is not None]
+    if sum(subjects) + options.last > 1:
+        command.error("give only one of --uncommitted, --branch or --base, --session and --last")
+    if options.last and (options.focus or options.model or options.timeout or options.max_cost):
+        command.error("--last reviews nothing, so it takes no focus, model or limit")
+    if options.session is not None and options.model:
+        command.error("--session uses the session's model, or that of [agents.agentls-review] in the settings")
+    if options.base == "":
+        command.error("--base is empty")
+    return execute(_review, options)
 
 
-def undo(arguments: list[str]) -> int:
-    command = Command("undo", _UNDO, _UNDO_EXAMPLES, json='print {"paths": […], "conflicts": […]}', session=True)
-    command.flag("--all", help="the changes of every turn")
-    command.add_argument("--path", help="only this file or folder")
-    command.flag("--rewind", help="take the last prompt and all after it out of the conversation too")
-    command.flag("--redo", help="put back the files that the last undo took")
-    command.flag("-y", "--yes", help="do not ask: also undo what changed during a job, or may be an only copy")
-    return command.execute(_undo, arguments)
+def review_lines(screen: Screen, review: Review, folder: str) -> list[Text]:
+    """Each finding starts with `PATH:LINE:`, as a compiler's do, so that terminals and editors can follow it."""
+    if not review.files:
+        nothing = "nothing that can be reviewed" if review.skipped else "nothing to review"
+        return [Text(f"There is {nothing} in {one_line(review.subject)}.")]
+    lines: list[Text] = []
+    for finding in review.findings:
+        lines += [*_finding_lines(screen, finding, folder), Text()]
+    lines += _prose(screen, review.summary, "")
+    counts = {name: sum(each.severity == name for each in review.findings) for name in get_args(Severity)}
+    found = ", ".join(f"{n} {name}{'s' * (n > 1 and name != 'info')}" for name, n in counts.items() if n)
+    files = f"{review.files} file{'s' * (review.files > 1)}"
+    return [*lines, Text(f"Reviewed {one_line(review.subject)} ({files}): {found or 'no findings'}.", "bold")]
 
 
-def keep(arguments: list[str]) -> int:
-    examples = "examples:\n  agentls keep --all\n  agentls keep --path src/main.py\n  agentls keep --redo"
-    command = Command("keep", _KEEP, examples, json='print {"paths": […]}', session=True)
-    command.flag("--all", help="the changes of every turn")
-    command.add_argument("--path", help="only this file or folder")
-    command.flag("--redo", "--undo", help="put what the last keep accepted under review again")
-    command.flag("-y", "--yes", help="as for undo; keep never asks")
-    return command.execute(_keep, arguments)
-
-
-async def _diff(client: Client, screen: Screen, options: Options) -> int:
-    session = await find_changing_session(client, screen, options.session)
-    brief = options.stat and not options.json
-    if options.worktree and options.last:
-        raise AgentlsError("usage", "--worktree shows all that is to apply, and does not go with --last.")
-    if options.worktree or (session.worktree and not (options.review or options.last or options.json)):
-        path = _meant(session.id, options.path)["path"]
-        work = await client.session(session.id).diff(path and [path], brief=brief)
-        if work.items or options.worktree:
-            screen.json(work) if options.json else show_diff(screen, work, stat=options.stat)
-            return 0
-    params = ListChangesParams(**_meant(session.id, options.path), last=options.last or None, brief=brief or None)
-    changes = await client.request(methods.CHANGES_LIST, params)
-    if options.json:
-        screen.json(changes)
-        return 0
-    if options.stat and changes.items:
-        rows = [[each.status, render.diff_stat(each.stat), _titled(each)] for each in changes.items]
-        screen.table(["CHANGE", "LINES", "FILE"], rows)
-    for each in changes.items:
-        name = render.near(each.path)
-        if not options.stat:
-            _show(screen, each)
-        if each.conflict:
-            screen.note(Text(f"{name}: some of these lines have been changed since.", "yellow"))
-        if each.uncertain:
-            screen.note(Text(f"{name}: {one_line(each.uncertain)}", "yellow"))
-    if not changes.items:
-        screen.note("No changes are under review.")
-    name_untracked(screen, changes.skipped, changes.notes or ())
-    return 0
-
-
-async def _undo(client: Client, screen: Screen, options: Options) -> int:
-    if (options.redo or options.rewind) and (options.all or options.path or options.redo == options.rewind):
-        raise AgentlsError("usage", "--redo and --rewind each stand alone: neither goes with --all or --path.")
-    if options.rewind:
-        return await _rewind(client, screen, options)
-    session = await find_changing_session(client, screen, options.session)
-    if options.redo:
-        restored = await client.request(methods.CHANGES_RESTORE, UndoParams(session_id=session.id))
-        return _report(screen, restored, "Restored", options)
-    meant = _meant(session.id, options.path)
-    params = ListChangesParams(**meant, last=not options.all, brief=True, take="all" if options.yes else None)
-    changes = await client.request(methods.CHANGES_LIST, params)
-    reverted = Reverted(paths=[])
-    if options.all or changes.last_turn:
-        # By its id, since another turn may end while the user reads the question.
-        turn = RevertParams(**meant, turn_id=changes.last_turn, take=await _how_far(screen, changes, options))
-        reverted = await client.request(methods.CHANGES_REVERT, turn)
-    # The listing also names what stays of the turns that were passed over, but that is no failure of this undo.
-    failed = _left_something(reverted)
-    named = {each.path for each in reverted.conflicts}
-    reverted.skipped = [each for each in changes.skipped if each.path not in named] or None
-    reverted.notes = list(dict.fromkeys([*(reverted.notes or ()), *(changes.notes or ())])) or None
-    if not (reverted.paths or reverted.conflicts):
-        screen.note(
-            "That turn changed nothing that can be undone." if changes.last_turn else "There is nothing to undo."
-        )
-    _report(screen, reverted, "Reverted", options)
-    if changes.last_turn and (failed or not reverted.paths) and not (options.path or options.json):
-        screen.note(Text("Another `agentls undo` goes on to the turn before.", "dim"))
-    return int(failed)
-
-
-async def _rewind(client: Client, screen: Screen, options: Options) -> int:
-    session = await find_session(client, options.session)
-    prompt = await _last_prompt(client, session.id)
-    params = ListChangesParams(session_id=session.id, from_turn=prompt.id, brief=True)
-    take = await _how_far(screen, await client.request(methods.CHANGES_LIST, params), options)
-    reverted = await client.request(
-        methods.SESSION_REWIND, RewindParams(session_id=session.id, message_id=prompt.id, take=take)
+def _finding_lines(screen: Screen, finding: Finding, folder: str) -> list[Text]:
+    head = Text.assemble(
+        (f"{_name(finding.path, folder)}:{finding.start_line}: ", "cyan"),
+        (f"{one_line(finding.severity)}: ", f"bold {_COLORS.get(finding.severity, 'blue')}"),
+        (one_line(finding.title), "bold"),
+        (f" [{finding.number}]", "dim"),
     )
-    screen.note(f"Rewound to before: {one_line(prompt.text)[:200]}")
-    return _report(screen, reverted, "Reverted", options)
+    if finding.status != "open":
+        return [Text(f"{head.plain} ({_STATES.get(finding.status, one_line(finding.status))})", "dim")]
+    return [head, *_prose(screen, finding.body, "    ")]
 
 
-async def _keep(client: Client, screen: Screen, options: Options) -> int:
-    if options.redo and (options.all or options.path):
-        raise AgentlsError("usage", "--redo stands alone: it goes with neither --all nor --path.")
-    session = await find_changing_session(client, screen, options.session)
-    cleared = False
-    if options.redo:
-        paths = (await client.request(methods.CHANGES_UNKEEP, UndoParams(session_id=session.id))).items
+def _prose(screen: Screen, text: str, indent: str) -> list[Text]:
+    lines = [f"{indent}{line}".rstrip() for line in harmless(text).splitlines()]
+    if not styled(sys.stdout):
+        return [Text(line) for line in lines]
+    markdown = Markdown(screen)
+    return [*(row for line in lines for row in markdown.line(line)), *markdown.finish()]
+
+
+def _name(path: str, folder: str) -> str:
+    return one_line(os.path.relpath(path, folder) if os.path.isabs(path) else path)
+
+
+async def _review(client: Client, screen: Screen, options: Options) -> int:
+    if options.last:
+        params = GetReviewParams(workspace=await workspace_here(client))
+        if not (done := (await client.request(methods.REVIEW_GET, params)).review):
+            raise AgentlsError("review.none", "This folder has no review yet. `agentls review` makes one.")
+        return _report(screen, done, options)
+    session = await _session(client, screen, options)
+    live = LiveTurn(client, screen, owns=True, json=False, text=None, quiet=options.quiet, verbose=False)
+    conversation = await session.conversation()
+    async with live.present():
+        admitted = await client.request(methods.REVIEW_START, _request(session.id, options))
+        result = await live.follow(Turn(session, admitted.id, conversation.seq), conversation)
+    done = Review.model_validate(result.output) if result.outcome == "completed" else None
+    if done:
+        screen.note(*[""] * bool(done.files and not options.quiet and sys.stderr.isatty()))
+        code = _report(screen, done, options)
+    elif result.error and result.error.type in _REFUSALS:
+        screen.note(f"agentls: {harmless(result.error.message)}")
+        code = 2
     else:
-        meant = _meant(session.id, options.path)
-        changes = await client.request(methods.CHANGES_LIST, ListChangesParams(**meant, brief=True))
-        turn_id = None
-        if not options.all:  # `turns` lacks those that changed nothing tracked, and `last` those that an undo has left
-            last = await client.request(methods.CHANGES_LIST, ListChangesParams(**meant, last=True, brief=True))
-            turn_id = last.last_turn if last.last_turn and not last.turns else next(reversed(changes.turns), None)
-        if turn_id:
-            changes = await client.request(
-                methods.CHANGES_LIST, ListChangesParams(**meant, turn_id=turn_id, brief=True)
-            )
-        await client.request(methods.CHANGES_KEEP, KeepParams(**meant, turn_id=turn_id))
-        paths, cleared = [each.path for each in changes.items], bool(changes.skipped or changes.notes)
-    if options.json:
-        screen.json({"paths": paths})
-    elif paths:
-        screen.out(*(f"{'Under review again:' if options.redo else 'Kept'} {render.near(path)}" for path in paths))
-    else:
-        screen.note("What was not tracked is no longer listed." if cleared else "There is nothing to keep.")
-    return 0
-
-
-def _meant(session_id: str, path: str | None) -> dict[str, Any]:
-    return {"session_id": session_id, "path": None if path is None else os.path.join(here(), path)}
-
-
-def _show(screen: Screen, change: FileChange) -> None:
-    name, remarks = render.near(change.path), remarks_on(change)
-    if not change.diff:
-        why = remarks if change.detail else ["binary" if change.binary else "no lines to show", *remarks]
-        screen.note(Text(f"{name}: {one_line(change.status)} ({', '.join(why)}).", "yellow"))
-    elif sys.stdout.isatty():
-        screen.out(Text(f"{name} ({', '.join([one_line(change.status), *remarks])})", "bold"))
-        screen.out(*render.hunk_lines(change.diff_hunks, change.stat))
-    else:
-        screen.document(change.diff)
-        if remarks:
-            screen.note(Text(f"{name}: {', '.join(remarks)}.", "dim"))
-
-
-def _titled(change: FileChange) -> str:
-    """In a pipe, a script expects the name alone."""
-    remarks = remarks_on(change) if sys.stdout.isatty() else []
-    return f"{render.near(change.path)} ({', '.join(remarks)})" if remarks else render.near(change.path)
-
-
-async def _last_prompt(client: Client, session_id: str) -> UserMessage:
-    """The user's own: a job or a child that wakes the session starts a turn too."""
-    async for message in client.session(session_id).messages("desc"):
-        if isinstance(message, UserMessage) and not message.synthetic:
-            return message
-    raise AgentlsError("session.empty", "This session has no prompt to rewind.")
-
-
-async def _how_far(screen: Screen, changes: ChangeList, options: Options) -> Take | None:
-    keyboard = Keyboard.find(screen)
-    return "all" if options.yes else await how_far(screen, changes, keyboard.confirm if keyboard else None)
-
-
-def _report(screen: Screen, result: Reverted, verb: str, options: Options) -> int:
-    again = f"agentls undo {'--all ' * options.all}{options.session or ''}".rstrip()
-    if options.json:
+        code = live.conclude(result, session.id)
+    if options.json and not done:
         screen.json(result)
+    if code == 2:
+        with suppress(AgentlsError):  # it did start
+            await client.call("input.withdraw", sessionId=session.id, inputId=admitted.id)
+    if options.session is None and (code == 2 or (done and not done.files)):
+        await session.delete()  # or `run -c` would go on with it
+    return code
+
+
+async def _session(client: Client, screen: Screen, options: Options) -> SessionHandle:
+    if options.session is not None:
+        return client.session((await find_changing_session(client, screen, options.session or None)).id)
+    try:
+        return await client.create_session(_repository_root(), model=options.model)
+    except AgentlsError as error:
+        if error.type.startswith(("model.", "agent.")):
+            raise AgentlsError("usage", error.message) from None
+        raise
+
+
+def _repository_root() -> str:
+    """As with `git diff`, all of the repository is meant."""
+    folder = here()
+    while not os.path.exists(os.path.join(folder, ".git")):
+        if folder == (folder := os.path.dirname(folder)):
+            raise AgentlsError("usage", "This folder is in no git repository. --session reviews a session's changes.")
+    return folder
+
+
+def _request(session_id: str, options: Options) -> StartReviewParams:
+    targets = {"uncommitted": options.uncommitted, "branch": options.branch, "session": options.session is not None}
+    limited = options.timeout or options.max_cost
+    return StartReviewParams(
+        session_id=session_id,
+        target=next((name for name in get_args(Target) if targets[name]), None),
+        base=options.base,
+        instructions=os.fsencode(" ".join(options.focus)).decode(errors="replace") or None,
+        limits=TurnLimits(seconds=options.timeout, cost=options.max_cost) if limited else None,
+        patience=options.patience,
+    )
+
+
+def _report(screen: Screen, done: Review, options: Options) -> int:
+    open_findings = [finding for finding in done.findings if finding.status == "open"]
+    if options.json:
+        screen.json(done)
     else:
-        tell_reverted(screen, result, verb)
-        if any(each.uncertain for each in result.conflicts):
-            screen.note(Text(f"To undo what was left in doubt: {again} --yes, or --path FILE for one file", "dim"))
-    if result.paths and not options.redo and sys.stderr.isatty():
-        screen.note(Text(f"To put that back: agentls undo --redo {options.session or ''}".rstrip(), "dim"))
-    return int(_left_something(result))
-
-
-def _left_something(result: Reverted) -> bool:
-    return bool(result.conflicts) or not all(each.minor for each in result.skipped or ())
+        screen.out(*review_lines(screen, done, here()))
+    for each in done.skipped:
+        screen.note(Text(f"Not in the diff that was reviewed: {_name(each.path, here())} ({one_line(each.reason)})"))
+    if open_findings and not (options.json or options.quiet):
+        screen.note(Text(f'To have them fixed: agentls run -s {done.session_id} "/fix [NUMBERS]"', "dim"))
+    severities = get_args(Severity)
+    grave = () if options.fail_on == "never" else severities[: severities.index(options.fail_on) + 1]
+    if any(finding.severity in grave for finding in open_findings):
+        return FOUND
+    if grave and not options.allow_partial and not all(each.minor for each in done.skipped):
+        screen.note("agentls: Only part of the change was reviewed. --allow-partial lets that pass.")
+        return PARTIAL
+    return 0

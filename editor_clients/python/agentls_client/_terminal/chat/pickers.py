@@ -7,7 +7,7 @@ from contextlib import aclosing
 from rich.text import Text
 
 from agentls_client._terminal import render
-from agentls_client._terminal.changes import how_far, tell_reverted
+from agentls_client._terminal.change_lines import how_far, tell_reverted
 from agentls_client._terminal.chat import modes
 from agentls_client._terminal.chat.chat import Chat
 from agentls_client._terminal.chat.menu import Choice

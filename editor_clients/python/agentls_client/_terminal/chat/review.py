@@ -8,7 +8,7 @@ from typing import Any
 from rich.text import Text
 
 from agentls_client._terminal import render
-from agentls_client._terminal.changes import how_far, name_untracked, remarks_on, tell_reverted
+from agentls_client._terminal.change_lines import how_far, name_untracked, remarks_on, tell_reverted
 from agentls_client._terminal.chat.chat import Chat
 from agentls_client._terminal.chat.dialogs import Dismissed, Field, Page
 from agentls_client._terminal.chat.menu import Choice
