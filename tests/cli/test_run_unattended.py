@@ -15,7 +15,7 @@ from tests.helpers.checks import require
 
 pytestmark = pytest.mark.agentls(shared=True)
 
-PAGE = Path(__file__).parents[2] / "docs" / "unattended.md"
+PAGE = Path(__file__).parents[2] / "docs" / "cli.md"
 PRICED = "[providers.scripted.models.test]\nprice = {input = 1, output = 0}\ncontext = 100_000_000"
 DOLLAR = Tokens(input=1_000_000)
 

@@ -88,7 +88,8 @@ def test_run_reads_edits_tests_and_answers(source, request, tmp_path):
 
 
 def test_an_outside_project_passes_the_documented_tests_with_only_the_wheel_and_pytest(from_wheel, tmp_path):
-    examples = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/testing.md").read_text(), re.MULTILINE | re.DOTALL)
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs/testing.md").read_text(), re.MULTILINE | re.DOTALL)
+    examples = [block for block in blocks if "def test_" in block]
     for number, example in enumerate(examples):
         (tmp_path / f"test_{number}.py").write_text(example)
     said = run(from_wheel / "pytest", "-q", "--strict-markers", "--basetemp", tmp_path / "scratch", cwd=tmp_path)

@@ -1,4 +1,4 @@
-"""A bare Neovim, set up as docs/any-editor.md says."""
+"""A bare Neovim, set up as docs/other-editors.md says."""
 
 import re
 
@@ -9,7 +9,7 @@ from tests.editors.nvim.driver import PLUGIN
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
-[CONFIGURATION] = re.findall(r"```lua\n(.*?)```", (PLUGIN.parents[1] / "docs/any-editor.md").read_text(), re.DOTALL)
+[CONFIGURATION] = re.findall(r"```lua\n(.*?)```", (PLUGIN.parents[1] / "docs/other-editors.md").read_text(), re.DOTALL)
 TEXT = "# make x 1\nx = y\n"
 FIX = Call("edit", {"path": "a.py", "old_string": "x = y", "new_string": "x = 1"})
 
