@@ -7,9 +7,10 @@ from itertools import pairwise
 
 from agentls.config.rules import NAME
 from agentls.permissions.looking.sight import NotLookingError, matching
-from agentls.permissions.patterns import has_wildcard, is_inside, literal_start, matches, matches_command
+from agentls.permissions.patterns import has_wildcard, literal_start, matches, matches_command
 from agentls.permissions.simple_command import Command, Word
 from agentls.process.relocation import own_path, real_path
+from agentls.text.paths import is_inside
 
 _CHANGE_FILES = {
     *("rm", "rmdir", "unlink", "shred", "trash", "mv", "cp", "ln", "install", "rsync", "touch", "mkdir", "truncate"),

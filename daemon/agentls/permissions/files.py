@@ -12,10 +12,10 @@ from agentls.config.rules import escape
 from agentls.config.secrets import is_secret
 from agentls.permissions import patterns
 from agentls.permissions.needs import ALLOW, Cause, Decision, Guard, ask, strictest
-from agentls.permissions.patterns import is_inside
 from agentls.permissions.rule_set import RuleSet
 from agentls.process.git_config import git_config, guarded_paths
 from agentls.process.relocation import Relocation, around, moved, own_path, reach, real_path
+from agentls.text.paths import is_inside
 from agentls_protocol._locations import Locations
 from agentls_protocol.sessions import Mode
 

@@ -12,6 +12,7 @@ from agentls.config.rules import anchored, escape
 from agentls.platform import MACOS
 from agentls.platform.spelling import caseless
 from agentls.process.relocation import real_path
+from agentls.text.paths import is_inside
 
 _TOKEN = re.compile(r"\\[*?\\]|.", re.DOTALL)
 _SPECIAL = re.compile(r"[*?\\]")
@@ -62,10 +63,6 @@ def matches_path(pattern: str, path: str, workspace: str, *, widely: bool) -> bo
     if widely:
         pattern, path, root = folded(pattern), folded(path), folded(root)
     return is_inside(path, root) and _covers(names_in(pattern), names_in(path[len(root) :]))
-
-
-def is_inside(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 
 def folded(text: str) -> str:

@@ -14,10 +14,10 @@ from agentls.config.settings import Rules
 from agentls.permissions import patterns
 from agentls.permissions.files import FilePolicy
 from agentls.permissions.needs import ALLOW, ANY_EDIT, Cause, Decision, Need, ask, strictest
-from agentls.permissions.patterns import is_inside
 from agentls.permissions.rule_set import RuleSet
 from agentls.permissions.shell import analyse
 from agentls.process.relocation import real_path
+from agentls.text.paths import is_inside
 from agentls_protocol._locations import Locations
 from agentls_protocol.sessions import Mode
 

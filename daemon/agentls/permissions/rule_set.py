@@ -12,7 +12,8 @@ from agentls.config.rules import NAME, meanings
 from agentls.config.settings import Rules
 from agentls.permissions.folders import Folder
 from agentls.permissions.needs import Cause, Decision
-from agentls.permissions.patterns import folded, is_inside, literal_folder
+from agentls.permissions.patterns import folded, literal_folder
+from agentls.text.paths import is_inside
 
 _NOT_LITERAL = re.compile(r"[*?\\]")
 

@@ -19,12 +19,12 @@ from agentls.permissions.looking.programs import check_program, is_own, sets_var
 from agentls.permissions.looking.relays import look
 from agentls.permissions.looking.sight import NotLookingError, OtherProgramError, Seen, Viewpoint
 from agentls.permissions.needs import ALLOW, LOOK, Cause, Decision, ask, strictest
-from agentls.permissions.patterns import is_inside
 from agentls.permissions.shell import HARMLESS_FILES, Script
 from agentls.permissions.simple_command import Command, Word, is_local
 from agentls.permissions.suggestions import exactly, suggest
 from agentls.process.git_config import git_config
 from agentls.process.relocation import reach, real_path, seen_from
+from agentls.text.paths import is_inside
 
 MAX_MATCHES = 300
 """How many of the paths that a command's wildcards match are judged."""

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from agentls.platform.spelling import as_listed
+from agentls.text.paths import is_inside
 
 if TYPE_CHECKING:
     from agentls.platform.overlays import Namespace
@@ -78,7 +79,7 @@ class Relocation:
         self, argv: Sequence[str], cwd: str, env: Mapping[str, str]
     ) -> tuple[Sequence[str], str, Mapping[str, str]]:
         """One that starts outside the project is the daemon's own, and keeps its names. A script is never changed."""
-        if not is_under(cwd, self.copy) and not is_under(cwd, self.origin):
+        if not is_inside(cwd, self.copy) and not is_inside(cwd, self.origin):
             return argv, cwd, env
         old, new = (self.copy, self.origin) if self.mounted else (self.origin, self.copy)
         named = re.compile(rf"(?<![^=:]){re.escape(old)}(?![^/:])")
@@ -126,7 +127,7 @@ def around(path: str | Path) -> Relocation | None:
     """That of the copy in which a path is."""
     if known:
         for top, relocation in list(known.items()):
-            if is_under(str(path), top):
+            if is_inside(str(path), top):
                 return relocation
     return None
 
@@ -160,9 +161,5 @@ def real_path(path: str | Path) -> str:
     return as_listed(os.path.realpath(path))
 
 
-def is_under(path: str, folder: str) -> bool:
-    return path == folder or path.startswith(f"{folder}/")
-
-
 def moved(path: str, old: str, new: str) -> str:
-    return new + path[len(old) :] if is_under(path, old) else path
+    return new + path[len(old) :] if is_inside(path, old) else path

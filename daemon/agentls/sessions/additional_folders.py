@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from agentls.permissions.patterns import is_inside
+from agentls.text.paths import is_inside
 from agentls.workspace.workspace import Workspace, workspace_path
 from agentls_protocol.sessions import Session
 

@@ -12,10 +12,10 @@ from agentls.config.markdown import LIBRARIES, Document, parse_document, read_do
 from agentls.config.others.folder import AGENT_FOLDERS, CLAUDE_SETTINGS
 from agentls.config.secrets import is_secret
 from agentls.config.watched import Finder, Watched
-from agentls.permissions.patterns import is_inside
 from agentls.permissions.policy import Policy
 from agentls.text.listing import listing
 from agentls.text.markdown import pieces
+from agentls.text.paths import is_inside
 from agentls.workspace.search.globs import Globs
 
 FILE = "file:"

@@ -8,9 +8,9 @@ from functools import lru_cache
 from agentls.config.secrets import is_secret
 from agentls.permissions.looking.options import Arguments, Options, certain
 from agentls.permissions.looking.sight import NotLookingError, OtherProgramError, Seen, Viewpoint
-from agentls.permissions.patterns import is_inside
 from agentls.process.git_config import GitConfig, git_config, run_git, stamp
 from agentls.process.relocation import real_path
+from agentls.text.paths import is_inside
 
 _STARTS_PROGRAMS = re.compile(
     r"core\.(fsmonitor|pager)|pager\..*|diff\.external|diff\..*\.(command|textconv)|filter\..*\.(clean|smudge|process)"

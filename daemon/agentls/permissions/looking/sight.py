@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
 
-from agentls.permissions.patterns import is_inside
 from agentls.process.programs import find_program
 from agentls.process.relocation import around, own_path, reach, real_path, seen_from
+from agentls.text.paths import is_inside
 
 MAX_FILES = 200_000
 MAX_GLOB_MATCHES = 5_000

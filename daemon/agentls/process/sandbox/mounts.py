@@ -7,7 +7,8 @@ from contextlib import ExitStack, suppress
 from typing import Literal
 
 from agentls.platform.namespaces import real_path
-from agentls.process.relocation import is_under, moved
+from agentls.process.relocation import moved
+from agentls.text.paths import is_inside
 
 How = Literal["--bind", "--ro-bind", "--ro-bind-try", "--tmpfs", "hide"]
 
@@ -54,7 +55,7 @@ class Mounts:
 
     def move(self, old: str, new: str) -> None:
         """For a command in whose namespace the folder `old` is mounted at `new`."""
-        rows = ((path, *mount) for path, mount in self.table.items() if not is_under(path, new))
+        rows = ((path, *mount) for path, mount in self.table.items() if not is_inside(path, new))
         self.table = {moved(path, old, new): (how, moved(source, old, new)) for path, how, source in rows}
 
     def options(self) -> list[str]:

@@ -19,8 +19,9 @@ from pygls.exceptions import JsonRpcException
 from pygls.protocol import JsonRPCNotification, JsonRPCRequestMessage, JsonRPCResponseMessage
 
 from agentls.process.processes import Process
-from agentls.process.relocation import Relocation, is_under, moved
+from agentls.process.relocation import Relocation, moved
 from agentls.text.framing import MAX_FRAME, BrokenFraming, Headers, Oversized
+from agentls.text.paths import is_inside
 from agentls.workspace.files.files import sized
 from agentls_protocol import _json
 
@@ -150,6 +151,6 @@ def _relocated(value: Any, old: str, new: str, key: str = "") -> Any:
         return [_relocated(each, old, new) for each in value]
     if not isinstance(value, str) or key in ("text", "newText"):
         return value
-    if value.startswith("file:///") and is_under(path := unquote(value[7:], errors="surrogateescape"), old):
+    if value.startswith("file:///") and is_inside(path := unquote(value[7:], errors="surrogateescape"), old):
         return Path(moved(path, old, new)).as_uri()
     return moved(value, old, new) if key == "rootPath" else value

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentls.platform.cloning import clone_file
-from agentls.process.relocation import is_under
+from agentls.text.paths import is_inside
 from agentls.workspace.git import Repository
 
 _NEVER_REWRITTEN = ("objects", "lfs/objects", "annex/objects")
@@ -108,9 +108,9 @@ def way_within(top: str, name: str) -> str | None:
     if not os.path.islink(path := f"{top}/{name}"):
         return None
     led_to = os.path.normpath(os.path.join(folder := os.path.dirname(path), given := os.readlink(path)))
-    if is_under(led_to, top):
+    if is_inside(led_to, top):
         return os.path.relpath(led_to, folder) if os.path.isabs(given) else None
-    return os.path.relpath(real, folder) if is_under(real := os.path.realpath(path), top) else None
+    return os.path.relpath(real, folder) if is_inside(real := os.path.realpath(path), top) else None
 
 
 def share_objects(source: str, target: str, check: Callable[[], None], name: str = "objects") -> None:

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import islice
 
-from agentls.process.relocation import is_under, moved
+from agentls.process.relocation import moved
+from agentls.text.paths import is_inside
 from agentls.workspace.search.git_state import read
 from agentls.workspace.worktrees.copying import walk
 from agentls.workspace.worktrees.listing import Part
@@ -78,7 +79,7 @@ def point_at_copy(original: str, copy: str, names: Iterable[str]) -> None:
         status = os.lstat(path := f"{copy}/{name}")
         if stat.S_ISLNK(status.st_mode):
             led_to = os.path.normpath(os.path.join(original, os.path.dirname(name), given := os.readlink(path)))
-            if os.path.isabs(given) == is_under(led_to, original):  # else it is right as it is
+            if os.path.isabs(given) == is_inside(led_to, original):  # else it is right as it is
                 target = moved(led_to, original, copy)
                 os.unlink(path)
                 os.symlink(target, path)
