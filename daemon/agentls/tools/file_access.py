@@ -12,6 +12,7 @@ from agentls.process import relocation
 from agentls.process.sandbox import Sandbox, folders
 from agentls.text.alike import difference
 from agentls.text.encoding import printable
+from agentls.text.paths import is_inside
 from agentls.tools.base import Scope, ToolContext, ToolError, ToolResult
 from agentls.tools.near_paths import look_alike, near
 from agentls.workspace.files.files import Files
@@ -37,7 +38,7 @@ def own_name(name: str, workspace: Path) -> str:
     if not (moved := relocation.around(workspace)) or isinstance(resolve(name, workspace), Uri):
         return name
     own = moved.in_copy(given := absolute(name, workspace))
-    if not relocation.is_under(own, moved.copy) and relocation.is_under(real := moved.resolve(own), moved.copy):
+    if not is_inside(own, moved.copy) and is_inside(real := moved.resolve(own), moved.copy):
         return real  # a link leads into the project
     return name if own == given else own
 
@@ -102,7 +103,7 @@ def real_name(scope: Scope, name: str, *, creating: bool = False) -> str:
     """
     name, project = own_name(name, scope.folder), scope.folder
     if moved := relocation.around(project):
-        if relocation.is_under(str(resolve(name, project)), moved.copy):
+        if is_inside(str(resolve(name, project)), moved.copy):
             return name
         project = Path(moved.shown(str(project)))
     sandboxed = isinstance(scope.sandbox, Sandbox)
