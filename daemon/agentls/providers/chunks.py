@@ -1,6 +1,6 @@
-"""Has h11, the parser under httpx2, hand over all the chunks that have arrived as one.
+"""Has h11, the parser under httpcore2, hand over all the chunks that have arrived as one.
 
-A provider sends each delta as a chunk, and taking one through httpx2's layers costs twice all that we do with it.
+A provider sends each delta as a chunk, and taking one through its layers costs twice all that we do with it.
 h11 has no option for this, so it is pinned. Whatever is not a plain, whole chunk is left to h11's own reader.
 """
 

@@ -1,6 +1,6 @@
-"""The one HTTP stack, for models, `fetch` and MCP: httpx2, with a client's proxy and certificates, not the daemon's.
+"""How an address is reached: with a client's proxy and certificates, not the daemon's. Also why it was not.
 
-httpx2 is slow to import, so nothing on the start-up path imports this module.
+`web.py` goes that way with httpx2. `network.py` needs only httpcore2, its engine, which is far less to import.
 """
 
 import ipaddress
@@ -8,22 +8,20 @@ import os
 import socket
 import ssl
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import quote, unquote_to_bytes, urlsplit
 
 import anyio.to_thread
-import httpcore2  # noqa: F401  # httpx2 would put this import off until the first request
-import httpx2
+import httpcore2
 from socksio import SOCKSError
 
 from agentls.errors import causes, root_cause
 from agentls.platform import MACOS
-from agentls.platform.sockets import KEEP_ALIVE
 from agentls.providers.types import ProviderError
 
-UNREACHABLE = (httpx2.ConnectError, httpx2.ProxyError, SOCKSError)
-_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=60)
+KEPT_CONNECTIONS, KEPT_SECONDS = 64, 60
 
 
 class Route(NamedTuple):
@@ -39,17 +37,28 @@ class Route(NamedTuple):
         secure = any(url.lower().startswith("https:") for url in (address, proxy or ""))
         return cls(proxy, (env.get("SSL_CERT_FILE") or None, env.get("SSL_CERT_DIR") or None) if secure else None)
 
-    async def open(self) -> httpx2.AsyncHTTPTransport:
+    async def prepare(self) -> tuple[ssl.SSLContext, httpcore2.Proxy | None]:
         """Raises ValueError with the reason."""
         tls = await anyio.to_thread.run_sync(_tls_context, self.authorities)
-        try:
-            proxy = httpx2.Proxy(self.proxy) if self.proxy else None
-        except (ValueError, httpx2.InvalidURL):
-            cure = "Correct HTTPS_PROXY or ALL_PROXY, or name this host in NO_PROXY."
-            raise ValueError(f"The proxy's address must start with http://, https:// or socks5://. {cure}") from None
-        if proxy and proxy.url.scheme == "https":
-            proxy.ssl_context = tls
-        return httpx2.AsyncHTTPTransport(verify=tls, proxy=proxy, limits=_LIMITS, socket_options=KEEP_ALIVE)
+        if not self.proxy:
+            return tls, None
+        with suppress(ValueError):
+            url, login = parse_url(self.proxy)
+            if url.scheme in (b"http", b"https", b"socks5", b"socks5h"):
+                return tls, httpcore2.Proxy(url, login, ssl_context=tls if url.scheme == b"https" else None)
+        cure = "Correct HTTPS_PROXY or ALL_PROXY, or name this host in NO_PROXY."
+        raise ValueError(f"The proxy's address must start with http://, https:// or socks5://. {cure}")
+
+
+def parse_url(address: str) -> tuple[httpcore2.URL, tuple[bytes, bytes] | None]:
+    """Also gives the login in it. Raises ValueError if it is no address."""
+    url = urlsplit(address)
+    if not (name := url.hostname):
+        raise ValueError("The address has no host.")
+    target = quote(f"{url.path or '/'}?{url.query}".removesuffix("?"), safe="%/:?@!$&'()*+,;=[]")
+    host = name.encode("ascii" if name.isascii() else "idna")
+    login = unquote_to_bytes(url.username or ""), unquote_to_bytes(url.password or "")
+    return httpcore2.URL(scheme=url.scheme, host=host, port=url.port, target=target), login if any(login) else None
 
 
 def proxy_in(env: Mapping[str, str], address: str) -> str | None:
@@ -69,7 +78,7 @@ def proxy_in(env: Mapping[str, str], address: str) -> str | None:
 def reason(error: BaseException) -> str:
     """Why a request failed, as part of a sentence. httpx2's own message is often empty, or hides the system's."""
     error = root_cause(error)
-    if isinstance(error, httpx2.ProxyError):
+    if any(isinstance(cause, httpcore2.ProxyError) for cause in causes(error)):
         return f"the proxy answered {str(error).rstrip('. ')}"
     if isinstance(error, SOCKSError):
         return "the proxy does not speak SOCKS5"
@@ -94,7 +103,7 @@ def unreachable(who: str, route: Route, error: Exception, *, local: bool = False
 
 def _is_misdirected(cause: BaseException) -> bool:
     """Something answered, but not in the protocol that the settings name, or with a refusal to pass us on."""
-    if isinstance(cause, httpx2.ProxyError):
+    if isinstance(cause, httpcore2.ProxyError):
         return str(cause).startswith(("401", "403", "407", "Invalid username"))
     return getattr(cause, "reason", None) in ("WRONG_VERSION_NUMBER", "RECORD_LAYER_FAILURE")
 

@@ -82,13 +82,14 @@ async def _get(url: "URL", env: Mapping[str, str]) -> tuple["Response", bytes]:
     """One request. The connection is closed before anyone is asked about a redirect."""
     import httpx2
 
-    from agentls.providers.transport import UNREACHABLE, Route, reason
+    from agentls.providers.transport import Route, reason
+    from agentls.providers.web import UNREACHABLE, open_transport
 
     body = bytearray()
     try:
         with anyio.fail_after(_TIMEOUT):
             async with (
-                httpx2.AsyncClient(transport=await Route.to(str(url), env).open(), timeout=None) as client,
+                httpx2.AsyncClient(transport=await open_transport(Route.to(str(url), env)), timeout=None) as client,
                 client.stream("GET", url, headers=_HEADERS) as response,
             ):
                 if not response.has_redirect_location:

@@ -14,6 +14,7 @@ from agentls.errors import causes
 from agentls.extensions.mcp.variables import Variables
 from agentls.providers.login.secret_store import Env, SecretStore, secret_store
 from agentls.providers.transport import Route, reason
+from agentls.providers.web import open_transport
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
 
@@ -133,7 +134,7 @@ class _ByAddress(httpx2.AsyncBaseTransport):
         self._opened: list[httpx2.AsyncHTTPTransport] = []
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        self._opened.append(transport := await Route.to(str(request.url), self._env).open())
+        self._opened.append(transport := await open_transport(Route.to(str(request.url), self._env)))
         return await transport.handle_async_request(request)
 
     async def aclose(self) -> None:

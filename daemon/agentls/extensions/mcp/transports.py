@@ -19,7 +19,8 @@ from mcp_types import INTERNAL_ERROR, jsonrpc_message_adapter
 
 from agentls.extensions.mcp.client import McpClient
 from agentls.process.processes import Process
-from agentls.providers.transport import UNREACHABLE, Route, reason
+from agentls.providers.transport import Route, reason
+from agentls.providers.web import UNREACHABLE, open_transport
 from agentls_protocol._stream import FdStream
 
 _MAX_MESSAGE_BYTES = 64_000_000
@@ -81,7 +82,7 @@ async def over_http(
     timeout = httpx2.Timeout(30, read=None)  # calls have a timeout of their own
     tasks = anyio.create_task_group()
     kind = partial(_SseHttp, tasks) if sse else _StreamableHttp
-    http = kind(transport=await Route.to(url, env).open(), headers=headers, auth=auth, timeout=timeout)
+    http = kind(transport=await open_transport(Route.to(url, env)), headers=headers, auth=auth, timeout=timeout)
     if sse:
         transport = sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=_MAX_MESSAGE_BYTES)
     else:

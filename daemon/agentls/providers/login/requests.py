@@ -12,8 +12,9 @@ from pydantic import BaseModel, ValidationError
 
 from agentls.providers.catalogue import Provider
 from agentls.providers.login.secret_store import Env
-from agentls.providers.transport import UNREACHABLE, Route, reason, unreachable
+from agentls.providers.transport import Route, reason, unreachable
 from agentls.providers.types import FailureKind, ProviderError
+from agentls.providers.web import UNREACHABLE, open_transport
 from agentls_protocol import __version__
 
 TIMEOUT = 30
@@ -54,7 +55,7 @@ async def request(
     headers = {"user-agent": f"agentls/{__version__}", **({"authorization": f"Bearer {token}"} if token else {})}
     host = urlsplit(url).netloc.rpartition("@")[2]
     try:
-        transport = await (route := Route.to(url, env, provider.settings.proxy)).open()
+        transport = await open_transport(route := Route.to(url, env, provider.settings.proxy))
         with anyio.fail_after(TIMEOUT):
             async with httpx2.AsyncClient(transport=transport, timeout=None, trust_env=False) as client:
                 response = await client.request("POST" if form else "GET", url, data=form, headers=headers)
