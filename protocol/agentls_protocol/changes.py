@@ -95,6 +95,8 @@ class ListChangesParams(ChangesParams):
     """A user message: only what a rewind to it would take back, kept or not."""
     take: Opt[Take] = None
     """With `last`: that of the revert that is to follow."""
+    to_revert: Opt[bool] = None
+    """Only what a revert with these params would take back. One of all changes may spare a worktree."""
     own_text: Opt[bool] = None
     """Places the hunks in the text that this client has, even where another editor's unsaved text counts."""
 

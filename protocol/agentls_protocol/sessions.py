@@ -312,6 +312,8 @@ class Input(Model):
     held: Opt[bool] = None
     """Its run stopped short of it. No later prompt starts it: only `session.resume` does."""
     synthetic: bool = False
+    started_by: Opt[str] = None
+    """For a report: the message whose call started the job or the children."""
     review: Opt[ReviewRequest] = None
     """Its turn is this review."""
     output_schema: Opt[dict[str, Any]] = None

@@ -6,10 +6,11 @@ import pytest
 from agentls.testing.model import Call, Failure, Gate, Reply
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Tokens
-from tests.helpers.calls import delegate
+from tests.helpers.calls import delegate, read, write
+from tests.helpers.checks import refusal
 from tests.helpers.processes import programs
 from tests.helpers.turns import script
-from tests.helpers.views import children, requests_of
+from tests.helpers.views import children, requests_of, said
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -290,3 +291,50 @@ async def test_only_a_root_session_can_leave_children_in_the_background(agentls)
     await (await agentls.chat()).send("Root")
 
     assert "It is here." in requests_of(agentls, "A")[1].results[0]
+
+
+@pytest.mark.parametrize(
+    ("wait", "killed"),
+    [(True, False), *(pytest.param(wait, True, marks=pytest.mark.agentls(in_process=False)) for wait in (True, False))],
+)
+async def test_a_stop_or_a_crash_does_not_cost_the_answers_of_the_children_that_were_done(agentls, wait, killed):
+    chat, gate = await agentls.chat(), Gate()
+    replies = {"Root": [delegate("Slow", "Quick", wait=wait), "Done."], "Slow": [Reply(gate)], "Quick": ["It is 42."]}
+    script(agentls, replies)
+    await chat.start("Root")
+    _, quick = (await chat.events.until("tool.delegated")).data["children"]
+    await agentls.client.call("session.wait", sessionId=quick)
+    await gate.reached()
+    if not wait:
+        await chat.wait()
+
+    if killed:
+        await agentls.kill()
+        await agentls.restart()
+    else:
+        await chat.call("session.interrupt")
+
+    await chat.send("Go on")
+    request = agentls.model.requests[-1]
+    assert "\n".join([said(request), *request.results]).count("## Task 2: completed\nIt is 42.") == 1
+
+
+async def test_a_background_childs_changes_are_undone_with_the_turn_that_delegated_and_no_later_one(agentls):
+    chat, gate = await agentls.chat(mode="all"), Gate()
+    child = [Reply(gate, read("none.txt")), write("b.txt"), "Written."]
+    script(agentls, {"Root": [delegate("Child", wait=False), "Done."], "Child": child})
+    [child_id] = (await chat.send("Root", id="first")).calls[0].children
+    await chat.send("A question", id="second")
+    gate.open()
+    await agentls.client.call("session.wait", sessionId=child_id)
+
+    for prompt, files in [("second", {"b.txt": "new\n"}), ("first", {})]:
+        await chat.call("session.rewind", message_id=prompt)
+        assert agentls.snapshot() == files
+
+
+async def test_planning_does_not_take_its_tools_from_a_background_child(agentls):
+    chat = await agentls.chat(mode="all")
+    script(agentls, {"Root": [delegate("Child", wait=False), "Done."], "Child": [Reply(Gate())]})
+    await chat.send("Root")
+    assert (await refusal(chat.start("/plan The next thing"))).type == "plan.busy"

@@ -6,9 +6,10 @@ import sys
 import psutil
 import pytest
 
+from agentls.sessions import admission
 from agentls.testing.model import Call, Gate, Reply
 from tests.extensions.servers import add_server, odd_server
-from tests.helpers.checks import in_process
+from tests.helpers.checks import in_process, refusal
 from tests.helpers.processes import ended, programs
 from tests.helpers.turns import call_tool, script, tool_output
 from tests.helpers.views import children
@@ -99,6 +100,21 @@ async def test_a_workspaces_servers_end_with_its_last_session(agentls):
     await moved.call("session.update", workspace=str(agentls.workspace))
 
     assert not shared.is_running() and not own.is_running()
+
+
+@in_process
+async def test_so_does_one_that_a_prompt_starts_while_that_session_is_deleted(agentls, monkeypatch):
+    add_server(agentls, "odd", command=odd_server(), wait=60)
+    chat, expand = await agentls.chat(), admission.expand_command
+
+    async def overtaken(*arguments):
+        await chat.call("session.delete")
+        return await expand(*arguments)
+
+    monkeypatch.setattr(admission, "expand_command", overtaken)
+    await refusal((await agentls.connect()).call("session.prompt", sessionId=chat.id, text="/odd:none"))
+
+    await ended(programs(agentls, "odd_server"))
 
 
 @in_process

@@ -78,8 +78,11 @@ def assert_well_formed(events):
 
 
 def _assert_input_is_seen_through(events):
-    """Input is taken once, a run ends the turn of all that it took, and a completed one leaves no prompt waiting."""
-    waiting, taken = {}, set()
+    """Input is taken once, a run ends the turn of all that it took, and a completed one leaves no prompt waiting.
+
+    Only a run that did nothing but compact does, since that starts none.
+    """
+    waiting, taken, only_compacts = {}, set(), False
     for event in events:
         data = event.data
         match event.type:
@@ -92,8 +95,12 @@ def _assert_input_is_seen_through(events):
             case "input.promoted" | "compaction.started" if data["message"].get("reason", "manual") == "manual":
                 del waiting[data["message"]["id"]]
                 taken.add(data["message"]["id"])
+            case "run.started":
+                only_compacts = any(item["kind"] == "compaction" for item in waiting.values())
+            case "step.started":
+                only_compacts = False
             case "turn.ended":
                 taken -= set(data["inputIds"])
             case "run.ended":
                 prompts = [item for item in waiting.values() if not (item["synthetic"] or item.get("held"))]
-                assert not taken and not (prompts and data["outcome"] == "completed"), event
+                assert not taken and not (prompts and data["outcome"] == "completed" and not only_compacts), event

@@ -9,8 +9,8 @@ from agentls.testing.model import Call, Gate, Reply
 from tests.helpers.calls import delegate, shell, write
 from tests.helpers.checks import in_process
 from tests.helpers.processes import Lifeline
-from tests.helpers.turns import play, script, steps
-from tests.helpers.views import children, inbox, prompts, said
+from tests.helpers.turns import play, say, script, steps
+from tests.helpers.views import children, inbox, prompts, requests_of, said
 
 pytestmark = in_process
 
@@ -135,19 +135,20 @@ async def test_compacting_a_stopped_session_leaves_a_report_waiting(agentls, cha
     assert (await prompts(chat), len(await inbox(chat))) == (["Start it", "Slow"], 1)
 
 
-async def test_after_a_compaction_has_run_a_waiting_prompt_a_job_wakes_the_session(agentls, chat, paused):
+@pytest.mark.parametrize("hold", [False, True])
+async def test_a_compaction_starts_no_prompt_that_a_stop_left_waiting_and_a_resume_does(agentls, chat, paused, hold):
     agentls.model.reply(gate := Gate())
     await chat.start("Slow")
     await gate.reached()
-    await chat.start("Queued", delivery="queue")
+    await chat.start("Queued", delivery="queue", hold=hold)
     await chat.call("session.interrupt")
+
     await chat.call("session.compact")
-    await chat.call("session.wait")
 
-    await paused.end(chat)
-
-    await chat.call("session.wait")
-    assert "job has ended" in agentls.model.requests[-1].messages[-1][1]
+    assert (await chat.call("session.wait"))["outcome"] == "completed"
+    assert await inbox(chat) == ["Queued"]
+    await chat.call("session.resume")
+    assert (await prompts(chat))[-1] == "Queued"
 
 
 async def test_a_resumed_turn_goes_on_and_hears_the_report(agentls, chat, paused):
@@ -179,11 +180,52 @@ async def test_a_rewind_stops_the_jobs_of_its_turns_and_reverts_what_they_wrote(
     assert (agentls.snapshot(), await inbox(chat), await status(chat)) == ({}, [], "idle")
 
 
-async def test_a_rewind_drops_the_waiting_report_of_a_job_that_it_takes_back(agentls, chat, paused):
+@pytest.mark.parametrize("restart", [False, pytest.param(True, marks=pytest.mark.agentls(in_process=False))])
+async def test_a_rewind_drops_the_waiting_report_of_a_job_that_it_takes_back(agentls, chat, paused, restart):
     await chat.call("session.interrupt")
     await paused.end(chat)
+    if restart:
+        await agentls.restart()
     await chat.call("session.rewind", message_id=(await chat.history())[0].id)
     assert await inbox(chat) == []
+
+
+async def test_a_report_outlasts_the_rewind_of_a_later_turn_and_reaches_a_fork_from_before_it(agentls, chat, paused):
+    await chat.send("Later", id="later")
+    await paused.end(chat)
+    await chat.wait()
+    fork = await agentls.chat(session_id=(await chat.call("session.fork", message_id="later"))["id"])
+
+    for each, prompt in [(chat, "later"), (chat, "again"), (fork, None)]:
+        if prompt:
+            await each.call("session.rewind", message_id=prompt)
+        assert await status(each) == "idle"
+        request = await say(agentls, each)
+        assert said(request).count("A background job has ended") == 1
+        await each.send("Again", id="again" if prompt == "later" else None)
+
+
+async def test_a_fork_is_told_that_the_jobs_and_children_of_its_history_are_not_its_own(agentls, chat, paused):
+    script(agentls, {"Start": ["Done."], "Child": [Reply(Gate())]})
+    agentls.model.reply(delegate("Child", wait=False))
+    await chat.send("Delegate", id="second")
+
+    for place, kinds in [(None, ["Job", "Child"]), ("second", ["Job"])]:
+        fork = await agentls.chat(session_id=(await chat.call("session.fork", message_id=place))["id"])
+        await fork.send("Hello")
+        told = said(requests_of(agentls, "Start")[-1]).partition("These go on in the original")[2]
+        assert re.findall(r"\n(Job|Child) ", told) == kinds
+
+
+async def test_a_moved_session_is_told_of_the_move_and_of_its_job_and_no_rewind_unsays_the_move(agentls, chat, paused):
+    agentls.seed({"other/a.txt": ""})
+    await chat.send("Later", id="later")
+    await chat.call("session.update", workspace=str(agentls.workspace / "other"))
+    assert "leaves their folder:\nJob " in said(await say(agentls, chat))
+
+    await chat.call("session.rewind", message_id="later")
+
+    assert said(await say(agentls, chat)).count("The session has moved") == 1
 
 
 async def test_a_rewind_stops_background_children_and_drops_their_report(agentls, chat):

@@ -308,6 +308,7 @@ async def test_a_revert_of_all_after_an_apply_leaves_the_worktree(agentls):
     await applied(agentls, chat, paths=["a.txt"])
 
     for paths in ([str(agentls.workspace / "a.txt")], []):
+        assert [each["path"] for each in (await chat.call("changes.list", to_revert=True))["items"]] == paths
         result = await chat.call("changes.revert")
         assert (result["paths"], result["notes"]) == (paths, ["Unapplied work stays in the worktree: b.txt."])
     assert list(await unapplied(agentls, chat)) == ["a.txt", "b.txt"]

@@ -1,7 +1,9 @@
 """Children in worktrees of their own edit side by side, and their work comes back to their parent."""
 
+import anyio
 import pytest
 
+from agentls.sessions import manager
 from agentls.testing.model import Gate, Reply
 from agentls_client import AgentlsError
 from tests.helpers.calls import delegate, shell
@@ -74,6 +76,52 @@ async def test_in_the_background_their_work_is_merged_unless_they_are_stopped(ag
         await chat.events.until("input.admitted")
     await chat.wait()
     assert (agentls.snapshot()["a.txt"], len(on_disk(agentls))) == (("a\n", 1) if stopped else ("b\n", 0))
+
+
+async def test_a_child_that_is_long_done_still_settles_its_conflict(agentls, monkeypatch):
+    for name in ("WARM_SECONDS", "IDLE_SECONDS"):
+        monkeypatch.setattr(manager, name, 0)
+    tidied, tidy = anyio.Event(), manager.Sessions.tidy
+    monkeypatch.setattr(manager.Sessions, "tidy", lambda self: (tidy(self), tidied.set()))
+    project(agentls, {"a.txt": "a\n"})
+    chat, gate = await agentls.chat(mode="all"), Gate()
+    replies = {"Go": [delegate("Slow", "Quick", worktree=True), "Done."]}
+    replies["Slow"] = [shell("echo b > a.txt"), Reply(gate, "Done.")]
+    script(agentls, replies | {"Quick": [shell("echo c > a.txt"), "Done.", shell("echo bc > a.txt"), "Settled."]})
+    await chat.start("Go")
+    _, quick = (await chat.events.until("tool.delegated")).data["children"]
+    await agentls.client.call("session.wait", sessionId=quick)
+    tidied = anyio.Event()
+    await tidied.wait()
+
+    gate.open()
+
+    await chat.wait()
+    assert agentls.snapshot()["a.txt"] == "bc\n"
+
+
+async def test_a_stop_in_the_middle_of_a_background_merge_lets_no_more_work_in(agentls):
+    project(agentls, {"a.txt": "a\n"})
+    editor, editing, go_on = await agentls.editor(), anyio.Event(), anyio.Event()
+    await editor.open("a.txt")
+
+    async def slowly(params):
+        editing.set()
+        await go_on.wait()
+        return await editor.apply_edit(params)
+
+    editor.handlers["workspace/applyEdit"] = slowly
+    chat = await agentls.chat(mode="all")
+    replies = {"Go": [delegate("One", "Two", worktree=True, wait=False), "Done."]}
+    script(agentls, replies | {"One": [shell("echo b > a.txt"), "Done."], "Two": [shell("echo b > b.txt"), "Done."]})
+    await chat.send("Go")
+    await editing.wait()
+
+    await chat.call("session.interrupt")
+    go_on.set()
+
+    report = [await chat.events.until("input.admitted") for _ in range(2)][1].data["input"]["text"]
+    assert "stopped first. What was not merged stays" in report and "b.txt" not in agentls.snapshot()
 
 
 async def test_without_git_no_child_starts(agentls):

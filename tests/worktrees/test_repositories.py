@@ -168,6 +168,16 @@ async def test_work_that_is_only_on_a_branch_or_in_the_stash_counts(agentls):
     assert "refs/heads/side, refs/stash" in await unapplied(chat)
 
 
+async def test_so_does_a_commit_on_no_branch_but_not_an_amended_one_or_one_of_the_users(agentls):
+    project(agentls, {"a.txt": "a\n"})
+    for command in ("switch -q --detach", "commit -q --allow-empty -m Mine", "switch -q main"):
+        git(agentls.workspace, *command.split())
+    commit = "git switch -q --detach; echo b > a.txt; git commit -qam B; git commit -q --amend -m C"
+    chat, output = await run_in_a_worktree(agentls, f"{commit}; git rev-parse HEAD; git switch -q main")
+    assert f"applied: the commit {output[:12]} on no branch." in await unapplied(chat)
+    await chat.call("worktree.discard")
+
+
 async def test_work_counts_after_a_command_has_removed_the_repository(agentls):
     project(agentls, {"a.txt": "a\n"}, {"build/out": ""})
     chat, _ = await run_in_a_worktree(agentls, "rm -rf .git; echo b > b.txt")

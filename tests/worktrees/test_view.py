@@ -10,11 +10,11 @@ import sys
 import pytest
 
 from tests.extensions.servers import add_server, odd_server
-from tests.helpers.calls import delegate, shell
+from tests.helpers.calls import delegate, read, shell
 from tests.helpers.processes import PYTHON
 from tests.helpers.sandbox import free_port, git, need_sandbox, start_server
-from tests.helpers.turns import call_tool, propose, run_command, say, script, tool_error, tool_output, trust
-from tests.helpers.views import requests_of
+from tests.helpers.turns import call_tool, play, propose, run_command, say, script, tool_error, tool_output, trust
+from tests.helpers.views import requests_of, said
 from tests.helpers.worktrees import copy_of, everything, large, project
 from tests.language_servers.servers import real
 
@@ -375,3 +375,17 @@ async def test_ignored_files_are_there_whatever_the_system_allows(agentls):
 
     assert call.output == "5242880\nown\n"
     assert everything(agentls.workspace) == before
+
+
+async def test_a_fork_hears_of_changes_to_its_own_files_and_a_discarded_copys_are_forgotten(agentls):
+    project(agentls, {"a.txt": "a\n", "b.txt": "b\n"})
+    chat = await agentls.chat(worktree=True, mode="all")
+    await play(agentls, chat, read("a.txt"), read("b.txt"))
+    fork = await agentls.chat(session_id=(await chat.call("session.fork"))["id"])
+
+    (await copy_of(chat) / "a.txt").write_text("theirs\n")
+    (await copy_of(fork) / "b.txt").write_text("ours\n")
+    assert "or a program: b.txt. Read" in said(await say(agentls, fork))
+
+    await chat.call("worktree.discard")
+    assert "Changed since" not in said(await say(agentls, chat))

@@ -71,6 +71,8 @@ class Turn:
     bounds: Bounds = field(default_factory=Bounds)
     keeps_bounds: bool = False
     """They are its parent's, or were given as it was resumed. Otherwise a user's prompt that starts it has its own."""
+    delegated_in: str | None = None
+    """For a child's task: the root's turn that it belongs to, however many have followed."""
     granted: list[str] = field(default_factory=list)
     """Allow rules besides those of its inputs."""
     broken_text: str = ""

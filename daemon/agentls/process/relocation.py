@@ -52,6 +52,10 @@ class Relocation:
         """Prose or JSON of ours, with the copy's paths as programs and the model name them."""
         return self._copies.sub(lambda _: self.shown(self.copy), text)
 
+    def in_own_copy(self, path: str) -> str:
+        """For a path in a sibling, the same in this one."""
+        return self._copies.sub(lambda _: self.copy, path)
+
     def resolve(self, path: str) -> str:
         """`realpath` as a program inside would find it, under the daemon's name for the result."""
         if not self.mounted:

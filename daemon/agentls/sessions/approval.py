@@ -65,7 +65,8 @@ async def revise(sessions: Sessions, params: RevisePlanParams, sender: Sender) -
 async def to_planner(sessions: Sessions, prompt: PromptParams, sender: Sender, expanded: str) -> str:
     def switch() -> list[EventData]:
         session = sessions.services.store.session(prompt.session_id)
-        if session.agent != PLANNER and _is_busy(sessions, session.id):  # it would lose its tools halfway
+        at_work = _is_busy(sessions, session.id) or any(each.run for each in sessions.get(session.id).children.values())
+        if session.agent != PLANNER and at_work:  # it, or a child in the background, would lose its tools halfway
             raise AgentlsError("plan.busy", "The agent is at work. Stop it, or wait for it, before you plan.")
         return switch_agent(sessions, session, PLANNER, sender)
 
@@ -100,10 +101,7 @@ async def _build_afresh(
 ) -> Admitted:
     services, plan = sessions.services, _approved(sessions, params)
     old, session_id = services.store.session(params.session_id), new_id("ses")
-    kept = old.model_dump(
-        include={"workspace", "agent", "model", "mode", "effort", "defaults", "one_off", "tools", "branch"}
-        | {"additional_folders"}
-    )
+    kept = operations.inherited_from(old)
     async with operations.worktree_like(services, old, sender) as kept["worktree"]:
         _approved(sessions, params)  # it may have been decided meanwhile
         services.publisher.log(

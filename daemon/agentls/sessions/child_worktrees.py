@@ -3,8 +3,10 @@
 from collections.abc import Awaitable, Callable
 
 from agentls.sessions import worktree_work, worktrees
+from agentls.sessions.child_reports import LEFT_IN_WORKTREE
 from agentls.sessions.inbox import Sender
 from agentls.sessions.runtime import Runtime
+from agentls.sessions.states import State
 from agentls.workspace.worktrees.showing import some_of
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.sessions import RunResult
@@ -22,12 +24,15 @@ async def bring_back(
     try:
         if wanted:
             async with worktree_work.holding(child, sender) as work:
+                _refuse_if_stopped(child)
                 applied = await worktree_work.apply(work, None, turn_id)
             if not all(each.by_hand for each in applied.conflicts):
                 async with worktree_work.holding(child, sender) as work:
                     text, to_settle = await worktree_work.take_in(work)
+                _refuse_if_stopped(child)
                 if to_settle and (await prompt(text)).outcome == "completed":
                     async with worktree_work.holding(child, sender) as work:
+                        _refuse_if_stopped(child)
                         earlier, applied = applied.paths, await worktree_work.apply(work, None, turn_id)
                     applied.paths = sorted({*earlier, *applied.paths})
     except AgentlsError as error:
@@ -38,12 +43,18 @@ async def bring_back(
     said += (
         f"{each.path.removeprefix(f'{work.target_folder}/')} was left: {each.reason}" for each in applied.conflicts
     )
-    if not await remove_if_applied(child):
-        said.append(f"What was not merged stays in its worktree, for the user: `agentls apply {child.id}`.")
+    if not await _remove_if_applied(child):
+        said.append(LEFT_IN_WORKTREE.format(child.id))
     return " ".join([*said, *(applied.notes or ())]) or "It changed no files."
 
 
-async def remove_if_applied(child: Runtime) -> bool:
+def _refuse_if_stopped(child: Runtime) -> None:
+    """A stop or a rewind can come after its run, while its siblings' work is merged."""
+    if child.state is not State.IDLE:
+        raise AgentlsError("aborted", "It was stopped first.")
+
+
+async def _remove_if_applied(child: Runtime) -> bool:
     """Whether it has no worktree of its own afterwards."""
     services = child.services
     try:

@@ -10,25 +10,21 @@ from anyio.lowlevel import checkpoint_if_cancelled
 
 from agentls.agent.bounds import Bounds
 from agentls.agent.host import StepContext
-from agentls.agent.prompt.render import excerpt_of, fair_share
 from agentls.agent.turn import Turn
 from agentls.config.agents import find_agent
 from agentls.errors import logging_failure
 from agentls.providers.catalogue import model_like
+from agentls.sessions import child_reports
 from agentls.sessions.inbox import Sender, title_of
 from agentls.sessions.runtime import Run, Runtime
 from agentls.sessions.states import Trigger
 from agentls.store.ids import new_id
-from agentls.tools.base import OUTPUT_BOUND, Delegation, ToolError
+from agentls.tools.base import Delegation, ToolError
 from agentls.tools.schemas import Schema
-from agentls_protocol import _json
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import InputAdmitted, SessionCreated
 from agentls_protocol.messages import Attached
 from agentls_protocol.sessions import Input, RunResult
-
-_HEADING_ROOM = 300
-"""Characters for a task's heading, and for the note on what was cut from its answer."""
 
 
 @dataclass
@@ -37,8 +33,9 @@ class Team:
     sender: Sender
     bounds: Bounds
     members: list[Runtime]
-    merges_as: str | None = None
-    """If they have worktrees of their own: the turn to which their work is put down."""
+    turn_id: str
+    """The root's turn to which their work is put down."""
+    in_worktrees: bool
     _merged: dict[str, str] = field(default_factory=dict)
     """What became of each one's."""
     _stopped: bool = False
@@ -63,15 +60,24 @@ class Team:
                 self._stopped = True
                 await self._merge(await self._results(runs))
             raise
+        finally:
+            self._release()
 
     def work_in_background(self, message_id: str) -> str:
-        runs = [self._start(child) for child in self.members]
+        try:
+            runs = [self._start(child) for child in self.members]
+        except AgentlsError:
+            self._release()
+            raise
 
         async def report_later() -> None:
-            results = await self._results(runs)
-            # Whoever interrupted a child wants quiet, so the report then waits for the next prompt.
-            self._stopped = any(result.outcome == "interrupted" for result in results)
-            await self._merge(results)
+            try:
+                results = await self._results(runs)
+                # Whoever interrupted a child wants quiet, so the report then waits for the next prompt.
+                self._stopped = any(result.outcome == "interrupted" for result in results)
+                await self._merge(results)
+            finally:
+                self._release()
             report = f"Your background children have finished.\n\n{self._report(results)}"
             self.parent.report(message_id, self.sender, report, not self._stopped)
 
@@ -79,9 +85,15 @@ class Team:
         return "Started in the background. You will be told when all have finished."
 
     def _start(self, child: Runtime) -> Run:
-        child.wake(Trigger.INPUT, self.sender, turn=Turn(bounds=self.bounds, keeps_bounds=True))
+        turn = Turn(bounds=self.bounds, keeps_bounds=True, delegated_in=self.turn_id)
+        child.wake(Trigger.INPUT, self.sender, turn=turn)
         assert child.run
+        child.on_a_task = True
         return child.run
+
+    def _release(self) -> None:
+        for child in self.members:
+            child.on_a_task = False
 
     async def _results(self, runs: list[Run]) -> list[RunResult]:
         async def finish(child: Runtime, run: Run) -> RunResult:
@@ -93,12 +105,12 @@ class Team:
 
     async def _merge(self, results: list[RunResult]) -> None:
         """In the order of the tasks, so that a later child settles its conflicts with the earlier ones."""
-        if self.merges_as:
+        if self.in_worktrees:
             from agentls.sessions.child_worktrees import bring_back
 
             for child, result in zip(self.members, results, strict=False):  # all, unless one could not start
                 again, wanted = partial(self._prompt, child), result.outcome == "completed" and not self._stopped
-                self._merged[child.id] = await bring_back(child, self.sender, self.merges_as, wanted, again)
+                self._merged[child.id] = await bring_back(child, self.sender, self.turn_id, wanted, again)
 
     async def _prompt(self, child: Runtime, text: str) -> RunResult:
         child.log(InputAdmitted(input=Input(id=new_id("msg"), text=text)))
@@ -113,29 +125,8 @@ class Team:
                 await child.resources.close()
 
     def _report(self, results: list[RunResult]) -> str:
-        """Long answers are cut one by one: cutting the whole report would lose the children in its middle."""
-        answers = [_answer(result) for result in results]
-        share = fair_share(
-            [len(answer) for answer in answers],
-            OUTPUT_BOUND - _HEADING_ROOM * len(answers) - sum(map(len, self._merged.values())),
-            _HEADING_ROOM,
-        )
-        return "\n\n".join(
-            f"## Task {number}: {result.outcome}\n{self._fitted(answer, share)}"
-            + (f"\n[{self._merged[child.id]}]" if child.id in self._merged else "")
-            for number, (child, result, answer) in enumerate(zip(self.members, results, answers, strict=True), 1)
-        )
-
-    def _fitted(self, answer: str, limit: int) -> str:
-        store = self.parent.services.store
-        if len(answer) <= limit or not store.exists(self.parent.id):
-            return answer
-        return excerpt_of(answer, store.blobs.put(self.parent.id, answer.encode()), limit)
-
-
-def _answer(result: RunResult) -> str:
-    answer = result.text if result.output is None else _json.dumps(result.output).decode()
-    return "\n".join(filter(None, [result.error.message if result.error else "", answer]))
+        by_child = {child.id: result for child, result in zip(self.members, results, strict=True)}
+        return child_reports.report(self.parent.services.store, self.parent.id, by_child, self._merged)
 
 
 async def create(
@@ -189,4 +180,4 @@ async def create(
                 prompt.attachments.append(Attached(name=name, media_type="text/plain", blob=blob))
             services.publisher.log(child_id, InputAdmitted(input=prompt))
     members = [runtime.child(child_id) for child_id in ids]
-    return Team(runtime, sender, bounds, members, context.scope.turn_id if work.worktree else None)
+    return Team(runtime, sender, bounds, members, context.scope.turn_id, bool(work.worktree))

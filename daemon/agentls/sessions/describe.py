@@ -5,13 +5,11 @@ is never changed: the agent may hold it.
 """
 
 import json
-import time
 from collections.abc import Iterable
 from os.path import normpath
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
 
-from anyio.lowlevel import checkpoint
 from pydantic import BaseModel
 
 from agentls.agent.prompt.render import OUTPUT_ADDRESS
@@ -20,6 +18,7 @@ from agentls.extensions.cells import arguments as cell
 from agentls.extensions.mcp import deferral
 from agentls.process.relocation import around, moved
 from agentls.sessions.old_results import old_refusal, old_result
+from agentls.sessions.slices import map_in_slices
 from agentls.store.log import Logged
 from agentls.store.messages import aside_id
 from agentls.store.store import Store
@@ -41,7 +40,6 @@ from agentls_protocol.sessions import Ending, RunResult, Session
 T = TypeVar("T")
 Fields = dict[str, Any]
 
-_SLICE = 0.01
 _DISPLAYS = {tool.spec.name: tool.display for tool in BUILT_IN}
 _DISPLAYS |= {"cell": cell.DISPLAY, "skill": skills.skill.display, "submit": submit.DISPLAY}
 _DISPLAYS[deferral.CALL] = deferral.CALL_DISPLAY
@@ -79,13 +77,7 @@ def open_asks(store: Store, session_id: str) -> list[Ask]:
 
 async def described_history(store: Store, messages: Iterable[T], workspace: str) -> list[T]:
     """Lets other tasks run in between, since a page may hold many long diffs."""
-    told, paused = [], time.monotonic()
-    for message in messages:
-        told.append(described(store, message, workspace))
-        if time.monotonic() - paused > _SLICE:
-            await checkpoint()
-            paused = time.monotonic()
-    return told
+    return await map_in_slices(lambda message: described(store, message, workspace), messages)
 
 
 def described(store: Store, value: T, workspace: str = "") -> T:

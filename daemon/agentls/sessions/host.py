@@ -120,8 +120,7 @@ class SessionHost:
             self._runtime.forget_inputs([item.id for item in taken])
             self._run.progressed = True
             turn.take(taken, self._prepared_at)
-            turn_id = self.store.messages.last_prompt_id(context.root.id) or ""
-            scope = replace(context.scope, turn_id=turn_id)
+            scope = replace(context.scope, turn_id=self._runtime.turn_id)
             if had_rules or turn.bounds.deny:  # searches go by this policy, which was sampled before the input came
                 scope = replace(scope, policy=self.policy(context)(scope.settings))
             context = replace(context, scope=scope)

@@ -9,12 +9,15 @@ from typing import Any
 
 import anyio
 
+from agentls.agent.prompt.history import leaves_folder, other_folder
 from agentls.agent.prompt.instructions import CONTEXT
 from agentls.config.agents import PLANNER, find_agent
+from agentls.extensions.mcp.source import AddedServers
 from agentls.providers.catalogue import load_model
-from agentls.sessions import additional_folders, plans, retries, sampling
+from agentls.sessions import additional_folders, background_news, plans, retries, sampling
 from agentls.sessions.inbox import Sender
 from agentls.sessions.manager import Sessions
+from agentls.sessions.runtime import Runtime
 from agentls.sessions.services import Services
 from agentls.store.ids import new_id
 from agentls.store.messages import END, is_open
@@ -142,8 +145,7 @@ async def discard_worktree(sessions: Sessions, session_id: str, *, force: bool =
     await worktrees.refuse_to_lose(services, session_id, force)  # a refusal interrupts nothing
     async with sessions.stopped(session_id) as runtime:
         worktrees.require_own(store, store.session(session_id))
-        for each in runtime.family():
-            await each.resources.close()
+        await _leave_folder(runtime)
         async with worktrees.giving_up(services, session_id, force):
             worktrees.log_discarded(services, session_id)
 
@@ -173,8 +175,9 @@ async def fork(services: Services, session_id: str, message_id: str | None, send
     copied += (events.ContextPut(key=key, value=value) for key, value in context.items())
     if todos := _todos_before(services, session_id, before):
         copied.append(events.TodosUpdated(todos=todos))
-    inherited = {"workspace", "agent", "model", "mode", "effort", "defaults", "one_off", "tools", "branch"}
-    fields = parent.model_dump(include={*inherited, "additional_folders"})
+    copied += _changes_of_folder(store, session_id, before)
+    copied += background_news.for_a_fork(store, session_id, before)
+    fields = inherited_from(parent)
     fields["title"] = _fork_title(store, parent)
     if plans.is_unapproved(parent.plan, plan_events[-1][1].plan if plan_events else None):
         fields["agent"] = PLANNER
@@ -186,6 +189,12 @@ async def fork(services: Services, session_id: str, message_id: str | None, send
         await store.fork(session_id, fork_id, [events.SessionCreated(**fields, forked_from=session_id), *copied])
     services.publisher.announce(events.SessionChanged(session=store.session(fork_id), asks=[]))
     return store.session(fork_id)
+
+
+def inherited_from(session: Session) -> dict[str, Any]:
+    """The fields that a session which goes on from this one is created with."""
+    choices = {"agent", "model", "mode", "effort", "defaults", "one_off", "tools"}
+    return session.model_dump(include={*choices, "workspace", "additional_folders", "branch"})
 
 
 def worktree_like(services: Services, session: Session, sender: Sender) -> AbstractAsyncContextManager[Worktree | None]:
@@ -224,8 +233,8 @@ async def rewind(sessions: Sessions, params: RewindParams, sender: Sender) -> Re
             reverted = await services.changes.revert(session.id, asker, turns, params.take)
             await _name_inherited(services, session, asker, turns, reverted)
         rewound = events.SessionRewound(message_id=params.message_id, todos=_todos_before(services, session.id, seq))
-        runtime.log(rewound, *plans.before(store, session.id, params.message_id))
-        runtime.drop_reports_of(removed)
+        news = [*background_news.after_rewind(store, session.id, seq), *_changes_of_folder(store, session.id, seq)]
+        runtime.log(rewound, *plans.before(store, session.id, params.message_id), *news)
         left = [each.path for each in (*reverted.conflicts, *(reverted.skipped or ())) if not each.minor]
         if not params.revert or left or reverted.notes:
             said = ["The user removed later turns of this conversation. Files may still hold their changes."]
@@ -234,18 +243,23 @@ async def rewind(sessions: Sessions, params: RewindParams, sender: Sender) -> Re
     return reverted
 
 
+def _changes_of_folder(store: Store, session_id: str, seq: int) -> list[NoteAdded]:
+    """No rewind takes back a move or a discard, so the model is told of them again."""
+    return [other_folder(note.text) for note in store.messages.epochs_from(session_id, seq) if leaves_folder(note)]
+
+
 async def _name_inherited(services: Services, fork: Session, asker: Asker, turns: Selection, result: Reverted) -> None:
     """The turns that a fork took over are still its origin's too, so their changes are for that session to revert."""
     inherited = [key for key in turns.turn_ids or () if services.store.input(fork.id, key) is None]
     origin = fork.forked_from if inherited else None
     while origin and services.store.exists(origin):
         reason = f"It was changed before the fork. To take that back, undo it in the session {origin}."
-        inherited_from = services.store.session(origin).forked_from
+        further = services.store.session(origin).forked_from
         listing = await services.changes.listing(origin, asker, replace(turns, turn_ids=inherited), brief=True)
         result.conflicts += (Skipped(path=each.path, reason=reason) for each in listing.items)
         result.skipped = [*(result.skipped or ()), *listing.skipped] or None
         inherited = [key for key in inherited if services.store.input(origin, key) is None]
-        origin = inherited_from if inherited else None
+        origin = further if inherited else None
     if origin:
         note = "Some of those turns are from a session that has been deleted, so what they changed stays."
         result.notes = [*(result.notes or ()), note]
@@ -267,16 +281,25 @@ async def _move(sessions: Sessions, session: Session, workspace: str, change: ev
     if _has_worktrees(services.store, session.id):
         raise AgentlsError("worktree.busy", "A session with a worktree cannot move. Apply its work, and discard it.")
     async with sessions.stopped(session.id) as runtime:
-        for each in runtime.family():
-            await each.resources.close()
+        await _leave_folder(runtime)
         text = f"The session has moved from {session.workspace} to {workspace}."
         for key in (session.id, *services.store.descendants(session.id)):
             moved = change if key == session.id else events.SessionUpdated()
             moved.workspace = workspace
-            # An epoch with no instructions makes the next step read them all afresh.
-            services.publisher.log(key, moved, NoteAdded(id=new_id("note"), text=text, instructions={}, epoch=True))
+            services.publisher.log(key, moved, other_folder(text))
         services.changes.moved(session.id, session.workspace, workspace)
         await services.workspaces.left(session.workspace)
+
+
+async def _leave_folder(runtime: Runtime) -> None:
+    """Ends what runs there. The servers that a client gave the session start again in its next folder."""
+    for each in runtime.family():
+        running = [line for resource in each.resources for line in resource.describe()]
+        servers = each.resources.get(AddedServers).configs
+        await each.resources.close()
+        each.resources.get(AddedServers).configs = servers
+        if running:
+            each.tell_model("\n".join(["These were stopped, as the session leaves their folder:", *running]))
 
 
 async def _check_model(services: Services, workspace: str, model: str | None) -> None:

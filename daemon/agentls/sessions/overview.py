@@ -1,13 +1,11 @@
 """What someone who was away wants to know: what each session needs and has changed, and what was spent."""
 
 import os
-import time
 from functools import cache, partial
 from pathlib import Path
 
-from anyio.lowlevel import checkpoint
-
 from agentls.config.loader import project_root
+from agentls.sessions.slices import map_in_slices
 from agentls.store.spending import spending
 from agentls.store.store import Store
 from agentls.tools.base import one_line
@@ -15,19 +13,15 @@ from agentls_protocol.asks import Ask
 from agentls_protocol.sessions import Session
 from agentls_protocol.usage import Spending
 
-_SLICE = 0.01
-
 
 async def with_overview(store: Store, sessions: list[Session]) -> list[Session]:
     """Lets other tasks run in between, since a session may have changed thousands of files."""
-    told, paused = [], time.monotonic()
-    for session in sessions:
+
+    def with_facts(session: Session) -> Session:
         facts = {"changed_files": store.changed_files(session), "waits_for": _waits_for(store, session)}
-        told.append(session.model_copy(update=facts))
-        if time.monotonic() - paused > _SLICE:
-            await checkpoint()
-            paused = time.monotonic()
-    return told
+        return session.model_copy(update=facts)
+
+    return await map_in_slices(with_facts, sessions)
 
 
 def ask_in_a_line(ask: Ask) -> str:

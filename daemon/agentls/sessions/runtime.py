@@ -62,9 +62,11 @@ class Runtime:
         """Its jobs, its kernels, and the servers that a client gave it."""
         self.senders: dict[str, Sender] = {}
         """Of the clients' inputs that wait, by id."""
+        self.on_a_task = False
+        """It is a child whose work has yet to come back to its parent, though its run may be over."""
         self.history: History | None = None
-        self.deferred: Deferred | None = None
         """Kept encoded for the next step, or the next prompt."""
+        self.deferred: Deferred | None = None
         self.last_used = time.monotonic()
         # The family shares these three.
         self.input_lock: anyio.Lock = parent.input_lock if parent else anyio.Lock(fast_acquire=True)
@@ -76,8 +78,6 @@ class Runtime:
         self._last_run: Run | None = None
         self._next_turn = Turn()
         """With what the last run left of its budget and its bounds."""
-        self._reports: dict[str, str] = {}
-        """The reports that wait, by id, each with the message that started the work."""
         self._noticed: set[str] = set()
         self._changed = anyio.Event()
 
@@ -102,12 +102,17 @@ class Runtime:
 
     @property
     def busy(self) -> bool:
-        return self.run is not None or any(resource.busy for resource in self.resources)
+        return self.run is not None or self.on_a_task or any(resource.busy for resource in self.resources)
 
     @property
     def bounds(self) -> Bounds:
         """Between runs they still hold, for the jobs and the reports of the last one."""
         return (self.run.turn if self.run else self._next_turn).bounds
+
+    @property
+    def turn_id(self) -> str:
+        """The root's prompt under which its changes are reviewed and undone."""
+        return (self.run and self.run.turn.delegated_in) or self._store.messages.last_prompt_id(self.root.id) or ""
 
     @property
     def is_needed(self) -> bool:
@@ -118,7 +123,7 @@ class Runtime:
             or self.history
             or self.children
             or self.senders
-            or self._reports
+            or self.on_a_task
             or self.input_lock.locked()
             or self.review_lock.locked()
             or any(resource.alive for resource in self.resources)
@@ -134,8 +139,8 @@ class Runtime:
         self.services.models.keys.remember(sender.env)
         if self.run:
             self.run.progressed = True
-        if trigger is Trigger.COMPACT and _from_users(self._store.inbox(self.id)):
-            trigger = Trigger.INPUT  # the prompts before it run first, and the session is then no longer stopped
+        if trigger is Trigger.COMPACT and not self.run and _from_users(self._store.inbox(self.id)):
+            self._fire(Trigger.INTERRUPT)  # prompts that were left to wait must not start by this
         self._fire(trigger, sender, turn)
         if input_id and self.run:
             self.run.owed.add(input_id)
@@ -168,18 +173,14 @@ class Runtime:
             return
         # Prompts that were left to wait must not start by this, and a child's task is over when its run is.
         wake = wake and not self.parent and not _from_users(self._store.inbox(self.id))
-        item = Input(id=new_id("msg"), text=text, synthetic=True)
-        self.log(InputAdmitted(input=item))
-        self._reports[item.id] = message_id
+        self.log(InputAdmitted(input=Input(id=new_id("msg"), text=text, synthetic=True, started_by=message_id)))
         if wake:
             self._fire(Trigger.REPORT, sender)
 
     def waiting(self) -> list[Input]:
         """The input that the run may take."""
         waiting = [item for item in self._store.inbox(self.id) if not item.held]
-        if self.state is State.COMPACTING and not _from_users(waiting):
-            return [item for item in waiting if not item.synthetic]
-        return waiting
+        return [item for item in waiting if item.kind == "compaction"] if self.state is State.COMPACTING else waiting
 
     def withdraw(self, input_id: str) -> None:
         status = self.input(input_id).status
@@ -194,7 +195,6 @@ class Runtime:
         """They have left the inbox."""
         for input_id in input_ids:
             self.senders.pop(input_id, None)
-            self._reports.pop(input_id, None)
 
     # What stops it
 
@@ -218,11 +218,6 @@ class Runtime:
     async def stop(self, trigger: Trigger = Trigger.INTERRUPT) -> None:
         for run in self.interrupt(trigger):
             await run.over.wait()
-
-    def drop_reports_of(self, message_ids: Collection[str]) -> None:
-        for input_id, message_id in list(self._reports.items()):
-            if message_id in message_ids:
-                self.withdraw(input_id)
 
     def settle(self) -> None:
         """Logs the end of the last run, if that is still to do. Raises while the store takes no writes."""
@@ -322,7 +317,7 @@ class Runtime:
     def _release_held(self, *, everything: bool) -> None:
         """With a turn to go on with, only what waited behind that turn. The rest has nothing to do with it."""
         held = [item.id for item in self._store.inbox(self.id) if item.held]
-        latest = [each for each in self._store.held_by_last_run(self.id) if each in held] if held else []
+        latest = [each for each in self._store.held_by_last_turn(self.id) if each in held] if held else []
         if released := latest or (held if everything else []):
             self.log(InputHeld(input_ids=released, held=False))
 

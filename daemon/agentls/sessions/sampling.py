@@ -152,7 +152,7 @@ async def _sample(
     scope = Scope(
         session_id=session.id,
         root_id=runtime.root.id,
-        turn_id=store.messages.last_prompt_id(runtime.root.id) or "",
+        turn_id=runtime.turn_id,
         workspace=workspace,
         settings=settings,
         agent=session.agent,

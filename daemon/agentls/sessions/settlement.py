@@ -12,6 +12,7 @@ from typing import Any
 from agentls.agent.host import RESULT_MISSING
 from agentls.errors import CRASHED
 from agentls.process.output import OUTPUT_TAIL
+from agentls.sessions.child_reports import report_so_far
 from agentls.sessions.publisher import Publisher
 from agentls.store.ids import new_id
 from agentls.store.store import Store
@@ -26,18 +27,29 @@ from agentls_protocol.sessions import RunResult
 def recover(publisher: Publisher, store: Store) -> None:
     """Fails what a dead daemon left open. Nothing is run again."""
     with store.db.atomic():  # nobody listens yet, so nobody hears of an event before its commit
-        for session_id in store.running_sessions():
+        running = store.running_sessions()
+        _tell_parents(publisher, store, running)
+        for session_id in running:
             step = store.messages.last_step(session_id)
             said = _text(publisher, session_id, step) if step and not step.finish else ""
-            if parent_id := store.session(session_id).parent_id:
-                lost = f"The daemon stopped while your child {session_id} was at work. Its task may be partly done."
-                publisher.log(parent_id, events.NoteAdded(id=new_id("note"), text=lost))
             settle_run(publisher, store, session_id, RunResult(outcome="failed", text=said, error=CRASHED))
             _end_retries(publisher, store, session_id)
         for ask in store.open_asks():
             publisher.log(ask.session_id, events.AskClosed(ask_id=ask.id, answer=None))
         settle_jobs(publisher, store)
         store.drop_all_checkpoints()
+
+
+def _tell_parents(publisher: Publisher, store: Store, running: Collection[str]) -> None:
+    reported: set[str] = set()
+    for child_id in running:
+        if parent_id := store.session(child_id).parent_id:
+            lost = f"The daemon stopped while your child {child_id} was at work. Its task may be partly done."
+            call = store.messages.call_that_started(parent_id, child_id)
+            if call and call.status == "completed" and call.id not in reported:  # an open one fails with this report
+                reported.add(call.id)
+                lost = f"{lost}\n\n{report_so_far(store, parent_id, call.children or ())}".strip()
+            publisher.log(parent_id, events.NoteAdded(id=new_id("note"), text=lost))
 
 
 def _end_retries(publisher: Publisher, store: Store, session_id: str | None) -> None:
@@ -94,16 +106,17 @@ def settle_parts(publisher: Publisher, store: Store, session_id: str, error: Err
             ended = part.model_copy(update={"text": text, "tentative": None})
             closing.append(events.PartEnded(message_id=step.id, part=ended))
         elif isinstance(part, ToolPart) and part.status not in ("completed", "failed"):
-            streamed = publisher.text_so_far(session_id, part.id) or None
             intents = store.messages.intents(session_id, step.id, part.id)
-            closing += _fail_tool(step.id, part, streamed, _tool_error(part, error, intents))
+            streamed = publisher.text_so_far(session_id, part.id)
+            output = report_so_far(store, session_id, part.children) if part.children else streamed
+            closing += _fail_tool(step.id, part, output or None, _tool_error(part, error, intents))
     return closing
 
 
 def _fail_tool(message_id: str, part: ToolPart, streamed: str | None, error: Error) -> list[EventData]:
     about: dict[str, Any] = {"message_id": message_id, "part_id": part.id, "call_id": part.call_id, "name": part.name}
     if part.status != "streaming":
-        if len(streamed or "") >= OUTPUT_TAIL:
+        if len(streamed or "") >= OUTPUT_TAIL and not part.children:
             error = Error(type=error.type, message=f"{error.message} This is only the end of its output.")
         return [events.ToolFailed(**about, error=error, output=streamed)]
     called = events.ToolCalled(**about, hosted=part.hosted, input={}, raw_input=streamed)

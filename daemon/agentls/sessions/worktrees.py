@@ -9,6 +9,7 @@ from pathlib import Path
 import anyio
 from anyio import from_thread, to_thread
 
+from agentls.agent.prompt.history import other_folder
 from agentls.config.settings import Hook, Settings
 from agentls.errors import logging_failure
 from agentls.extensions.hooks import run_hook
@@ -142,8 +143,7 @@ def log_discarded(services: Services, session_id: str) -> None:
     for key in reversed([session_id, *store.descendants(session_id)]):
         if (its := store.session(key).worktree) and its != instead:
             services.changes.forget_folder(store.root_id(key), its.path)
-            note = events.NoteAdded(id=new_id("note"), text=text, instructions={}, epoch=True)
-            services.publisher.log(key, events.WorktreeDiscarded(worktree=instead), note)
+            services.publisher.log(key, events.WorktreeDiscarded(worktree=instead), other_folder(text))
 
 
 async def work_of(services: Services, session: Session, prefer: str | None) -> Work:

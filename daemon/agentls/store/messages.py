@@ -111,6 +111,11 @@ class Messages:
         """By id, for the messages and notes from this place on."""
         return dict(self._db.rows("SELECT id, type FROM messages WHERE session_id = ? AND seq >= ?", (session_id, seq)))
 
+    def epochs_from(self, session_id: str, seq: int) -> list[NoteAdded]:
+        """The notes that start one, from this place on."""
+        where = "seq >= ? AND type = 'note' AND json_extract(data, '$.epoch') ORDER BY seq"
+        return [note for _, note in self._select(session_id, where, seq)]
+
     def exists(self, session_id: str, message_id: str) -> bool:
         return bool(self._db.value("SELECT 1 FROM messages WHERE session_id = ? AND id = ?", (session_id, message_id)))
 
@@ -142,6 +147,10 @@ class Messages:
     def call(self, session_id: str, part_id: str) -> ToolPart | None:
         query = "SELECT data FROM parts WHERE session_id = ? AND id = ? ORDER BY message_seq DESC LIMIT 1"
         return self._db.first(ToolPart, query, (session_id, part_id))
+
+    def call_that_started(self, session_id: str, child_id: str) -> ToolPart | None:
+        query = "SELECT data FROM parts WHERE session_id = ? AND instr(json_extract(data, '$.children'), ?)"
+        return self._db.first(ToolPart, f"{query} ORDER BY message_seq DESC LIMIT 1", (session_id, child_id))
 
     def last_step(self, session_id: str) -> AssistantMessage | None:
         found = self._select(session_id, "type = 'assistant' ORDER BY seq DESC LIMIT 1")

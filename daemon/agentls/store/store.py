@@ -177,10 +177,18 @@ class Store:
             return InputState(status, digest, self.db.parse(Input, data), turn and self.db.parse(TurnEnded, turn))
         return None
 
-    def held_by_last_run(self, session_id: str) -> list[str]:
+    def unheard_reports(self, session_id: str, seq: int) -> list[Input]:
+        """Those whose work was started before this place, and which wait or joined the conversation after it."""
+        place = "(SELECT seq FROM messages WHERE session_id = ?1 AND id = {})"
+        started, joined = place.format("json_extract(inputs.data, '$.startedBy')"), place.format("inputs.id")
+        query = f"SELECT data FROM inputs WHERE session_id = ?1 AND instr(data, 'startedBy') AND {started} < ?2"
+        query += f" AND (status = 'waiting' OR {joined} >= ?2) ORDER BY seq"
+        return self.db.parsed(Input, query, (session_id, seq))
+
+    def held_by_last_turn(self, session_id: str) -> list[str]:
         found = self.db.value(
             "SELECT json_extract(data, '$.inputIds') FROM events WHERE session_id = ?"
-            " AND type IN ('run.started', 'input.held') ORDER BY seq DESC LIMIT 1",
+            " AND type IN ('input.promoted', 'input.held') ORDER BY seq DESC LIMIT 1",
             (session_id,),
         )
         return list(from_json(found or "[]"))

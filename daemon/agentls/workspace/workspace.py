@@ -199,7 +199,7 @@ class Workspaces:
         if (workspace := self._open.get(folder)) and not self._store.has_sessions(folder):
             workspace.last_used = -math.inf
             if not workspace.is_in_an_editor():
-                await self._open.pop(folder).release()
+                await workspace.release()  # `tidy` does so again, for what a request that is under way starts in it
 
     def tidy(self, at_work: Collection[str]) -> None:
         self.stand_ins.tidy()

@@ -868,6 +868,8 @@ export interface Input {
   /** Its run stopped short of it. No later prompt starts it: only `session.resume` does. */
   held?: boolean;
   synthetic: boolean;
+  /** For a report: the message whose call started the job or the children. */
+  startedBy?: string;
   /** Its turn is this review. */
   review?: ReviewRequest;
   outputSchema?: Record<string, unknown>;
@@ -1001,6 +1003,8 @@ export interface ListChangesParams {
   fromTurn?: string;
   /** With `last`: that of the revert that is to follow. */
   take?: "edits" | "commands" | "all";
+  /** Only what a revert with these params would take back. One of all changes may spare a worktree. */
+  toRevert?: boolean;
   /** Places the hunks in the text that this client has, even where another editor's unsaved text counts. */
   ownText?: boolean;
 }

@@ -163,7 +163,10 @@ class History:
         if isinstance(record, NoteAdded) and record.tools is not None:
             self.tools = record.tools
         if isinstance(record, NoteAdded) and record.seen:
-            self.known_files |= {path: state for path, state in record.seen.items() if path in self.known_files}
+            seen = {self._own(path): state for path, state in record.seen.items()}
+            self.known_files |= {path: state for path, state in seen.items() if path in self.known_files}
+        if leaves_folder(record):
+            self.known_files.clear()
         if not (entry := self._entry(record)):
             return
         if seq in self._batches:
@@ -210,7 +213,9 @@ class History:
     def _see(self, part: ToolPart, details: ToolDetails) -> None:
         """An edit keeps what the model knew of a file current, but no more of it than the context still shows."""
         edited = [diff.path for diff in details.diffs or () if diff.status == "modified" and part.name != "write"]
+        edited = list(map(self._own, edited))
         for path, known in (details.seen or {}).items():
+            path = self._own(path)
             self.visited.add(path)
             if part.id in self._shortened:
                 self.known_files.pop(path, None)
@@ -234,9 +239,24 @@ class History:
         )
         return replace(entry, parts=tuple(parts))
 
+    def _own(self, path: str) -> str:
+        """A fork's history names the files of the worktree that it came from."""
+        moved = relocation.around(self._worktree.path) if self._worktree else None
+        return moved.in_own_copy(path) if moved else path
+
     def _shown(self, text: str) -> str:
         moved = relocation.around(self._worktree.path) if self._worktree else None
         return moved.shown_in(text) if moved else text
+
+
+def other_folder(text: str) -> NoteAdded:
+    """Says that the session now works elsewhere. As an epoch with no instructions, it has them all read afresh."""
+    return NoteAdded(id=new_id("note"), text=text, instructions={}, epoch=True)
+
+
+def leaves_folder(record: Record) -> bool:
+    """Whether it is such a note."""
+    return isinstance(record, NoteAdded) and record.epoch and record.instructions == {}
 
 
 def _starts_epoch(record: Record) -> bool:

@@ -38,6 +38,8 @@ async def list_changes(client: Client, params: ListChangesParams) -> ChangeList:
         turns = filter(selection.has_turn, turns_from(client.store, params.session_id, params.from_turn))
         selection = replace(selection, turn_ids=set(turns), kept_too=True)
     selection, later = await _of_last(client, root_id, params, asker, selection, params.take)
+    if params.to_revert:
+        selection = _sparing_worktree(client, root_id, selection)
     result = await changes.listing(root_id, asker, selection, brief=bool(params.brief), alone=bool(params.own_text))
     if later:
         result.last_turn = next(iter(selection.turn_ids or ()), None)
@@ -66,8 +68,7 @@ async def revert(client: Client, params: RevertParams) -> Reverted:
         asker, changes = _asker(client, root.id, writes=True), client.services.changes
         selection = _narrowed(client, root.id, params, asker)
         selection, later = await _of_last(client, root.id, params, asker, selection, params.take)
-        if selection.is_of_whole_turns and selection.turn_ids is None:
-            selection = replace(selection, spared=_applied_from(client, root.id))
+        selection = _sparing_worktree(client, root.id, selection)
         result = await changes.revert(root.id, asker, selection, params.take, params.undo_id)
         if selection.spared:
             staying = await changes.listing(root.id, asker, Selection(path=selection.spared), brief=True)
@@ -147,14 +148,15 @@ def _either_side(client: Client, root_id: str, name: str, asker: Asker) -> FileI
     return found if applied else changes.file(root_id, str(found.relative_to(asker.origin)), asker.workspace)
 
 
-def _applied_from(client: Client, root_id: str) -> Path | None:
-    """Its worktree, once any work has been applied. From then on, to revert all is to take that back."""
+def _sparing_worktree(client: Client, root_id: str, selection: Selection) -> Selection:
+    """Once any work has been applied, to revert all is to take that back."""
     session = client.store.session(root_id)
-    if not (worktree := session.worktree):
-        return None
+    if not (worktree := session.worktree) or not selection.is_of_whole_turns or selection.turn_ids is not None:
+        return selection
     workspace, depth = Path(session.workspace), len(Path(worktree.folder).relative_to(worktree.path).parts)
     top = (workspace, *workspace.parents)[depth]
-    return Path(worktree.path) if client.services.changes.revisions.paths_under(root_id, str(top)) else None
+    applied = client.services.changes.revisions.paths_under(root_id, str(top))
+    return replace(selection, spared=Path(worktree.path)) if applied else selection
 
 
 async def _of_last(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -178,9 +179,21 @@ class Worktree:
             self.git("update-index", "--add", "-z", "--stdin", given=b"\0".join([*map(os.fsencode, files), b""]))
 
     def set_aside(self) -> list[str]:
-        """The branches, the tags and the stash with work that was done in it, and that its files no longer have."""
+        """The branches, tags, stash and lone commits with work that was done in it, and that its files lack."""
         known = set(self.record.tips)
-        return [name for tip, name in tips(self.repository, "--no-merged=HEAD") if tip not in known]
+        names = [name for tip, name in tips(self.repository, "--no-merged=HEAD") if tip not in known]
+        return names + [f"the commit {commit[:12]} on no branch" for commit in self._left_behind()]
+
+    def _left_behind(self) -> list[str]:
+        """The new commits at which a detached HEAD was left, and to which no ref leads."""
+        moves = self.repository.run("log", "--walk-reflogs", "--no-show-signature", "--format=%gs", "HEAD", "--") or b""
+        if not (left := set(re.findall(rb"(?m)^checkout: moving from ([0-9a-f]{40,64}) to ", moves))):
+            return []
+        in_store = self.git("cat-file", "--batch-check", given=b"\n".join([*left, b""]))  # it has the user's objects
+        new = re.findall(rb"(?m)^(\w+) missing$", in_store)
+        given = b"\n".join([*new, b""])
+        lone = self.repository.run("rev-list", "--ignore-missing", "--stdin", "--not", "--all", given=given) or b""
+        return [commit.decode() for commit in lone.split() if commit in new]
 
     def added_in_overlays(self) -> list[str]:
         """The files there that were added to git since, as with `git add -f`. No tree has them."""

@@ -124,7 +124,9 @@ async def _undo(client: Client, screen: Screen, options: Options) -> int:
         restored = await client.request(methods.CHANGES_RESTORE, UndoParams(session_id=session.id))
         return _report(screen, restored, "Restored", options)
     meant = _meant(session.id, options.path)
-    params = ListChangesParams(**meant, last=not options.all, brief=True, take="all" if options.yes else None)
+    params = ListChangesParams(
+        **meant, last=not options.all, brief=True, to_revert=True, take="all" if options.yes else None
+    )
     changes = await client.request(methods.CHANGES_LIST, params)
     reverted = Reverted(paths=[])
     if options.all or changes.last_turn:

@@ -77,7 +77,9 @@ export class Decisions {
     const { path, hunkId } = targets[0] ?? {};
     // Listed anew for the question, as what is shown may be a moment behind.
     const list = async () => {
-      const lists = targets.map((target) => this.daemon.request("changes.list", { ...shown(target), brief: true }));
+      const lists = targets.map((target) =>
+        this.daemon.request("changes.list", { ...shown(target), brief: true, toRevert: true }),
+      );
       return (await Promise.all(lists)).flatMap(({ items }) => items);
     };
     const take = hunkId ? "all" : await chooseTake<never>(list, (files) => askRevert(files, Boolean(path)));

@@ -182,7 +182,8 @@ function M.revert(scope)
     params.take = params.hunkId and "all" or "commands"
   elseif not last or last.lastTurn then
     params.take = M.choose_take(function()
-      return list_briefly(params).items -- what is shown may be a moment behind
+      -- What is shown may be a moment behind.
+      return list_briefly(vim.tbl_extend("force", params, { toRevert = true })).items
     end)
     if not params.take then
       return
