@@ -66,14 +66,14 @@ def test_the_rules_cover_what_is_said(tmp_path):
 
 def test_the_commands_that_only_look_are_those_shown(tmp_path):
     (tmp_path / ".env").touch()
-    for command, expected, *_ in table("permissions.md", after="# What does not"):
+    for command, expected, *_ in table("permissions.md", after="in a project with a `.env`"):
         assert verdict(tmp_path, "edits", Rules(allow=["look:*"]), "shell", command) == expected, command
 
 
 def test_the_commands_get_the_verdicts_shown(tmp_path):
     (tmp_path / ".env").touch()
     (tmp_path / "private").mkdir()
-    settings = validate("permissions.md", tomllib.loads(blocks("permissions.md", "toml")[0]))
+    settings = validate("permissions.md", tomllib.loads(*blocks("permissions.md", "toml")))
     for command, expected, _ in table("permissions.md", after="## How a command is judged"):
         assert verdict(tmp_path, settings.mode, settings.permissions, "shell", command) == expected, command
 
