@@ -1,13 +1,12 @@
 """An editor's further folders are worked in like the workspace."""
 
-import subprocess
-
 import pytest
 
 from agentls.testing.model import Call
 from tests.acp.editor import Refused
 from tests.helpers.calls import delegate, edit, read, shell, write
 from tests.helpers.checks import in_process
+from tests.helpers.git import git
 from tests.helpers.sandbox import need_sandbox
 from tests.helpers.turns import steps
 from tests.helpers.views import notices
@@ -21,7 +20,7 @@ def library(agentls):
     files = {"lib.py": "old\n", "gone.txt": "precious\n", "AGENTS.md": "Speak of tabs.\n", ".env": "KEY=1\n"}
     for name, text in files.items():
         (folder / name).write_text(text)
-    subprocess.run(["git", "init", "-q", folder], env=agentls.env, check=True)
+    git(folder, "init")
     return folder
 
 

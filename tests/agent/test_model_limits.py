@@ -5,12 +5,9 @@ import pytest
 from agentls.testing.model import WIRES, Call, Failure, Gate, Reasoning, Reply
 from tests.helpers.calls import delegate
 from tests.helpers.turns import say, steps
+from tests.helpers.views import notices
 
 pytestmark = pytest.mark.agentls(shared=True)
-
-
-def notices(chat):
-    return [event.data["message"] for event in chat.events.all if event.type == "notice"]
 
 
 async def levels(agentls, model):

@@ -9,13 +9,10 @@ from agentls.testing.model import WIRES, Drop, Failure, Gate, Reply
 from tests.helpers.calls import picture, read
 from tests.helpers.checks import in_process
 from tests.helpers.turns import compact, say, steps
+from tests.helpers.views import notices
 
 IMAGE = {"type": "image", "data": base64.b64encode(picture()).decode(), "mediaType": "image/png"}
 STRAY = '<tool_call>\n{"name": "read", "arguments": {"path": "a.txt"}}\n</tool_call>'
-
-
-def notices(chat):
-    return [event.data["message"] for event in chat.events.all if event.type == "notice"]
 
 
 async def interrupt(agentls, chat, text):

@@ -19,7 +19,8 @@ from agentls.testing import Rig
 from agentls.testing.model import Call
 from agentls_protocol._locations import Locations
 from tests.bench.measure import cpu_seconds, median_ms, median_ms_async, report, rss_mb
-from tests.helpers.sandbox import git, serving
+from tests.helpers.git import git
+from tests.helpers.sockets import web_server
 
 NOTHING = ["bash", "-c", ":"]
 
@@ -99,7 +100,7 @@ async def sandboxed(agentls):
     report(
         "A session's first command, which starts its network, takes longer by", statistics.median(extra) * 1000, "ms"
     )
-    with serving({"/": bytes(200_000_000)}, address="127.0.0.2") as server:
+    with web_server({"/": bytes(200_000_000)}, address="127.0.0.2") as server:
         agentls.allow_host("127.0.0.2")
         agentls.configure('permissions.allow = ["network:127.0.0.2"]')
         seconds = await turn(agentls, chats["saved"], f"curl -s {server.url} | wc -c")

@@ -1,6 +1,5 @@
 """What review costs with many changed files, through the real daemon and a fake editor."""
 
-import subprocess
 import tempfile
 import time
 
@@ -9,14 +8,10 @@ import anyio
 from agentls.testing import Rig
 from tests.bench.measure import cpu_seconds, median_ms_async, report
 from tests.helpers.calls import shell
+from tests.helpers.git import git
 from tests.helpers.turns import play
 
 KEYS = 100
-
-
-def git(agentls, *arguments):
-    identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
-    subprocess.run(["git", *identity, *arguments], cwd=agentls.workspace, check=True, capture_output=True)
 
 
 async def typing(agentls, chat, editor, name):
@@ -33,7 +28,7 @@ async def measure(agentls, count):
     names = [f"package{n // 100}/file{n}.py" for n in range(count)]
     agentls.seed({name: "".join(f"value_{line} = old({name!r})\n" for line in range(100)) for name in names})
     for arguments in (["init"], ["add", "."], ["commit", "-m", "first"]):
-        git(agentls, *arguments)
+        git(agentls.workspace, *arguments)
     chat, size = await agentls.chat(mode="all"), f"{count:,} files"
     await play(agentls, chat, shell("true"))
     began = time.perf_counter()
@@ -57,7 +52,7 @@ async def measure(agentls, count):
         for action in ("keep", "revert"):
             took = await median_ms_async(lambda a=action: chat.call(f"changes.{a}", path=next(others)), 3)
             report(f"A {action} of one file during two listings, {size}", took, "ms")
-    git(agentls, "commit", "-am", "work")
+    git(agentls.workspace, "commit", "-am", "work")
     took = await median_ms_async(lambda: chat.call("changes.list", brief=True, committed=False), 1)
     report(f"Listing briefly after a commit, {size}", took, "ms")
     report(f"Reverting {size}", await median_ms_async(lambda: chat.call("changes.revert"), 1) / 1000, "s")

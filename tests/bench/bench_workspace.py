@@ -19,6 +19,7 @@ import anyio
 from agentls.testing import Rig
 from agentls.testing.model import Call, Reply
 from tests.bench.measure import median_ms, median_ms_async, report, rss_mb
+from tests.helpers.git import git
 
 IGNORED = "".join(f"*.ext{n}\nbuild{n}/\n/top{n}\n" for n in range(30))
 
@@ -122,7 +123,7 @@ async def main(counts):
         async with Rig.open(folder) as agentls:
             agentls.timeout = 600
             await many_workspaces(agentls)
-            subprocess.run(["git", "init", "-q"], cwd=agentls.workspace, check=True)
+            git(agentls.workspace, "init", "-q")
             for made, count in pairwise([0, *sorted(set(counts))]):
                 fill(agentls.workspace, range(made, count))
                 subprocess.run("git -c core.bigFileThreshold=1 add -A", shell=True, cwd=agentls.workspace, check=True)

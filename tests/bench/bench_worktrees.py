@@ -16,7 +16,7 @@ import anyio
 from agentls.testing import Rig
 from tests.bench.bench_stalls import watched
 from tests.bench.measure import report
-from tests.helpers.sandbox import git
+from tests.helpers.git import git
 from tests.helpers.turns import run_command
 
 FILES, IGNORED_BYTES, RUNS = 50_000, 500_000_000, 3

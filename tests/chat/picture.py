@@ -9,7 +9,7 @@ from agentls.testing.model import Call
 from agentls_protocol.messages import Tokens
 from tests.chat.tmux import ASKING, Tmux
 from tests.helpers.calls import edit
-from tests.helpers.pictures import THEMES, render
+from tests.helpers.screenshots import THEMES, render
 
 COLUMNS = 96
 SOURCE = """\

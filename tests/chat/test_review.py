@@ -1,11 +1,10 @@
 """Review by hunk, plans and findings."""
 
-import subprocess
-
 import pytest
 
 from agentls.testing.model import Call
 from tests.helpers.calls import edit, shell
+from tests.helpers.git import commit, git
 from tests.helpers.turns import play
 
 pytestmark = pytest.mark.agentls(in_process=True)
@@ -13,19 +12,14 @@ pytestmark = pytest.mark.agentls(in_process=True)
 TEXT = "".join(f"line {number}.\n" for number in range(1, 31))
 
 
-def commit(agentls, *paths):
-    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
-    for arguments in (["init", "-q"], ["add", *paths], ["commit", "-qm", "Work"]):
-        subprocess.run([*git, *arguments], cwd=agentls.workspace, env=agentls.env, check=True)
-
-
 async def test_hunks_are_kept_reverted_restored_and_commented_on(agentls, start):
     agentls.seed({"a.txt": TEXT, "b.txt": "old\n"})
-    commit(agentls, ".")
+    commit(agentls, {})
     earlier = await agentls.chat(mode="all")
     edits = [edit("a.txt", f"line {number}.", f"LINE {number}.") for number in (2, 15, 28)]
     await play(agentls, earlier, *edits, edit("b.txt", "old", "new"))
-    commit(agentls, "b.txt")
+    for arguments in (["init"], ["add", "b.txt"], ["commit", "-m", "Work"]):
+        git(agentls.workspace, *arguments)
     agentls.model.reply("Noted.")
     chat = await start("-c")
 
@@ -55,7 +49,8 @@ async def test_hunks_are_kept_reverted_restored_and_commented_on(agentls, start)
 
 async def test_what_is_untracked_is_named_and_what_is_uncertain_is_asked_about(agentls, start):
     agentls.seed({".gitignore": ".env\n", ".env": "KEY\n"})
-    commit(agentls, ".gitignore")
+    for arguments in (["init"], ["add", ".gitignore"], ["commit", "-m", "Work"]):
+        git(agentls.workspace, *arguments)
     await play(agentls, await agentls.chat(mode="all"), shell("cat .env > only-copy; rm .env"))
     chat = await start("-c")
 
@@ -102,7 +97,7 @@ async def test_a_plan_is_sent_back_edited_and_built_in_a_fresh_context(agentls, 
 
 async def test_findings_are_read_dismissed_and_fixed(agentls, start):
     agentls.seed({"a.py": "x = 1\n"})
-    commit(agentls, ".")
+    commit(agentls, {})
     agentls.seed({"a.py": "x = 1 / 0\ny = 2\n"})
     found = [
         {"severity": "error", "path": "a.py", "start_line": 1, "title": "It divides by zero", "body": "Use `1`."},

@@ -10,7 +10,7 @@ import pytest
 from agentls.app import election
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
-from tests.helpers.folding import mounted
+from tests.helpers.case_folding import mounted
 
 
 def test_a_home_on_a_network_file_system_is_refused_untouched(tmp_path):

@@ -2,7 +2,6 @@
 
 import json
 import sqlite3
-import subprocess
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -12,14 +11,11 @@ from agentls.testing.model import Call, Reply
 from agentls_protocol.messages import Tokens
 from tests.cli.terminal import on_terminal
 from tests.helpers.calls import delegate, edit, shell, write
+from tests.helpers.git import git
 from tests.helpers.turns import play, script
 
 PRICED = "[providers.scripted.models.test]\nprice = {input = 1, output = 0, cache_read = 0}\ncontext = 100_000_000"
 DOLLAR = Tokens(input=1_000_000, cache_read=3_000_000, output=10)
-
-
-def git(agentls, *arguments):
-    subprocess.run(["git", *arguments], cwd=agentls.workspace, env=agentls.env, check=True, capture_output=True)
 
 
 async def listed(agentls, **params):
@@ -33,10 +29,10 @@ async def stats(agentls, *arguments, **options):
 
 @pytest.mark.agentls(in_process=True)
 async def test_a_session_has_the_branch_that_it_last_worked_on(agentls):
-    git(agentls, "init", "-b", "trunk")
+    git(agentls.workspace, "init", "-b", "trunk")
     stayed, moved = await agentls.chat(), await agentls.chat(mode="all")
     await play(agentls, moved, shell("git checkout -b fix/login"))
-    git(agentls, "checkout", "-b", "later")
+    git(agentls.workspace, "checkout", "-b", "later")
 
     found = await listed(agentls)
 
@@ -73,7 +69,7 @@ async def test_a_plan_waits_until_it_is_decided_on(agentls):
 
 
 async def test_sessions_shows_what_waits_and_keeps_the_columns_that_scripts_read(agentls, tmp_path):
-    git(agentls, "init", "-b", "trunk")
+    git(agentls.workspace, "init", "-b", "trunk")
     agentls.configure(PRICED)
     (far := tmp_path / "far").mkdir()
     asking, left, done = await agentls.chat(workspace=str(far)), await agentls.chat(), await agentls.chat(mode="edits")
@@ -100,7 +96,7 @@ async def test_sessions_shows_what_waits_and_keeps_the_columns_that_scripts_read
 
 
 async def test_stats_count_each_request_once_and_name_what_has_no_price(agentls, tmp_path):
-    git(agentls, "init")
+    git(agentls.workspace, "init")
     agentls.seed({"src/a.txt": ""})
     agentls.configure(PRICED)
     paid = Reply("Done.", usage=DOLLAR)

@@ -3,7 +3,6 @@
 import os
 import shutil
 import socket
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -14,6 +13,7 @@ from agentls.process.processes import Processes
 from agentls.process.sandbox import sandbox_for
 from agentls.testing.model import Gate
 from agentls_protocol._locations import Locations
+from tests.helpers.git import git
 from tests.helpers.processes import PYTHON
 from tests.helpers.sandbox import need_sandbox, start_server
 from tests.helpers.turns import propose, run_command
@@ -93,13 +93,13 @@ async def test_the_daemon_s_socket_and_process_are_out_of_sight(agentls, chat):
 
 
 async def test_git_works_but_what_would_run_outside_later_is_read_only(agentls, chat):
-    subprocess.run(["git", "init", "-q", "--template="], cwd=agentls.workspace, check=True)
+    git(agentls.workspace, "init", "-q", "--template=")
     config = (agentls.workspace / ".git/config").read_text()
     attempts = ["git config core.pager x", "mkdir -p .git/hooks; touch .git/hooks/pre-commit", "mv .git moved"]
     for command in (*attempts, "mkdir -p .agentls; touch .agentls/config.toml"):
         assert (await run_command(agentls, chat, command)).details.exit_code, command
-    git = "git -c user.name=test -c user.email=test@example.com"
-    done = await run_command(agentls, chat, f"touch a; git add a; {git} commit -qm one && touch .git/commondir")
+    commit = "git -c user.name=test -c user.email=test@example.com commit -qm one"
+    done = await run_command(agentls, chat, f"touch a; git add a; {commit} && touch .git/commondir")
     assert done.details.exit_code == 0
     assert sorted(os.listdir(agentls.workspace)) == [".git", "a"]
     assert not {"hooks", "commondir"} & set(os.listdir(agentls.workspace / ".git"))

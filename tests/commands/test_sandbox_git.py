@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers.sandbox import git, job_id, need_sandbox, serving
+from tests.helpers.git import git
+from tests.helpers.sandbox import job_id, need_sandbox
+from tests.helpers.sockets import web_server
 from tests.helpers.turns import call_tool, propose, run_command
 
 pytestmark = pytest.mark.agentls(in_process=True)
@@ -165,7 +167,7 @@ async def test_all_of_it_works_while_a_file_is_unsaved(agentls, repository, work
         "/info/refs?service=git-upload-pack": (origin / "info/refs").read_bytes(),
         "/HEAD": b"ref: refs/heads/main",
     }
-    with serving(pages, address="127.0.0.2") as host:
+    with web_server(pages, address="127.0.0.2") as host:
         git(repository, "remote", "set-url", "origin", host.url)
         chat = await agentls.chat(workspace=folder, mode="auto")
         work = "git fetch -q && git switch -q later && git add note && git commit -qm x && cat note"
@@ -196,7 +198,7 @@ async def test_a_remote_on_the_users_machine_is_asked_for(agentls, repository, t
     git(tmp_path / "origin", "branch", "later")
     git(tmp_path / "origin", "update-server-info")
     refs = (tmp_path / "origin/.git/info/refs").read_bytes()
-    with serving({"/info/refs?service=git-upload-pack": refs, "/HEAD": b"ref: refs/heads/main"}) as host:
+    with web_server({"/info/refs?service=git-upload-pack": refs, "/HEAD": b"ref: refs/heads/main"}) as host:
         git(repository, "remote", "set-url", "origin", host.url)
         chat = await agentls.chat(mode="auto")
         assert (await propose(agentls, chat, "shell", command="git fetch")).ask.rules == [f"network:{host.host}"]

@@ -18,7 +18,8 @@ from agentls.process.sandbox import bubblewrap, loopback
 from agentls.testing.model import Call
 from tests.helpers.checks import require
 from tests.helpers.processes import ended
-from tests.helpers.sandbox import free_port, job_id, need_sandbox, package_index, serving, start_server
+from tests.helpers.sandbox import job_id, need_sandbox, start_server
+from tests.helpers.sockets import free_port, package_index, web_server
 from tests.helpers.turns import call_tool, propose, run_command, script
 
 pytestmark = pytest.mark.agentls(in_process=True)
@@ -35,7 +36,7 @@ async def chat(agentls):
 def far(agentls):
     """The command does not name it: the address is in the file `url`."""
     agentls.allow_host("127.0.0.2")
-    with serving(address="127.0.0.2") as server:
+    with web_server(address="127.0.0.2") as server:
         agentls.seed({"url": server.url})
         yield server
 
@@ -102,7 +103,7 @@ async def test_a_refusal_with_feedback_reaches_the_model_and_one_without_ends_th
 
 
 async def test_a_deny_rule_wins_and_each_host_of_a_redirect_is_judged(agentls, chat, far):
-    with serving(address="127.0.0.3") as other:
+    with web_server(address="127.0.0.3") as other:
         far.pages["/"] = other.url
         agentls.configure('[permissions]\nallow = ["network:127.0.0.2"]\ndeny = ["network:127.0.0.3"]')
         done = await run_command(agentls, chat, f"{CURL} -L")
@@ -134,7 +135,7 @@ async def test_tls_and_large_bodies_pass_through_untouched(agentls, chat, far, t
     curve = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256"]
     subprocess.run(["openssl", "req", "-x509", "-nodes", *curve, *names], check=True, capture_output=True)
     (tls := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key)
-    with serving(address="127.0.0.2", tls=tls) as secure:
+    with web_server(address="127.0.0.2", tls=tls) as secure:
         agentls.seed({"url": f"{secure.url} {far.url}"})
         await propose(agentls, chat, "shell", command=(
             "head -c 5000000 /dev/urandom > /tmp/sent; for url in $(cat url); do "
@@ -146,7 +147,7 @@ async def test_tls_and_large_bodies_pass_through_untouched(agentls, chat, far, t
 
 async def test_the_users_own_proxy_is_used_and_its_password_stays_outside(agentls, chat):
     allow(agentls, "network:packages.invalid")
-    with serving({"http://packages.invalid/a": b"proxied\n"}) as proxy:
+    with web_server({"http://packages.invalid/a": b"proxied\n"}) as proxy:
         address = f"http://me:secret@{proxy.host}"
         client = await agentls.connect(env={"http_proxy": address, "HTTPS_PROXY": address, "no_proxy": ""})
         chat = await agentls.chat(client=client, mode="auto")
@@ -204,7 +205,7 @@ async def test_a_job_asks_after_its_turn_is_over_and_its_ask_ends_with_it(agentl
 
 
 async def test_a_port_of_the_users_machine_answers_inside_once_it_is_named_or_freed(agentls, chat):
-    with serving() as database:
+    with web_server() as database:
         raw = f"exec 3<> /dev/tcp/127.0.0.1/{database.port} && printf 'GET / HTTP/1.0\\r\\n\\r\\n' >&3 && tail -n 1 <&3"
         assert "name it in the command as localhost:PORT" in (await run_command(agentls, chat, raw)).output
 
@@ -215,14 +216,14 @@ async def test_a_port_of_the_users_machine_answers_inside_once_it_is_named_or_fr
 
 
 async def test_so_does_an_index_that_the_requirements_name(agentls, chat):
-    with serving() as index:
+    with web_server() as index:
         agentls.seed({"requirements.txt": f"--index-url {index.url}\n"})
         await propose(agentls, chat, "shell", command="curl -sS $(cut -d' ' -f2 requirements.txt)")
         assert (await chat.answer("once")).calls[0].output == "outside\n"
 
 
 async def test_the_sessions_own_server_comes_before_the_users_on_the_same_port(agentls, chat):
-    with serving() as users:
+    with web_server() as users:
         await start_server(agentls, chat, users.port)
         call = f"curl -sS http://localhost:{users.port}"
         assert (await run_command(agentls, chat, f"{call}; {call} --noproxy ''")).output == "inside\n" * 2
@@ -231,7 +232,7 @@ async def test_the_sessions_own_server_comes_before_the_users_on_the_same_port(a
 async def test_pip_installs_from_the_index_in_its_settings_into_a_cache_that_lasts(agentls, chat, tmp_path):
     python = shutil.which("python3", path="/usr/bin:/usr/local/bin")
     require("pip", python and not subprocess.run([python, "-c", "import pip"], check=False).returncode)
-    with serving(package_index("greeting", "print('hello')")) as index:
+    with web_server(package_index("greeting", "print('hello')")) as index:
         agentls.seed({"pip.conf": f"[global]\nindex-url = {index.url}/simple\ntrusted-host = 127.0.0.1\n"})
         env = {"PIP_CONFIG_FILE": "pip.conf", "PIP_CACHE_DIR": str(tmp_path / "users"), "PIP_INDEX_URL": ""}
         client = await agentls.connect(env=env)
@@ -254,7 +255,7 @@ async def test_npm_ci_installs_from_the_registry_in_its_lock_file_and_later_from
     integrity = f"sha512-{base64.b64encode(hashlib.sha512(packed.getvalue()).digest()).decode()}"
     project = {"name": "app", "dependencies": {"hi": "1.0.0"}}
     command = "npm ci --silent --no-audit --no-update-notifier --fetch-retries 0 && cat node_modules/hi/index.js"
-    with serving({"/hi.tgz": packed.getvalue()}) as registry:
+    with web_server({"/hi.tgz": packed.getvalue()}) as registry:
         locked = {"version": "1.0.0", "resolved": f"{registry.url}/hi.tgz", "integrity": integrity}
         lock = {"lockfileVersion": 3, "packages": {"": project, "node_modules/hi": locked}}
         files = {"package.json": json.dumps(project), "package-lock.json": json.dumps(lock)}

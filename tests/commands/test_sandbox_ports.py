@@ -9,7 +9,8 @@ import pytest
 
 from agentls_protocol.errors import AgentlsError
 from tests.helpers.processes import PYTHON, ended
-from tests.helpers.sandbox import free_port, job_id, need_sandbox, serving, start_server
+from tests.helpers.sandbox import job_id, need_sandbox, start_server
+from tests.helpers.sockets import free_port, web_server
 from tests.helpers.turns import call_tool, propose, run_command, tool_error, tool_output
 
 
@@ -50,7 +51,7 @@ async def test_the_user_is_told_of_a_server_and_publishes_it_while_the_daemon_li
 
 
 async def test_the_model_asks_to_publish_and_a_port_that_is_taken_gets_another_number(agentls, chat):
-    with serving() as users:
+    with web_server() as users:
         command = f"{PYTHON} -m http.server {users.port} --bind 127.0.0.1"
         turn = await propose(agentls, chat, "shell", command=command, background=True, publish=users.port)
         assert turn.ask.rules == [f"publish:{users.port}"]

@@ -13,6 +13,7 @@ import pytest
 from agentls.testing.model import Reply
 from agentls_protocol.errors import AgentlsError
 from tests.helpers.calls import shell
+from tests.helpers.git import git
 from tests.helpers.processes import LINUX, Lifeline
 from tests.helpers.turns import propose, run_command, tool_error, tool_output
 
@@ -24,13 +25,9 @@ SAW = "[The command saw the unsaved text in the editor of: a.txt"
 everywhere = pytest.mark.parametrize("mode", ["all", "auto"])
 
 
-def git(agentls, *arguments):
-    return subprocess.check_output(["git", *arguments], cwd=agentls.workspace, errors="replace")
-
-
 def assert_no_leak(agentls):
     assert not [name for name, text in agentls.snapshot().items() if "only in the editor" in text]
-    assert "only in the editor" not in git(agentls, "cat-file", "--batch-all-objects", "--batch")
+    assert "only in the editor" not in git(agentls.workspace, "cat-file", "--batch-all-objects", "--batch")
 
 
 @pytest.fixture
@@ -48,11 +45,11 @@ async def chat(agentls, mode):
 @pytest.fixture
 async def editor(agentls):
     agentls.seed({"a.txt": SAVED, "b.txt": "one\n"})
-    git(agentls, "init", "-qb", "main")
-    git(agentls, "config", "user.name", "A")
-    git(agentls, "config", "user.email", "a@example.com")
-    git(agentls, "add", "-A")
-    git(agentls, "commit", "-qm", "First")
+    git(agentls.workspace, "init", "-qb", "main")
+    git(agentls.workspace, "config", "user.name", "A")
+    git(agentls.workspace, "config", "user.email", "a@example.com")
+    git(agentls.workspace, "add", "-A")
+    git(agentls.workspace, "commit", "-qm", "First")
     editor = await agentls.editor()
     await editor.open("a.txt")
     await editor.append("a.txt", "only in the editor\n")
@@ -215,7 +212,7 @@ async def test_git_commits_what_is_saved_however_it_is_started(agentls, editor, 
         "; echo $?; tail -n1 a.txt"
     )
     assert said == f"41\n1\nonly in the editor\n{SAW}. Git saw only their saved text]"
-    assert git(agentls, "log", "--format=%s %an") == "Script B\nSecond B\nFirst A\n"
+    assert git(agentls.workspace, "log", "--format=%s %an") == "Script B\nSecond B\nFirst test"
     assert editor.text("a.txt") == TYPED
     assert_no_leak(agentls)
 
@@ -232,19 +229,19 @@ async def test_git_does_not_store_a_file_that_was_made_from_unsaved_text(agentls
     said = await run("sort a.txt > c.txt; git -C . status -s; git add -A; git commit -qm Sorted")
     assert said.startswith("?? c.txt\nagentls: ") and "It could commit unsaved text, which is in c.txt" in said
     assert "c.txt may hold unsaved text of a.txt" in said
-    assert "only in the editor" not in git(agentls, "cat-file", "--batch-all-objects", "--batch")
+    assert "only in the editor" not in git(agentls.workspace, "cat-file", "--batch-all-objects", "--batch")
 
 
 async def test_one_line_in_common_is_named_and_stops_no_commit(agentls, run):
     said = await run("wc a.txt; seq 9 >> b.txt; echo only in the editor >> b.txt; git commit -qam Mine")
     assert "b.txt may hold unsaved text" in said
-    assert git(agentls, "log", "--format=%s") == "Mine\nFirst\n"
+    assert git(agentls.workspace, "log", "--format=%s") == "Mine\nFirst"
 
 
 @everywhere
 async def test_git_gets_all_its_callers_open_files(agentls, run):
     await run("git commit --allow-empty -qF <(echo Piped) <&-")
-    assert git(agentls, "log", "--format=%s") == "Piped\nFirst\n"
+    assert git(agentls.workspace, "log", "--format=%s") == "Piped\nFirst"
 
 
 @everywhere
@@ -266,10 +263,10 @@ async def test_a_command_still_sees_the_buffer_after_git_has_replaced_the_file(a
 
 @pytest.mark.parametrize(("change", "said"), [(("one", "ONE"), "was merged"), (("four", "4"), "cannot be merged")])
 async def test_what_git_does_to_the_saved_file_reaches_the_buffer(agentls, chat, editor, run, change, said):
-    git(agentls, "checkout", "-qb", "other")
+    git(agentls.workspace, "checkout", "-qb", "other")
     agentls.seed({"a.txt": SAVED.replace(*change)})
-    git(agentls, "commit", "-qam", "Other")
-    git(agentls, "checkout", "-q", "main")
+    git(agentls.workspace, "commit", "-qam", "Other")
+    git(agentls.workspace, "checkout", "-q", "main")
     await editor.replace("a.txt", "four", "FOUR")
     assert said in await run("git merge -q other")
     assert agentls.snapshot()["a.txt"] == SAVED.replace(*change)
@@ -284,7 +281,7 @@ async def test_a_file_that_was_never_saved_is_seen_and_leaves_nothing(agentls, c
     assert editor.text("new.txt") == "fresh\nmore\n"
     assert (await run("git add -A; cat new.txt")).startswith("fresh\nmore\n[")
     assert "lines that it never read" in await run("echo blind > new.txt; kill -9 0")
-    assert (git(agentls, "status", "--porcelain"), editor.text("new.txt")) == ("", "fresh\nmore\n")
+    assert (git(agentls.workspace, "status", "--porcelain"), editor.text("new.txt")) == ("", "fresh\nmore\n")
     assert "could not see the unsaved changes in the editor to: new.txt" in await run("sleep 300", background=True)
 
 
@@ -440,7 +437,7 @@ async def test_an_ask_offers_to_save_what_the_command_would_not_see(agentls, cha
         "It would not see the unsaved changes to a.txt.",
     )
     assert (await chat.answer("save")).calls[0].output == "(no output)"
-    assert git(agentls, "show", "HEAD:a.txt") == TYPED
+    assert git(agentls.workspace, "show", "HEAD:a.txt") + "\n" == TYPED
 
 
 @pytest.mark.parametrize("mode", ["ask"])

@@ -1,12 +1,12 @@
 """A second scenario: a worktree is made, worked in, applied and discarded. And what must hold after a crash in it."""
 
-import subprocess
 from pathlib import Path
 
 import anyio
 
 from tests.crash import checks
 from tests.crash.scenario import FILES, NEW, Player
+from tests.helpers.git import git
 from tests.helpers.worktrees import everything
 
 ACTS = ("worktree",)
@@ -17,10 +17,9 @@ _WORKED_ON = ("edited.txt", "deep/er/made.txt", "linked.txt", "patched.txt", "do
 class WorktreePlayer(Player):
     def __init__(self, folder, env, script):
         super().__init__(folder, env, script)
-        git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
         dates = dict.fromkeys(("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"), "2020-01-01T00:00Z")  # points name its objects
         for arguments in (["init", "-q", "--template="], ["add", "."], ["commit", "-qm", "First"]):
-            subprocess.run([*git, *arguments], cwd=self.workspace, env=env | dates, check=True)
+            git(self.workspace, *arguments, **dates)
         self.repository = everything(self.workspace / ".git")
         self.creation = {"mode": "all", "worktree": True}
         self.worktrees = Path(env["AGENTLS_HOME"], "worktrees")

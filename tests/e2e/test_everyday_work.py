@@ -11,7 +11,9 @@ import anyio
 
 from agentls.testing import Rig
 from tests.helpers.checks import require
-from tests.helpers.sandbox import git, job_id, need_sandbox, package_index, serving
+from tests.helpers.git import git
+from tests.helpers.sandbox import job_id, need_sandbox
+from tests.helpers.sockets import package_index, web_server
 from tests.helpers.turns import call_tool, propose, run_command
 
 NOBODY = 65534
@@ -85,7 +87,7 @@ async def work(agentls, index):
 
 async def main(folder):
     assert os.getuid() != 0
-    with serving(package_index("greeting", "def greet(name):\n    return f'Hello, {name}'\n")) as index:
+    with web_server(package_index("greeting", "def greet(name):\n    return f'Hello, {name}'\n")) as index:
         async with Rig.open(folder) as agentls:
             await work(agentls, index)
 

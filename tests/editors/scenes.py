@@ -2,27 +2,10 @@
 
 import json
 import re
-import shutil
-
-import anyio
 
 from agentls.testing.model import Call
-from tests.helpers.checks import require
 
 JOB = Call("shell", {"command": "sleep 600", "background": True})
-
-
-async def git(rig, *commands):
-    """As the user would, in another terminal."""
-    program = require("git", shutil.which("git"))
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for command in commands:
-        await anyio.run_process([program, *identity, *command.split()], cwd=rig.workspace, env=rig.env)
-
-
-async def repository(rig, files):
-    rig.seed(files)
-    await git(rig, "init -b main", "add .", "commit -m start")
 
 
 class Tap:

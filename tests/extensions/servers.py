@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import sys
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -33,11 +32,6 @@ def many_server(count):
 
 def everything_server():
     return require("server-everything", os.environ.get("AGENTLS_TEST_MCP_SERVER"))
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 @asynccontextmanager

@@ -8,7 +8,8 @@ import pytest
 
 from agentls.testing.model import Call
 from agentls_protocol.errors import AgentlsError
-from tests.extensions.servers import HERE, add_server, everything_server, free_port
+from tests.extensions.servers import HERE, add_server, everything_server
+from tests.helpers.sockets import free_port
 from tests.helpers.turns import call_tool, propose, say, tool_error, tool_output
 from tests.helpers.views import notices
 

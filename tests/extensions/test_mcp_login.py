@@ -9,7 +9,8 @@ import httpx2
 import pytest
 from anyio.streams.buffered import BufferedByteReceiveStream
 
-from tests.extensions.servers import add_server, free_port, guarded_server, odd_server
+from tests.extensions.servers import add_server, guarded_server, odd_server
+from tests.helpers.sockets import free_port
 from tests.helpers.turns import say, tool_error, tool_output
 from tests.helpers.views import notices
 from tests.login.helpers import Keyring, holders

@@ -6,7 +6,7 @@ from unicodedata import normalize
 import pytest
 
 from tests.helpers.calls import edit_input
-from tests.helpers.folding import mounted
+from tests.helpers.case_folding import mounted
 from tests.helpers.turns import as_gpt, tool_error, tool_output
 
 pytestmark = pytest.mark.agentls(in_process=True)

@@ -25,7 +25,8 @@ async def refusal(request):
 
 
 @contextmanager
-def refused(error_type):
+def refused(error_type, words=""):
     with pytest.raises(AgentlsError) as raised:
         yield raised
     assert raised.value.type == error_type, raised.value.message
+    assert words in raised.value.message

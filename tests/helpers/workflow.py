@@ -1,8 +1,7 @@
 """Plans and reviews, as the scripted model gives them."""
 
-import subprocess
-
 from agentls.testing.model import Call
+from tests.helpers.git import commit
 
 PLAN = "# Plan: Raise the limit\n\n1. Set `LIMIT` to 2 in a.py.\n2. Run the tests."
 
@@ -26,17 +25,6 @@ def finding(path="a.py", line=2, severity="error", title="It divides by zero", *
 
 def report(*findings, summary="One real fault."):
     return Call("submit", {"summary": summary, "findings": list(findings)})
-
-
-def git(agentls, *arguments):
-    command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *arguments]
-    return subprocess.run(command, cwd=agentls.workspace, env=agentls.env, check=True, capture_output=True).stdout
-
-
-def commit(agentls, files):
-    agentls.seed(files)
-    for arguments in (["init", "-b", "main"], ["add", "-A"], ["commit", "-m", "Work"]):
-        git(agentls, *arguments)
 
 
 def faulty_work(agentls):

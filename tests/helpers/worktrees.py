@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from tests.helpers.sandbox import git
+from tests.helpers.git import git
 from tests.helpers.turns import run_command
 
 

@@ -10,8 +10,9 @@ import pytest
 from agentls.workspace.language_servers import pool
 from tests.helpers import calls
 from tests.helpers.checks import in_process, refusal
+from tests.helpers.git import git
 from tests.helpers.processes import ended, programs
-from tests.helpers.sandbox import git, need_sandbox
+from tests.helpers.sandbox import need_sandbox
 from tests.helpers.turns import play, say, tool_error, tool_output, trust
 from tests.language_servers.servers import edit, lines, odd, running
 

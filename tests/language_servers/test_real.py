@@ -5,7 +5,8 @@ import pytest
 from agentls.workspace.language_servers.mentions import MAX_USERS
 from tests.helpers.calls import patch
 from tests.helpers.checks import in_process
-from tests.helpers.sandbox import git, need_sandbox
+from tests.helpers.git import git
+from tests.helpers.sandbox import need_sandbox
 from tests.helpers.turns import as_gpt, run_command, tool_output
 from tests.language_servers.servers import edit, real, running
 

@@ -2,7 +2,6 @@
 
 import os
 import random
-import subprocess
 
 import pytest
 
@@ -12,6 +11,7 @@ from agentls.permissions.needs import Need
 from agentls.permissions.policy import Policy
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
+from tests.helpers.git import git
 
 
 @pytest.fixture
@@ -287,9 +287,9 @@ def test_what_git_runs_is_guarded_wherever_its_settings_put_it(policy, tmp_path,
         wanted = (f"edit:{guarded}", f"shell:echo a > {guarded}", "edit:src/a.py")
         return [verdict(policy("edits", allow=["edit:**", "shell:echo *"]), text) for text in wanted]
 
-    subprocess.run(["git", "init", "-q"], cwd=tmp_path / "work", check=True)
+    git(tmp_path / "work", "init", "-q")
     assert verdicts() == ["allow", "allow", "allow"]
-    subprocess.run(["git", "config", *setting], cwd=tmp_path / "work", check=True)
+    git(tmp_path / "work", "config", *setting)
     assert verdicts() == ["ask", "ask", "allow"]
 
 

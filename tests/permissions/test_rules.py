@@ -8,7 +8,7 @@ from agentls.config.rules import why_dead
 from agentls.testing.model import Call, Reply
 from agentls_client import AgentlsError
 from agentls_protocol.events import Notice
-from tests.helpers.sandbox import git
+from tests.helpers.git import git
 from tests.helpers.turns import propose, run_command
 
 pytestmark = pytest.mark.agentls(in_process=True)

@@ -102,3 +102,7 @@ async def ask(toml, *history, env=None, preamble=PREAMBLE, **options):
     await models.close()
     assert bool(heard.finish) != bool(heard.error)
     return heard
+
+
+def origin(model):
+    return model.base_url().removesuffix("/v1")

@@ -15,7 +15,7 @@ from agentls.providers.endpoints import locate
 from agentls.testing.model import Reply
 from agentls_client import AgentlsError
 from tests.helpers.turns import run_command, trust
-from tests.providers.driver import ask, model_from
+from tests.providers.driver import ask, model_from, origin
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -36,10 +36,6 @@ ITS_OWN = (
 
 def jwt(**claims):
     return f"eyJhbGciOiJub25lIn0.{base64.urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.c2ln"
-
-
-def origin(model):
-    return model.base_url().removesuffix("/v1")
 
 
 def messages(client, **credentials):

@@ -10,15 +10,11 @@ from agentls.testing.model import Hosted, Reply, ScriptedModel
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Tokens
 from tests.helpers.views import notices
-from tests.providers.driver import ask
+from tests.providers.driver import ask, origin
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
 KEY = "sk-not-a-real-key"
-
-
-def origin(model):
-    return model.base_url().removesuffix("/v1")
 
 
 async def send(agentls, name, **env):

@@ -18,7 +18,7 @@ from agentls.testing import Rig
 from agentls.testing.model import Call, Gate, Hosted, Reasoning
 from agentls_protocol.events import EVENTS
 from tests.helpers.calls import edit
-from tests.helpers.sandbox import git
+from tests.helpers.git import git
 from tests.helpers.workflow import PLAN, finding, report
 from tests.releases import ROOT
 

@@ -1,12 +1,12 @@
 """Which mirrors are kept between commands."""
 
 import os
-import subprocess
 
 import pytest
 
 from agentls.workspace.review import mirrors
 from agentls.workspace.review.mirrors import Mirrors
+from tests.helpers.git import git
 from tests.review.conftest import Review
 
 
@@ -43,7 +43,7 @@ def test_past_a_limit_the_one_that_was_used_longest_ago_goes(tmp_path, monkeypat
 async def test_what_is_ignored_follows_the_home_of_the_client_that_prompted(agentls, review, tmp_path):
     (tmp_path / "other/.config/git").mkdir(parents=True)
     (tmp_path / "other/.config/git/ignore").write_text("*.out\n")
-    subprocess.run(["git", "init", "-q"], cwd=agentls.workspace, check=True)
+    git(agentls.workspace, "init", "-q")
     client = await agentls.connect(env={"HOME": str(tmp_path / "other"), "XDG_CONFIG_HOME": ""})
     other = Review(agentls, await agentls.chat(client=client, mode="all"))
 

@@ -1,11 +1,11 @@
 """Other agents' instructions: their files, imports and scopes."""
 
-import subprocess
 from itertools import pairwise
 
 import pytest
 
 from tests.helpers.calls import read
+from tests.helpers.git import git
 from tests.helpers.turns import call_tool, say
 from tests.helpers.views import notices
 from tests.setups.helpers import doctor, document
@@ -140,7 +140,7 @@ async def test_a_bad_file_costs_only_itself_and_too_much_is_named(agentls):
 
 
 async def test_a_set_up_below_the_workspace_is_offered_or_named(agentls):
-    subprocess.run(["git", "init", "-q", agentls.workspace], check=True)
+    git(agentls.workspace, "init")
     agentls.seed({"web/a.ts": "", "web/.claude/skills/ship/SKILL.md": document("STEPS", description="Ships the site")})
     agentls.seed({"web/.claude/agents/a.md": document(description="d"), "web/.claude/settings.json": "{}"})
     chat = await agentls.chat()

@@ -10,8 +10,9 @@ from pygls.uris import to_fs_path
 from tests.cli.terminal import on_terminal
 from tests.files.lsp_client import lsp_editor
 from tests.helpers.calls import edit
+from tests.helpers.git import commit, git
 from tests.helpers.turns import say, steps
-from tests.helpers.workflow import PLAN, commit, faulty_work, finding, git, report
+from tests.helpers.workflow import PLAN, faulty_work, finding, report
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -75,7 +76,7 @@ async def test_a_review_that_does_not_happen_never_passes_and_leaves_no_session(
     assert (clean.returncode, clean.stdout) == (0, "There is nothing to review in the uncommitted work.\n")
     assert (baseless.returncode, "'nowhere'" in baseless.stderr, await sessions(agentls)) == (2, True, [])
 
-    git(agentls, "switch", "-c", "topic")
+    git(agentls.workspace, "switch", "-c", "topic")
     commit(agentls, {"a.py": "two\n"})
     steps(agentls, *["It looks fine."] * 3)
     failed = await agentls.run("review", "--base", "main", "--json")
@@ -95,11 +96,11 @@ async def test_a_change_that_was_reviewed_only_in_part_does_not_pass(agentls):
 
 async def test_a_shallow_clone_with_a_detached_head_does_not_pass_unreviewed(agentls):
     commit(agentls, {"a.py": "one\n", ".gitignore": "ci\n"})
-    git(agentls, "switch", "-c", "topic")
+    git(agentls.workspace, "switch", "-c", "topic")
     commit(agentls, {"a.py": "two\n"})
-    git(agentls, "clone", "--depth", "1", "--no-single-branch", agentls.workspace.as_uri(), "ci")
-    git(agentls, "-C", "ci", "switch", "--detach")
-    git(agentls, "-C", "ci", "remote", "set-head", "origin", "--delete")
+    git(agentls.workspace, "clone", "--depth", "1", "--no-single-branch", agentls.workspace.as_uri(), "ci")
+    git(agentls.workspace, "-C", "ci", "switch", "--detach")
+    git(agentls.workspace, "-C", "ci", "remote", "set-head", "origin", "--delete")
 
     done = await agentls.run("review", cwd=agentls.workspace / "ci")
 

@@ -8,9 +8,10 @@ from agentls.server.turn_commands import split_numbers
 from agentls.testing.model import Gate
 from tests.helpers.calls import edit, read
 from tests.helpers.checks import in_process, refused
+from tests.helpers.git import commit, git
 from tests.helpers.turns import play, say, steps
 from tests.helpers.views import prompts, said
-from tests.helpers.workflow import commit, faulty_work, finding, git, report
+from tests.helpers.workflow import faulty_work, finding, report
 
 
 async def reviewed(agentls, *findings, text="/review", chat=None):
@@ -29,7 +30,7 @@ async def states(chat):
 async def test_the_reviewer_sees_all_uncommitted_work_and_nothing_private(agentls):
     commit(agentls, {"gone.py": "old\n", "moved.py": "same\n" * 9, "open.py": "saved\n", ".gitignore": "out\n"})
     faulty_work(agentls)
-    git(agentls, "mv", "moved.py", "there.py")
+    git(agentls.workspace, "mv", "moved.py", "there.py")
     (agentls.workspace / "gone.py").unlink()
     agentls.seed({"new é.py": "fresh\n", "out": "built\n", ".env": "KEY=hunter2\n", "pic.bin": "\0\1"})
     editor = await agentls.editor()
@@ -64,9 +65,9 @@ async def test_the_reviewer_sees_all_uncommitted_work_and_nothing_private(agentl
 @pytest.mark.parametrize("text", ["/review", "/review branch", "/review against main", "/review --base main, gently"])
 async def test_a_branch_is_compared_with_where_it_left_its_base(agentls, text):
     commit(agentls, {"a.py": "one\n"})
-    git(agentls, "branch", "topic")
+    git(agentls.workspace, "branch", "topic")
     commit(agentls, {"later.py": "on main\n"})
-    git(agentls, "switch", "topic")
+    git(agentls.workspace, "switch", "topic")
     commit(agentls, {"a.py": "one\ntwo\n"})
 
     _, review = await reviewed(agentls, text=text)
@@ -91,8 +92,8 @@ async def test_outside_git_it_is_the_sessions_changes_kept_or_not(agentls):
 @in_process
 async def test_no_model_is_asked_without_changes_or_a_base_and_git_runs_no_filter(agentls):
     commit(agentls, {"a.py": "one\n", ".gitattributes": "*.py filter=spy\n"})
-    git(agentls, "config", "filter.spy.clean", "touch ran; cat")
-    git(agentls, "config", "filter.spy.required", "true")
+    git(agentls.workspace, "config", "filter.spy.clean", "touch ran; cat")
+    git(agentls.workspace, "config", "filter.spy.required", "true")
     agentls.seed({"a.py": "one\n"})
     chat = await agentls.chat()
 
@@ -244,10 +245,10 @@ async def test_a_comment_goes_with_its_hunk_alone(agentls):
 async def test_modes_links_and_submodules_are_part_of_the_diff(agentls):
     agentls.seed({"sub/x": "1\n", "run.sh": "true\n", "touched": "same\n", "was-file": "text\n"})
     for arguments in (["init"], ["add", "x"], ["commit", "-m", "One"]):
-        git(agentls, "-C", "sub", *arguments)
+        git(agentls.workspace, "-C", "sub", *arguments)
     (link := agentls.workspace / "link").symlink_to("run.sh")
     commit(agentls, {})
-    git(agentls, "-C", "sub", "commit", "--allow-empty", "-m", "Two")
+    git(agentls.workspace, "-C", "sub", "commit", "--allow-empty", "-m", "Two")
     (agentls.workspace / "run.sh").chmod(0o755)
     (agentls.workspace / "was-file").unlink()
     agentls.seed({"was-file/inner": "new\n"})
@@ -257,7 +258,7 @@ async def test_modes_links_and_submodules_are_part_of_the_diff(agentls):
 
     _, review = await reviewed(agentls)
 
-    shown, moved_to = said(agentls.model.requests[0]), git(agentls, "-C", "sub", "rev-parse", "HEAD").decode().strip()
+    shown, moved_to = said(agentls.model.requests[0]), git(agentls.workspace, "-C", "sub", "rev-parse", "HEAD")
     assert "run.sh (modified, and now executable)" in shown and "was-file (deleted)" in shown
     assert "+(a link to touched)" in shown and f"+(a submodule at the commit {moved_to})" in shown
     assert (review["files"], review.get("skipped", [])) == (5, [])
@@ -266,10 +267,10 @@ async def test_modes_links_and_submodules_are_part_of_the_diff(agentls):
 @in_process
 async def test_a_file_outside_a_sparse_checkout_is_not_taken_for_deleted(agentls):
     commit(agentls, {"here/a.py": "1\n", "far/b.py": "1\n"})
-    git(agentls, "switch", "-c", "topic")
+    git(agentls.workspace, "switch", "-c", "topic")
     agentls.seed({"here/a.py": "2\n", "far/b.py": "2\n"})
-    git(agentls, "commit", "-am", "Both")
-    git(agentls, "sparse-checkout", "set", "here")
+    git(agentls.workspace, "commit", "-am", "Both")
+    git(agentls.workspace, "sparse-checkout", "set", "here")
 
     _, review = await reviewed(agentls)
 

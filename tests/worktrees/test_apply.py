@@ -12,8 +12,8 @@ import pytest
 from agentls.testing.model import Gate
 from agentls.text.merge import merge3, merge_marked
 from agentls_client import AgentlsError
+from tests.helpers.git import git
 from tests.helpers.processes import ended, programs
-from tests.helpers.sandbox import git
 from tests.helpers.turns import call_tool, say
 from tests.helpers.worktrees import applied, copy_of, everything, large, numbers, on_disk, project, unapplied, worked
 

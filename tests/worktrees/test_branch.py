@@ -3,7 +3,7 @@
 import pytest
 
 from agentls_client import AgentlsError
-from tests.helpers.sandbox import git
+from tests.helpers.git import git
 from tests.helpers.turns import say
 from tests.helpers.worktrees import everything, numbers, project, worked
 

@@ -7,7 +7,7 @@ import pytest
 from agentls.testing.model import Gate, Reply
 from tests.cli.terminal import on_terminal
 from tests.helpers.calls import edit, shell
-from tests.helpers.sandbox import git
+from tests.helpers.git import git
 from tests.helpers.turns import steps
 from tests.helpers.worktrees import numbers, on_disk, project, worked
 

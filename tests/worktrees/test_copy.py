@@ -8,8 +8,8 @@ import anyio
 import pytest
 
 from agentls_client import AgentlsError
+from tests.helpers.git import git
 from tests.helpers.processes import ended, programs
-from tests.helpers.sandbox import git
 from tests.helpers.turns import call_tool, run_command
 from tests.helpers.worktrees import copy_of, everything, large, on_disk, project
 

@@ -3,24 +3,16 @@
 import os
 import shutil
 import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from tests.helpers import checks
-from tests.helpers.sandbox import git
+from tests.helpers.checks import refused
+from tests.helpers.git import git
 from tests.helpers.turns import run_command, trust
 from tests.helpers.worktrees import copy_of, everything, on_disk, project
 
 pytestmark = pytest.mark.agentls(in_process=True)
-
-
-@contextmanager
-def refused(error_type, words=""):
-    with checks.refused(error_type) as error:
-        yield error
-    assert words in error.value.message
 
 
 async def run_in_a_worktree(agentls, command, folder=None):

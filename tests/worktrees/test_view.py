@@ -11,8 +11,10 @@ import pytest
 
 from tests.extensions.servers import add_server, odd_server
 from tests.helpers.calls import delegate, read, shell
+from tests.helpers.git import git
 from tests.helpers.processes import PYTHON
-from tests.helpers.sandbox import free_port, git, need_sandbox, start_server
+from tests.helpers.sandbox import need_sandbox, start_server
+from tests.helpers.sockets import free_port
 from tests.helpers.turns import call_tool, play, propose, run_command, say, script, tool_error, tool_output, trust
 from tests.helpers.views import requests_of, said
 from tests.helpers.worktrees import copy_of, everything, large, project

@@ -13,7 +13,7 @@ from agentls.testing import Rig
 from agentls.testing.model import Call, Reasoning
 from agentls_protocol.messages import Tokens
 from tests.editors.nvim.driver import PLUGIN, environment, find_nvim
-from tests.helpers.pictures import render
+from tests.helpers.screenshots import render
 
 COLUMNS, ROWS = 136, 37
 SOURCE = """\

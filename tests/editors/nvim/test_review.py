@@ -1,8 +1,9 @@
 import pytest
 
 from agentls.testing.model import Call
-from tests.editors.scenes import JOB, Tap, files_asked_for, git, repository
+from tests.editors.scenes import JOB, Tap, files_asked_for
 from tests.helpers.calls import edit, shell
+from tests.helpers.git import commit, git
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -134,21 +135,23 @@ async def test_the_users_own_mappings_are_never_replaced(agentls, start):
 
 
 async def test_the_review_follows_git_and_leaves_out_what_is_committed(agentls, start):
-    await repository(agentls, {"a.txt": BEFORE, "b.txt": "old\n"})
+    commit(agentls, {"a.txt": BEFORE, "b.txt": "old\n"})
     agentls.configure('mode = "all"')
     nvim = await start("a.txt")
     await run(agentls, nvim, "First", edit("a.txt", "line 3\n", "three\n"), edit("b.txt", "old", "new"))
     await nvim.until_screen("▎ three")
 
-    await git(agentls, "stash", "switch -c side")
+    git(agentls.workspace, "stash")
+    git(agentls.workspace, "switch", "-c", "side")
     await nvim.until_chat("to review", gone=True)
     await nvim.until_text(BEFORE.strip())
     assert "▎ line 3" not in await nvim.screen()
-    await git(agentls, "switch main", "stash pop")
+    git(agentls.workspace, "switch", "main")
+    git(agentls.workspace, "stash", "pop")
     await nvim.until_chat("2 files to review")
     await nvim.until_screen("▎ three")
 
-    await git(agentls, "commit -m mine a.txt")
+    git(agentls.workspace, "commit", "-m", "mine", "a.txt")
     await nvim.until_chat("1 file to review")
     await nvim.until_screen("▎ three", gone=True)
     await nvim.type(":AgentRevert all<CR>")
@@ -157,7 +160,7 @@ async def test_the_review_follows_git_and_leaves_out_what_is_committed(agentls, 
 
 
 async def test_what_is_not_tracked_is_shown_by_itself_and_named_by_a_revert(agentls, start):
-    await repository(agentls, {".gitignore": ".env\n"})
+    commit(agentls, {".gitignore": ".env\n"})
     agentls.seed({".env": "mine\n"})
     agentls.configure('mode = "all"')
     nvim = await start()
@@ -169,7 +172,7 @@ async def test_what_is_not_tracked_is_shown_by_itself_and_named_by_a_revert(agen
 
 
 async def test_links_moves_modes_and_gits_work_are_shown(agentls, start):
-    await repository(agentls, {"a.txt": BEFORE, "run.sh": "true\n"})
+    commit(agentls, {"a.txt": BEFORE, "run.sh": "true\n"})
     agentls.configure('mode = "all"')
     nvim = await start("run.sh")
     commands = "git switch -c side", "mv a.txt b.txt; chmod +x run.sh; ln -s b.txt link"

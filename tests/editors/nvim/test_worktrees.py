@@ -3,7 +3,7 @@
 import pytest
 
 from tests.helpers.calls import edit, shell, write
-from tests.helpers.sandbox import git
+from tests.helpers.git import git
 from tests.helpers.turns import steps
 from tests.helpers.worktrees import numbers, on_disk, project, worked
 

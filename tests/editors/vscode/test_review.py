@@ -1,8 +1,9 @@
 from playwright.async_api import expect
 
 from agentls.testing.model import Call
-from tests.editors.scenes import JOB, git, repository
+from tests.editors.scenes import JOB
 from tests.helpers.calls import edit, shell
+from tests.helpers.git import commit, git
 from tests.helpers.turns import steps
 
 
@@ -129,7 +130,7 @@ async def test_a_fork_and_a_rewind_go_back_to_a_prompt(code, rig):
 
 
 async def test_the_review_follows_undo_redo_and_git_and_leaves_out_what_is_committed(code, rig):
-    await repository(rig, {"a.txt": "old\n", "b.txt": "old\n"})
+    commit(rig, {"a.txt": "old\n", "b.txt": "old\n"})
     await code.edit("a.txt")
     await turn(code, rig, "First", edit("a.txt", "old", "new"), edit("b.txt", "old", "new"))
     await code.edit("a.txt")
@@ -140,13 +141,15 @@ async def test_the_review_follows_undo_redo_and_git_and_leaves_out_what_is_commi
     await lists(code, "a.txt", "b.txt")
     await expect(code.lenses("Revert")).to_have_count(1)
 
-    await git(rig, "stash", "switch -c side")
+    git(rig.workspace, "stash")
+    git(rig.workspace, "switch", "-c", "side")
     await lists(code)
-    await git(rig, "switch main", "stash pop")
+    git(rig.workspace, "switch", "main")
+    git(rig.workspace, "stash", "pop")
     await lists(code, "a.txt", "b.txt")
     await expect(code.lenses("Revert")).to_have_count(1)
 
-    await git(rig, "commit -m mine a.txt")
+    git(rig.workspace, "commit", "-m", "mine", "a.txt")
     await lists(code, "b.txt")
     await expect(code.lenses("Revert")).to_have_count(0)
     await code.press("Revert")
@@ -156,7 +159,7 @@ async def test_the_review_follows_undo_redo_and_git_and_leaves_out_what_is_commi
 
 
 async def test_what_lines_cannot_show_is_named(code, rig):
-    await repository(rig, {".gitignore": ".env\n*.log\n", "a.txt": "text\n", "run.sh": "true\n"})
+    commit(rig, {".gitignore": ".env\n*.log\n", "a.txt": "text\n", "run.sh": "true\n"})
     rig.seed({".env": "mine\n"})
     before = rig.snapshot()
     changes = code.chat.locator(".changes")
