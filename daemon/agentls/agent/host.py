@@ -104,6 +104,9 @@ class Host(Protocol):
 
     def log(self, *events: EventData) -> None: ...
 
+    def log_and_go_on(self, *events: EventData) -> None:
+        """For what lies between a reply and the next request. Clients hear of it once that is on its way."""
+
     def log_soon(self, event: EventData) -> None:
         """For what nothing outside the step depends on yet, which may then share the commit of the step's end."""
 

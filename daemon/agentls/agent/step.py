@@ -96,7 +96,7 @@ class Step:
         self._last = context.agent.steps is not None and host.turn.budget.steps >= context.agent.steps
         self._calls = Calls(host, context, forbidden=self._last)
         self._reply = Reply(host, self._id, context.tools, self._calls.start)
-        self._host.log(
+        self._host.log_and_go_on(
             StepStarted(
                 message_id=self._id,
                 agent=context.session.agent,
@@ -202,7 +202,8 @@ class Step:
         self._warn_of_truncation()
         leftovers = self._host.settle_parts(error or _CUT_CALL) if error or not self._reply.settled else []
         fields = {"message_id": self._id, "finish": finish, **dict(self._usage())}
-        self._host.log(*leftovers, StepFailed(**fields, error=error) if error else StepEnded(**fields))
+        log = self._host.log_and_go_on if finish == "tool-calls" else self._host.log
+        log(*leftovers, StepFailed(**fields, error=error) if error else StepEnded(**fields))
 
     def _usage(self) -> Usage:
         tokens, self._reply.tokens = self._reply.tokens, None  # charged once

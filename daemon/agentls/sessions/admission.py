@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
+from anyio.lowlevel import checkpoint
+
 from agentls.agent.bounds import require_price
 from agentls.config.rules import check_rule, dead_rules
 from agentls.config.settings import Rules
@@ -66,6 +68,7 @@ async def prompt(
                 runtime.wake(Trigger.INPUT, sender, input_id)
                 if steers:
                     retries.try_now(runtime, sender.patience)
+    await checkpoint()  # for the request to go out first
     await store.db.sync()  # the run need not wait for the disk, but the acknowledgement must
     return input_id
 

@@ -69,6 +69,7 @@ class SessionHost:
         self.id = runtime.id
         self.store = runtime.services.store
         self.log = runtime.log
+        self.log_and_go_on = partial(publisher.log, self.id, tell_soon=True)
         self.log_soon = partial(publisher.log_soon, self.id)
         self.tell_model = runtime.tell_model
         self.notice = runtime.notice

@@ -89,8 +89,10 @@ class _OpenPart:
 
 
 class _Held(NamedTuple):
-    news: list[EventData | Delta]
-    timer: asyncio.TimerHandle
+    """What subscribers have yet to hear. Of the events, only the `Logged` ones are committed."""
+
+    news: list[EventData | Logged | Delta]
+    timer: asyncio.Handle
 
 
 class Publisher:
@@ -102,13 +104,13 @@ class Publisher:
         self._held: dict[str, _Held] = {}
         self._unsaved = anyio.Event()
 
-    def log(self, session_id: str, *new: EventData) -> None:
-        """Commits the events as one, then announces them."""
+    def log(self, session_id: str, *new: EventData, tell_soon: bool = False) -> None:
+        """Commits the events as one, then announces them: with `tell_soon`, only once the caller waits."""
         open_parts, (held, timer) = self._open.get(session_id, {}), self._held.get(session_id, ((), None))
         closed = {part_id for event in new for part_id in _closed_by(event, open_parts) if part_id in open_parts}
-        earlier = (each for each in held if not isinstance(each, Delta))
+        unlogged = [*(each for each in held if not isinstance(each, Logged | Delta)), *new]
         saved = [part_id for part_id in closed if open_parts[part_id].saved]
-        logged = iter(self._store.log.append(session_id, *earlier, *new, closing=saved))
+        logged = iter(self._store.log.append(session_id, *unlogged, closing=saved) if unlogged else ())
         if timer:
             timer.cancel()
             del self._held[session_id]
@@ -116,14 +118,11 @@ class Publisher:
             del open_parts[part_id]
         if not open_parts:
             self._open.pop(session_id, None)
-        news = [each if isinstance(each, Delta) else next(logged) for each in (*held, *new)]
-        for subscriber in tuple(self._subscribers.get(session_id, ())):
-            for each in news:
-                _tell(subscriber.delta if isinstance(each, Delta) else subscriber.event, each)
-        if self._watchers and any(isinstance(event, _CHANGES_SESSION) for event in new):
-            self.announce(
-                SessionChanged(session=self._store.session(session_id), asks=self._store.open_asks(session_id))
-            )
+        news = [each if isinstance(each, Logged | Delta) else next(logged) for each in (*held, *new)]
+        if tell_soon:
+            self._held[session_id] = _Held([*news], asyncio.get_running_loop().call_soon(self._try_to_flush, session_id))
+        else:
+            self._tell_all(session_id, news)
 
     def log_soon(self, session_id: str, event: EventData) -> None:
         """Logs it with the next event, or after a moment. A quick call then takes one commit from start to end."""
@@ -216,6 +215,15 @@ class Publisher:
                         self._checkpoint(part)
             except AgentlsError as error:
                 logger.warning("No checkpoint: %s", error.message)
+
+    def _tell_all(self, session_id: str, news: list[Logged | Delta]) -> None:
+        for subscriber in tuple(self._subscribers.get(session_id, ())):
+            for each in news:
+                _tell(subscriber.delta if isinstance(each, Delta) else subscriber.event, each)
+        if self._watchers and any(isinstance(each, Logged) and isinstance(each.data, _CHANGES_SESSION) for each in news):
+            self.announce(
+                SessionChanged(session=self._store.session(session_id), asks=self._store.open_asks(session_id))
+            )
 
     def _try_to_flush(self, session_id: str) -> None:
         with suppress(AgentlsError):  # it stays held, and the session's next event fails with it

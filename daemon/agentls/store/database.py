@@ -90,6 +90,11 @@ class Database:
             known[key] = read(*arguments)
         return cast(T, known[key])
 
+    @property
+    def version(self) -> int:
+        """It changes with every write."""
+        return self._connection.total_changes
+
     def column(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         return [row[0] for row in self.rows(sql, parameters)]
 

@@ -40,15 +40,19 @@ class History:
         """Something that it has taken in is no longer to be sent."""
         self._cursor: int | None = None
         """The place of the last record taken in. None while all has to be loaded afresh."""
+        self._version = -1
+        """That of the store when it last caught up."""
 
     async def catch_up(self) -> None:
         """Until the caller next awaits, the history lacks nothing that the store has."""
-        while True:
+        while self._cursor is None or self._outdated or self._version != self._store.db.version:
+            written = self._store.db.version
             new = None if self._cursor is None else await self._store.messages.read(self._session_id, self._cursor)
             if new is None or self._outdated or any(_starts_epoch(record) for _, record in new):
                 new = await self._start_over()
             await self._add_all(new)
             if len(new) < BATCH:
+                self._version = written
                 return
 
     async def transcript_for(self, model: Model, preamble: Preamble) -> Transcript:
@@ -112,7 +116,7 @@ class History:
 
     async def _start_over(self, head: str = "") -> list[tuple[int, Record]]:
         """Forgets all but the last summary, and returns the records that follow it."""
-        self._cursor, self._outdated = None, False
+        self._cursor, self._outdated, self._version = None, False, -1
         self.compaction = self._store.messages.last_compaction(self._session_id, "completed")
         records = await self._records()
         self.transcript = Transcript(self.model, head or _last_head(records))

@@ -59,9 +59,13 @@ def _top_level(folder: str) -> list[tuple[str, str]]:
     """Folders first and hidden names last, since the end may be cut."""
     with suppress(OSError), os.scandir(folder) as listing:
         entries = [entry for entry in islice(listing, _MAX_ENTRIES) if entry.name != ".git"]
-        found = sorted((entry.name[0] == ".", not os.path.isdir(entry), entry.path) for entry in entries)
+        found = sorted((entry.name[0] == ".", not _is_folder(entry), entry.path) for entry in entries)
         return [(path, "" if is_file else "/") for _, is_file, path in found]
     return []
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
 
 
 def _mark(state: str) -> str:
