@@ -177,7 +177,8 @@ class Reply:
         (self._host.log_soon if tool and tool.quick else self._host.log)(call)
         part.ended = True
         if not start.hosted:
-            self._on_call(call.model_copy(update={"input": meant | repeated(start.name, text) if meant else meant}))
+            meant = meant and meant | repeated(start.name, text, call.input)
+            self._on_call(call.model_copy(update={"input": meant}))
 
     def _answer(self, result: stream.HostedResult) -> None:
         part = self._parts.get(result.key)

@@ -128,7 +128,7 @@ def respell(tool: str, given: Given) -> Given:
     return call
 
 
-def repeated(tool: str, text: str) -> Given:
+def repeated(tool: str, text: str, given: Given) -> Given:
     """The keys that a call's JSON gives twice and differently, as unknown arguments. Parsing keeps only the last."""
     found: Given = {}
 
@@ -137,7 +137,7 @@ def repeated(tool: str, text: str) -> Given:
         found.update((f"a second {key}", True) for key, value in pairs if value != last[key])
         return last
 
-    if tool in _NAMES:
+    if tool in _NAMES and text.count(":") > len(given):  # each key has its colon
         with suppress(ValueError):  # our own parser has taken it
             json.loads(text, object_pairs_hook=check)
     return found
