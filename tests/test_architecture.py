@@ -22,7 +22,7 @@ def test_every_file_and_folder_that_it_names_is_there():
 def test_its_packages_are_in_the_order_that_lint_checks():
     contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
 
-    assert [*re.findall(r"^\| `([a-z]+)` \|", PAGE, re.MULTILINE), "errors"] == contracts[0]["layers"]
+    assert [*re.findall(r"^\| `([a-z]+)` \|", PAGE, re.MULTILINE), "errors", "installation"] == contracts[0]["layers"]
 
 
 def test_it_names_every_state():

@@ -4,6 +4,7 @@ import gc
 import os
 import sys
 
+from agentls import installation
 from agentls.app import election
 from agentls.platform import lifecycle
 from agentls_protocol._locations import Locations
@@ -37,6 +38,7 @@ def _serve(locations: Locations, detached: bool) -> None:
 
     from agentls.app.daemon import run
 
+    sys.meta_path.insert(0, installation.ImportGuard)
     gc.freeze()
     gc.set_threshold(10_000)  # at the default, every step would pause for a collection
     gc.enable()

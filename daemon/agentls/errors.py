@@ -9,6 +9,7 @@ from typing import Any
 import anyio
 from pydantic import ValidationError
 
+from agentls import installation
 from agentls_protocol._json import problems
 from agentls_protocol.base import Error
 from agentls_protocol.errors import AgentlsError
@@ -60,15 +61,22 @@ def out_of_descriptors(error: BaseException) -> AgentlsError | None:
     )
 
 
+def outside_cause(error: BaseException) -> AgentlsError | None:
+    """The error to show for an unexpected one, if the daemon's circumstances explain it."""
+    if change := installation.change():  # a library, or a file of data, may be gone too
+        return AgentlsError("daemon.outdated", change)
+    return out_of_descriptors(error)
+
+
 def describe(error: BaseException) -> Error:
     error = root_cause(error)
     if isinstance(error, AgentlsError):
         return Error.of(error)
     if isinstance(error, anyio.get_cancelled_exc_class()):
         return INTERRUPTED
-    if shortage := out_of_descriptors(error):
-        return Error.of(shortage)
     logger.error("Unexpected failure", exc_info=error)
+    if cause := outside_cause(error):
+        return Error.of(cause)
     return Error(type="unknown", message=f"A bug in agentls ({type(error).__name__}). Its log has the details.")
 
 

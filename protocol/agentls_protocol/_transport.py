@@ -47,13 +47,19 @@ def connect(endpoint: str, *, env: "dict[str, str] | None" = None, start: bool =
         if time.monotonic() > deadline:
             raise AgentlsError("daemon.unreachable", f"The daemon did not come up. See {locations.log}.")
         if time.monotonic() > next_start:
-            # Its output ends when it listens or gives up.
-            complaint = output_of([*own_python(), "-m", "agentls", "--detach"], env).decode(errors="replace").strip()
+            complaint = _start(env)
             # If it lost the election, the winner is still starting, or still stopping.
             next_start = time.monotonic() + 0.5
         else:
             time.sleep(0.01)
     return link
+
+
+def _start(env: "dict[str, str]") -> str:
+    """Returns, with whatever the daemon had to say, when it listens or gives up."""
+    if not (os.path.exists(sys.executable) and os.path.exists(__file__)):
+        return "The install of agentls was moved or removed while this program ran. Start it again from a new one."
+    return output_of([*own_python(), "-m", "agentls", "--detach"], env).decode(errors="replace").strip()
 
 
 def own_python() -> "list[str]":

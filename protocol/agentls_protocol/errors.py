@@ -74,6 +74,7 @@ ERRORS: "dict[str, tuple[str, *tuple[Action, ...]]]" = {
     "daemon.network-home": ("The daemon's data is on a network file system, or another machine is using it.",),
     "daemon.not-running": ("No daemon runs.",),
     "daemon.out-of-descriptors": ("The daemon has as many files, sockets and pipes open as it may.",),
+    "daemon.outdated": ("The daemon's install was replaced, moved or removed, and this needs more of it.",),
     "daemon.running": ("Another daemon runs already.",),
     "daemon.stopping": ("The daemon is shutting down.",),
     "daemon.stuck": ("The daemon does not stop.",),

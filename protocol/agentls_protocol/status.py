@@ -28,6 +28,8 @@ class DaemonStatus(Model):
     jobs: int = 0
     """Background jobs that run now."""
     language_servers: list[RunningServer] = []
+    outdated: Opt[str] = None
+    """What has happened to its install, if that was replaced, moved or removed. It then exits once it is idle."""
 
 
 class StopParams(Params):

@@ -12,6 +12,7 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from agentls.agent.patience import sleep_through_suspend
+from agentls.app.handover import Handover
 from agentls.config.loader import Config
 from agentls.config.settings import Settings
 from agentls.errors import logging_failure, root_cause
@@ -99,8 +100,9 @@ async def serve(
             task_status.started(daemon)
             await _keep_house(daemon, connections, accepting)
             logger.info("Stopping")
-            with suppress(OSError):
-                os.unlink(locations.socket)
+            if not daemon.handing_over:  # Neovim takes a missing socket for the user's wish, and does not reconnect
+                with suppress(OSError):
+                    os.unlink(locations.socket)
             await sessions.close()
             with anyio.move_on_after(2):  # clients get to hear how their runs ended
                 for client in list(daemon.clients):
@@ -151,7 +153,7 @@ async def _keep_house(daemon: Daemon, connections: TaskGroup, accepting: anyio.C
     store = sessions.services.store
     # Without the lock file another daemon could be elected, and without the store what we write would be lost.
     owned = {path: _identity(path) for path in (locations.lock, locations.database)}
-    active = time.monotonic()
+    active, handover = time.monotonic(), Handover(daemon)
     while True:
         with anyio.move_on_after(TICK_SECONDS):
             await daemon.stopping.wait()
@@ -165,6 +167,8 @@ async def _keep_house(daemon: Daemon, connections: TaskGroup, accepting: anyio.C
             daemon.stopping.set()
         elif time.monotonic() - active > _idle_exit(sessions.services.config):
             daemon.stopping.set()
+        elif handover.is_due():
+            daemon.hand_over("the install has changed")
         elif not _identity(locations.socket):
             logger.warning("The socket was removed; making a new one")
             accepting.cancel()

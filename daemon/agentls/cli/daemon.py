@@ -106,6 +106,8 @@ def _print_status(status: dict[str, Any] | None, options: argparse.Namespace) ->
         print("The daemon is not running.")
     else:
         print(f"The daemon is running: pid {status['pid']}, version {status['version']}.")
+        if "outdated" in status:
+            print(status["outdated"])
         rows = {"jobs": "unknown"} | status | {"clients": status["clients"] - 1, "at work": status["running"]}
         for name in ("clients", "at work", "jobs", "socket", "config", "database", "log"):
             print(f"  {name:<10}{rows[name]}")

@@ -4,11 +4,11 @@ import os
 import signal
 import socket
 import subprocess
-import sys
 from contextlib import suppress
 
 import anyio
 
+from agentls import installation
 from agentls.platform import supervisor
 from agentls.platform.lifecycle import USERS_DESCRIPTOR_LIMIT
 
@@ -43,11 +43,12 @@ class Supervisor:
 
 
 def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
+    argv = installation.bare_python(supervisor.__file__, str(USERS_DESCRIPTOR_LIMIT))
     link, far_link = socket.socketpair()
     link.setblocking(False)
     with far_link:
         program = subprocess.Popen(
-            [sys.executable, "-I", "-S", supervisor.__file__, str(USERS_DESCRIPTOR_LIMIT)],
+            argv,
             stdin=far_link.fileno(),
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

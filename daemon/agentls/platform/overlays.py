@@ -11,12 +11,12 @@ from contextlib import suppress
 from typing import Any
 
 if __package__:
+    from agentls import installation
     from agentls.platform import supervisor
 else:
     sys.path.append(os.path.dirname(__file__))
     import supervisor  # type: ignore[import-not-found,no-redef]
 
-_THIS = (sys.executable, "-I", "-S", __file__)
 _BIND = 0x5000
 """MS_BIND and MS_REC."""
 
@@ -52,7 +52,7 @@ class Namespace:
 
     def command(self, argv: Sequence[str], cwd: str) -> list[str]:
         """One that runs `argv` inside."""
-        return [*_THIS, ":".join(self.to_join), cwd, *argv]
+        return installation.bare_python(__file__, ":".join(self.to_join), cwd, *argv)
 
     def close(self) -> None:
         """The mounts go with the last program that runs inside."""
@@ -80,9 +80,9 @@ def _run(request: tuple[Any, ...], *wanted: str) -> list[int]:
     """Returns descriptors for some of the program's entries in /proc."""
     import subprocess
 
-    pipe = subprocess.PIPE
+    argv, pipe = installation.bare_python(__file__), subprocess.PIPE
     env = {name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")}
-    with subprocess.Popen(_THIS, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, cwd="/", env=env) as program:
+    with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, cwd="/", env=env) as program:
         assert program.stdin and program.stdout
         program.stdin.write(marshal.dumps(request))
         program.stdin.flush()

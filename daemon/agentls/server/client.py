@@ -1,5 +1,6 @@
 """Who is on the other end of a connection."""
 
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from weakref import WeakValueDictionary
@@ -14,6 +15,8 @@ from agentls_protocol.base import PatientParams
 from agentls_protocol.editor import Access
 from agentls_protocol.errors import AgentlsError
 
+logger = logging.getLogger(__name__)
+
 _LEVELS = ("observe", "prompt", "full")
 
 
@@ -26,6 +29,18 @@ class Daemon:
     clients: set["Client"] = field(default_factory=set)
     stopping: anyio.Event = field(default_factory=anyio.Event)
     """Set it to stop the daemon."""
+    handing_over: bool = False
+
+    def busy(self) -> bool:
+        """Whether a stop would cut something short: a run, a job, or a request such as a revert."""
+        return self.sessions.busy() or any(client.connection.is_answering for client in self.clients)
+
+    def hand_over(self, reason: str) -> None:
+        """Stops, for a client to start the next daemon."""
+        if not self.stopping.is_set():
+            logger.info("Making way for a new daemon: %s", reason)
+            self.handing_over = True
+            self.stopping.set()
 
 
 @dataclass(eq=False)

@@ -14,7 +14,7 @@ from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 from pydantic import BaseModel, ValidationError
 
-from agentls.errors import explain, logging_failure, out_of_descriptors
+from agentls.errors import explain, logging_failure, outside_cause
 from agentls.server.outbox import Outbox
 from agentls.text.framing import HEAD, MAX_FRAME, BrokenFraming, Headers, Lines, Oversized
 from agentls_protocol import _json
@@ -69,6 +69,10 @@ class Connection:
         self._on_close: list[Callable[[], object]] = []
         self.closed = False
         """The client can send nothing more. It may still be reading replies."""
+
+    @property
+    def is_answering(self) -> bool:
+        return bool(self._answering)
 
     def send(self, message: Message) -> None:
         """Queues a message, which may hold wire types."""
@@ -214,7 +218,7 @@ class Connection:
         if not isinstance(error, AgentlsError):
             logger.error("%s failed", message["method"], exc_info=error)
             bug = AgentlsError("internal", "The daemon met a bug. `agentls daemon logs` has the details.")
-            error = out_of_descriptors(error) or bug
+            error = outside_cause(error) or bug
         if "id" in message:
             self._fail(message["id"], error)
         else:

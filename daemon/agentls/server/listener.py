@@ -9,6 +9,7 @@ import anyio
 from anyio.abc import SocketAttribute, SocketStream, TaskGroup, TaskStatus
 from anyio.streams.buffered import BufferedByteReceiveStream
 
+from agentls import installation
 from agentls.errors import logging_failure
 from agentls.platform.sockets import is_owner, listen
 from agentls.server.client import Client, Daemon
@@ -52,8 +53,10 @@ async def _attend(stream: FdStream, daemon: Daemon) -> None:
         length = int((await reader.receive_until(b"\n", 32)).removeprefix(GREETING[1:]))
         endpoint, version, *variables = os.fsdecode(await reader.receive_exactly(min(length, MAX_FRAME))).split("\0")
         outdated = _numbers(version) > _numbers(__version__)
-        if daemon.stopping.is_set() or (outdated and not daemon.sessions.busy()):
-            daemon.stopping.set()
+        # A client that gives its version can start the next daemon.
+        if (outdated or (version and installation.change())) and not daemon.busy():
+            daemon.hand_over(f"a client of version {version} has come" if outdated else "the install has changed")
+        if daemon.stopping.is_set():
             await stream.send(b"retiring\n")
             return
         await stream.send(f"busy {__version__}\n".encode() if outdated else b"ok\n")

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from anyio import to_thread
 
+from agentls import installation
 from agentls.agent.host import StepContext
 from agentls.agent.prompt import project, system
 from agentls.agent.prompt.history import History
@@ -43,6 +44,8 @@ from agentls_protocol.sessions import ContextUsage, Session
 async def for_a_step(runtime: Runtime, sender: Sender, ready_by: float = math.inf) -> StepContext:
     """Also starts the servers that it needs, and logs what the model has to be told before its next request."""
     store = runtime.services.store
+    if installation.last_change:
+        runtime.root.notice(installation.last_change)
     while True:
         deny = _coming_deny_rules(runtime)
         context, offers = await _sample(runtime, sender, deny, for_a_step=True, ready_by=ready_by)

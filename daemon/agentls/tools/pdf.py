@@ -12,10 +12,11 @@ from typing import Any
 
 import anyio
 
+from agentls import installation
 from agentls.providers.types import Image
 from agentls.tools import pdf_pages
 from agentls.tools.base import Scope, ToolError, ToolResult
-from agentls_protocol._transport import own_python, python_path
+from agentls_protocol._transport import python_path
 
 MAX_PAGES = 20
 """Unless more are asked for."""
@@ -56,7 +57,7 @@ async def read(
 
 
 async def _extract(scope: Scope, path: Path, wanted: tuple[int, ...]) -> Any:
-    argv = [*own_python(), "-m", pdf_pages.__name__, str(path), *map(str, wanted)]
+    argv = [*installation.module(pdf_pages.__name__), str(path), *map(str, wanted)]
     env = {"PYTHONUSERBASE": site.getuserbase(), "PYTHONPATH": os.pathsep.join(python_path())}
     with anyio.move_on_after(TIME_LIMIT):
         try:

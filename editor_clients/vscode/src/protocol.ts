@@ -488,6 +488,8 @@ export interface DaemonStatus {
   /** Background jobs that run now. */
   jobs: number;
   languageServers: RunningServer[];
+  /** What has happened to its install, if that was replaced, moved or removed. It then exits once it is idle. */
+  outdated?: string;
 }
 
 export interface Defaults {

@@ -1,7 +1,6 @@
 """One kernel's life, from its start to its end."""
 
 import json
-import sys
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 from pathlib import Path
@@ -10,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import anyio
 
+from agentls import installation
 from agentls.extensions.cells.channels import Channels, Execution, Listener
 from agentls.extensions.cells.specs import KernelSpec
 from agentls.platform import relay
@@ -95,6 +95,7 @@ class Kernel(Background[Channels]):
         folder = stack.enter_context(TemporaryDirectory(prefix="agentls-", dir="/tmp", ignore_cleanup_errors=True))
         channels, file = Channels(folder), f"{folder}/kernel.json"
         Path(file).write_text(json.dumps(channels.connection_file))
+        installation.check()  # its Python may be ours, and it is sent our source
         argv = [word.replace("{connection_file}", file) for word in self.spec.argv]
         env = {"NO_COLOR": "1", "DENO_NO_UPDATE_CHECK": "1"}
         env |= {name: value for name, value in scope.env.items() if name not in self.spec.withheld}
@@ -105,7 +106,7 @@ class Kernel(Background[Channels]):
         if self.sandbox:
             env |= {"MPLCONFIGDIR": folder, "DENO_DIR": f"{folder}/deno"}  # their usual caches are read-only
         if not self.spec.speaks_ipc:
-            argv = [sys.executable, "-I", "-S", "-c", Path(relay.__file__).read_text(), file, *argv]
+            argv = installation.bare_python("-c", Path(relay.__file__).read_text(), file, *argv)
         sandbox = self.sandbox and self.sandbox.sharing(Path(folder))
         await stack.enter_async_context(channels.open())
         spawning = scope.workspace.processes.spawn(argv, cwd=scope.folder, env=env, sandbox=sandbox)

@@ -4,7 +4,6 @@ import logging
 import math
 import os
 import socket
-import sys
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from functools import partial
@@ -12,6 +11,7 @@ from functools import partial
 import anyio
 from anyio.abc import SocketStream, TaskGroup
 
+from agentls import installation
 from agentls.errors import explain
 from agentls.platform import gateway, namespaces
 from agentls.process.processes import Processes, Program
@@ -46,9 +46,9 @@ class Loopback:
 
     async def live(self, bubblewrap: str, processes: Processes) -> None:
         program, problem = Program(), "it was stopped"
-        argv = [bubblewrap, *_OPTIONS, "--", sys.executable, "-I", "-S", gateway.__file__]
         env = {name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")}
         try:
+            argv = [bubblewrap, *_OPTIONS, "--", *installation.bare_python(gateway.__file__)]
             with self._scope:
                 async with AsyncExitStack() as stack:
                     self._link, far_link = map(stack.enter_context, namespaces.channel_pair())

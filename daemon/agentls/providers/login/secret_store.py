@@ -14,8 +14,8 @@ from typing import Any, Literal, TypedDict
 
 import anyio
 
+from agentls import installation
 from agentls.config.writing import replace_file
-from agentls_protocol._transport import own_python
 from agentls_protocol.errors import AgentlsError
 
 KEYRING_TIMEOUT = 60
@@ -196,7 +196,7 @@ async def _ask_keyring(action: str, entry: _Entry, env: Env, secret: str | None 
     answer = {"problem": "locked"}
     with anyio.move_on_after(KEYRING_TIMEOUT):
         done = await anyio.run_process(
-            [*own_python(), "-m", "agentls.providers.login.keyring_program"],
+            installation.module("agentls.providers.login.keyring_program"),
             input=request,
             stderr=subprocess.DEVNULL,
             env={**entry.get("env", {}), **env},

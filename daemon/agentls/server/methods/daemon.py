@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import RootModel
 
+from agentls import installation
 from agentls.config.agents import agents
 from agentls.extensions.slash_commands import BUILT_IN, list_commands
 from agentls.providers.catalogue import load_model
@@ -44,6 +45,7 @@ async def get_status(client: Client, params: Params) -> status.DaemonStatus:
         clients=len(client.daemon.clients),
         running=client.sessions.running,
         jobs=sum(job.info.running for job in client.sessions.jobs()),
+        outdated=installation.change(),
         language_servers=[
             server for workspace in client.services.workspaces for server in LanguageServers.of(workspace).running()
         ],
@@ -106,6 +108,7 @@ async def list_efforts(client: Client, params: status.EffortListParams) -> Items
 
 @handles(methods.DAEMON_DOCTOR)
 async def examine(client: Client, params: status.DoctorParams) -> Items[status.Check]:
+    installation.check()
     from agentls.server import doctor
 
     if params.probe:

@@ -16,6 +16,7 @@ from pathlib import Path
 
 import anyio
 
+from agentls import installation
 from agentls.platform.outside import GO, MAY_STORE
 from agentls.platform.sockets import listen_in
 from agentls.process.sandbox import Sandbox
@@ -112,5 +113,6 @@ class Relay:
 @cache
 def _python() -> list[str]:
     """The text is passed whole, since a sandbox may hide where agentls is installed."""
+    installation.check()
     source = (Path(__file__).parents[2] / "platform" / "outside.py").read_text()
     return [os.path.realpath(sys.executable), "-I", "-S", "-c", source]

@@ -19,6 +19,7 @@ from typing import IO
 import anyio
 from anyio import to_thread
 
+from agentls import installation
 from agentls.process.processes import Processes
 from agentls.process.programs import find_program
 from agentls.process.relocation import reach
@@ -33,7 +34,7 @@ from agentls.workspace.search.globs import MAX_ALTERNATIVES, MAX_PATTERN, parse_
 from agentls.workspace.search.ignore import Ignores, Sight
 from agentls.workspace.search.multiline import spans_lines, with_breaks_as
 from agentls.workspace.search.route import Route
-from agentls_protocol._transport import own_python, python_path
+from agentls_protocol._transport import python_path
 from agentls_protocol.errors import AgentlsError
 
 MAX_RESULTS = 20_000
@@ -308,9 +309,8 @@ class Searcher:
             names = "*"
         names = re.sub(r"\*+", "*", names) or "*"
         if not self._rg:
-            script = [*own_python(), "-m", fallback.__name__]
             return [
-                *script,
+                *installation.module(fallback.__name__),
                 self._workspace,
                 *places,
                 names,
