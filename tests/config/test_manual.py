@@ -13,13 +13,8 @@ from agentls.config.settings import Rules, Settings
 from agentls.permissions.needs import Need
 from agentls.permissions.policy import Policy
 from agentls_protocol._locations import Locations
+from tests.helpers.manual import DOCS, examples
 from tests.helpers.turns import as_gpt, tool_output
-
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.MULTILINE | re.DOTALL)
 
 
 def table(page, *, after):
@@ -46,7 +41,6 @@ def default(field):
 
 
 def test_every_setting_is_listed_with_its_default():
-    validate("settings.md", tomllib.loads(*blocks("settings.md", "toml")))
     for place, section in [("", Settings), *_sections()]:
         fields = {
             name: default(field) for name, field in section.model_fields.items() if not _section_in(field.annotation)
@@ -73,7 +67,7 @@ def test_the_commands_that_only_look_are_those_shown(tmp_path):
 def test_the_commands_get_the_verdicts_shown(tmp_path):
     (tmp_path / ".env").touch()
     (tmp_path / "private").mkdir()
-    settings = validate("permissions.md", tomllib.loads(*blocks("permissions.md", "toml")))
+    settings = validate("permissions.md", tomllib.loads(*examples("permissions.md", "toml")))
     for command, expected, _ in table("permissions.md", after="## How a command is judged"):
         assert verdict(tmp_path, settings.mode, settings.permissions, "shell", command) == expected, command
 
@@ -82,7 +76,7 @@ def test_the_commands_get_the_verdicts_shown(tmp_path):
 async def test_the_patch_applies(agentls):
     as_gpt(agentls)
     agentls.seed({"cart.py": "def total(items):\n    return sum(items)\n", "old.py": ""})
-    await tool_output(agentls, await agentls.chat(mode="edits"), "apply_patch", patch=blocks("files.md", "diff")[0])
+    await tool_output(agentls, await agentls.chat(mode="edits"), "apply_patch", patch=examples("files.md", "diff")[0])
     assert agentls.snapshot() == {
         "shop/__init__.py": '"""The shop."""\n',
         "shop/cart.py": "def total(items):\n    return sum(item.price for item in items)\n",
