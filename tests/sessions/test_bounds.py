@@ -159,6 +159,27 @@ async def test_a_resumed_turn_keeps_its_rules_across_a_restart_and_takes_new_lim
     assert ((await chat.call("session.resume"))["outcome"], agentls.snapshot()) == ("completed", {})
 
 
+@pytest.mark.parametrize("heard", [False, True])
+async def test_a_report_that_is_resumed_keeps_the_rules_of_the_turn_before_it(agentls, heard):
+    chat, child, parent = await agentls.chat(mode="all"), Gate(), Gate()
+    replies = {"Go": [delegate("Child", wait=False), "Started."], "Child": [Reply(child, "Done.")]}
+    script(agentls, replies)
+    await chat.send("Go", deny=["edit:*"])
+    await child.reached()
+    if heard:
+        agentls.model.reply(parent)
+        child.open()
+        await parent.reached()
+    await chat.call("session.interrupt")
+    for _ in ("the prompt", "the report"):
+        await chat.events.until("input.admitted")
+
+    agentls.model.reply(write("a.txt"))
+    await chat.call("session.resume")
+
+    assert (await chat.events.until("tool.failed")).data["error"]["type"] == "permission.rejected"
+
+
 @pytest.mark.parametrize(
     ("params", "error"),
     [

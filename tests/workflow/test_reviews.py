@@ -125,6 +125,19 @@ async def test_a_finding_without_a_true_place_goes_back_to_the_reviewer(agentls)
     assert (await chat.call("review.get"))["review"]["findings"][0]["endLine"] == 5
 
 
+async def test_a_fix_does_not_turn_a_planner_that_is_at_work_into_a_builder(agentls):
+    faulty_work(agentls)
+    chat, _ = await reviewed(agentls, finding())
+    agentls.model.reply(gate := Gate())
+    await chat.start("/plan The rest")
+    await gate.reached()
+
+    with refused("plan.busy"):
+        await chat.start("/fix 1")
+
+    assert ((await chat.call("session.get"))["agent"], await states(chat)) == ("plan", [(2, "open")])
+
+
 async def test_findings_follow_the_text_and_outlast_a_crash_a_fix_and_its_undo(agentls):
     faulty_work(agentls)
     chat, _ = await reviewed(agentls, finding(), finding(line=5, severity="warning"), finding(line=1, severity="info"))

@@ -28,7 +28,7 @@ async def take_yes(sessions: Sessions, params: PromptParams, sender: Sender) -> 
     session = store.session(params.session_id)
     if not (session.plan and session.plan.status == "proposed" and is_assent(params.text)):
         return None
-    if _is_busy(sessions, session.id) or (params.id and store.input(session.id, params.id)):
+    if is_busy(sessions, session.id) or (params.id and store.input(session.id, params.id)):
         return None
     answer = _last_answer(store, session.id)
     if answer and params.typed and yes_approves(answer[1], is_plan=answer[0] == session.plan.message_id):
@@ -65,7 +65,7 @@ async def revise(sessions: Sessions, params: RevisePlanParams, sender: Sender) -
 async def to_planner(sessions: Sessions, prompt: PromptParams, sender: Sender, expanded: str) -> str:
     def switch() -> list[EventData]:
         session = sessions.services.store.session(prompt.session_id)
-        at_work = _is_busy(sessions, session.id) or any(each.run for each in sessions.get(session.id).children.values())
+        at_work = is_busy(sessions, session.id) or any(each.run for each in sessions.get(session.id).children.values())
         if session.agent != PLANNER and at_work:  # it, or a child in the background, would lose its tools halfway
             raise AgentlsError("plan.busy", "The agent is at work. Stop it, or wait for it, before you plan.")
         return switch_agent(sessions, session, PLANNER, sender)
@@ -132,7 +132,7 @@ def switch_agent(sessions: Sessions, session: Session, agent: str, sender: Sende
 
 def _approved(sessions: Sessions, params: ApprovePlanParams) -> Plan:
     plan = _decided(sessions, params, params.text)
-    if _is_busy(sessions, params.session_id):
+    if is_busy(sessions, params.session_id):
         raise AgentlsError("plan.busy", "The agent is at work, and may change the plan. Stop it, or wait for it.")
     return plan.model_copy(update={"status": "approved"})
 
@@ -165,7 +165,7 @@ def _check_seen(plan: Plan, params: PlanParams) -> None:
         raise AgentlsError("plan.changed", "The plan has changed since you opened it. Look at it again.")
 
 
-def _is_busy(sessions: Sessions, session_id: str) -> bool:
+def is_busy(sessions: Sessions, session_id: str) -> bool:
     """A run that has ended its last turn is as good as over."""
     runtime = sessions.get(session_id)
     return bool(runtime.run and runtime.run.turn.begun)

@@ -120,7 +120,9 @@ class Publisher:
             self._open.pop(session_id, None)
         news = [each if isinstance(each, Logged | Delta) else next(logged) for each in (*held, *new)]
         if tell_soon:
-            self._held[session_id] = _Held([*news], asyncio.get_running_loop().call_soon(self._try_to_flush, session_id))
+            self._held[session_id] = _Held(
+                [*news], asyncio.get_running_loop().call_soon(self._try_to_flush, session_id)
+            )
         else:
             self._tell_all(session_id, news)
 
@@ -220,7 +222,9 @@ class Publisher:
         for subscriber in tuple(self._subscribers.get(session_id, ())):
             for each in news:
                 _tell(subscriber.delta if isinstance(each, Delta) else subscriber.event, each)
-        if self._watchers and any(isinstance(each, Logged) and isinstance(each.data, _CHANGES_SESSION) for each in news):
+        if self._watchers and any(
+            isinstance(each, Logged) and isinstance(each.data, _CHANGES_SESSION) for each in news
+        ):
             self.announce(
                 SessionChanged(session=self._store.session(session_id), asks=self._store.open_asks(session_id))
             )

@@ -19,7 +19,16 @@ from agentls.store.ids import new_id
 from agentls.store.store import InputState
 from agentls.workspace.resources import Resources
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.events import EventData, InputAdmitted, InputHeld, InputWithdrawn, NoteAdded, Notice, RunStarted
+from agentls_protocol.events import (
+    EventData,
+    InputAdmitted,
+    InputHeld,
+    InputWithdrawn,
+    NoteAdded,
+    Notice,
+    RunStarted,
+    TurnEnded,
+)
 from agentls_protocol.sessions import Input, PendingRetry, ResumeParams, RunResult
 
 
@@ -155,7 +164,7 @@ class Runtime:
         if turn:
             self.tell_model("Your work was cut short. Go on with it, checking first what has taken effect.")
         if not self.run:  # the user asks for this work, and takes over what others have left behind
-            self._next_turn = Turn()
+            self._next_turn = Turn(bounds=self._last_rules())
             self.senders |= {key: sender for key, old in self.senders.items() if not old.is_connected()}
         if self.run or waiting or turn:
             self.wake(Trigger.INPUT, sender, turn=turn)
@@ -330,13 +339,23 @@ class Runtime:
         prompt_id = self._store.messages.last_prompt_id(self.id, synthetic=True)
         state = self._store.input(self.id, prompt_id) if prompt_id else None
         if state and state.turn:
-            states = [self.input(input_id) for input_id in state.turn.input_ids]
-            inputs = [each.input for each in states if each.status == "promoted" and each.input.kind == "prompt"]
-            bounds = Bounds([rule for item in inputs for rule in item.deny or ()])
-            return None if state.turn.outcome == "completed" else Turn(inputs, resumed=True, bounds=bounds)
+            inputs = self._prompts_of(state.turn)
+            return None if state.turn.outcome == "completed" else Turn(inputs, resumed=True, bounds=self._last_rules())
         # A fork has the messages but not the inputs.
         last = self._store.messages.last_spoken(self.id)
         return Turn(resumed=True) if last and (last.type == "user" or last.finish != "stop") else None
+
+    def _last_rules(self) -> Bounds:
+        """The deny rules of the user's last turn, which also hold for the reports that follow it. Its limits do not."""
+        prompt_id = self._store.messages.last_prompt_id(self.id)
+        state = self._store.input(self.id, prompt_id) if prompt_id else None
+        inputs = self._prompts_of(state.turn) if state and state.turn else []
+        return Bounds([rule for item in inputs for rule in item.deny or ()])
+
+    def _prompts_of(self, turn: TurnEnded) -> list[Input]:
+        """Less those that were rewound."""
+        states = map(self.input, turn.input_ids)
+        return [each.input for each in states if each.status == "promoted" and each.input.kind == "prompt"]
 
 
 def _from_users(waiting: list[Input]) -> bool:

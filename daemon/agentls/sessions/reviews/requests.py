@@ -5,7 +5,7 @@ from typing import Any
 
 from agentls.config.agents import builder
 from agentls.sessions import admission
-from agentls.sessions.approval import switch_agent
+from agentls.sessions.approval import is_busy, switch_agent
 from agentls.sessions.inbox import Sender
 from agentls.sessions.manager import Sessions
 from agentls.sessions.reviews.findings import in_words, placed, remember
@@ -63,6 +63,8 @@ async def fix(sessions: Sessions, params: FixParams, sender: Sender, typed: Prom
     def hand_over() -> list[EventData]:
         session = services.store.session(params.session_id)
         agent = builder(services.config.load(Path(session.workspace)), session.agent)
+        if agent != session.agent and is_busy(sessions, session.id):  # its turn would go on with a builder's tools
+            raise AgentlsError("plan.busy", f"The {session.agent} agent is at work. Stop it, or wait for it, first.")
         marked = _mark(sessions, review, findings, fix_id=input_id, status="open")
         return [marked, *switch_agent(sessions, session, agent, sender)]
 
