@@ -29,8 +29,10 @@ def root_cause(error: BaseException) -> BaseException:
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
     """The error, and in turn each that led to it."""
-    while error:
-        yield (error := root_cause(error))
+    seen: set[int] = set()  # one that was raised out of its group has that group as its context
+    while error and id(error := root_cause(error)) not in seen:
+        seen.add(id(error))
+        yield error
         error = error.__cause__ or error.__context__
 
 

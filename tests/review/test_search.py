@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import tempfile
+from pathlib import Path
 
 import pytest
 
@@ -318,3 +320,24 @@ async def test_a_match_far_into_a_long_line_is_shown_with_its_column(agentls, us
     assert await use("grep", "needle") == [
         f"min.js:2:…{'é' * 100}needle{'b' * 194}… (from column 4901)\nmin.js:3:needle"
     ]
+
+
+@pytest.mark.parametrize("use", ["ripgrep"], indirect=True)
+async def test_among_many_files_those_in_other_encodings_are_searched_too(agentls, use, monkeypatch):
+    monkeypatch.setattr(searcher, "MAX_SEARCHED_TWICE", 0)
+    agentls.seed({"a.txt": "needle\npin\n", "b.txt": "a needle here\nand a pin\n".encode("utf-16-le")})
+
+    assert await use("grep", "needle") == ["a.txt:1:needle\nb.txt:1:a needle here"]
+    assert await use("grep", "pin") == ["a.txt:2:pin\nb.txt:2:and a pin"]
+
+
+@pytest.mark.parametrize("use", ["ripgrep"], indirect=True)
+async def test_a_search_that_cannot_write_its_scratch_file_says_so(agentls, use, monkeypatch):
+    agentls.seed({"a.txt": "needle\n"})
+    (ignore := Path(agentls.env["HOME"], ".config/git/ignore")).parent.mkdir(parents=True)
+    ignore.write_text("*.log\n")
+    monkeypatch.setattr(tempfile, "tempdir", str(agentls.home / "gone"))
+
+    [said] = await use("grep", "needle")
+
+    assert "No such file or directory" in said

@@ -8,7 +8,7 @@ import time
 from bisect import bisect_left
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import product, takewhile
@@ -20,6 +20,7 @@ import anyio
 from anyio import to_thread
 
 from agentls import installation
+from agentls.errors import root_cause
 from agentls.process.processes import Processes
 from agentls.process.programs import find_program
 from agentls.process.relocation import reach
@@ -41,7 +42,9 @@ MAX_RESULTS = 20_000
 TIME_LIMIT = 60
 MAX_NAMES = 500_000
 MAX_SEARCHED_TWICE = 5000
-"""Files. Among more, a search that has matches is not worth a second pass for other encodings."""
+"""Files. Among more, a search that has matches reuses a recent list of the files that it must decode itself."""
+_UNUSUAL_SECONDS = 300
+_MAX_UNUSUAL_LISTS = 100
 _IGNORED_SECONDS = 0.5
 _MAX_IGNORED = 20
 _MAX_KEPT = 200
@@ -56,6 +59,7 @@ _NOTEBOOK = '"cell_type"'
 _BEYOND_ASCII = re.compile(r"[^\0-\x7f]|\\[xuUpP]")
 _WILDCARD = re.compile(r"[.\\]|\[:?\^")
 """With neither of these in a pattern, a file in a legacy encoding matches as it is."""
+_unusual_lists: dict[tuple[str, ...], tuple[float, list[str]]] = {}
 
 
 @dataclass(slots=True)
@@ -160,11 +164,7 @@ class Searcher:
                 found.add(path, int(line[2]), line[3])
 
         await self._walk(place, glob, pattern, take, found, wanted)
-        odd, beyond_ascii = Found(), _BEYOND_ASCII.search(pattern)
-        is_worth_it = beyond_ascii or not found.count or found.searched <= MAX_SEARCHED_TWICE
-        if self._rg and not found.partial and is_worth_it:
-            signs = rf"(?-u)\x00|{_NOT_UTF8}" if beyond_ascii or _WILDCARD.search(pattern) else r"\x00"
-            odd = await self._list(place, glob, f"{signs}|{_NOTEBOOK}", wanted)
+        unusual = await self._unusual(place, glob, pattern, wanted, found) if self._rg and not found.partial else []
 
         def texts() -> Iterator[tuple[str, str]]:
             buffers = self._buffers(root, wanted, unsaved)
@@ -172,7 +172,7 @@ class Searcher:
             garbled = {path for path, line in shown if "\ufffd" in line}
             notebooks = set(filter(is_notebook, found.counts)) if self._rg else set()
             yield from ((path, searchable(path, text)) for path, text in buffers.items())
-            for path in (garbled | notebooks | odd.files.keys()) - buffers.keys():
+            for path in garbled.union(notebooks, unusual) - buffers.keys():
                 if (text := _text_of(path)) is not None:
                     yield path, text
 
@@ -184,8 +184,25 @@ class Searcher:
             found.timed_out |= limit.cancelled_caught
         else:
             await self._search_texts(texts(), pattern, found)
-        found.timed_out |= odd.timed_out
         return found
+
+    async def _unusual(
+        self, place: str, glob: str, pattern: str, wanted: Callable[[str], bool], found: Found
+    ) -> list[str]:
+        """The text files in which ripgrep could miss the pattern. Finding them takes as long as the search."""
+        beyond_ascii = _BEYOND_ASCII.search(pattern)
+        signs = rf"(?-u)\x00|{_NOT_UTF8}" if beyond_ascii or _WILDCARD.search(pattern) else r"\x00"
+        expires, paths = _unusual_lists.get(key := (self._workspace, place, glob, signs), (0, []))
+        if time.monotonic() < expires and found.count and found.searched > MAX_SEARCHED_TWICE and not beyond_ascii:
+            return paths
+        listed = await self._list(place, glob, f"{signs}|{_NOTEBOOK}", wanted)
+        paths = await to_thread.run_sync(lambda: list(filter(_is_text, listed.files)))
+        found.timed_out |= listed.timed_out
+        if found.searched > MAX_SEARCHED_TWICE and not listed.timed_out:
+            if len(_unusual_lists) >= _MAX_UNUSUAL_LISTS:
+                _unusual_lists.clear()
+            _unusual_lists[key] = time.monotonic() + _UNUSUAL_SECONDS, paths
+        return paths
 
     async def text(self, name: str, text: str, pattern: str, *, counting: bool) -> Found:
         await self._search_texts([(name, text)], pattern, found := Found(counting=counting))
@@ -211,7 +228,7 @@ class Searcher:
                 index = bisect_left(starts, int(line[2])) - 1
                 found.add(names[index], int(line[2]) - starts[index], line[3])
 
-        with tempfile.TemporaryFile() as file:
+        with _explained(), tempfile.TemporaryFile() as file:
             await to_thread.run_sync(write)
             if names:
                 await self._run(self._command(["-"], "*", pattern), b"\n", take, found, stdin=file)
@@ -247,17 +264,14 @@ class Searcher:
             await self._run(command([place]), end, take, found)
             return
         rest: list[str] = []
-        with anyio.move_on_after(TIME_LIMIT) as limit:
+        with _explained(), anyio.move_on_after(TIME_LIMIT) as limit:
             route = await to_thread.run_sync(Route, place, self._workspace, self._env, abandon_on_cancel=True)
-            try:
-                async with anyio.create_task_group() as tasks:  # git works while ripgrep does
-                    listing = partial(to_thread.run_sync, abandon_on_cancel=True)
-                    tasks.start_soon(listing, lambda: rest.extend(filter(wanted, route.rest())))
-                    if route.walks:
-                        with route.options() as options:
-                            await self._run(command([place], options=options), end, take, found)
-            except ExceptionGroup as group:
-                raise group.exceptions[0] from None
+            async with anyio.create_task_group() as tasks:  # git works while ripgrep does
+                listing = partial(to_thread.run_sync, abandon_on_cancel=True)
+                tasks.start_soon(listing, lambda: rest.extend(filter(wanted, route.rest())))
+                if route.walks:
+                    with route.options() as options:
+                        await self._run(command([place], options=options), end, take, found)
             for batch in _batches(rest):
                 if not found.partial and (
                     batch := [path for path in batch if path not in found.files and path not in found.counts]
@@ -346,23 +360,30 @@ class Searcher:
         env |= {"PYTHONUSERBASE": site.getuserbase(), "PYTHONPATH": os.pathsep.join(python_path())}
         # ripgrep anchors the rules that it is given where it runs.
         spawning = self._processes.spawn(argv, cwd="/", env=env, stdin=stdin, stderr=PIPE)
-        try:
-            with anyio.move_on_after(TIME_LIMIT) as limit:
-                async with spawning as process:
-                    assert process.stdout and process.stderr
-                    rest = b""
-                    async for chunk in process.stdout:
-                        *records, rest = (rest + chunk).split(end)
-                        await to_thread.run_sync(take_all, records)
-                        if found.partial:
-                            return
-                    complaint = await anext(process.stderr, b"")
-                    if complaint and not found.count and await process.wait() not in (0, 1):
-                        message = to_text(complaint).strip()[:1000]
-                        raise AgentlsError("search.invalid", f"The search failed: {message}")
-        except OSError as error:
-            raise AgentlsError("search.failed", f"The search could not start: {error}.") from None
+        with _explained(), anyio.move_on_after(TIME_LIMIT) as limit:
+            async with spawning as process:
+                assert process.stdout and process.stderr
+                rest = b""
+                async for chunk in process.stdout:
+                    *records, rest = (rest + chunk).split(end)
+                    await to_thread.run_sync(take_all, records)
+                    if found.partial:
+                        return
+                complaint = await anext(process.stderr, b"")
+                if complaint and not found.count and await process.wait() not in (0, 1):
+                    message = to_text(complaint).strip()[:1000]
+                    raise AgentlsError("search.invalid", f"The search failed: {message}")
         found.timed_out |= limit.cancelled_caught
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ExceptionGroup) as error:
+        if isinstance(cause := root_cause(error), OSError):
+            raise AgentlsError("search.failed", f"The search could not start: {cause}.") from None
+        raise cause from None
 
 
 def _batches(paths: list[str]) -> Iterator[list[str]]:
@@ -374,11 +395,16 @@ def _batches(paths: list[str]) -> Iterator[list[str]]:
             start, size = end, 0
 
 
+def _is_text(path: str) -> bool:
+    with suppress(OSError), open(reach(path), "rb") as file:
+        return not decode(file.read(SNIFFED)).binary
+    return False
+
+
 def _text_of(path: str) -> str | None:
     """None if `read` would refuse the file."""
-    with suppress(OSError, AgentlsError), open(reach(path), "rb") as file:
-        if not decode(file.read(SNIFFED)).binary:
-            return searchable(path, decode(disk.read_blocking(Path(path)) or b"").text)
+    with suppress(OSError, AgentlsError):
+        return searchable(path, decode(disk.read_blocking(Path(path)) or b"").text) if _is_text(path) else None
     return None
 
 
