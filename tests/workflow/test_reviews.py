@@ -312,3 +312,15 @@ async def test_a_reviewer_that_reaches_for_a_secret_is_refused_and_goes_on(agent
 )
 def test_findings_are_named_by_numbers_and_ranges(argument, numbers, note):
     assert split_numbers(argument) == (numbers, note)
+
+
+@in_process
+async def test_what_the_clients_git_settings_ignore_is_not_reviewed(agentls):
+    commit(agentls, {"a.py": "one\n"})
+    agentls.seed({"notes.txt": "mine\n", "../ignore": "notes.txt\n"})
+    agentls.seed({"../gitconfig": f"[core]\nexcludesFile = {agentls.workspace.parent}/ignore\n"})
+    client = await agentls.connect(env={"GIT_CONFIG_GLOBAL": str(agentls.workspace.parent / "gitconfig")})
+
+    turn = await (await agentls.chat(client=client)).send("/review")
+
+    assert turn.text == "There is nothing to review in the uncommitted work."

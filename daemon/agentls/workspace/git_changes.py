@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from agentls.workspace.files.disk import MAX_FILE_BYTES
 from agentls.workspace.git import Repository
+from agentls.workspace.search.git_state import filters_off, user_of
 from agentls_protocol.errors import AgentlsError
 
 _MAIN_BRANCHES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "trunk")
@@ -58,10 +59,10 @@ def fork_point(repository: Repository, name: str | None) -> Base:
 
 def changed_files(repository: Repository, base: Base, env: Mapping[str, str]) -> dict[str, Change]:
     """Untracked files count, unless they are ignored. Of a submodule, only the commit that it is at."""
-    user = {name: env[name] for name in ("HOME", "XDG_CONFIG_HOME") if name in env}
-    compare = ("diff-index", "--raw", "--numstat", "-z", "-M", "--no-textconv", "--no-ext-diff")
-    unfiltered = user | _without_filters(repository, user)
-    tracked = repository.run(*compare, "--ignore-submodules=dirty", base.id, "--", user=unfiltered)
+    user, off = dict(user_of(env)), filters_off(repository, user_of(env))
+    compare = ["diff-index", "--raw", "--numstat", "-z", "-M", "--no-textconv", "--no-ext-diff"]
+    compare += ("--ignore-submodules=dirty", base.id, "--")
+    tracked = None if off is None else repository.run(*off, *compare, user=user)
     untracked = repository.run("ls-files", "-z", "--others", "--exclude-standard", user=user)
     if tracked is None or untracked is None:
         raise AgentlsError("review.no-git", f"Git cannot list the changes in {repository.top}. Try `git status` there.")
@@ -81,9 +82,10 @@ def changed_files(repository: Repository, base: Base, env: Mapping[str, str]) ->
     return found
 
 
-def not_ignored(repository: Repository, paths: list[str]) -> list[str]:
+def not_ignored(repository: Repository, paths: list[str], env: Mapping[str, str]) -> list[str]:
     inside = [path for path in paths if path.startswith(repository.top.rstrip("/") + "/")]
-    ignored = repository.run("check-ignore", "-z", "--stdin", given=os.fsencode("\0".join(inside))) if inside else None
+    given = os.fsencode("\0".join(inside))
+    ignored = repository.run("check-ignore", "-z", "--stdin", given=given, user=dict(user_of(env))) if inside else None
     return sorted(set(inside) - set(os.fsdecode(ignored or b"").split("\0")))
 
 
@@ -93,15 +95,6 @@ def contents(repository: Repository, base: Base, paths: list[str]) -> dict[str, 
         raise AgentlsError("review.no-git", f"Git cannot read {base.name} in {repository.top}.")
     data = repository.contents(entry for entry in entries.values() if entry.size <= MAX_FILE_BYTES)
     return {path: data.get(entry) for path, entry in entries.items()}
-
-
-def _without_filters(repository: Repository, user: Mapping[str, str]) -> dict[str, str]:
-    """To compare a file, git would run the filters that its config names."""
-    keys = repository.run("config", "-z", "--name-only", "--get-regexp", r"^filter\.", user=user) or b""
-    env: dict[str, str] = {}
-    for number, key in enumerate(os.fsdecode(keys).split("\0")[:-1]):
-        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": "", "GIT_CONFIG_COUNT": str(number + 1)}
-    return env
 
 
 def _ask(repository: Repository, *arguments: str) -> str:

@@ -103,7 +103,8 @@ async def _of_session(scope: Scope) -> Subject:
 async def _since(scope: Scope, repository: Repository, base: git_changes.Base, subject: Subject) -> Subject:
     subject.base = base.id
     unsaved = [str(path) for path in scope.unsaved(Path(repository.top))]
-    paths = {path: Change(path) for path in await to_thread.run_sync(git_changes.not_ignored, repository, unsaved)}
+    unsaved = await to_thread.run_sync(git_changes.not_ignored, repository, unsaved, scope.env)
+    paths = {path: Change(path) for path in unsaved}
     paths |= await to_thread.run_sync(git_changes.changed_files, repository, base, scope.env)
     if len(paths) > MAX_FILES:
         advice = "Ignore what is generated, or choose a nearer base."

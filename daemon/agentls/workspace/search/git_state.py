@@ -72,15 +72,20 @@ def _ask(repository: Repository, env: dict[str, str]) -> tuple[Settings, dict[st
     return Settings(place(values["core.excludesfile"], repository.top), ignore_case, filters), stamps
 
 
-def uncommitted(repository: Repository, folder: str, user: User, timeout: float) -> dict[str, str] | None:
-    """The two letters of `git status` by absolute path, for a folder. None if git cannot tell in time.
-
-    To compare a file, git would run its filter, so each is turned off. Submodules have filters of their own.
-    """
-    filters = settings(repository, user).filters
+def filters_off(repository: Repository, user: User) -> list[str] | None:
+    """Options that keep git from running a filter to compare a file. None if there are none that would."""
+    if (filters := settings(repository, user).filters) is None:
+        _settings.pop((repository, user), None)  # git may answer the next time
     if filters is None or any("=" in key for key in filters):  # `-c` could not name it
         return None
-    off = [word for key in filters for word in ("-c", f"{key}=")]
+    return [word for key in filters for word in ("-c", f"{key}=")]
+
+
+def uncommitted(repository: Repository, folder: str, user: User, timeout: float) -> dict[str, str] | None:
+    """The two letters of `git status` by absolute path, for a folder. None if git cannot tell in time."""
+    if (off := filters_off(repository, user)) is None:
+        return None
+    # Submodules have filters of their own, so their files are left out.
     status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
     listing = repository.run(*off, "--literal-pathspecs", *status, "--", folder, user=dict(user), timeout=timeout)
     rows, top = os.fsdecode(listing or b"").split("\0")[:-1], repository.top.rstrip("/")

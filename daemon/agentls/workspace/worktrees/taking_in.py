@@ -84,7 +84,7 @@ async def _seen_by_user(work: Work) -> tuple[str, str | None]:
     def read() -> tuple[str, str | None]:
         repository = repository_of(work.target, work.workspace.locations.data_dir)
         tree, head = worktree.tree_in(repository), repository.head()[1]
-        wanted = not_ignored(repository, [str(work.target / name) for name in unsaved])
+        wanted = not_ignored(repository, [str(work.target / name) for name in unsaved], worktree.record.user)
         over = {name: each for name, each in unsaved.items() if str(work.target / name) in wanted}
         return _index_of(worktree, tree, over | _links_within(work, tree))("write-tree").decode().strip(), head
 
