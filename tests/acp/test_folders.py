@@ -44,15 +44,6 @@ async def test_an_editor_reads_searches_and_edits_there_unsaved_text_included(ag
     assert (await editor.call("session/list"))["sessions"][0]["additionalDirectories"] == [str(library)]
 
 
-async def test_settings_that_are_not_read_are_named(agentls, library, obliging_model):
-    (library / ".agentls").mkdir()
-    (library / ".agentls/config.toml").write_text('permissions.deny = ["read:lib.py"]')
-    chat = await agentls.chat(additionalFolders=[str(library)])
-    await chat.send("Go")
-
-    assert [f"{library}/.agentls/config.toml is not read" in notice for notice in notices(chat)] == [True]
-
-
 async def test_loading_replaces_the_list(agentls, launch, library):
     editor = await launch()
     await editor.open(additionalDirectories=[str(library)])
@@ -147,3 +138,19 @@ async def test_children_and_forks_have_them_and_one_that_is_gone_is_named(agentl
     assert (await chat.send("Go")).outcome == "completed"
     assert any(str(gone) in notice for notice in notices(chat))
     assert (await chat.call("session.fork"))["additionalFolders"] == [str(library), str(gone)]
+
+
+async def test_of_a_folders_own_settings_only_the_rules_that_restrict_hold(agentls, library):
+    agentls.seed({"lib.py": "the workspace's\n"})
+    (library / ".agentls").mkdir()
+    rules = 'deny = ["read:lib.py", "shell:make*"]\nask = ["read:gone.txt"]\nallow = ["shell:*"]'
+    (library / ".agentls/config.toml").write_text(f"[permissions]\n{rules}")
+    chat = await agentls.chat(additionalFolders=[str(library)])
+    steps(agentls, read(f"{library}/lib.py"), shell("make"), read("lib.py"), read(f"{library}/gone.txt"))
+    steps(agentls, shell("touch made"))
+
+    turn = await chat.send("Go")
+
+    assert [call.status for call in turn.calls[:3]] == ["failed", "failed", "completed"]
+    assert "gone.txt" in turn.ask.title and (await chat.answer("once")).ask.command == "touch made"
+    assert [f"Of {library}/.agentls/config.toml, only" in notice for notice in notices(chat)] == [True]

@@ -2,7 +2,11 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 
+from agentls.config.loader import Config
+from agentls.config.rules import rebase
+from agentls.config.settings import Rules
 from agentls.text.paths import is_inside
 from agentls.workspace.workspace import Workspace, workspace_path
 from agentls_protocol.sessions import Session
@@ -25,6 +29,16 @@ def in_use(root: Session, workspace: Workspace) -> tuple[str, ...]:
     )
 
 
+def restrictions(config: Config, folder: str, workspace: Workspace, known: Rules) -> Rules:
+    """A folder's own `deny` and `ask` rules, as they read from the workspace. The `known` ones hold there already."""
+    own = config.load(Path(folder)).permissions
+
+    def rebased(rules: list[str], but: list[str]) -> list[str]:
+        return [rebase(rule, Path(folder), workspace.folder, restricts=True) for rule in rules if rule not in but]
+
+    return Rules.model_construct(deny=rebased(own.deny, known.deny), ask=rebased(own.ask, known.ask))
+
+
 def notices(root: Session, workspace: Workspace) -> Iterator[str]:
     for folder in root.additional_folders or ():
         if workspace.worktree:
@@ -33,7 +47,7 @@ def notices(root: Session, workspace: Workspace) -> Iterator[str]:
             yield f"The additional folder {folder} is gone, or has become a link, and is left out."
     for folder in in_use(root, workspace):
         if os.path.exists(settings := f"{folder}/.agentls/config.toml"):
-            yield f"{settings} is not read, since its folder is an additional one. Its `deny` rules do not hold here."
+            yield f"Of {settings}, only the `deny` and `ask` rules hold here, since its folder is an additional one."
 
 
 def _is_there(folder: str) -> bool:

@@ -90,7 +90,7 @@ def policy(
     saved = list(workspace.saved_rules(runtime.root.id))
     granted = [rule for each in lineage if each.run for rule in each.run.turn.allow]
     root = store.session(runtime.root.id)
-    added = additional_folders.in_use(root, workspace)
+    added, config = additional_folders.in_use(root, workspace), runtime.services.config
     return Policy(
         workspace=workspace.folder,
         locations=workspace.locations,
@@ -99,6 +99,7 @@ def policy(
         rules=[
             settings.permissions,
             agent.permissions,
+            *(additional_folders.restrictions(config, each, workspace, settings.permissions) for each in added),
             *(Rules.model_construct(allow=each) for each in (saved, granted) if each),
             *([Rules.model_construct(deny=list(deny))] if deny else []),
         ],
