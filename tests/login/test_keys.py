@@ -11,6 +11,7 @@ from agentls.testing.model import Call, Reply, ScriptedModel
 from agentls_client import AgentlsError
 from tests.helpers.checks import in_process
 from tests.helpers.sandbox import need_sandbox
+from tests.helpers.sockets import web_server
 from tests.helpers.turns import call_tool, say
 from tests.login.helpers import KEY, holders, key_of, new_user, settings
 
@@ -289,3 +290,52 @@ async def test_a_locked_keyring_can_be_passed_by(agentls, keyring):
     agentls.model.queue(Reply("Hi."))
     await (await agentls.chat()).send("Hello.")
     assert key_of(agentls.model.requests[-1]) == KEY
+
+
+@in_process
+async def test_a_key_that_was_stored_for_the_vendor_does_not_follow_a_variable(agentls):
+    settings(agentls, "")
+    await log_in(agentls, provider="openai", check=False)
+    behind = await agentls.connect(env={"OPENAI_BASE_URL": agentls.model.base_url()})
+    agentls.model.fail(401, "Who are you?")
+
+    error = (await (await agentls.chat(client=behind)).send("Hello.")).error
+
+    assert key_of(agentls.model.requests[0]) == ""
+    assert "only at api.openai.com" in error.message and "agentls login openai" in error.message
+    settings(agentls, f'providers.openai.base_url = "{agentls.model.base_url()}"')
+    assert key_of(await say(agentls, await agentls.chat())) == KEY
+
+
+@in_process
+async def test_a_local_server_that_wants_a_key_is_listed_as_taking_one(agentls):
+    async def kind():
+        return {each["name"]: each["kind"] for each in (await agentls.client.call("provider.list"))["items"]}[
+            "llamacpp"
+        ]
+
+    settings(agentls, f'model = "llamacpp/m"\nproviders.llamacpp.base_url = "{agentls.model.base_url()}"')
+    assert await kind() == "local"
+    agentls.model.fail(401, "Invalid API Key")
+    assert "agentls login llamacpp" in (await (await agentls.chat()).send("Hello.")).error.message
+    assert await kind() == "key"
+
+
+@in_process
+@pytest.mark.parametrize(
+    ("toml", "status", "advice"),
+    [('headers.authorization = "Bearer my-own-token"', 401, "Check `headers`"), ("", 407, "A proxy wants a login")],
+)
+async def test_a_refusal_that_no_stored_key_would_cure_says_what_would(agentls, toml, status, advice):
+    agentls.configure(f"[providers.scripted]\n{toml}")
+    agentls.model.fail(status, "No")
+    message = (await (await agentls.chat()).send("Hello.")).error.message
+    assert advice in message and "agentls login" not in message
+
+
+@in_process
+async def test_a_gateways_models_are_asked_for_with_its_headers_and_its_query(agentls):
+    with web_server({"/v1/models?team=a": b'{"data": [{"id": "m"}]}'}) as gateway:
+        agentls.configure(f'[providers.own]\nbase_url = "{gateway.url}/v1?team=a"\nheaders.x-team-key = "abc"')
+        assert (await agentls.client.call("provider.models", provider="own"))["items"] == ["m"]
+    assert gateway.seen[0][1]["x-team-key"] == "abc"

@@ -11,6 +11,12 @@ OLLAMA_WINDOW = (
     "Restart its server with OLLAMA_CONTEXT_LENGTH=64000, or raise the context length in its app."
 )
 _MAX_MESSAGE = 2000
+_PLAN_USAGE = "Your plan's usage, and the share that agentls may use, are at https://chatgpt.com/settings/usage."
+_ON_A_PLAN = {
+    "quota": _PLAN_USAGE,
+    "rate-limit": _PLAN_USAGE,
+    "forbidden": "It needs a Plus or Pro plan that allows other apps. `agentls login openai` uses an API key instead.",
+}
 _ACCESS = {
     "bedrock": "Check that this account may use the model in this region, and that its policy allows bearer tokens.",
     "vertex": "The project needs the Vertex AI API, and the account the role Vertex AI User.",
@@ -31,10 +37,10 @@ def presentable(error: ProviderError, provider: Provider, key: str | None, advic
 def advise(model: Model, provider: Provider, error: ProviderError) -> str:
     """For any failure but a refused key. `provider` is the model's, located."""
     said, table = error.message, f"[providers.{provider.name}]"
-    if provider.preset.plan and error.kind in ("quota", "rate-limit"):
-        return "Your plan's usage, and the share that agentls may use, are at https://chatgpt.com/settings/usage."
-    if provider.preset.plan and error.kind == "forbidden":
-        return "It needs a Plus or Pro plan that allows other apps. `agentls login openai` uses an API key instead."
+    if error.status == 407:
+        return "A proxy wants a login. Give it in the proxy's address, as in http://USER:PASSWORD@HOST:PORT."
+    if provider.preset.plan and error.kind in _ON_A_PLAN:
+        return _ON_A_PLAN[error.kind]
     if "anthropic-workspace-id" in said:
         return (
             f'Set ANTHROPIC_WORKSPACE_ID, or `headers.anthropic-workspace-id = "wrkspc_…"` under {table}. '

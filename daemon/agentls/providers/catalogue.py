@@ -2,6 +2,7 @@
 
 import difflib
 import ipaddress
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -270,7 +271,7 @@ def _needs_listing(provider: Provider, own: ModelSettings) -> bool:
 
 @cache
 def address_of(url: str) -> str:
-    return urlsplit(url).netloc.rpartition("@")[2].replace("localhost", "127.0.0.1")
+    return re.sub(r"^localhost(?=:|$)", "127.0.0.1", urlsplit(url).netloc.rpartition("@")[2])
 
 
 @cache

@@ -73,7 +73,7 @@ def _located(provider: Provider, env: dict[str, str]) -> Provider:
         env.pop("ANTHROPIC_CUSTOM_HEADERS", None)
     return replace(
         provider,
-        base_url=_extended(root, _filled(preset.path, provider, env)),
+        base_url=with_path(root, _filled(preset.path, provider, env)),
         key_variables=variables,
         needs_key=provider.needs_key and bool(public or own.api_key_env),
         public=public,
@@ -104,7 +104,7 @@ def _named_address(variable: str, value: str, suffix: str) -> str:
     path, parts = urlsplit(url).path.rstrip("/"), suffix.split("/")
     # People often add what the SDK would, or the start of it.
     there = max(n for n in range(len(parts) + 1) if path.endswith("/".join(parts[:n])))
-    return _extended(url, "".join(f"/{part}" for part in parts[there:]))
+    return with_path(url, "".join(f"/{part}" for part in parts[there:]))
 
 
 def _ollama(value: str) -> str:
@@ -115,7 +115,7 @@ def _ollama(value: str) -> str:
     return re.sub(r"://(0\.0\.0\.0|\[::\])?(?=[:/]|$)", "://127.0.0.1", value, count=1)
 
 
-def _extended(url: str, path: str) -> str:
+def with_path(url: str, path: str) -> str:
     parts = urlsplit(url)
     return parts._replace(path=parts.path.rstrip("/") + path).geturl() if path else url
 

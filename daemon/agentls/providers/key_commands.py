@@ -1,4 +1,8 @@
-"""Keys and tokens that a command prints: the user's `api_key_command`, or a cloud's own. They stay in memory."""
+"""Keys and tokens that a command prints: the user's `api_key_command`, or a cloud's own. They stay in memory.
+
+The supervisor does not start these commands. It would end the agent that one starts to keep a vault unlocked, such as
+`gpg-agent`, and the user would be asked for their password each time.
+"""
 
 import json
 import math

@@ -24,8 +24,10 @@ class Keys:
     def __init__(self, store: SecretStore) -> None:
         self.logins = Logins(store)
         self.remembered: dict[str, str] = {}
-        self._beside: dict[str, Mapping[str, str]] = {}
+        self._addresses: dict[str, Mapping[str, str]] = {}
         """For each remembered variable, what its client said of providers' addresses."""
+        self.wanted_at: set[str] = set()
+        """The addresses that have refused a request for its key, or for having none."""
 
     @cached_property
     def _commands(self) -> "KeyCommands":
@@ -38,7 +40,7 @@ class Keys:
         given = {name: value for name, value in env.items() if value}
         self.remembered |= given
         addresses = {name: given[name] for name in given.keys() & endpoints.VARIABLES}
-        self._beside |= dict.fromkeys(given, addresses)
+        self._addresses |= dict.fromkeys(given, addresses)
 
     def locate(self, provider: Provider, env: Mapping[str, str]) -> Provider:
         """A client that has no key and names no address takes both from an earlier client."""
@@ -49,7 +51,7 @@ class Keys:
             return here
         for variable in filter(None, (*here.key_variables, here.preset.gateway_token)):
             if variable in self.remembered:
-                there = endpoints.locate(provider, {**self._beside[variable], **env})
+                there = endpoints.locate(provider, {**self._addresses[variable], **env})
                 if self._earlier(there):
                     return there
         return here
@@ -65,7 +67,7 @@ class Keys:
         """A remembered key goes only where its own client would have sent it."""
         for variable in provider.key_variables:
             if self.remembered.get(variable, "").strip():
-                there = endpoints.locate(provider, self._beside[variable])
+                there = endpoints.locate(provider, self._addresses[variable])
                 if variable in there.key_variables and there.address == provider.address:
                     return variable
         return None
@@ -88,8 +90,7 @@ class Keys:
             return "stored"
         if self._earlier(provider):
             return "earlier-client"
-        has_own_login = any(name in provider.headers for name in ("authorization", "api-key", "x-api-key"))
-        return "cloud" if provider.preset.cloud and not (provider.problem or has_own_login) else None
+        return "cloud" if provider.preset.cloud and not (provider.problem or _has_key_header(provider)) else None
 
     def describe(self, provider: Provider, env: Mapping[str, str]) -> str:
         """`source`, as part of a sentence."""
@@ -123,6 +124,8 @@ class Keys:
                 return self.hidden(provider, env) or f"Check {_first_name(provider, env) or '`api_key_command`'}."
             case "cloud" if cloud := provider.preset.cloud:
                 return f"That was {self.describe(provider, env)}. Run `{cloud.sign_in}`, or give a key with {login}."
+            case None if _has_key_header(provider):
+                return f"Check `headers` under [providers.{provider.name}], or the variable that gives them."
             case None:
                 return self._missing(provider)
         return f"That was {self.describe(provider, env)}. Give another with {login}."
@@ -158,6 +161,7 @@ class Keys:
 
     def forget(self, provider: Provider, key: str | None) -> None:
         """A key that was refused may have expired, so its command is run again next time."""
+        self.wanted_at.add(provider.address)
         if not key or self._commands.forget(key):
             return
         self.logins.refuse(provider, key)
@@ -166,7 +170,7 @@ class Keys:
 
     def _missing(self, provider: Provider) -> str:
         name, login = provider.name, f"`agentls login {provider.name}`"
-        others = [each for each in self.logins.addresses(name) if each != provider.address]
+        others = [each for each in self.logins.addresses(provider) if each != provider.address]
         where = f" at {provider.address}, only at {others[0]}" if others else ""
         if provider.preset.plan:
             return f"You are not signed in to ChatGPT{where}. Run {login}."
@@ -177,6 +181,10 @@ class Keys:
             return f"There is no key for `{name}`{where}. Run {login}, or set `api_key_env` under [providers.{name}]."
         other_way = f"Set {provider.key_variables[0]} where you start your editor or `agentls`"
         return f"There is no key for `{name}`{where}. {other_way}, or run {login}."
+
+
+def _has_key_header(provider: Provider) -> bool:
+    return any(name in provider.headers for name in ("authorization", "api-key", "x-api-key"))
 
 
 def _first_name(provider: Provider, env: Mapping[str, str]) -> str | None:

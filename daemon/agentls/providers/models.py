@@ -121,8 +121,9 @@ class Models:
 
                 if tagged and tagged.tags.unopened:
                     self._starts_thinking[_served(model)] = True
-                advice = advise(model, provider, error) if error.kind != "auth" else ""
-                if error.kind == "auth" and not given_key:
+                is_about_key = error.kind == "auth" and error.status != 407
+                advice = "" if is_about_key else advise(model, provider, error)
+                if is_about_key and not given_key:
                     advice = self.keys.advice(provider, env)
                     self.keys.forget(provider, key)
                     if key and may_renew and error.status != 200:

@@ -8,7 +8,7 @@ from agentls.config.settings import Settings
 from agentls.process.programs import provider_env
 from agentls.providers.catalogue import Provider, resolve_provider
 from agentls.providers.login import vendors
-from agentls.providers.login.requests import request
+from agentls.providers.login.requests import request_models
 from agentls.providers.login.vendors import VENDORS, Vendor
 from agentls.providers.presets import PRESETS
 from agentls.server.client import Client
@@ -43,10 +43,13 @@ class ProviderList:
         provider = self.find(name)
         key = await self._keys.find(provider, self.env_for(provider))
         try:
-            answer = await request(provider, self._env, f"{provider.base_url.rstrip('/')}/models", token=key)
+            answer = await request_models(provider, self._env, key)
         except AgentlsError as error:
             advice = f"Start the server, or give its address: `agentls login {name} --base-url URL`."
             raise AgentlsError(error.type, f"{error.message} {advice}") from None
+        if answer.status == 401:
+            self._keys.forget(provider, key)
+            raise AgentlsError("provider.auth", f"{answer.failure().message} {self._keys.advice(provider, self._env)}")
         with suppress(KeyError, TypeError):
             return [str(each["id"]) for each in answer.json["data"] or ()]
         raise answer.failure()
@@ -68,11 +71,13 @@ class ProviderList:
 
     async def _describe(self, provider: Provider, *, default: bool) -> ProviderInfo:
         name, entry = provider.name, self._logins.entry(provider) or next(iter(self._logins.entries(provider.name)), "")
-        page = VENDORS.get(name, Vendor(name)).key_page
+        vendor = VENDORS.get(name, Vendor(name))
+        page = vendor.key_page
+        takes_key = not provider.is_preset or provider.preset.key_variables or provider.address in self._keys.wanted_at
         info = ProviderInfo(
             name=name,
-            label=VENDORS.get(name, Vendor(name)).label,
-            kind="local" if provider.is_preset and not provider.preset.key_variables else "key",
+            label=vendor.label,
+            kind="key" if takes_key else "local",
             default=default,
             source=self._keys.source(provider, self._env),
             stored=self._store.place(entry),

@@ -18,7 +18,7 @@ from pydantic import BaseModel
 
 from agentls.providers.catalogue import Provider
 from agentls.providers.login.plan_tokens import AGAIN, RESOURCE, Endpoints, Granted, PlanTokens, Tokens
-from agentls.providers.login.requests import request
+from agentls.providers.login.requests import request, request_models
 from agentls.providers.login.secret_store import Env, SecretStore
 from agentls_protocol.errors import AgentlsError
 
@@ -197,7 +197,7 @@ async def _verified(id_token: str, attempt: _Attempt, client_id: str, env: Env) 
 
 
 async def _models(provider: Provider, env: Env, token: str) -> list[str]:
-    answer = await request(provider, env, f"{provider.base_url.rstrip('/')}/models", token=token)
+    answer = await request_models(provider, env, token)
     with suppress(KeyError, TypeError, AttributeError):
         return [str(each["slug"]) for each in answer.json["models"] if each.get("visibility") == "list"]
     raise answer.failure()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import anyio.to_thread
 
 from agentls.config.settings import Settings
-from agentls.providers.catalogue import Provider
+from agentls.providers.catalogue import Provider, address_of
 from agentls.providers.login.secret_store import Env, SecretStore
 from agentls.providers.presets import PRESETS, Preset
 
@@ -39,12 +39,14 @@ class Logins:
         return [name for name in self.store.names() if f"{name}/".startswith(f"{_PREFIX}{provider}/")]
 
     def entry(self, provider: Provider) -> str | None:
-        """Like a key in a variable, the vendor's own follows its provider to a gateway that has none."""
-        own = self.entries(provider.name)
-        return next((name for name in (entry_for(provider), _PREFIX + provider.name) if name in own), None)
+        """The vendor's key follows a `base_url` in the settings, but no variable: one may be set for another tool."""
+        own, at_vendor = self.entries(provider.name), None if provider.followed else _PREFIX + provider.name
+        return next((name for name in (entry_for(provider), at_vendor) if name in own), None)
 
-    def addresses(self, provider: str) -> list[str]:
-        return [address for name in self.entries(provider) if (address := "".join(name.split("/")[2:]))]
+    def addresses(self, provider: Provider) -> list[str]:
+        """Those for which it has a secret."""
+        vendors = address_of(provider.preset.base_url) if not provider.preset.cloud else "the cloud's own address"
+        return ["".join(name.split("/")[2:]) or vendors for name in self.entries(provider.name)]
 
     def models(self, settings: Settings) -> list[str]:
         """Of each provider that has a secret, in the order of signing in."""

@@ -11,6 +11,7 @@ import httpx2
 from pydantic import BaseModel, ValidationError
 
 from agentls.providers.catalogue import Provider
+from agentls.providers.endpoints import with_path
 from agentls.providers.login.secret_store import Env
 from agentls.providers.transport import Route, reason, unreachable
 from agentls.providers.types import FailureKind, ProviderError
@@ -48,11 +49,16 @@ class Answer:
         return ProviderError("rate-limit" if self.status == 429 else kind, f"{self.host} answered {said}.")
 
 
+async def request_models(provider: Provider, env: Env, key: str | None) -> Answer:
+    headers = {**({"authorization": f"Bearer {key}"} if key else {}), **provider.headers}
+    return await request(provider, env, with_path(provider.base_url, "/models"), headers=headers)
+
+
 async def request(
-    provider: Provider, env: Env, url: str, *, form: dict[str, str] | None = None, token: str | None = None
+    provider: Provider, env: Env, url: str, *, form: dict[str, str] | None = None, headers: Env | None = None
 ) -> Answer:
     """With a `form` it is a POST. Redirects are not followed."""
-    headers = {"user-agent": f"agentls/{__version__}", **({"authorization": f"Bearer {token}"} if token else {})}
+    headers = {"user-agent": f"agentls/{__version__}", **(headers or {})}
     host = urlsplit(url).netloc.rpartition("@")[2]
     try:
         transport = await open_transport(route := Route.to(url, env, provider.settings.proxy))
