@@ -85,7 +85,7 @@ def test_a_test_fails_at_its_end_for_a_guarded_host_a_refused_request_or_a_damag
 
 
 async def test_the_users_keys_and_settings_stay_out(tmp_path, monkeypatch):
-    for name in ("OPENAI_API_KEY", "https_proxy", "AGENTLS_HOME", "XDG_CONFIG_HOME", "HOME"):
+    for name in ("OPENAI_API_KEY", "https_proxy", "AGENTLS_HOME", "XDG_CONFIG_HOME", "HOME", "GIT_INDEX_FILE"):
         monkeypatch.setenv(name, "the user's")
     async with Rig.open(tmp_path, in_process=True) as agentls:
         assert "the user's" not in agentls.env.values()
