@@ -3,6 +3,7 @@
 import pytest
 
 from agentls.testing.model import Call
+from tests.helpers.event_log import failing_inserts
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -166,3 +167,27 @@ async def test_elsewhere_questions_are_put_in_the_chat_and_the_next_prompts_answ
     assert (await editor.prompt("teal"), editor.said()[-8:]) == ("end_turn", "How big?")
     assert (await editor.prompt("huge"), editor.said()[-5:]) == ("end_turn", "Done.")
     assert agentls.model.requests[-1].results == ["The user answered: teal", "The user answered: huge"]
+
+
+async def test_what_is_attached_to_an_answer_reaches_the_model(agentls, editor):
+    agentls.model.reply(QUESTION)
+    agentls.model.reply("Done.")
+    await editor.prompt("Go")
+
+    swatch = {"type": "resource", "resource": {"uri": "untitled:swatch", "text": "#008080"}}
+    assert await editor.prompt("Like", swatch) == "end_turn"
+    assert agentls.model.requests[-1].results == ["The user answered: Like @untitled:swatch"]
+    assert "#008080" in agentls.model.requests[-1].text
+
+
+@pytest.mark.agentls(in_process=False)
+async def test_an_answer_that_cannot_be_stored_is_asked_for_again(agentls, editor):
+    agentls.model.reply(TOUCH)
+    agentls.model.reply("Done.")
+    turn = await editor.begin("Go")
+    async with failing_inserts(agentls, "saved_rules"):
+        await editor.choose(await editor.until("session/request_permission"), "always")
+        assert "answer was not taken" in (await editor.until("agent_message_chunk"))["content"]["text"]
+
+    await editor.choose(await editor.until("session/request_permission"), "once")
+    assert ((await editor.result(turn))["stopReason"], agentls.snapshot()) == ("end_turn", {"made": ""})

@@ -262,3 +262,9 @@ async def test_an_editor_is_patient_and_one_that_joins_is_told_of_the_wait(agent
 
     assert ((await editor.result(prompt))["stopReason"], editor.said()) == ("end_turn", "Half a word.")
     assert len(editor.updates("notice")) < 10
+
+
+async def test_embedded_bytes_that_are_no_image_are_refused_and_not_dropped(agentls, editor):
+    embedded = {"uri": "https://example.com/paper.pdf", "mimeType": "application/pdf", "blob": "JVBERg=="}
+    with pytest.raises(Refused, match=r"paper\.pdf is binary"):
+        await editor.prompt("Read", {"type": "resource", "resource": embedded})

@@ -175,6 +175,18 @@ async def test_a_question_takes_a_choice_or_any_text(agentls, editor):
     assert "blue" in first and "dark green" in second
 
 
+async def test_a_questions_option_is_its_answer_whatever_its_first_word(agentls, editor, path):
+    agentls.model.reply(Call("question", {"question": "And bad rows?", "options": ["reject the file", "skip them"]}))
+    agentls.model.reply("Done.")
+    editor.choose = lambda dialog: None
+    await editor.command("agentls.prompt", "Import it")
+    await told(editor, "Waiting for you")
+    await editor.act(path, 0, "reject the file: And bad rows?")
+
+    await shown(editor)
+    assert agentls.model.requests[-1].results == ["The user answered: reject the file"]
+
+
 @pytest.mark.parametrize("how", ["code action", "progress indicator"])
 async def test_a_run_can_be_stopped(agentls, editor, path, how):
     agentls.model.reply("Half", gate := Gate(), " an answer")

@@ -30,6 +30,8 @@ def offers(ask: Ask) -> dict[str, str]:
 
 def typed_answer(ask: Ask, text: str) -> dict[str, Any]:
     """The params of `ask.answer` for words such as `once`, `reject FEEDBACK`, `session` or `project RULE`."""
+    if ask.kind != "permission" and text in ask.options:
+        return {"answer": text}
     first, _, rest = text.strip().partition(" ")
     if first in SCOPES and ask.kind == "permission":
         return {"answer": "always", "scope": first, "rules": [rest.strip()] if rest else offered_rules(ask)}

@@ -12,6 +12,9 @@ from agentls.server.rule_offers import SCOPES, differs, first_scope, offered_rul
 from agentls_protocol.asks import Ask, RuleScope
 from agentls_protocol.errors import AgentlsError
 
+_MAX_TRIES = 3
+"""An editor may answer by itself, and must not be asked for ever."""
+
 
 class Asker:
     def __init__(
@@ -45,21 +48,31 @@ class Asker:
             self._open.popitem()[1][1].cancel()
 
     async def _pursue(self, ask: Ask, scope: anyio.CancelScope) -> None:
-        try:
-            with scope:
-                if ask.kind != "permission":
-                    await self._asks.answer(ask.id, await self._question(ask), None)
-                    return
-                while (answer := await self._permission(ask)) == "edit":
-                    if await self._edit_rules(ask):
-                        return
-                if answer in SCOPES:
-                    await self._asks.answer(ask.id, "always", None, offered_rules(ask), cast(RuleScope, answer))
-                else:
-                    await self._asks.answer(ask.id, answer, None)
-        except AgentlsError as error:  # else the client has left, or another has answered
-            if error.type == "client.error":
-                self._notice(f"The editor could not ask ({error.message}). Answer with `agentls attach`, or cancel.")
+        with scope:
+            for _ in range(_MAX_TRIES):
+                try:
+                    return await self._get_answer(ask)
+                except AgentlsError as error:
+                    if error.type == "client.error":
+                        advice = "Answer with `agentls attach`, or cancel."
+                        self._notice(f"The editor could not ask ({error.message}). {advice}")
+                    if error.type.startswith(("client.", "ask.")):  # or it has left, or another has answered
+                        return None
+                    self._notice(f"Your answer was not taken. {error.message}")
+            self._notice("The ask is still open. Answer with `agentls attach`, or cancel.")
+        return None
+
+    async def _get_answer(self, ask: Ask) -> None:
+        if ask.kind != "permission":
+            await self._asks.answer(ask.id, await self._question(ask), None)
+            return
+        while (answer := await self._permission(ask)) == "edit":
+            if await self._edit_rules(ask):
+                return
+        if answer in SCOPES:
+            await self._asks.answer(ask.id, "always", None, offered_rules(ask), cast(RuleScope, answer))
+        else:
+            await self._asks.answer(ask.id, answer, None)
 
     async def _permission(self, ask: Ask) -> str:
         content = [updates.diff(file.path, file.before, file.after) for file in self._asks.find(ask.id).previews]
@@ -84,11 +97,8 @@ class Asker:
 
     async def _edit_rules(self, ask: Ask) -> bool:
         """Answers the ask, unless the form is dismissed. A rule that is refused comes back with the reason."""
-        rules, scope, message = (
-            offered_rules(ask),
-            first_scope(ask),
-            "Allow this, and save rules. An empty one is dropped.",
-        )
+        rules, scope = offered_rules(ask), first_scope(ask)
+        message = "Allow this, and save rules. An empty one is dropped."
         while True:
             fields: Json = {
                 f"rule{number}": {"type": "string", "title": "Rule", "default": rule}

@@ -112,6 +112,8 @@ class Block(Model):
             return name, Attachment(type="image", path=name, data=resource.blob)
         if path and os.path.exists(path):
             return name, Attachment(type="file", path=path, start_line=first, end_line=last)
+        if resource:
+            raise AgentlsError("attachment.invalid", f"{name[:200]} is binary. Only text and images can be attached.")
         return name, None
 
 

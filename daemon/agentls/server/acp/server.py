@@ -215,12 +215,9 @@ class AcpServer:
                 self._editor.forget_saved()
 
     async def _submit(self, view: View, params: acp.Prompt) -> str | None:
-        """Returns the input to wait for; None if the prompt was the answer to a question."""
+        """Returns the input to wait for; None if the session was at a question."""
         text, attachments = params.read(view.workspace)
-        if view.question:
-            await self._client.services.asks.answer(view.question.id, text, None)
-            view.put_open_asks()
-            return None
+        question = view.question
         with suppress(AgentlsError), patiently("read its unsaved files"):
             for path in list(self._editor.buffers):  # `grep` goes by these without asking again
                 await self._editor.fetch(path)
@@ -228,15 +225,19 @@ class AcpServer:
             with suppress(AgentlsError):
                 await self._call("input.withdraw", sessionId=view.id, inputId=view.kept.id)
         view.own_inputs.add(input_id := new_id("msg"))
-        prompt = {"id": input_id, "text": text, "attachments": attachments, "mentions": True, "typed": True}
+        prompt: Json = {"id": input_id, "text": text, "attachments": attachments, "mentions": True, "typed": True}
         if text.split()[:1] == ["/approve"] and split_fresh(" ".join(text.split()[1:]))[0]:
             advice = "Send /compact and then /approve, or approve it in another client."
             raise AgentlsError("command.invalid", f"ACP cannot take this chat to a new session. {advice}")
-        if done := (
-            await self._call("session.prompt", sessionId=view.id, patience=INTERACTIVE_PATIENCE, **prompt)
-        ).message:
+        prompt |= {"askId": question and question.id, "patience": INTERACTIVE_PATIENCE}
+        if done := (await self._call("session.prompt", sessionId=view.id, **prompt)).message:
             view.notice(done, "info")
-        return input_id
+        if not question:
+            return input_id
+        if view.question is question:  # a slash command leaves it open, and it is then put again
+            view.question = None
+        view.put_open_asks()
+        return None
 
     async def _cancel(self, params: acp.OfSession) -> Json:
         for prompt in self._prompts:
