@@ -148,6 +148,14 @@ async def test_an_idle_workspace_is_released_and_comes_back_with_its_next_prompt
 
 
 @in_process
+async def test_a_workspace_without_sessions_is_kept_while_its_server_starts(agentls, monkeypatch):
+    monkeypatch.setattr("agentls.workspace.workspace.UNUSED_SECONDS", 0)
+    add_server(agentls, "odd", command=["sh", "-c", 'sleep 1.5; exec "$@"', "-", *odd_server()], wait=60)
+    [server] = (await agentls.client.call("mcp.list", workspace=str(agentls.workspace)))["items"]
+    assert server["state"] == "ready"
+
+
+@in_process
 async def test_a_rewind_ends_a_kernel_only_if_its_turns_started_it(agentls):
     chat = await agentls.chat(mode="all")
     for code in ("x = 1", "x"):

@@ -17,7 +17,7 @@ class Resource:
 
     @property
     def busy(self) -> bool:
-        """Whether the daemon must not exit, because a session waits for this work."""
+        """Whether someone waits for this work, so that its owner must not be let go."""
         return False
 
     def describe(self) -> Sequence[str]:

@@ -206,7 +206,7 @@ class Workspaces:
         now = time.monotonic()
         for name, workspace in list(self._open.items()):
             idle = now - workspace.last_used
-            if name in at_work:
+            if name in at_work or any(resource.busy for resource in workspace.resources):
                 workspace.last_used = now
             elif (
                 idle > UNUSED_SECONDS

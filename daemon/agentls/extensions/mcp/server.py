@@ -70,6 +70,11 @@ class Server:
     def is_local(self) -> bool:
         return self._config.command is not None
 
+    @property
+    def is_awaited(self) -> bool:
+        """It is starting, and `ready` would still wait for that."""
+        return bool(self._attempt and not self._attempt.settled.is_set() and anyio.current_time() < self._deadline)
+
     def need(self, env: Mapping[str, str]) -> None:
         """Starts it. One that could not start is tried again, ever more rarely, and nobody waits for that."""
         failed = self._attempt and self._attempt.ended.is_set() and self.listing is None

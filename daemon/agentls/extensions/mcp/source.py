@@ -32,6 +32,10 @@ class Servers(Resource):
     def __iter__(self) -> Iterator[Server]:
         return iter(list(self._servers.values()))
 
+    @property
+    def busy(self) -> bool:
+        return any(server.is_awaited for server in self)
+
     @classmethod
     def of(cls, workspace: Workspace) -> Servers:
         return workspace.resources.get(cls, workspace)
