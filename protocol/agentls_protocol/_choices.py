@@ -7,3 +7,5 @@ Effort = Literal["default", "none", "minimal", "low", "medium", "high", "xhigh",
 """How hard the model thinks. `default` is what the model's settings say."""
 MAX_PATIENCE = 30 * 24 * 3600
 """Seconds."""
+MAX_PROMPT = 4 * 2**20
+"""Bytes of text."""

@@ -116,7 +116,7 @@ ERRORS: "dict[str, tuple[str, *tuple[Action, ...]]]" = {
     "instructions.unreadable": ("A file of instructions cannot be read.",),
     "internal": ("A request met a bug in the daemon.",),
     "job.not-found": ("No job has that id, or the daemon has restarted since.",),
-    "keyring.unavailable": ("The system's keyring is locked, or cannot be reached.",),
+    "keyring.unavailable": ("The system's keyring is locked, or cannot be reached.", "set-key"),
     "limit.no-price": ("A turn has a cost limit, and its model has no price.", "open-settings", "pick-model"),
     "limit.reached": ("A turn has reached one of its own `limits`.",),
     "login.failed": ("A key or a setting is malformed, or a sign-in was refused or came to nothing.",),

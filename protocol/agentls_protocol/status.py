@@ -74,7 +74,9 @@ class CommandInfo(Model):
     name: str
     description: str
     builtin: Opt[bool] = None
-    """The daemon carries it out. Only `/plan`, `/approve` and `/fix` take attachments."""
+    """The daemon carries it out."""
+    takes_attachments: Opt[bool] = None
+    """Of a built-in: its text can reach the model, so attachments and mentions go with it. The others refuse them."""
     argument: Opt[str] = None
     """A built-in's argument, such as `MODEL`. In brackets, it may be left out. Without this, it takes none.
 

@@ -160,7 +160,8 @@ async def test_a_turn_outlives_its_terminal_and_is_answered_after_coming_back(ag
     assert agentls.snapshot() == {"made": ""}
 
 
-async def test_a_wide_mode_of_an_earlier_run_does_not_carry_over(agentls, start, sessions):
+@pytest.mark.parametrize("forked", [False, True])
+async def test_a_wide_mode_of_an_earlier_run_does_not_carry_over(agentls, start, sessions, forked):
     agentls.model.reply("Fine.")
     await agentls.run("run", "--mode", "all", "Earlier work")
     agentls.model.reply(Call("shell", {"command": "touch made"}))
@@ -170,6 +171,9 @@ async def test_a_wide_mode_of_an_earlier_run_does_not_carry_over(agentls, start,
     await chat.say("/sessions\rEarl\r")
     assert "ask mode" in await chat.until("It last ran in mode all")
     assert (await sessions())[0].mode == "all"  # looking changes nothing
+    if forked:
+        await chat.say("/rewind\r\rFork")
+        await chat.until("─\n> Earlier work")
     await chat.say("Make it")
 
     await chat.until("y or n")

@@ -49,3 +49,11 @@ async def test_its_work_is_read_applied_by_file_and_through_a_conflict(agentls, 
     await chat.until("Discarded.")
     await chat.until("mode · worktree", gone=True)
     assert on_disk(agentls) == []
+
+
+async def test_words_after_one_of_its_commands_are_a_prompt_elsewhere_with_their_mentions(agentls, start, prompts):
+    agentls.seed({"fix.patch": "the patch"})
+    agentls.model.reply("Done.")
+    chat = await start("/resolve what @fix.patch leaves open")
+    await chat.until("Done.")
+    assert [each.name for each in (await prompts())[0].attachments] == ["fix.patch"]

@@ -4,6 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
+import anyio
 import pytest
 
 from agentls.testing.model import Call, Reasoning, Reply
@@ -95,6 +96,19 @@ async def test_undo_goes_back_a_turn_at_a_time_keeps_the_users_work_and_is_redon
     conflict = await agentls.run("undo")
     assert (conflict.returncode, conflict.stderr[:7]) == (1, "Left a:")
     assert agentls.snapshot()["a"].startswith("ONE, but mine")
+
+
+async def test_a_session_is_shown_from_a_folder_that_was_deleted_and_a_tab_in_a_name_is_no_column(agentls):
+    chat = await agentls.chat(mode="edits")
+    await turn(agentls, chat, Call("write", {"path": "a\tb.txt", "content": "a\n"}))
+    script = ["sh", "-c", 'mkdir gone; cd gone; rmdir ../gone; "$0" diff --stat "$1"', agentls.command, chat.id]
+    done = await anyio.run_process(script, cwd=agentls.workspace, env=agentls.env)
+    assert done.stdout.decode() == f"added\t+1 -0\t{agentls.workspace}/a\\tb.txt\n"
+
+
+async def test_an_argument_that_the_wire_cannot_take_is_named(agentls):
+    done = await agentls.run("rules", "--check", "shell:caf\udce9")
+    assert (done.returncode, done.stderr.startswith("agentls: That cannot be used: subject:")) == (2, True), done.stderr
 
 
 async def test_trust_is_shown_asked_for_given_and_withdrawn(agentls):

@@ -239,6 +239,7 @@ async def test_a_limit_exits_4(agentls):
         (None, ["--allow", "nonsense", "Go"], "nonsense"),
         (None, ["--file", "absent.txt", "Go"], "absent.txt"),
         (None, ["--output-schema", "absent.json", "Go"], "absent.json"),
+        (None, ["--output-schema", "/dev/zero", "Go"], "4 MiB"),
         ("", ["--detach", "Go"], "API_KEY"),
         ('modle = "x"', ["Go"], "modle"),
     ],
@@ -250,6 +251,12 @@ async def test_bad_usage_or_settings_exit_2_and_leave_no_session(agentls, settin
     assert (done.returncode, done.stdout) == (2, "")
     assert said in done.stderr
     assert (await sessions(agentls), agentls.model.requests) == ([], [])
+
+
+async def test_a_pipe_without_end_is_refused(agentls):
+    script = ["sh", "-c", 'ulimit -v 2000000; yes | "$0" run Go', agentls.command]
+    done = await anyio.run_process(script, cwd=agentls.workspace, env=agentls.env, check=False)
+    assert (done.returncode, b"piped input is too large" in done.stderr) == (2, True), done.stderr
 
 
 async def test_a_prompt_that_could_not_start_does_not_run_twice(agentls):

@@ -23,3 +23,4 @@ def test_colours_and_line_endings_vanish_even_when_split():
 
 def test_what_is_to_be_approved_hides_nothing():
     assert exact("a\x1b]0;rm x\x07\u202eb") == r"a\x1b]0;rm x\x07\u202eb"
+    assert exact("a\u200b\u2028\U000e0041 👩\u200d💻") == r"a\u200b\u2028\U000e0041" + " 👩\u200d💻"

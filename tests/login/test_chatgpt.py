@@ -59,6 +59,17 @@ async def test_from_the_browser_to_a_turn_with_tools_and_out_again(agentls, chat
 
 
 @in_process
+async def test_the_question_after_the_browser_gets_its_answer(agentls, chatgpt):
+    settings(agentls, f'model = "ollama/another"\n{chatgpt.settings()}')
+    async with on_terminal(agentls, "login", "chatgpt", "--no-browser") as terminal:
+        await browse(await browse(await shown_address(terminal)))
+        await terminal.expect("the default model? [y/N] ")
+        terminal.type("y\n")
+        assert await terminal.finish() == 0, terminal.screen
+    assert settings(agentls)["model"] == "chatgpt/gpt-plan"
+
+
+@in_process
 async def test_with_json_only_the_result_is_on_stdout(agentls, chatgpt):
     command = [agentls.command, "login", "chatgpt", "--json", "--no-browser"]
     async with await anyio.open_process(command, env=agentls.env, cwd=agentls.workspace) as process:

@@ -24,8 +24,17 @@ _INVOCATION = re.compile(r"/([^\s/]+)(?:\s+(.*))?", re.DOTALL)
 _EDITORS_VARIABLE = re.compile(r"\$\{(?:input:[^}]{1,100}|selection|selectedText|file|fileBasename\w*|fileDirname)\}")
 MAX_COMMANDS = 50
 
+# The last three are ordinary prompts if words follow them and the session has no worktree.
+_TAKE_ATTACHMENTS = ("plan", "approve", "fix", "resolve", "worktree", "apply", "discard")
 BUILT_IN = {
-    name: CommandInfo(name=name, description=description, builtin=True, argument=argument, action=cast(Action, action))
+    name: CommandInfo(
+        name=name,
+        description=description,
+        builtin=True,
+        takes_attachments=name in _TAKE_ATTACHMENTS or None,
+        argument=argument,
+        action=cast(Action, action),
+    )
     for name, argument, action, description in (
         ("compact", "[INSTRUCTIONS]", None, "Summarise the earlier conversation"),
         ("model", "MODEL", "pick-model", "Change the model"),

@@ -28,13 +28,13 @@ from agentls.tools.unknown_names import misspelt_servers
 from agentls.workspace.files.mentions import still_mentioned, with_mentions
 from agentls.workspace.workspace import command_env
 from agentls_protocol import _json
+from agentls_protocol._choices import MAX_PROMPT
 from agentls_protocol.asks import Ask
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import EventData, InputAdmitted, InputWithdrawn, SessionUpdated
 from agentls_protocol.messages import Attached
 from agentls_protocol.sessions import CompactParams, Input, PromptParams, ResumeParams
 
-MAX_PROMPT = 4 * 2**20
 MAX_ATTACHMENTS = 50
 MAX_WAITING = 1000
 MAX_INSTRUCTIONS = 10_000

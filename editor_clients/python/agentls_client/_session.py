@@ -232,10 +232,11 @@ class SessionHandle:
         params = WorktreeFilesParams(session_id=self.id, paths=None if paths is None else [*paths])
         return await self._client.request(methods.WORKTREE_APPLY, params)
 
-    async def resolve(self, note: str | None = None) -> "Turn":
+    async def resolve(self, note: str | None = None, *, patience: float | None = None) -> "Turn":
         """Brings the user's newer work into the worktree, and has the agent settle the conflicts."""
         seq = await _persist(self._seq)
-        admitted = await self._client.request(methods.WORKTREE_RESOLVE, ResolveParams(session_id=self.id, note=note))
+        params = ResolveParams(session_id=self.id, note=note, patience=patience)
+        admitted = await self._client.request(methods.WORKTREE_RESOLVE, params)
         return Turn(self, admitted.id, seq)
 
     async def branch(self, name: str | None = None, *, message: str | None = None, uncommitted: bool = False) -> Branch:

@@ -342,8 +342,10 @@ export interface Code {
 export interface CommandInfo {
   name: string;
   description: string;
-  /** The daemon carries it out. Only `/plan`, `/approve` and `/fix` take attachments. */
+  /** The daemon carries it out. */
   builtin?: boolean;
+  /** Of a built-in: its text can reach the model, so attachments and mentions go with it. The others refuse them. */
+  takesAttachments?: boolean;
   /** A built-in's argument, such as `MODEL`. In brackets, it may be left out. Without this, it takes none. For one of the user's own, it is only its `argument-hint`. */
   argument?: string;
   /** What the client does when `/NAME` is all of the prompt. The daemon would refuse that, as it needs a screen. */

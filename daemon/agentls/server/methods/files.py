@@ -11,7 +11,6 @@ from anyio import to_thread
 from agentls.extensions.mcp.source import Servers
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
-from agentls.sessions.admission import MAX_PROMPT
 from agentls.workspace.files.editor import Focus
 from agentls.workspace.files.mentions import find_mentions, spell_mention
 from agentls.workspace.files.paths import display, is_within
@@ -19,6 +18,7 @@ from agentls.workspace.search.fuzzy import best_matches, with_folders
 from agentls.workspace.search.searcher import Searcher
 from agentls.workspace.workspace import command_env, workspace_path
 from agentls_protocol import files, methods
+from agentls_protocol._choices import MAX_PROMPT
 from agentls_protocol.base import Items
 from agentls_protocol.editor import FocusParams
 from agentls_protocol.errors import AgentlsError

@@ -1,9 +1,9 @@
-"""What a typed answer to a permission means. No I/O."""
+"""What a typed answer to an ask means. No I/O."""
 
 import re
 from typing import Literal
 
-from agentls_protocol.asks import Ask
+from agentls_protocol.asks import Ask, RuleScope
 
 Meaning = Literal["once", "always", "suggested", "edit", "save", "reject", "feedback", "unclear", "slip"]
 
@@ -12,6 +12,8 @@ SCOPES: dict[str, str] = {
     "project": "for this project",
     "user": "for all projects",
 }
+CLOSED = ("ask.answered", "ask.gone", "ask.not-found")
+"""The errors for an answer that came too late."""
 _WORDS: dict[str, Meaning] = {"a": "always", "always": "always", "e": "edit", "edit": "edit", "once": "once"}
 _WORDS |= {"s": "suggested", "suggested": "suggested", "w": "save", "write": "save", "save": "save"}
 _WORDS |= {"n": "reject", "no": "reject", "reject": "reject"}
@@ -37,6 +39,15 @@ def meaning(typed: str, ask: Ask) -> Meaning:
     if _STARTS_WITH_YES.match(_words(typed)):
         return "unclear"
     return "slip" if len(typed.strip()) <= 2 and typed.isascii() else "feedback"
+
+
+def option_or_words(typed: str, question: Ask) -> str:
+    """An option's number stands for it."""
+    return {str(number): option for number, option in enumerate(question.options, 1)}.get(typed, typed)
+
+
+def suggestion(ask: Ask) -> tuple[list[str], RuleScope]:
+    return ask.suggested or ask.rules, ask.suggested_scope if ask.suggested_scope in SCOPES else "project"
 
 
 def _agrees(typed: str) -> bool:

@@ -16,11 +16,12 @@ from agentls_client._client import Client
 from agentls_client._conversation import Conversation
 from agentls_client._session import Answer, SessionHandle, Turn
 from agentls_client._tasks import background
-from agentls_client._terminal import render
+from agentls_client._terminal import figures, render
+from agentls_client._terminal.asking import ask_the_user, why_rejected
 from agentls_client._terminal.command import Left, Options, here
 from agentls_client._terminal.keyboard import GONE, Keyboard
-from agentls_client._terminal.live_turn import ask_question, exit_code, why_rejected
-from agentls_client._terminal.permissions import ask_permission
+from agentls_client._terminal.live_turn import exit_code
+from agentls_client._terminal.paths import remember_worktree
 from agentls_client._terminal.sanitize import one_line
 from agentls_client._terminal.screen import Screen
 from agentls_client._terminal.sending import attachments, for_the_turn
@@ -99,8 +100,8 @@ class Attempts:
                     await anyio.gather(*map(self._see_through, self.all, turns))
         except Left:
             with suppress(OSError):
-                ids = ", ".join(each.handle.id for each in self.all)
-                self._screen.note(*[f"Detached. The attempts go on, and are not checked: {ids}"] * bool(ids))
+                if ids := ", ".join(each.handle.id for each in self.all):
+                    self._screen.note(f"Detached. The attempts go on, and are not checked: {ids}")
             raise
         finally:
             with suppress(OSError):
@@ -116,7 +117,7 @@ class Attempts:
             for number, model in zip(range(1, options.attempts + 1), cycle(options.models or [None]), strict=False):
                 title = f"{title_of(options.text)} (attempt {number} of {options.attempts})"
                 created = await client.call("session.create", workspace=here(), title=title, model=model, **chosen)
-                render.know(session := Session.model_validate(created))
+                remember_worktree(session := Session.model_validate(created))
                 self.all.append(Attempt(number, client.session(session.id), Conversation(session)))
                 if self.interrupted.is_set():
                     raise Left(130)
@@ -180,9 +181,7 @@ class Attempts:
                 screen.note(*(Text(line, "yellow") for line in why_rejected(ask)))
                 return Answer("reject")
             try:
-                if ask.kind == "question":
-                    return await ask_question(keyboard, ask)
-                return await ask_permission(self._client, screen, keyboard, ask)
+                return await ask_the_user(self._client, screen, keyboard, ask)
             except GONE:  # a closed window is no refusal: the ask waits for another client
                 signal.raise_signal(signal.SIGTERM)
                 return None
@@ -195,7 +194,7 @@ class Attempts:
 
     async def _animate(self) -> None:
         while True:
-            elapsed, hint = render.duration(time.monotonic() - self._started), "Ctrl-C interrupts them all"
+            elapsed, hint = figures.duration(time.monotonic() - self._started), "Ctrl-C interrupts them all"
             activity = "Working" if len(self.all) == self._options.attempts else "Making the worktrees"
             if self.interrupted.is_set():
                 activity, hint = "Interrupting", "Ctrl-C again leaves at once"
@@ -209,7 +208,7 @@ class Attempts:
             doing = "waits for you" if attempt.conversation.asks else "waits to try again"
         mark = (render.spinner(), "blue") if attempt.doing else "•"
         cost = attempt.session.cost
-        facts = " · ".join(filter(None, [attempt.session.model, render.dollars(cost) if cost else ""]))
+        facts = " · ".join(filter(None, [attempt.session.model, figures.dollars(cost) if cost else ""]))
         name = Text.assemble(mark, (f" {attempt.number} ", "bold"), (one_line(facts), "dim"), "  ")
         return Text.assemble(name, doing if attempt.doing else self._outcome(attempt))
 

@@ -2,6 +2,7 @@
 
 import os
 import queue
+import select
 import sys
 import threading
 import webbrowser
@@ -25,6 +26,7 @@ class Callback:
     def __init__(self, port: int = 0) -> None:
         self._addresses: queue.Queue[str] = queue.Queue()
         self._state: list[str] | None = None
+        self._over = threading.Event()
         callback = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -71,12 +73,18 @@ class Callback:
                 "usage", f"Nobody signed in within {WAIT_SECONDS // 60} minutes. Run it again."
             ) from None
         finally:
+            self._over.set()
             self._addresses.put("")  # ends the thread that waits, after a Ctrl-C
             self._server.shutdown()
 
     def _read_pasted(self, screen: Screen) -> None:
+        """It never waits in a read, which would take the answer to a later question."""
         with suppress(OSError), open(0, "rb", buffering=0, closefd=False) as lines:
-            for line in lines:
+            while not self._over.wait(0.05):
+                if not select.select([lines], [], [], 0)[0]:
+                    continue
+                if not (line := lines.readline()):
+                    return
                 if self._is_ours(address := line.decode(errors="replace").strip()):
                     self._addresses.put(address)
                 elif address:

@@ -10,7 +10,8 @@ from agentls_client._client import Client
 from agentls_client._terminal import render
 from agentls_client._terminal.change_lines import how_far, name_untracked, remarks_on, tell_reverted
 from agentls_client._terminal.command import Command, Options, find_changing_session, find_session, here
-from agentls_client._terminal.keyboard import Keyboard
+from agentls_client._terminal.keyboard import find_confirm
+from agentls_client._terminal.paths import near
 from agentls_client._terminal.sanitize import one_line
 from agentls_client._terminal.screen import Screen
 from agentls_client._terminal.worktree_lines import show_diff
@@ -101,7 +102,7 @@ async def _diff(client: Client, screen: Screen, options: Options) -> int:
         rows = [[each.status, render.diff_stat(each.stat), _titled(each)] for each in changes.items]
         screen.table(["CHANGE", "LINES", "FILE"], rows)
     for each in changes.items:
-        name = render.near(each.path)
+        name = near(each.path)
         if not options.stat:
             _show(screen, each)
         if each.conflict:
@@ -183,7 +184,7 @@ async def _keep(client: Client, screen: Screen, options: Options) -> int:
     if options.json:
         screen.json({"paths": paths})
     elif paths:
-        screen.out(*(f"{'Under review again:' if options.redo else 'Kept'} {render.near(path)}" for path in paths))
+        screen.out(*(f"{'Under review again:' if options.redo else 'Kept'} {near(path)}" for path in paths))
     else:
         screen.note("What was not tracked is no longer listed." if cleared else "There is nothing to keep.")
     return 0
@@ -194,7 +195,7 @@ def _meant(session_id: str, path: str | None) -> dict[str, Any]:
 
 
 def _show(screen: Screen, change: FileChange) -> None:
-    name, remarks = render.near(change.path), remarks_on(change)
+    name, remarks = near(change.path), remarks_on(change)
     if not change.diff:
         why = remarks if change.detail else ["binary" if change.binary else "no lines to show", *remarks]
         screen.note(Text(f"{name}: {one_line(change.status)} ({', '.join(why)}).", "yellow"))
@@ -210,7 +211,7 @@ def _show(screen: Screen, change: FileChange) -> None:
 def _titled(change: FileChange) -> str:
     """In a pipe, a script expects the name alone."""
     remarks = remarks_on(change) if sys.stdout.isatty() else []
-    return f"{render.near(change.path)} ({', '.join(remarks)})" if remarks else render.near(change.path)
+    return f"{near(change.path)} ({', '.join(remarks)})" if remarks else near(change.path)
 
 
 async def _last_prompt(client: Client, session_id: str) -> UserMessage:
@@ -222,8 +223,7 @@ async def _last_prompt(client: Client, session_id: str) -> UserMessage:
 
 
 async def _how_far(screen: Screen, changes: ChangeList, options: Options) -> Take | None:
-    keyboard = Keyboard.find(screen)
-    return "all" if options.yes else await how_far(screen, changes, keyboard.confirm if keyboard else None)
+    return "all" if options.yes else await how_far(screen, changes, find_confirm(screen))
 
 
 def _report(screen: Screen, result: Reverted, verb: str, options: Options) -> int:

@@ -6,7 +6,7 @@ from anyio.abc import TaskGroup
 
 from agentls_client._client import Client
 from agentls_client._conversation import Conversation
-from agentls_client._terminal import render
+from agentls_client._terminal.paths import remember_worktree
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import Event
 from agentls_protocol.messages import ToolPart
@@ -23,7 +23,7 @@ class Children(dict[str, Conversation]):
             if child_id not in self:
                 with suppress(AgentlsError):  # it was deleted
                     child = self[child_id] = await self._client.session(child_id).conversation(limit=2)
-                    render.know(child.session)
+                    remember_worktree(child.session)
                     if child.session.outcome is None:
                         tasks.start_soon(self._keep_current, child)
 

@@ -5,8 +5,8 @@ The typed client and rich load only when they are used.
 
 import argparse
 import os
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from agentls_client._replies import Message
@@ -96,12 +96,26 @@ def execute(body: Body[T], options: Options) -> T:
         async with connect() as client:
             if client.warning:
                 screen.note(f"agentls: {harmless(client.warning)}")
-            return await body(client, screen, options)
+            with checked_input():
+                return await body(client, screen, options)
 
     try:
         return anyio.run(connected)
     except Left as left:
         raise SystemExit(left.code) from None
+
+
+@contextmanager
+def checked_input() -> Iterator[None]:
+    """The wire's types check their limits as they are made, which is before the daemon could."""
+    from pydantic_core import ValidationError
+
+    from agentls_protocol._json import problems
+
+    try:
+        yield
+    except ValidationError as error:
+        raise AgentlsError("usage", f"That cannot be used: {problems(error)}.") from None
 
 
 def own_command(*arguments: str) -> list[str]:
@@ -115,13 +129,19 @@ def here() -> str:
         raise AgentlsError("usage", "The current folder no longer exists.") from None
 
 
-async def workspace_here(client: Caller) -> str:
-    """This folder; or, if it has no session, the nearest one above it in the same repository that has."""
+def up_to_the_repository() -> list[str]:
+    """This folder, and each above it up to the root of its git repository. Empty if it is in none."""
     folders = [here()]
     while not os.path.exists(os.path.join(folders[-1], ".git")):
         if (parent := os.path.dirname(folders[-1])) == folders[-1]:
-            return here()
+            return []
         folders.append(parent)
+    return folders
+
+
+async def workspace_here(client: Caller) -> str:
+    """This folder; or, if it has no session, the nearest one above it in the same repository that has."""
+    folders = up_to_the_repository()
     for folder in folders if folders[1:] else ():
         if await _listed(client, workspace=folder, limit=1):
             return folder
@@ -161,8 +181,8 @@ async def _listed(client: Caller, **params: Any) -> list[Message]:
 
 
 def _typed(session: Message) -> "Session":
-    from agentls_client._terminal import render
+    from agentls_client._terminal.paths import remember_worktree
     from agentls_protocol.sessions import Session
 
-    render.know(typed := Session.model_validate(session))
+    remember_worktree(typed := Session.model_validate(session))
     return typed

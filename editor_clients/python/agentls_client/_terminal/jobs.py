@@ -5,7 +5,7 @@ import time
 from rich.text import Text
 
 from agentls_client._client import Client
-from agentls_client._terminal import render
+from agentls_client._terminal import figures
 from agentls_client._terminal.command import Command, Options, find_session, workspace_here
 from agentls_client._terminal.sanitize import harmless, one_line
 from agentls_client._terminal.screen import Line, Screen
@@ -71,4 +71,4 @@ async def _jobs(client: Client, screen: Screen, options: Options) -> int:
 def _row(job: Job) -> list[Line]:
     seconds = ((job.ended or time.time() * 1000) - job.started) / 1000
     state = Text(one_line(job.state), "green" if job.running else "dim")
-    return [job.id, state, render.duration(seconds), job.session_id, one_line(job.summary)]
+    return [job.id, state, figures.duration(seconds), job.session_id, one_line(job.summary)]

@@ -6,7 +6,7 @@ import select
 import signal
 import sys
 import termios
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Self
 
@@ -15,6 +15,8 @@ import anyio
 from agentls_client._terminal.screen import Line, Screen, in_foreground
 
 GONE = (OSError, termios.error)
+Confirm = Callable[[str], Awaitable[bool]]
+"""Asks a question of yes or no."""
 
 
 class Keyboard:
@@ -97,3 +99,8 @@ class Keyboard:
 
     async def confirm(self, question: str) -> bool:
         return (await self.ask(f"{question} [y/N] ") or "").lower() in ("y", "yes")
+
+
+def find_confirm(screen: Screen) -> Confirm | None:
+    """None if there is nobody to ask."""
+    return keyboard.confirm if (keyboard := Keyboard.find(screen)) else None

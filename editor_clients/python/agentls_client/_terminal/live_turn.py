@@ -1,6 +1,5 @@
 """Stays with one turn in a terminal or a pipe: shows it, answers its asks, and says how it ended."""
 
-import shlex
 import signal
 import sys
 import time
@@ -20,14 +19,15 @@ from agentls_client._replies import ConnectionLost
 from agentls_client._session import Answer, Turn
 from agentls_client._stream import Update
 from agentls_client._tasks import background
-from agentls_client._terminal import render
+from agentls_client._terminal import figures, render
 from agentls_client._terminal.actions import plan_lines, remedy_lines
+from agentls_client._terminal.asking import ask_the_user, why_rejected
 from agentls_client._terminal.children import Children
 from agentls_client._terminal.command import Left
 from agentls_client._terminal.jobs import still_running
 from agentls_client._terminal.keyboard import GONE, Keyboard
-from agentls_client._terminal.permissions import ask_permission
-from agentls_client._terminal.sanitize import exact, one_line
+from agentls_client._terminal.paths import remember_worktree
+from agentls_client._terminal.sanitize import one_line
 from agentls_client._terminal.screen import Screen
 from agentls_client._terminal.tally import Tally
 from agentls_client._terminal.transcript import Transcript
@@ -102,7 +102,7 @@ class LiveTurn:
         """Shows the turn from where the conversation stands."""
         self._turn, self._conversation, self.transcript.own_prompt = turn, conversation, turn.id
         before = conversation.session.model_dump()
-        render.know(conversation.session)
+        remember_worktree(conversation.session)
         self._tell_of_wait(conversation)
 
         async def interrupt_when_told() -> None:
@@ -191,7 +191,7 @@ class LiveTurn:
             isinstance(each, CompactionMessage) and each.status == "running" for each in conversation.messages[-2:]
         ):
             activity = "Compacting"
-        elapsed = render.duration(time.monotonic() - self.started)
+        elapsed = figures.duration(time.monotonic() - self.started)
         self.transcript.footer(conversation, self._children, f"{activity} · {elapsed} · {hint}")
 
     async def _heed(self, signals: AsyncIterator[signal.Signals]) -> None:
@@ -208,7 +208,7 @@ class LiveTurn:
     async def _answer(self, ask: Ask) -> Answer | None:
         try:
             self.transcript.ask(ask)
-            return await self._ask_the_user(self._keyboard, ask) if self._keyboard else self._nobody_answers(ask)
+            return await self._prompt(self._keyboard, ask) if self._keyboard else self._nobody_answers(ask)
         except GONE:  # a closed window is no refusal: the ask waits for another client
             signal.raise_signal(signal.SIGTERM)
             return None
@@ -220,25 +220,15 @@ class LiveTurn:
         self._screen.note("  There is no terminal here, so this waits for another client to answer.")
         return None
 
-    async def _ask_the_user(self, keyboard: Keyboard, ask: Ask) -> Answer | None:
+    async def _prompt(self, keyboard: Keyboard, ask: Ask) -> Answer | None:
         try:
             with anyio.CancelScope() as self._prompting:
-                return await (ask_question if ask.kind == "question" else self._permission)(keyboard, ask)
+                return await ask_the_user(self._client, self._screen, keyboard, ask)
         except anyio.get_cancelled_exc_class():
             if not self._leaving:
                 self._screen.note(Text("  Settled by another client.", "dim"))
             raise
         return None
-
-    async def _permission(self, keyboard: Keyboard, ask: Ask) -> Answer | None:
-        return await ask_permission(self._client, self._screen, keyboard, ask)
-
-
-async def ask_question(keyboard: Keyboard, ask: Ask) -> Answer:
-    numbered = {str(number): option for number, option in enumerate(ask.options, 1)}
-    while (typed := await keyboard.ask("  A number, or your own words: " if numbered else "  Answer: ")) == "":
-        pass
-    return Answer("reject" if typed is None else numbered.get(typed, typed))
 
 
 def exit_code(result: RunResult) -> int:
@@ -246,13 +236,3 @@ def exit_code(result: RunResult) -> int:
         return 2 if result.error and result.error.type in _SETTINGS_ERRORS else 1
     codes = {None: 0, "completed": 0, "interrupted": 130}
     return 4 if result.outcome in _LIMITS else codes.get(result.outcome, 1)
-
-
-def why_rejected(ask: Ask) -> list[str]:
-    if ask.kind == "question" and ask.tool != "question":
-        return ["agentls: An MCP server asked for input, and there is no terminal. Use one, or --detach and attach."]
-    if ask.kind == "question":
-        return ["agentls: The agent asked a question, and there is no terminal. Put the answer in the prompt."]
-    allow = " ".join(f"--allow {shlex.quote(exact(rule))}" for rule in ask.rules)
-    remedy = f"To allow it, add: {allow}" if allow else "No rule covers it: use a terminal, --detach or --mode all."
-    return ["agentls: That needs permission, and there is no terminal to ask on, so it was rejected.", remedy]

@@ -1,7 +1,7 @@
 """`agentls models`."""
 
 from agentls_client._client import Client
-from agentls_client._terminal import render
+from agentls_client._terminal import figures
 from agentls_client._terminal.command import Command, Options, here
 from agentls_client._terminal.sanitize import one_line
 from agentls_client._terminal.screen import Screen
@@ -36,5 +36,5 @@ async def _models(client: Client, screen: Screen, options: Options) -> int:
 
 def _model_row(model: ModelInfo) -> list[str]:
     prices = ["-" if price is None else f"${price:g}" for price in (model.input_price, model.output_price)]
-    context = render.short(model.context) if model.context else "-"
+    context = figures.short(model.context) if model.context else "-"
     return [one_line(model.id), context, *prices, "default" if model.default else ""]

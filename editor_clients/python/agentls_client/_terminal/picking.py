@@ -7,7 +7,7 @@ from typing import Any
 from rich.text import Text
 
 from agentls_client._client import Client
-from agentls_client._terminal import render
+from agentls_client._terminal import figures, render
 from agentls_client._terminal.attempts import Attempt, Attempts, title_of
 from agentls_client._terminal.command import Options
 from agentls_client._terminal.keyboard import Keyboard
@@ -86,7 +86,8 @@ def _compare(screen: Screen, attempts: list[Attempt], options: Options) -> None:
     for each in attempts:
         facts = [each.handle.id] * ("SESSION" not in header)
         facts += filter(None, [each.problem or (_why(each.result) if not each.unanswered else None)])
-        screen.note(*[Text(f"{each.number}: {one_line(' · '.join(facts))}", "dim")] * bool(facts))
+        if facts:
+            screen.note(Text(f"{each.number}: {one_line(' · '.join(facts))}", "dim"))
     for each in attempts:
         if each.check and each.check.exit_code != 0 and each.check.output.strip() and not options.quiet:
             tail = render.output_tail(each.check.output, None if options.verbose else _TAIL)
@@ -95,13 +96,13 @@ def _compare(screen: Screen, attempts: list[Attempt], options: Options) -> None:
 
 def _row(attempt: Attempt) -> list[Line]:
     session = attempt.session
-    cost = render.dollars(session.cost) if session.cost is not None else "unknown"
+    cost = figures.dollars(session.cost) if session.cost is not None else "unknown"
     facts: list[Line] = [
         attempt.state,
         attempt.verdict,
         size_of(attempt.changes),
         cost,
-        render.duration(attempt.seconds),
+        figures.duration(attempt.seconds),
     ]
     return [str(attempt.number), one_line(session.model or ""), *facts, session.id]
 
@@ -127,7 +128,8 @@ async def _ask(screen: Screen, keyboard: Keyboard, attempts: list[Attempt], best
             case _, attempt:
                 for each in attempt.changes:
                     screen.note(heading(each), *render.hunk_lines(each.diff_hunks, each.stat))
-                screen.note(*["It changed nothing."] * (not attempt.changes))
+                if not attempt.changes:
+                    screen.note("It changed nothing.")
     return None
 
 

@@ -1,6 +1,5 @@
-"""How calls, diffs and asks look. No I/O."""
+"""How calls, diffs and asks look."""
 
-import os
 import re
 import time
 from collections.abc import Sequence
@@ -8,15 +7,12 @@ from itertools import pairwise, takewhile
 
 from rich.text import Text
 
-from agentls_client._terminal import figures
-from agentls_client._terminal.figures import count as count
-from agentls_client._terminal.figures import dollars as dollars
-from agentls_client._terminal.figures import duration as duration
-from agentls_client._terminal.figures import short as short
+from agentls_client._terminal.figures import count
+from agentls_client._terminal.paths import current_folder, near
 from agentls_client._terminal.sanitize import exact, harmless, one_line
 from agentls_protocol.asks import Ask
 from agentls_protocol.diffs import DiffHunk, DiffStat
-from agentls_protocol.messages import FileDiff, Todo, Tokens, ToolPart, UserMessage
+from agentls_protocol.messages import FileDiff, Todo, ToolPart, UserMessage
 from agentls_protocol.sessions import Ending, Input, Session
 
 _INDENT = "    "
@@ -29,22 +25,6 @@ _TODOS = {"done": ("[x]", "dim"), "in-progress": ("[>]", "bold")}
 _SEVERITIES = {"info": "yellow", "warning": "yellow", "error": "red"}
 _EXPECTED_OUTPUT = ("read", "edit", "search", "fetch", "question", "plan", "delegate")
 """The kinds of call whose line says enough."""
-
-
-WORKTREES: set[str] = set()
-"""The folders of those whose sessions have been shown. Their real paths are too long to read."""
-
-
-def know(session: Session) -> None:
-    WORKTREES.update([session.worktree.folder] if session.worktree else [])
-
-
-def near(path: str) -> str:
-    """Relative to the current folder, if it lies in it, or to a worktree that is known."""
-    for folder in WORKTREES:
-        if f"{path}/".startswith(f"{folder}/"):
-            path = "the worktree" if path == folder else f"worktree:{path[len(folder) + 1 :]}"
-    return exact(path.removeprefix(os.getcwd() + os.sep)).replace("\n", "\\n")
 
 
 def spinner() -> str:
@@ -196,16 +176,12 @@ def ask_lines(ask: Ask) -> list[Text]:
     for number, line in enumerate(exact(ask.command).split("\n") if ask.command else ()):
         prompt = "" if ask.language != "bash" else "  " if number else "$ "
         lines.append(Text.assemble(_INDENT, (prompt, "dim"), (line, "cyan")))
-    if ask.cwd and ask.cwd != os.getcwd():
+    if ask.cwd and ask.cwd != current_folder():
         lines.append(Text(f"{_INDENT}in {near(ask.cwd)}", "dim"))
     lines += _diffs(ask.diffs, ask.call.place.path if ask.call and ask.call.place else None)
     if ask.reason:
         lines.append(Text(f"  {exact(ask.reason)}", "yellow"))
     return lines + [Text(f"  {number}. {exact(option)}") for number, option in enumerate(ask.options, 1)]
-
-
-def spending(tokens: Tokens, cost: float | None) -> list[str]:
-    return figures.spending(tokens.model_dump(), cost)
 
 
 def state(session: Session) -> Text:

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from agentls_client._client import Client
 from agentls_client._session import SessionHandle, Turn
+from agentls_client._terminal import figures
 from agentls_client._terminal.command import (
     Command,
     Options,
@@ -16,6 +17,7 @@ from agentls_client._terminal.command import (
     find_changing_session,
     here,
     positive,
+    up_to_the_repository,
     workspace_here,
 )
 from agentls_client._terminal.live_turn import LiveTurn
@@ -94,7 +96,7 @@ def review_lines(screen: Screen, review: Review, folder: str) -> list[Text]:
     lines += _prose(screen, review.summary, "")
     counts = {name: sum(each.severity == name for each in review.findings) for name in get_args(Severity)}
     found = ", ".join(f"{n} {name}{'s' * (n > 1 and name != 'info')}" for name, n in counts.items() if n)
-    files = f"{review.files} file{'s' * (review.files > 1)}"
+    files = figures.count(review.files, "file")
     return [*lines, Text(f"Reviewed {one_line(review.subject)} ({files}): {found or 'no findings'}.", "bold")]
 
 
@@ -136,7 +138,8 @@ async def _review(client: Client, screen: Screen, options: Options) -> int:
         result = await live.follow(Turn(session, admitted.id, conversation.seq), conversation)
     done = Review.model_validate(result.output) if result.outcome == "completed" else None
     if done:
-        screen.note(*[""] * bool(done.files and not options.quiet and sys.stderr.isatty()))
+        if done.files and not options.quiet and sys.stderr.isatty():
+            screen.note("")
         code = _report(screen, done, options)
     elif result.error and result.error.type in _REFUSALS:
         screen.note(f"agentls: {harmless(result.error.message)}")
@@ -156,21 +159,14 @@ async def _review(client: Client, screen: Screen, options: Options) -> int:
 async def _session(client: Client, screen: Screen, options: Options) -> SessionHandle:
     if options.session is not None:
         return client.session((await find_changing_session(client, screen, options.session or None)).id)
-    try:
-        return await client.create_session(_repository_root(), model=options.model)
+    if not (folders := up_to_the_repository()):
+        raise AgentlsError("usage", "This folder is in no git repository. --session reviews a session's changes.")
+    try:  # as with `git diff`, all of the repository is meant
+        return await client.create_session(folders[-1], model=options.model)
     except AgentlsError as error:
         if error.type.startswith(("model.", "agent.")):
             raise AgentlsError("usage", error.message) from None
         raise
-
-
-def _repository_root() -> str:
-    """As with `git diff`, all of the repository is meant."""
-    folder = here()
-    while not os.path.exists(os.path.join(folder, ".git")):
-        if folder == (folder := os.path.dirname(folder)):
-            raise AgentlsError("usage", "This folder is in no git repository. --session reviews a session's changes.")
-    return folder
 
 
 def _request(session_id: str, options: Options) -> StartReviewParams:

@@ -6,14 +6,14 @@ import os
 import select
 import sys
 from functools import partial
-from typing import Any, get_args
+from typing import Any, BinaryIO, get_args
 
 from agentls_client._terminal.command import Command, Options, execute, positive
 from agentls_client._terminal.early_client import EarlyClient, finish
 from agentls_client._terminal.early_signals import EarlySignals
 from agentls_client._terminal.sanitize import harmless
 from agentls_client._terminal.sending import Sent, gets_going, send
-from agentls_protocol._choices import Effort, Mode
+from agentls_protocol._choices import MAX_PROMPT, Effort, Mode
 from agentls_protocol.errors import AgentlsError
 
 MAX_ATTEMPTS = 16
@@ -152,16 +152,22 @@ def _piped(*, wait: bool) -> str:
         return ""
     if not select.select([sys.stdin], [], [], 3)[0]:
         print("agentls: Waiting for piped input. If none is meant, add </dev/null.", file=sys.stderr)
-    return sys.stdin.buffer.read().decode(errors="replace")
+    return _bounded(sys.stdin.buffer, "The piped input").decode(errors="replace")
+
+
+def _bounded(file: BinaryIO, name: str) -> bytes:
+    if len(data := file.read(MAX_PROMPT + 1)) > MAX_PROMPT:
+        raise AgentlsError("usage", f"{name} is too large: a prompt may have {MAX_PROMPT // 2**20} MiB at most.")
+    return data
 
 
 def _read_schema(path: str) -> dict[str, Any]:
     try:
         with open(path, "rb") as file:
-            schema = json.load(file)
+            schema = json.loads(_bounded(file, f"The output schema {path}"))
     except OSError as error:
         raise AgentlsError("usage", f"Cannot read the output schema {path}: {error.strerror}.") from None
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise AgentlsError("usage", f"The output schema {path} is not JSON: {error}.") from None
     if not isinstance(schema, dict):
         raise AgentlsError("usage", f"The output schema {path} must be a JSON object.")

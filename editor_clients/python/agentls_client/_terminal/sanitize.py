@@ -4,20 +4,27 @@ import re
 
 # Whole colour and cursor sequences are dropped, so that a test runner's output reads well. Safety rests on _CONTROL.
 _SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)")
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROLS = "\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff"
+_CONTROL = re.compile(f"[{_CONTROLS}]")
+# Not the two joiners, which Persian and emoji need.
+_UNSEEN = re.compile(f"[{_CONTROLS}\u061c\u200b\u200e\u200f\u2028\u2029\u2060-\u206f\ufeff\U000e0000-\U000e007f]")
 
 
 def exact(text: str) -> str:
-    """Shows each control character as an escape, and hides nothing. For what the user is asked to approve."""
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    """Shows each control or invisible character as an escape. For what the user is asked to approve."""
+    return _UNSEEN.sub(_escape, text)
 
 
 def harmless(text: str) -> str:
-    return exact(_SEQUENCE.sub("", text).replace("\r\n", "\n"))
+    return _CONTROL.sub(_escape, _SEQUENCE.sub("", text).replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
     return " ".join(harmless(text).split())
+
+
+def _escape(found: re.Match[str]) -> str:
+    return found[0].encode("unicode_escape").decode()
 
 
 class HarmlessStream:

@@ -124,7 +124,7 @@ async def attachments(client: Caller, session: Message | None, options: Options)
     files = [{"type": "file", "path": os.path.join(here(), path)} for path in options.file]
     if builtin := await _builtin(client, workspace, options.text):
         _check_builtin(builtin, session, options)
-    if not builtin or builtin["name"] in ("plan", "approve", "fix", "worktree", "apply", "resolve", "discard"):
+    if not builtin or builtin.get("takesAttachments"):
         files += await _mentioned(client, session, workspace, options.typed)
     return [each for index, each in enumerate(files) if each not in files[:index]]
 

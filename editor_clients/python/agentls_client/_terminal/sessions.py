@@ -1,7 +1,6 @@
 """`agentls sessions`."""
 
 import sys
-from pathlib import Path
 from typing import Any
 
 from rich.text import Text
@@ -9,6 +8,8 @@ from rich.text import Text
 from agentls_client._client import Client
 from agentls_client._terminal import figures, render
 from agentls_client._terminal.command import Command, Options, find_session, workspace_here
+from agentls_client._terminal.keyboard import find_confirm
+from agentls_client._terminal.paths import from_home
 from agentls_client._terminal.sanitize import exact, one_line
 from agentls_client._terminal.screen import Line, Screen
 from agentls_client._terminal.worktree_lines import unless_work_is_lost
@@ -51,22 +52,9 @@ def sessions(arguments: list[str]) -> int:
     return command.execute(_sessions, arguments)
 
 
-def from_home(folder: str) -> str:
-    """On a terminal, with `~` for the home folder."""
-    if sys.stdout.isatty() and Path(folder).is_relative_to(Path.home()):
-        folder = str("~" / Path(folder).relative_to(Path.home()))
-    return one_line(folder)
-
-
 async def _sessions(client: Client, screen: Screen, options: Options) -> int:
     if options.delete is not None:
-        doomed = await find_session(client, options.delete)
-        if not await unless_work_is_lost(
-            screen, options.yes, lambda force: client.session(doomed.id).delete(force=force)
-        ):
-            return 1
-        screen.json({}) if options.json else screen.out(f"Deleted {exact(doomed.id)}.")
-        return 0
+        return await _delete(client, screen, options)
     if options.limit is not None and options.limit < 1:
         raise AgentlsError("usage", "--limit must be at least 1.")
     for_a_person = sys.stdout.isatty() and not options.json
@@ -87,6 +75,21 @@ async def _sessions(client: Client, screen: Screen, options: Options) -> int:
         screen.note(Text("There are more: use --limit.", "dim"))
     if for_a_person and not client.warning:
         await _what_waits(client, screen, workspace, limit if waiting else _MAX_WAITING)
+    return 0
+
+
+async def _delete(client: Client, screen: Screen, options: Options) -> int:
+    session = client.session((await find_session(client, options.delete)).id)
+    if options.words:
+        screen.note(f"--delete takes one session, so this is ignored: {one_line(' '.join(options.words))}")
+    if not await unless_work_is_lost(
+        screen, find_confirm(screen), lambda force: session.delete(force=force), yes=options.yes
+    ):
+        return 1
+    if options.json:
+        screen.json({})
+    else:
+        screen.out(f"Deleted {exact(session.id)}.")
     return 0
 
 

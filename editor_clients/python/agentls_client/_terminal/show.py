@@ -6,7 +6,7 @@ from pathlib import Path
 from rich.text import Text
 
 from agentls_client._client import Client
-from agentls_client._terminal import render
+from agentls_client._terminal import figures, render
 from agentls_client._terminal.command import Command, Options, find_session
 from agentls_client._terminal.sanitize import harmless, one_line
 from agentls_client._terminal.screen import Screen
@@ -43,7 +43,8 @@ async def _show(client: Client, screen: Screen, options: Options) -> int:
     if options.json:
         screen.json({"session": session, "messages": [message async for message in history()]})
         return 0
-    facts = [session.id, session.agent, session.model or "no model", *render.spending(session.tokens, session.cost)]
+    spent = figures.spending(session.tokens.model_dump(), session.cost)
+    facts = [session.id, session.agent, session.model or "no model", *spent]
     screen.out(Text(one_line(session.title) or "Untitled", "bold"), Text(one_line(" · ".join(facts)), "dim"), "")
     transcript = Transcript(client, screen, text=sys.stdout, progress=sys.stdout, verbose=options.verbose)
     error = None

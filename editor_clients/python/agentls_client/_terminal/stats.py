@@ -12,9 +12,9 @@ from rich.text import Text
 from agentls_client._client import Client
 from agentls_client._terminal import figures
 from agentls_client._terminal.command import Command, Options, here, positive
+from agentls_client._terminal.paths import from_home
 from agentls_client._terminal.sanitize import one_line
 from agentls_client._terminal.screen import Line, Screen
-from agentls_client._terminal.sessions import from_home
 from agentls_protocol import methods
 from agentls_protocol.messages import Tokens
 from agentls_protocol.usage import Spending, UsageParams

@@ -10,7 +10,7 @@ from rich.text import Text
 
 from agentls_client._client import Client
 from agentls_client._conversation import Conversation
-from agentls_client._terminal import render
+from agentls_client._terminal import figures, render
 from agentls_client._terminal.markdown import Markdown
 from agentls_client._terminal.sanitize import HarmlessStream, exact, harmless, one_line
 from agentls_client._terminal.screen import Line, Screen
@@ -152,7 +152,7 @@ class Transcript:
                     continue
                 lines.append(render.call_header(part, "·" if part.status == "pending" else render.spinner()))
                 if part.status == "streaming" and live.input_size:
-                    lines[-1].append(f"  {render.short(live.input_size)} characters", "dim")
+                    lines[-1].append(f"  {figures.short(live.input_size)} characters", "dim")
                 lines += [_child_at_work(children[each]) for each in part.children or () if each in children]
                 if live.output.strip():
                     lines += render.output_tail(live.output[-MAX_FOOTER_TEXT:], None)[-MAX_LIVE_LINES:]
@@ -208,7 +208,7 @@ class Transcript:
         marked = (Text.assemble(("> ", "bold blue"), (line[:most], "bold")) for line in lines[: MAX_PROMPT_LINES + 1])
         rows = [row for line in marked for row in self._screen.wrapped(line, 2)]
         if len(rows) > MAX_PROMPT_LINES:
-            rows[MAX_PROMPT_LINES:] = [Text(f"> … {render.count(len(message.text), 'character')} in all", "dim")]
+            rows[MAX_PROMPT_LINES:] = [Text(f"> … {figures.count(len(message.text), 'character')} in all", "dim")]
         self.say(*rows, *(Text(f"  Attached {name}", "dim") for name in names))
         return self.gap()
 

@@ -1,4 +1,4 @@
-"""`agentls apply` and `discard`, and `diff` for a worktree."""
+"""`agentls apply` and `discard`."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from rich.text import Text
 from agentls_client._client import Client
 from agentls_client._session import SessionHandle
 from agentls_client._terminal.command import Command, Options, execute, find_session, here, workspace_here
-from agentls_client._terminal.keyboard import Keyboard
+from agentls_client._terminal.keyboard import Keyboard, find_confirm
 from agentls_client._terminal.live_turn import LiveTurn
 from agentls_client._terminal.sanitize import exact, one_line
 from agentls_client._terminal.screen import Screen
@@ -48,7 +48,7 @@ def apply(arguments: list[str]) -> int:
     options = command.parse_intermixed_args(arguments)
     if options.branch is not None and (options.path or options.resolve):
         command.error("--branch takes all of the work: it goes with neither --path nor --resolve")
-    if not (0 < len(options.branch or "a") <= 200 and "" not in (options.branch, options.message)):
+    if "" in (options.branch, options.message) or len(options.branch or "") > 200:
         command.error("--branch takes a name of up to 200 characters, and --message some text")
     if options.branch is None and (options.message is not None or options.uncommitted):
         command.error("--message and --uncommitted go with --branch")
@@ -130,7 +130,12 @@ async def _branch(client: Client, screen: Screen, options: Options) -> int:
 
 async def _discard(client: Client, screen: Screen, options: Options) -> int:
     session = client.session((await find_worktree_session(client, screen, options.session)).id)
-    if not await unless_work_is_lost(screen, options.yes, lambda force: session.discard(if_applied=not force)):
+    if not await unless_work_is_lost(
+        screen, find_confirm(screen), lambda force: session.discard(if_applied=not force), yes=options.yes
+    ):
         return 1
-    screen.json({}) if options.json else screen.out(f"Discarded the worktree of {session.id}.")
+    if options.json:
+        screen.json({})
+    else:
+        screen.out(f"Discarded the worktree of {session.id}.")
     return 0

@@ -2,7 +2,6 @@
 
 import re
 import time
-from pathlib import Path
 
 import anyio
 from rich.text import Text
@@ -23,8 +22,9 @@ from agentls_client._terminal.chat.sending import Sending
 from agentls_client._terminal.chat.shell import Shell, edited
 from agentls_client._terminal.chat.status import Status
 from agentls_client._terminal.chat.window import Window
-from agentls_client._terminal.command import Options, find_session
+from agentls_client._terminal.command import Options, checked_input, find_session
 from agentls_client._terminal.jobs import still_running
+from agentls_client._terminal.paths import from_home
 from agentls_client._terminal.sanitize import harmless, one_line
 from agentls_protocol import __version__, methods
 from agentls_protocol.errors import AgentlsError
@@ -86,9 +86,8 @@ class _App:
                 chat.window.show(self._composer)
 
     async def _begin(self, options: Options) -> None:
-        chat, folder = self._chat, Path(options.folder)
-        place = "~" / folder.relative_to(Path.home()) if folder.is_relative_to(Path.home()) else folder
-        title = Text.assemble(("agentls", "bold"), (f" {__version__} · {one_line(str(place))} · /help", "dim"))
+        chat = self._chat
+        title = Text.assemble(("agentls", "bold"), (f" {__version__} · {from_home(options.folder)} · /help", "dim"))
         if options.latest or options.session:
             await chat.open((await find_session(chat.client, options.session)).id)
             if "mode" not in options.chosen:
@@ -116,7 +115,7 @@ class _App:
     async def _carry_out(self, request: Request) -> None:
         """If it fails, what was typed goes back into the composer."""
         try:
-            with anyio.CancelScope() as scope:
+            with anyio.CancelScope() as scope, checked_input():
                 self._handling = scope, time.monotonic()
                 return await self._handle(request)
             self._chat.say("Stopped waiting for the daemon. It may still do that when it answers.")

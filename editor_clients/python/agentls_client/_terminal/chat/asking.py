@@ -7,7 +7,7 @@ from typing import get_args
 
 from rich.text import Text
 
-from agentls_client._terminal.answers import SCOPES, meaning
+from agentls_client._terminal.answers import CLOSED, SCOPES, meaning, option_or_words, suggestion
 from agentls_client._terminal.chat.chat import Chat
 from agentls_client._terminal.chat.dialogs import Dismissed, Field, hint_lines
 from agentls_client._terminal.chat.drafts import CLIPPING
@@ -32,7 +32,6 @@ _ENTER = {
     "feedback": "Enter refuses it, and sends your words",
     "unclear": "Enter asks whether that allows it",
 }
-_CLOSED = ("ask.answered", "ask.gone", "ask.not-found")
 
 
 class Asking:
@@ -97,15 +96,14 @@ class Asking:
             with self._answering(ask):
                 return await self._sending.send(typed, ask_id=ask.id)
         if ask.kind == "question":
-            numbered = {str(number): option for number, option in enumerate(ask.options, 1)}
-            return await self._send(ask, numbered.get(words, words))
+            return await self._send(ask, option_or_words(words, ask))
         match meaning(words, ask):
             case "once" | "save" | "reject" as answer:
                 await self._send(ask, answer)
             case "always":
                 await self._save(ask, None, None)
             case "suggested":
-                await self._save(ask, *_suggestion(ask))
+                await self._save(ask, *suggestion(ask))
             case "edit":
                 await self._edit_rules(ask)
             case "feedback":
@@ -148,7 +146,7 @@ class Asking:
         else:
             keys = ["y allows it once", *["w saves those files first"] * bool(ask.unsaved), "n refuses, and stops"]
             lines = hint_lines([*keys, *["e edits the rule"] * bool(ask.rules or ask.suggested)], width)
-        rules, scope = _suggestion(ask)
+        rules, scope = suggestion(ask)
         offers = [("a", ask.rules, "project"), *[("s", rules, scope)] * ((rules, scope) != (ask.rules, "project"))]
         for key, saved, where in offers:
             line = Text.assemble("  ", (key, "bold"), (f" always, {SCOPES[where]}: ", "dim"), _listed(saved))
@@ -170,7 +168,7 @@ class Asking:
         await self._send(ask, "once" if allowed else "reject", feedback=None if allowed else words)
 
     async def _edit_rules(self, ask: Ask) -> None:
-        (rules, scope), chat = _suggestion(ask), self._chat
+        (rules, scope), chat = suggestion(ask), self._chat
         while True:
             edited = []
             for number, rule in enumerate(rules or [""], 1):
@@ -185,7 +183,7 @@ class Asking:
             try:
                 return await self._save(ask, rules, scope)
             except AgentlsError as error:
-                if error.type in _CLOSED:
+                if error.type in CLOSED:
                     raise
                 chat.say(Text(f"! {harmless(error.message)}", "yellow"))
 
@@ -220,10 +218,6 @@ def _is_key(typed: str, ask: Ask) -> bool:
     if ask.kind == "question":
         return typed.strip() in map(str, range(1, len(ask.options) + 1))
     return meaning(typed, ask) not in ("feedback", "unclear", "slip")
-
-
-def _suggestion(ask: Ask) -> tuple[list[str], RuleScope]:
-    return ask.suggested or ask.rules, ask.suggested_scope if ask.suggested_scope in SCOPES else "project"
 
 
 def _listed(rules: list[str]) -> Text:

@@ -24,15 +24,17 @@ from agentls_client._terminal.chat.menu import Choice
 from agentls_client._terminal.chat.modes import must_narrow
 from agentls_client._terminal.chat.window import Window
 from agentls_client._terminal.children import Children
+from agentls_client._terminal.paths import remember_worktree
 from agentls_client._terminal.sanitize import harmless, one_line
 from agentls_client._terminal.transcript import Transcript
 from agentls_protocol import methods
 from agentls_protocol._choices import Effort, Mode
+from agentls_protocol._patience import INTERACTIVE_PATIENCE
 from agentls_protocol.base import Remedy, WorkspaceParams
 from agentls_protocol.errors import AgentlsError, as_remedies
 from agentls_protocol.events import Event
 from agentls_protocol.messages import ToolPart
-from agentls_protocol.sessions import CreateParams, Defaults, Session, UpdateParams
+from agentls_protocol.sessions import CreateParams, Defaults, ResumeParams, Session, UpdateParams
 
 T = TypeVar("T")
 SHOWN_MESSAGES = 30
@@ -192,7 +194,7 @@ class Chat:
         await self.close()
         session = conversation.session
         self.workspace = session.workspace
-        render.know(session)
+        remember_worktree(session)
         self.heading(session.title or "Untitled")
         if history and conversation.has_older:
             self.say("/history shows the earlier messages.")
@@ -201,6 +203,19 @@ class Chat:
         await self.load_defaults()
         self._follow(conversation)
         self.on_open()
+
+    async def fork(self, before: str | None = None) -> None:
+        """Goes on in a copy, which gets what was chosen for the next prompt, such as a narrower mode."""
+        chosen = self._chosen
+        await self.open((await self.handle.fork(before)).id, history=before is not None)
+        await self.choose(**chosen)
+
+    async def resume(self) -> None:
+        session_id = self.handle.id
+        await self.ready()
+        params = ResumeParams(session_id=session_id, wait=False, patience=INTERACTIVE_PATIENCE)
+        if (await self.client.request(methods.SESSION_RESUME, params)).outcome:
+            self.say("There is nothing to resume.")
 
     async def start_anew(self) -> None:
         """A model or an effort that was chosen stays. The agent and the mode are those of the settings again."""
@@ -237,7 +252,7 @@ class Chat:
 
     def _follow(self, conversation: Conversation) -> None:
         self.conversation, self._following = conversation, anyio.CancelScope()
-        render.know(conversation.session)
+        remember_worktree(conversation.session)
         self.tasks.start_soon(self._keep_current, conversation, self._following)
         self.stale.set()
 

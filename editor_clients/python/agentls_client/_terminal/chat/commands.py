@@ -9,7 +9,7 @@ from pathlib import Path
 
 from rich.text import Text
 
-from agentls_client._terminal import render
+from agentls_client._terminal import figures
 from agentls_client._terminal.chat import login, pickers, plans, review, worktree
 from agentls_client._terminal.chat.chat import Chat
 from agentls_client._terminal.chat.composer import COMMAND
@@ -17,10 +17,10 @@ from agentls_client._terminal.chat.dialogs import Field
 from agentls_client._terminal.chat.sending import Sending
 from agentls_client._terminal.chat.shell import open_in_editor
 from agentls_client._terminal.doctor import tell_checks
+from agentls_client._terminal.paths import near
 from agentls_client._terminal.sanitize import exact, one_line
 from agentls_protocol import methods
 from agentls_protocol._locations import Locations
-from agentls_protocol._patience import INTERACTIVE_PATIENCE
 from agentls_protocol.base import SessionParams
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import AssistantMessage, TextPart
@@ -28,7 +28,6 @@ from agentls_protocol.sessions import Delivery, ExportParams
 from agentls_protocol.status import CommandInfo, DoctorParams, TrustParams, TrustQuery
 
 _ALIASES = {"exit": "quit", "clear": "new"}
-_TAKE_ATTACHMENTS = ("plan", "approve", "fix")
 _KEYS = {
     "Enter": "Send. While the agent works, it steers the next step",
     "Tab": "Complete, or queue the message for after this turn",
@@ -78,13 +77,14 @@ class Commands:
             "undo": _Own(lambda: review.undo_turn(chat), "Take back the last turn's changes to files"),
             "redo": _Own(lambda: review.redo(chat), "Undo the last revert"),
             "rewind": _Own(lambda: pickers.rewind(chat, sending), "Go back to before a message, or fork from there"),
-            "resume": _Own(self._resume, "Go on with a turn that was stopped or failed"),
+            "resume": _Own(chat.resume, "Go on with a turn that was stopped or failed"),
             "jobs": _Own(lambda: pickers.jobs(chat), "See or stop the background jobs"),
             "output": _Own(lambda: pickers.output(chat), "Show a call or a child in full"),
             "history": _Own(self._history, "Print the whole conversation; `all` adds reasoning and output", "[all]"),
             "context": _Own(self._context, "Show what fills the context"),
             "copy": _Own(self._copy, "Copy the last answer, as Markdown"),
             "login": _Own(lambda given: login.log_in(chat, given), "Sign in to a provider", "[PROVIDER]"),
+            "mcp": _Own(lambda: login.mcp_servers(chat), "See the MCP servers, or sign in to one"),
             "settings": _Own(self._settings, "Edit your settings"),
             "trust": _Own(self._trust, "Let this project's own settings take effect"),
             "doctor": _Own(self._doctor, "Check the set-up"),
@@ -121,7 +121,7 @@ class Commands:
         elif own and not command.argument:
             raise AgentlsError("usage", f"/{name} takes no further text.")
         else:
-            await self._sending.send(typed, delivery, bare=bool(command.builtin) and name not in _TAKE_ATTACHMENTS)
+            await self._sending.send(typed, delivery, bare=bool(command.builtin and not command.takes_attachments))
 
     async def _new(self) -> None:
         self._say_goodbye()
@@ -139,19 +139,12 @@ class Commands:
             self._chat.narrow_mode()
 
     async def _fork(self) -> None:
-        mode = self._chat.setting("mode") or "ask"
-        await self._chat.open((await self._chat.handle.fork()).id, history=False)
-        await self._chat.choose(mode=mode)
+        await self._chat.fork()
         self._chat.say("This is a copy. /sessions leads back to the original.")
 
     def _say_goodbye(self) -> None:
         if self._chat.busy:
             self._chat.say("That turn goes on. /sessions leads back to it.")
-
-    async def _resume(self) -> None:
-        session_id = self._chat.handle.id
-        await self._chat.ready()
-        await self._chat.client.call("session.resume", sessionId=session_id, wait=False, patience=INTERACTIVE_PATIENCE)
 
     async def _history(self, argument: str) -> None:
         if argument not in ("", "all"):
@@ -164,20 +157,20 @@ class Commands:
         name = name or await Field(chat.window, "Write it to", f"{chat.handle.id}.md").answer()
         path = Path(chat.workspace, os.path.expanduser(name.strip()))
         try:
-            if not path.is_file() or await chat.confirm(f"Replace {render.near(str(path))}?"):
+            if not path.is_file() or await chat.confirm(f"Replace {near(str(path))}?"):
                 path.write_bytes(exported.text.encode(errors="replace"))
-                chat.say(f"Wrote {render.near(str(path))}.")
+                chat.say(f"Wrote {near(str(path))}.")
         except (OSError, ValueError) as error:
             raise AgentlsError("export.failed", f"Cannot write it: {error}") from None
 
     async def _context(self) -> None:
         usage = await self._chat.client.request(methods.SESSION_USAGE, SessionParams(session_id=self._chat.handle.id))
         parts = {name.replace("_", " "): size for name, size in usage if size and name not in ("total", "window")}
-        room = f" of {render.short(usage.window)}" if usage.window else ""
-        self._chat.say(Text(f"About {render.short(usage.total)}{room} tokens", "bold"))
+        room = f" of {figures.short(usage.window)}" if usage.window else ""
+        self._chat.say(Text(f"About {figures.short(usage.total)}{room} tokens", "bold"))
         for name, size in parts.items():
             bar = "■" * round(20 * size / max(parts.values()))
-            self._chat.say(Text.assemble(f"  {name:<15}{render.short(size):>7} ", (bar, "blue")))
+            self._chat.say(Text.assemble(f"  {name:<15}{figures.short(size):>7} ", (bar, "blue")))
 
     async def _copy(self) -> None:
         messages = self._chat.conversation.messages if self._chat.conversation else []

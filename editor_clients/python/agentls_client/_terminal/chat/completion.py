@@ -6,10 +6,11 @@ from contextlib import suppress
 
 import anyio
 
-from agentls_client._terminal import render
 from agentls_client._terminal.chat.chat import Chat
 from agentls_client._terminal.chat.menu import Choice, Menu
 from agentls_client._terminal.chat.sending import Sending
+from agentls_client._terminal.command import checked_input
+from agentls_client._terminal.paths import near
 from agentls_client._terminal.sanitize import one_line
 from agentls_protocol import methods
 from agentls_protocol.errors import AgentlsError
@@ -33,7 +34,7 @@ class Completion:
         while True:
             await self._edited.wait()
             self._edited.clear()
-            with suppress(AgentlsError):  # sending it says why
+            with suppress(AgentlsError), checked_input():  # sending it says why
                 await self._complete()
                 with anyio.move_on_after(_PAUSE_SECONDS):
                     await self._edited.wait()
@@ -95,4 +96,4 @@ def _needs_more(command: CommandInfo) -> bool:
 
 def _name(attachment: Attachment) -> str:
     lines = "-".join(str(line) for line in dict.fromkeys((attachment.start_line, attachment.end_line)) if line)
-    return render.near(attachment.path or attachment.type) + f":{lines}" * bool(lines)
+    return near(attachment.path or attachment.type) + f":{lines}" * bool(lines)

@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 from rich.text import Text
 
-from agentls_client._terminal import render
+from agentls_client._terminal import figures, render
 from agentls_client._terminal.change_lines import how_far, tell_reverted
 from agentls_client._terminal.chat import modes
 from agentls_client._terminal.chat.chat import Chat
@@ -74,7 +74,7 @@ async def _set(chat: Chat, name: str, value: str) -> None:
 
 def _model_facts(model: ModelInfo) -> str:
     prices = f"${model.input_price:g} in, ${model.output_price or 0:g} out" if model.input_price is not None else ""
-    return " · ".join(filter(None, [render.short(model.context) if model.context else "", prices]))
+    return " · ".join(filter(None, [figures.short(model.context) if model.context else "", prices]))
 
 
 async def session(chat: Chat) -> str:
@@ -97,8 +97,8 @@ def _session_choice(chat: Chat, session: Session) -> Choice[str]:
         ago(session.updated),
         session.branch,
         "in a worktree" if session.worktree else "",
-        render.count(session.changed_files, "file") if session.changed_files else "",
-        render.dollars(session.cost) if session.cost else "",
+        figures.count(session.changed_files, "file") if session.changed_files else "",
+        figures.dollars(session.cost) if session.cost else "",
         "a fork" if session.forked_from else "",
     ]
     style = {"waiting": "ansiyellow", "running": "ansigreen"}.get(session.status, "dim")
@@ -116,7 +116,7 @@ async def rewind(chat: Chat, sending: Sending) -> None:
     prompt = await chat.pick("Go back to before…", prompts)
     params = ListChangesParams(session_id=session.id, from_turn=prompt.id, brief=True)
     changes = await chat.client.request(methods.CHANGES_LIST, params)
-    files = render.count(len(changes.items), "file")
+    files = figures.count(len(changes.items), "file")
     ways = [
         *[Choice("both", "Rewind the conversation and the files", f"reverts {files}")] * bool(changes.items),
         Choice("talk", "Rewind the conversation" + " only" * bool(changes.items), "no file changes"),
@@ -125,7 +125,7 @@ async def rewind(chat: Chat, sending: Sending) -> None:
     way = await chat.decide(f"Before: {render.prompt_in_a_line(prompt)}", ways)
     draft = await sending.draft_of(prompt)
     if way == "fork":
-        await chat.open((await session.fork(prompt.id)).id)
+        await chat.fork(prompt.id)
     else:
         take = await how_far(chat.screen, changes, chat.confirm) if way == "both" else None
         wanted = RewindParams(session_id=session.id, message_id=prompt.id, revert=way == "both", take=take)
@@ -139,7 +139,7 @@ async def jobs(chat: Chat) -> None:
         return chat.say("No jobs are running.")
     now, choices = time.time() * 1000, []
     for each in found:
-        facts = f"{one_line(each.state)} · {render.duration(((each.ended or now) - each.started) / 1000)}"
+        facts = f"{one_line(each.state)} · {figures.duration(((each.ended or now) - each.started) / 1000)}"
         choices.append(Choice(each, one_line(each.summary), facts, "ansigreen" if each.running else "dim"))
     job = await chat.pick("Jobs", choices)
     if job.running and await chat.decide(job.summary, [Choice(False, "Show its output"), Choice(True, "Stop it")]):

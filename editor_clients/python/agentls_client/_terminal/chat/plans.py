@@ -5,12 +5,12 @@ from typing import Any
 
 from rich.text import Text
 
-from agentls_client._terminal import render
 from agentls_client._terminal.chat.chat import Chat
 from agentls_client._terminal.chat.dialogs import Dismissed, Field, Page
 from agentls_client._terminal.chat.sending import Sending
 from agentls_client._terminal.chat.shell import edited, open_in_editor
 from agentls_client._terminal.markdown import Markdown
+from agentls_client._terminal.paths import near
 from agentls_client._terminal.sanitize import harmless, one_line
 from agentls_protocol import methods
 from agentls_protocol._patience import INTERACTIVE_PATIENCE
@@ -121,7 +121,7 @@ async def _decide(chat: Chat, key: str, finding: Finding, chosen: FindingsParams
 def _place(finding: Finding) -> Text:
     severity = (one_line(finding.severity), _SEVERITIES.get(finding.severity, "bold"))
     status = "" if finding.status == "open" else f"  {one_line(finding.status)}"
-    return Text.assemble("  ", severity, f" {render.near(finding.path)}:{finding.start_line}", (status, "green"))
+    return Text.assemble("  ", severity, f" {near(finding.path)}:{finding.start_line}", (status, "green"))
 
 
 def _prose(chat: Chat, text: str) -> list[Text]:

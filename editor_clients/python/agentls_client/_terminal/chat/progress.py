@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from rich.text import Text
 
 from agentls_client._conversation import Conversation
-from agentls_client._terminal import render
+from agentls_client._terminal import figures, render
 from agentls_client._terminal.chat.chat import Chat
 from agentls_client._terminal.chat.dialogs import Page
 from agentls_client._terminal.chat.sending import Sending
@@ -101,13 +101,13 @@ class Progress:
             with suppress(AgentlsError):  # /changes would say why
                 params = ListChangesParams(session_id=chat.handle.id, brief=True)
                 if files := (await chat.client.request(methods.CHANGES_LIST, params)).items:
-                    line = Text.assemble((f"{render.count(len(files), 'file')} to review ", "dim"))
+                    line = Text.assemble((f"{figures.count(len(files), 'file')} to review ", "dim"))
                     line.append(render.diff_stat(*(each.stat for each in files)))
-                    chat.say(line.append(f" · /changes · {render.duration(max(seconds, 0))}", "dim"))
+                    chat.say(line.append(f" · /changes · {figures.duration(max(seconds, 0))}", "dim"))
         chat.ring()
 
     def _activity(self, conversation: Conversation) -> Text:
-        doing, hint = "Working", f"{render.duration(max(time.time() - self._run.began, 0))} · Esc stops"
+        doing, hint = "Working", f"{figures.duration(max(time.time() - self._run.began, 0))} · Esc stops"
         parts, last = [live.part for live in conversation.open_parts.values()], conversation.messages[-2:]
         if self._chat.lost:
             doing, hint = "Looking for the daemon", "Ctrl-D leaves"

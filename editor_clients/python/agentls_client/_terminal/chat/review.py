@@ -7,13 +7,14 @@ from typing import Any
 
 from rich.text import Text
 
-from agentls_client._terminal import render
+from agentls_client._terminal import figures, render
 from agentls_client._terminal.change_lines import how_far, name_untracked, remarks_on, tell_reverted
 from agentls_client._terminal.chat.chat import Chat
 from agentls_client._terminal.chat.dialogs import Dismissed, Field, Page
 from agentls_client._terminal.chat.menu import Choice
 from agentls_client._terminal.chat.sending import Sending
 from agentls_client._terminal.chat.shell import open_in_editor
+from agentls_client._terminal.paths import near
 from agentls_client._terminal.sanitize import exact, one_line
 from agentls_protocol import methods
 from agentls_protocol.changes import (
@@ -105,7 +106,7 @@ class Review:
         counts = [each.hunk_count or 1 for each in self._files]
         title = f"Change {sum(counts[: self._file]) + self._hunk + 1} of {sum(counts):,}"
         facts = [one_line(file.status), *remarks_on(file), *["binary"] * (file.binary and not file.detail)]
-        head = Text.assemble("  ", (render.near(file.path), "bold"), " ", render.diff_stat(file.stat))
+        head = Text.assemble("  ", (near(file.path), "bold"), " ", render.diff_stat(file.stat))
         head.append(f"  {' · '.join(facts)}", "dim")
         warnings = [
             file.uncertain,
@@ -148,7 +149,7 @@ class Review:
     async def _all(self) -> None:
         """Those that are listed now, and none that change while the user reads the question."""
         listing = await self._list()
-        files = render.count(len(listing.items), "file")
+        files = figures.count(len(listing.items), "file")
         listed = {"paths": [each.path for each in listing.items][:MAX_PATHS]}
         choices = [Choice(True, "Keep all", files), Choice(False, "Revert all", files)]
         if await self._chat.decide("All changes", choices):
@@ -183,7 +184,7 @@ class Review:
     async def _comment(self, file: FileChange, hunk: Hunk | None) -> None:
         if hunk is None:
             raise AgentlsError("usage", "This change has no lines to comment on. Say it in a message.")
-        window, title = self._chat.window, f"Comment on {render.near(file.path)}:{hunk.start_line}"
+        window, title = self._chat.window, f"Comment on {near(file.path)}:{hunk.start_line}"
         rows = [self._chat.screen.row(line) for line in _hunk_lines(file, hunk)[: window.size.rows]]
         if (words := await Field(window, title, hint="Enter sends it with this change", under=rows).answer()).strip():
             self._chat.composer.drafts.remember(words)
@@ -212,7 +213,7 @@ async def diff(chat: Chat) -> None:
     changes = await chat.client.request(methods.CHANGES_LIST, ListChangesParams(session_id=chat.handle.id))
     for each in changes.items:
         facts = " · ".join([one_line(each.status), *remarks_on(each), *filter(None, [each.uncertain])])
-        name = Text.assemble((render.near(each.path), "bold"), (f"  {one_line(facts)}", "dim"))
+        name = Text.assemble((near(each.path), "bold"), (f"  {one_line(facts)}", "dim"))
         chat.transcript.gap()
         chat.transcript.say(name, *render.hunk_lines(each.diff_hunks, each.stat))
     if not changes.items:
@@ -222,7 +223,7 @@ async def diff(chat: Chat) -> None:
 
 def _file_choice(index: int, file: FileChange) -> Choice[int]:
     facts = [render.diff_stat(file.stat).plain, file.status, *remarks_on(file), *["uncertain"] * bool(file.uncertain)]
-    return Choice(index, render.near(file.path), one_line(" · ".join(facts)), "ansiyellow" if file.uncertain else "dim")
+    return Choice(index, near(file.path), one_line(" · ".join(facts)), "ansiyellow" if file.uncertain else "dim")
 
 
 def _hunk_lines(file: FileChange, hunk: Hunk) -> list[Text]:

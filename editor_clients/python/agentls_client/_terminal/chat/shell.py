@@ -79,7 +79,7 @@ class Shell:
     async def _collect(self, command: str) -> int:
         if self._chat.session and self._chat.session.worktree:  # only the daemon can show it the agent's view
             result = await self._chat.client.call("worktree.run", sessionId=self._chat.session.id, command=command)
-            self._output = result["output"]
+            self._output = result["output"][-MAX_OUTPUT:]
             return int(result["exitCode"])
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         async with await anyio.open_process(
@@ -99,9 +99,9 @@ class Shell:
                 raise
 
 
-async def with_the_terminal(chat: Chat, command: list[str]) -> int:
-    """What happens in the session meanwhile is shown afterwards."""
-    folder = chat.session.worktree.folder if chat.session and chat.session.worktree else chat.workspace
+async def with_the_terminal(chat: Chat, command: list[str], folder: str | None = None) -> int:
+    """By default it runs where the session's files are. What happens in the session meanwhile is shown afterwards."""
+    folder = folder or (chat.session.worktree.folder if chat.session and chat.session.worktree else chat.workspace)
     chat.screen.frame([])
     await chat.window.drawn()
     async with in_terminal():

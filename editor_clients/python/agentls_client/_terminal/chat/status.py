@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import anyio
 from rich.text import Text
 
-from agentls_client._terminal import render
+from agentls_client._terminal import figures
 from agentls_client._terminal.chat import modes
 from agentls_client._terminal.chat.asking import Asking
 from agentls_client._terminal.chat.chat import Chat
@@ -128,9 +128,9 @@ class Status:
 
 def _usage(session: Session) -> Sequence[tuple[str, str]]:
     used, window = session.context_tokens, session.context_window
-    context = f"{used / window:.0%} of {render.short(window)}" if window else f"{render.short(used)} tokens"
+    context = f"{used / window:.0%} of {figures.short(window)}" if window else f"{figures.short(used)} tokens"
     return [
         (context if used else "", "yellow" if window and used > _NEARLY_FULL * window else "dim"),
-        (render.dollars(session.cost) if session.cost else "", "dim"),
-        (render.count(len(session.jobs), "job") if session.jobs else "", "green"),
+        (figures.dollars(session.cost) if session.cost else "", "dim"),
+        (figures.count(len(session.jobs), "job") if session.jobs else "", "green"),
     ]

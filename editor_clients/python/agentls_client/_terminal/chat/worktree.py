@@ -2,13 +2,22 @@
 
 from rich.text import Text
 
-from agentls_client._terminal import render
+from agentls_client._terminal import figures, render
 from agentls_client._terminal.chat.chat import Chat
 from agentls_client._terminal.chat.dialogs import Dismissed, Field, Page
 from agentls_client._terminal.chat.menu import Choice
 from agentls_client._terminal.chat.shell import open_in_editor
+from agentls_client._terminal.paths import near
 from agentls_client._terminal.sanitize import one_line
-from agentls_client._terminal.worktree_lines import can_resolve, conflict_lines, heading, size_of, tell_applied
+from agentls_client._terminal.worktree_lines import (
+    can_resolve,
+    conflict_lines,
+    heading,
+    size_of,
+    tell_applied,
+    unless_work_is_lost,
+)
+from agentls_protocol._patience import INTERACTIVE_PATIENCE
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.worktrees import WorktreeChange
 
@@ -28,7 +37,7 @@ async def worktree(chat: Chat) -> None:
     choices = [Choice(browse, "Read its diff", size_of(items).plain), Choice(apply, "Apply it", "to your files")]
     choices = choices if items else []
     if conflicts := [each for each in items if each.conflict and not each.by_hand]:
-        choices.append(Choice(resolve, "Hand the conflicts to the agent", render.count(len(conflicts), "file")))
+        choices.append(Choice(resolve, "Hand the conflicts to the agent", figures.count(len(conflicts), "file")))
     choices += [
         Choice(branch, "Make a branch", "for a pull request"),
         Choice(discard, "Discard it", "" if items else "it has nothing to apply"),
@@ -80,7 +89,7 @@ async def _act(chat: Chat, key: str, items: list[WorktreeChange], at: int) -> in
         return at
     if key == "f":
         facts = [f"{render.diff_stat(it.stat).plain} · {'conflict' if it.conflict else it.status}" for it in items]
-        return await chat.pick("Files", [Choice(n, render.near(it.path), facts[n]) for n, it in enumerate(items)])
+        return await chat.pick("Files", [Choice(n, near(it.path), facts[n]) for n, it in enumerate(items)])
     return at + (1 if key in ("n", "right") else -1)
 
 
@@ -106,7 +115,7 @@ async def apply(chat: Chat) -> None:
 
 
 async def resolve(chat: Chat) -> None:
-    await (await chat.ready()).resolve()
+    await (await chat.ready()).resolve(patience=INTERACTIVE_PATIENCE)
     chat.say("When the agent is done, /apply brings the rest.")
 
 
@@ -114,8 +123,6 @@ async def branch(chat: Chat) -> None:
     name = (
         await Field(chat.window, "The branch's name", hint="Enter accepts; empty takes one from the title").answer()
     ).strip()
-    if len(name) > 200:
-        raise AgentlsError("usage", "A branch's name may have 200 characters at most.")
     try:
         made = await chat.handle.branch(name or None)
     except AgentlsError as error:
@@ -129,13 +136,5 @@ async def branch(chat: Chat) -> None:
 
 
 async def discard(chat: Chat) -> None:
-    try:
-        await chat.handle.discard(if_applied=True)
-    except AgentlsError as error:
-        if error.type != "worktree.unapplied":
-            raise
-        chat.say(Text(one_line(error.message), "yellow"))
-        if not await chat.confirm("Drop that work for good?"):
-            return
-        await chat.handle.discard()
-    chat.say("Discarded. From here on, this session works in your own folder.")
+    if await unless_work_is_lost(chat.screen, chat.confirm, lambda force: chat.handle.discard(if_applied=not force)):
+        chat.say("Discarded. From here on, this session works in your own folder.")
