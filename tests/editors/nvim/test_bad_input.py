@@ -2,7 +2,7 @@
 
 import pytest
 
-from agentls.testing.model import Gate
+from agentls.testing.model import Gate, Reasoning
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -82,6 +82,20 @@ async def test_bytes_that_are_not_utf_8_do_not_break_the_connection(agentls, sta
     await nvim.lua(r"vim.fn.setline(1, 'a\255b'); require('agentls').prompt('caf\233')")
     await nvim.until_chat("Done.")
     assert "caf\ufffd" in agentls.model.requests[0].text
+    await nvim.lua(r"vim.cmd('AgentSet title caf\233!')")
+    await nvim.until("require('agentls').session().title == 'caf\ufffd!'")
+    await nvim.type(":AgentResume<CR>")
+    await nvim.until_message("There is nothing to resume.")
+
+    await nvim.lua("require('agentls').request('daemon.status', { x = ('x'):rep(2^25) }, function(e) _G.e = e end)")
+    assert await nvim.until("_G.e and _G.e.type") == "rpc.too-large"
+
+
+async def test_a_nul_from_the_model_is_drawn(agentls, start):
+    nvim = await start()
+    agentls.model.reply(Reasoning("a\0" * 1500), "| a |\n|-|\n| " + "b\0 " * 50 + "|\n\nDone.")
+    await nvim.type(":Agent Go<CR>")
+    assert "b␀ b␀" in await nvim.until_chat("Done.")
 
 
 async def test_commands_with_nothing_to_act_on_say_so(agentls, start):

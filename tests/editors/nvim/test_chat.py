@@ -281,6 +281,7 @@ async def test_a_long_commands_exit_code_is_in_view(agentls, nvim):
     assert "✗ Run (exit 7) true &&" in await nvim.until_screen("Done.")
 
 
+LINKS = "\n| to | code |\n|-|-|\n| [docs](http://x.test) | `[a](b)` |\n\nDone."
 TABLE = """\
 name | n | note
 -|-:|:-:
@@ -291,10 +292,10 @@ name | n | note
 
 async def test_a_table_is_drawn_in_columns_that_fit_the_panel_as_it_is_resized(agentls, nvim):
     code = "```\n|a|b|\n|-|-|\n```"
-    agentls.model.reply(f"{code}\n\n{TABLE}\n" + "  | k | v |\n  |-|-|\n" + "  | *key* | 😀 |\n" * 70 + "\nDone.")
+    agentls.model.reply(f"{code}\n\n{TABLE}\n" + "  | k | v |\n  |-|-|\n" + "  | *key* | 😀 |\n" * 70 + LINKS)
     await nvim.type(":Agent Go<CR>")
     chat = await nvim.until_chat("Done.")
-    assert code in chat and chat.count("  key │ 😀\n") == 70
+    assert code in chat and chat.count("  key │ 😀\n") == 70 and "\ndocs (http://x.test) │ [a](b)\n" in chat
     assert (
         "name   │  n │                   note\n"
         "───────┼────┼──────────────────────────────────────────\n"

@@ -101,9 +101,8 @@ function M.resume()
   sessions.current_or_fail()
   panel.open()
   view.scroll_to_end()
-  local _, failure = task.try(call, "session.resume")
-  if failure and failure.type ~= "disconnected" then -- it answers when the run ends, and a loss is told anyway
-    error(failure)
+  if call("session.resume", { wait = false }).outcome then
+    ui.info("There is nothing to resume.")
   end
 end
 
@@ -164,7 +163,7 @@ function M.set(given)
   local session = sessions.resume_latest()
   local now = (session and session.info or sessions.defaults)[name] or name == "effort" and "default" or nil
   if value == "" then
-    value = name == "title" and ui.input("Title: ", now) or name ~= "title" and pickers.setting(name, now)
+    value = name == "title" and ui.input("Title: ", now) or pickers.CHOICES[name] and pickers.setting(name, now)
   end
   if value and session then
     session.info = call("session.update", { [name] = value })

@@ -1,7 +1,6 @@
 --- Answering permissions and questions. An ask only ever shows: nothing here runs unless the user presses its key.
 local attachments = require("agentls.attachments")
 local attention = require("agentls.attention")
-local config = require("agentls.config")
 local daemon = require("agentls.daemon")
 local panel = require("agentls.chat.panel")
 local prompt = require("agentls.chat.prompt")
@@ -69,7 +68,7 @@ local function answer_with(ask, params, draft)
       draft = nil
     end
   end
-  params.askId, params.feedback = ask.id, params.feedback or draft and text.to_utf8(draft.text)
+  params.askId, params.feedback = ask.id, params.feedback or draft and draft.text
   local _, failure = task.try(daemon.call, "ask.answer", params)
   if not failure then
     sessions.close_ask(ask.sessionId, ask.id)
@@ -84,8 +83,7 @@ local function send(ask, answer, feedback)
   if draft and answer == "reject" then
     return sending.send_draft(draft, { delivery = "steer", ask = ask })
   end
-  local params = { answer = text.to_utf8(answer), feedback = feedback and text.to_utf8(feedback) }
-  local failure = answer_with(ask, params, draft)
+  local failure = answer_with(ask, { answer = answer, feedback = feedback }, draft)
   if failure then
     local typed = feedback or ask.kind == "question" and answer ~= "reject" and answer
     if typed then
@@ -111,8 +109,7 @@ local function save(ask, rules, scope)
   if not rules[1] then
     task.fail("There is no rule to save, so the ask is still open.")
   end
-  local params = { answer = "always", rules = vim.tbl_map(text.to_utf8, rules), scope = scope }
-  local failure = answer_with(ask, params, take_words(ask))
+  local failure = answer_with(ask, { answer = "always", rules = rules, scope = scope }, take_words(ask))
   panel.remark(failure and failure.message, vim.log.levels.ERROR)
   if failure then
     ui.aside(failure.message, vim.log.levels.ERROR)
@@ -127,9 +124,7 @@ local function edit_rules(ask)
   local rules, first = suggestion.of(ask)
   local typed = {}
   for _, rule in ipairs(edited[ask.id] or rules[1] and rules or { "" }) do
-    local given = task.await(function(done)
-      vim.ui.input({ prompt = "Rule (empty drops it): ", default = rule }, vim.schedule_wrap(done))
-    end)
+    local given = ui.input_or_empty("Rule (empty drops it): ", rule)
     if not given then
       return
     end
@@ -299,28 +294,13 @@ local function preview_buffer(ask, file, side)
   local buffer = ui.scratch(side .. "/" .. name_of(ask, file), file[side] and text.lines(file[side]) or {})
   vim.bo[buffer].filetype = vim.filetype.match({ filename = file.path }) or ""
   vim.b[buffer].agentls_ask = ask.id
-  local function map(action, work)
-    local key = config.options.keys[action]
-    if key then
-      vim.keymap.set("n", key, function()
-        task.run(function()
-          work(action)
-          if action == "close" then
-            close_preview(ask.id)
-          end
-        end)
-      end, { buffer = buffer, nowait = true })
-    end
+  for _, answer in ipairs({ "once", "always", "reject" }) do
+    ui.map(buffer, answer, M.answer, answer)
   end
-  vim.iter({ "once", "always", "reject" }):each(function(action)
-    map(action, M.answer)
-  end)
-  map("suggested", M.permit)
-  map("edit_rule", function()
-    M.answer("edit")
-  end)
-  map("feedback", M.reject_with_feedback)
-  map("close", function() end)
+  ui.map(buffer, "suggested", M.permit, "suggested")
+  ui.map(buffer, "edit_rule", M.permit, "edit")
+  ui.map(buffer, "feedback", M.reject_with_feedback)
+  ui.map(buffer, "close", close_preview, ask.id)
   return buffer
 end
 
@@ -340,9 +320,9 @@ function M.preview()
       local split = side == "before" and "tab" or "vertical rightbelow"
       vim.cmd(("%s sbuffer %d | diffthis"):format(split, preview_buffer(ask, file, side)))
       vim.wo[0][0].wrap = true -- or a change at the right would look like none
-      local name = name_of(ask, file):gsub("%%", "%%%%")
+      local name = text.for_bar(name_of(ask, file))
       vim.wo[0][0].winbar = side == "before" and " Now  %<" .. name
-        or " Proposed  %#AgentlsHint#" .. hints:gsub("%%", "%%%%") .. "%<"
+        or " Proposed  %#AgentlsHint#" .. text.for_bar(hints) .. "%<"
     end
     table.insert(tabs, api.nvim_get_current_tabpage())
   end

@@ -18,8 +18,7 @@ function M.of_buffer(buffer, range)
   -- A terminal, a help page: the daemon cannot read it, so the text itself goes.
   local name = vim.api.nvim_buf_get_name(buffer)
   local lines = vim.api.nvim_buf_get_lines(buffer, range and range[1] - 1 or 0, range and range[2] or -1, false)
-  local label = name ~= "" and vim.fs.basename(name) or "buffer"
-  return { type = "text", path = text.to_utf8(label), text = text.to_utf8(table.concat(lines, "\n")) }
+  return { type = "text", path = name ~= "" and vim.fs.basename(name) or "buffer", text = table.concat(lines, "\n") }
 end
 
 --- The `@` mention of a file. It waits for the daemon.
@@ -29,7 +28,7 @@ local function mention_of(attachment)
   local mention = daemon.state ~= "off" and task.try(daemon.call, "mention.format", params)
   -- A prompt that comes back because no daemon answers must still say which lines it was about.
   return mention and mention.text
-    or ("@%s%s%s"):format(path, first and ":" .. first or "", last ~= first and "-" .. last or "")
+    or ("@%s%s%s"):format(path, first and ":" .. first or "", last and last ~= first and "-" .. last or "")
 end
 
 --- A mention of the file, or the text in a code fence.

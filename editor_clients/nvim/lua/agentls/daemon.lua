@@ -2,6 +2,7 @@
 local config = require("agentls.config")
 local signal = require("agentls.signal")
 local task = require("agentls.task")
+local text = require("agentls.text")
 
 local M = {}
 
@@ -10,6 +11,7 @@ M.state = "off"
 
 local RECONNECT_DELAYS_MS = { 100, 1000, 4000 }
 local STEADY_SECONDS = 10
+local MAX_PARAMS = 32 * 2 ^ 20 - 1000 -- the daemon cannot tell whose request a longer one was, so no reply would come
 local LOST = { type = "disconnected", message = "The connection to the daemon was lost." }
 
 local client ---@type vim.lsp.Client?
@@ -29,6 +31,27 @@ local function without_nulls(value)
     return nil
   end
   return value
+end
+
+--- A copy with each string changed.
+local function with_strings(value, change)
+  if type(value) ~= "table" then
+    return type(value) == "string" and change(value) or value
+  end
+  local copy = setmetatable({}, getmetatable(value))
+  for key, item in pairs(value) do
+    copy[key] = with_strings(item, change)
+  end
+  return copy
+end
+
+--- Vim's functions refuse a string with a NUL.
+local function with_nul_shown(content)
+  return content:find("\0", 1, true) and content:gsub("%z", "␀") or content
+end
+
+local function received(value)
+  return with_strings(without_nulls(value), with_nul_shown)
 end
 
 function M.command(...)
@@ -168,8 +191,12 @@ local PATIENT = {
 
 --- Waits for a method's result, or raises an agentls.Failure.
 function M.call(method, params)
+  params = with_strings(params and next(params) and params or vim.empty_dict(), text.to_utf8)
   if vim.list_contains(PATIENT, method) then
-    params = vim.tbl_extend("keep", params, { patience = PATIENCE })
+    params.patience = params.patience or PATIENCE
+  end
+  if #vim.json.encode(params) > MAX_PARAMS then
+    task.fail("That is too large to send: a message may be 32 MiB at most.", "rpc.too-large")
   end
   M.connect()
   signal.emit("sending")
@@ -181,12 +208,12 @@ function M.call(method, params)
       done(problem and { type = data.type or "unknown", message = problem.message, remedies = data.remedies }, reply)
     end
     -- If it cannot be sent, the forwarder has exited, and `exited` answers.
-    assert(client).rpc.request(method, params and next(params) and params or vim.empty_dict(), replied)
+    assert(client).rpc.request(method, params, replied)
   end)
   if failure then
     error(failure)
   end
-  return without_nulls(result)
+  return received(result)
 end
 
 function M.notify(method, params)
@@ -197,7 +224,7 @@ end
 
 function M.listen(method, listener)
   handlers[method] = function(_, params)
-    listener(without_nulls(params))
+    listener(received(params))
   end
 end
 
@@ -209,7 +236,7 @@ function M.serve(method, handler)
     if failure then
       return nil, vim.lsp.rpc.rpc_response_error(vim.lsp.protocol.ErrorCodes.InternalError, failure.message)
     end
-    return result
+    return with_strings(result, text.to_utf8)
   end
 end
 

@@ -6,8 +6,6 @@ local task = require("agentls.task")
 
 local M = {}
 
-local CURED = { "model.none", "provider.auth", "provider.forbidden", "keyring.unavailable" }
-
 ---@param words string[] what follows `agentls`
 ---@param on_success? function
 function M.in_terminal(words, on_success)
@@ -27,7 +25,10 @@ end
 ---@param given string the command's arguments
 function M.sign_in(given)
   local info = sessions.current and sessions.current.info
-  local failed = info and info.status == "idle" and info.error and vim.list_contains(CURED, info.error.type)
+  local remedies = info and info.status == "idle" and info.error and info.error.remedies or {}
+  local failed = vim.iter(remedies):any(function(remedy)
+    return remedy.action == "set-key"
+  end)
   local words = vim.split(given, "%s+", { trimempty = true })
   if #words == 0 and failed then
     words = { info.error.provider }

@@ -1,6 +1,5 @@
 --- The session's plan as a buffer to edit, and what the user decides on it.
 local attachments = require("agentls.attachments")
-local config = require("agentls.config")
 local daemon = require("agentls.daemon")
 local panel = require("agentls.chat.panel")
 local prompt = require("agentls.chat.prompt")
@@ -54,7 +53,7 @@ local function write(session_id, force)
     end
     local buffer = document.buffer
     local tick = vim.b[buffer].changedtick
-    local content = text.to_utf8(table.concat(api.nvim_buf_get_lines(buffer, 0, -1, true), "\n"))
+    local content = table.concat(api.nvim_buf_get_lines(buffer, 0, -1, true), "\n")
     local params = { sessionId = session_id, planId = not force and document.plan.id or nil, text = content }
     local plan, failure = task.try(daemon.call, "plan.edit", params)
     if failure and failure.type == "plan.changed" then
@@ -80,7 +79,7 @@ end
 --- Goes on in the session that a prompt was admitted to.
 function M.follow(admitted)
   if admitted.sessionId then
-    sessions.switch(daemon.call("session.get", { sessionId = admitted.sessionId }))
+    sessions.switch_to(admitted.sessionId)
   end
 end
 
@@ -103,7 +102,7 @@ local function decide(method, params)
 end
 
 local function words(given)
-  return vim.trim(given) ~= "" and text.to_utf8(given) or nil
+  return vim.trim(given) ~= "" and given or nil
 end
 
 local VERBS = {}
@@ -117,10 +116,7 @@ function VERBS.fresh(note)
 end
 
 function VERBS.revise(feedback)
-  feedback = words(feedback)
-    or task.await(function(done)
-      vim.ui.input({ prompt = "What should change, besides your edits? " }, vim.schedule_wrap(done))
-    end)
+  feedback = words(feedback) or ui.input_or_empty("What should change, besides your edits? ")
   if feedback then
     decide("plan.revise", { feedback = words(feedback) })
   end
@@ -168,17 +164,13 @@ local function create(session_id)
     end,
   })
   for name, verb in pairs({ approve = "approve", approve_fresh = "fresh", revise = "revise" }) do
-    if config.options.keys[name] then
-      vim.keymap.set("n", config.options.keys[name], function()
-        task.run(function()
-          local is_current = (sessions.current or {}).id == session_id
-          if not is_current then
-            sessions.switch(daemon.call("session.get", { sessionId = session_id }))
-          end
-          VERBS[verb](is_current and take_words() or "")
-        end)
-      end, { buffer = buffer, nowait = true, desc = "agentls: plan " .. verb })
-    end
+    ui.map(buffer, name, function()
+      local is_current = (sessions.current or {}).id == session_id
+      if not is_current then
+        sessions.switch_to(session_id)
+      end
+      VERBS[verb](is_current and take_words() or "")
+    end)
   end
   return document
 end
@@ -187,7 +179,8 @@ function VERBS.open()
   local session = sessions.resume_latest()
   local plan = session and session.info.plan
   if not plan then
-    sessions.current_or_new().info = daemon.call("session.update", { sessionId = sessions.current.id, agent = "plan" })
+    session = sessions.current_or_new()
+    session.info = daemon.call("session.update", { sessionId = session.id, agent = "plan" })
     panel.focus_prompt()
     return ui.aside("Say what to plan.")
   end
@@ -204,7 +197,7 @@ function VERBS.open()
     { { "approve", "approve" }, { "revise", "send back" }, { "approve_fresh", "approve in a fresh context" } },
     api.nvim_win_get_width(0) - #" Plan  "
   )
-  local hint = (plan.status == "proposed" and keys or "approved"):gsub("%%", "%%%%")
+  local hint = text.for_bar(plan.status == "proposed" and keys or "approved")
   vim.wo[0][0].winbar = " %#AgentlsTitle#Plan%*  %#AgentlsHint#" .. hint .. "%*%<"
   vim.wo[0][0].wrap, vim.wo[0][0].linebreak = true, true
 end
@@ -213,7 +206,10 @@ end
 function M.command(given)
   local verb, rest = given:match("^%s*(%S*)%s*(.*)$")
   local run = VERBS[verb ~= "" and verb or "open"]
-  return (run or task.fail("Say approve, fresh, revise or dismiss. To plan a task, use :Agent /plan TASK."))(rest)
+  if not run or words(rest) and (verb == "open" or verb == "dismiss") then
+    task.fail("Say approve, fresh, revise or dismiss. To plan a task, use :Agent /plan TASK.")
+  end
+  run(rest)
 end
 
 --- A buffer follows its plan, unless that would lose what the user has typed.

@@ -73,7 +73,7 @@ local function try_sending(content, attached, options)
       if command then
         vim.cmd(command)
       else
-        deliver(text.to_utf8(content), options.delivery, attached, options.ask)
+        deliver(content, options.delivery, attached, options.ask)
       end
     end)
   end)

@@ -128,6 +128,10 @@ function M.switch(info)
   signal.emit("changed")
 end
 
+function M.switch_to(id)
+  M.switch(daemon.call("session.get", { sessionId = id }))
+end
+
 --- Shows a child of the shown session, or with its parent's id goes back up.
 function M.visit(id)
   local session = follow(M.lookup(id) or daemon.call("session.get", { sessionId = id }))
@@ -232,9 +236,11 @@ local function on_event(event)
   end
   if event.type == "tool.delegated" then
     for _, id in ipairs(event.data.children) do
-      task.background(function()
-        local _ = followed[id] or follow(daemon.call("session.get", { sessionId = id }))
-      end)
+      if not followed[id] then
+        task.background(function()
+          follow(daemon.call("session.get", { sessionId = id }))
+        end)
+      end
     end
   end
   signal.emit("event", event)

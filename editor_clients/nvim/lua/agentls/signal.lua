@@ -1,4 +1,4 @@
---- How the lower modules tell the upper ones that something happened. app.lua does all the listening.
+--- How the lower modules tell the upper ones that something happened.
 local M = {}
 
 local listeners = vim.defaulttable(function()

@@ -40,7 +40,7 @@ function M.line()
 end
 
 local function item(group, content)
-  return "%#" .. group .. "#" .. content:gsub("%%", "%%%%") .. "%*"
+  return "%#" .. group .. "#" .. text.for_bar(content) .. "%*"
 end
 
 local function fits(words, width)

@@ -74,6 +74,11 @@ function M.brief(text, width)
   return line .. "…"
 end
 
+--- For a winbar or a statusline, in which `%` starts an item.
+function M.for_bar(text)
+  return (text:gsub("%%", "%%%%"))
+end
+
 --- A prompt's text, or with none the names of its attachments.
 function M.of_prompt(prompt)
   local names = vim.tbl_map(function(attached)

@@ -28,16 +28,32 @@ function M.select(prompt, items, format)
   )
 end
 
---- Waits for a line of text; nil if it is empty.
+--- Waits for a line of text; nil if the user cancelled.
+function M.input_or_empty(prompt, default)
+  return (
+    task.await(function(done)
+      vim.ui.input({ prompt = prompt, default = default }, vim.schedule_wrap(done))
+    end)
+  )
+end
+
+--- The same, and nil too if it is empty.
 function M.input(prompt, default)
-  local answer = task.await(function(done)
-    vim.ui.input({ prompt = prompt, default = default }, vim.schedule_wrap(done))
-  end)
+  local answer = M.input_or_empty(prompt, default)
   return answer and vim.trim(answer) ~= "" and answer or nil
 end
 
 function M.confirm(question, yes)
   return M.select(question, { yes, "Cancel" }) == yes
+end
+
+--- Has the key of that name run `work` in a buffer, unless the user took the key away.
+function M.map(buffer, name, work, argument)
+  if config.options.keys[name] then
+    vim.keymap.set("n", config.options.keys[name], function()
+      task.run(work, argument)
+    end, { buffer = buffer, nowait = true, desc = "agentls: " .. name:gsub("_", " ") })
+  end
 end
 
 --- The key for an action as a hint shows it, or nil if the user took it away.

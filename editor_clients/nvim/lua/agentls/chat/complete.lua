@@ -36,7 +36,7 @@ end
 
 --- The candidates for a word, as |complete-items|. It waits for the daemon.
 function M.items(word)
-  return (vim.startswith(word, "/") and command_items or file_items)(text.to_utf8(word:sub(2)))
+  return (vim.startswith(word, "/") and command_items or file_items)(word:sub(2))
 end
 
 local function at_cursor()

@@ -3,7 +3,6 @@ local attachments = require("agentls.attachments")
 local prompt = require("agentls.chat.prompt")
 local sessions = require("agentls.sessions")
 local signal = require("agentls.signal")
-local text = require("agentls.text")
 
 local M = {}
 
@@ -28,7 +27,7 @@ end
 local function save()
   for _, draft in ipairs(vim.list_extend({ prompt.peek() }, vim.tbl_values(left))) do
     local content, attached = attachments.from_draft(draft)
-    local saved = { text = text.to_utf8(content), attachments = attached }
+    local saved = { text = content, attachments = attached }
     vim.fn.mkdir(folder(), "p", "0700")
     vim.fn.writefile({ vim.json.encode(saved) }, ("%s/%d.json"):format(folder(), vim.uv.hrtime()))
   end

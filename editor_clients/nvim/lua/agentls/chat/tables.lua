@@ -32,18 +32,21 @@ local function cell_of(source)
   if cell then
     return cell
   end
-  local hidden, spans = {}, {}
+  local shown_as, spans = {}, {}
   if source:find("[`*_~[]") then
     syntax.capture({ source }, "markdown_inline", function(_, from, to, group, conceal)
       for column = from + 1, conceal and to or 0 do
-        hidden[column] = true
+        shown_as[column] = ""
+      end
+      if vim.startswith(group, "@markup.link.label") and source:sub(from, to + 2):find("^%[.*%]%($") then
+        shown_as[from], shown_as[to + 1] = "", " " -- "label (address)", since a link must not hide where it leads
       end
       spans[#spans + 1] = not conceal and { from, to, group } or nil
     end)
   end
   local kept, places = {}, { [0] = 0 }
   for column = 1, #source do
-    kept[#kept + 1] = not hidden[column] and source:sub(column, column) or nil
+    kept[#kept + 1] = shown_as[column] ~= "" and (shown_as[column] or source:sub(column, column)) or nil
     places[column] = #kept
   end
   for _, span in ipairs(spans) do

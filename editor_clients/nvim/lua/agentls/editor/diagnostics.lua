@@ -2,7 +2,6 @@
 local documents = require("agentls.editor.documents")
 local servers = require("agentls.editor.servers")
 local task = require("agentls.task")
-local text = require("agentls.text")
 
 local api = vim.api
 local M = {}
@@ -58,7 +57,7 @@ local function item(uri, range, diagnostic)
   local source = type(diagnostic.source) == "string" and diagnostic.source or nil
   local severity = type(diagnostic.severity) == "number" and diagnostic.severity or 1
   local message = type(diagnostic.message) == "table" and diagnostic.message.value or diagnostic.message
-  return { uri = uri, range = range, severity = severity, message = text.to_utf8(message), source = source }
+  return { uri = uri, range = range, severity = severity, message = message, source = source }
 end
 
 local function uri_of(buffer)

@@ -37,7 +37,9 @@ local function serve(dispatchers)
       count = count + 1
       local id = count
       vim.schedule(function()
-        local _ = replied and replied(id)
+        if replied then
+          replied(id)
+        end
         reply(nil, answer(method, params), id)
       end)
       return true, id

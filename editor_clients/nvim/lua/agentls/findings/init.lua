@@ -98,7 +98,7 @@ end
 function M.fix(findings)
   local params = chosen(findings)
   if (sessions.resume_latest() or {}).id ~= params.sessionId then
-    sessions.switch(daemon.call("session.get", { sessionId = params.sessionId }))
+    sessions.switch_to(params.sessionId)
   end
   daemon.call("finding.fix", params)
   panel.open()

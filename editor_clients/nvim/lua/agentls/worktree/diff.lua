@@ -1,5 +1,4 @@
 --- A worktree's work as one diff in a buffer, and one of its files side by side.
-local config = require("agentls.config")
 local daemon = require("agentls.daemon")
 local task = require("agentls.task")
 local text = require("agentls.text")
@@ -52,10 +51,11 @@ end
 --- Lists it again, if it is open.
 function M.refresh()
   if buffer and api.nvim_buf_is_valid(buffer) then
-    local diff = task.try(daemon.call, "worktree.diff", { sessionId = shown_id }) or { items = {} }
+    local diff, failure = task.try(daemon.call, "worktree.diff", { sessionId = shown_id })
     if api.nvim_buf_is_valid(buffer) then
+      places = {}
       vim.bo[buffer].modifiable = true
-      api.nvim_buf_set_lines(buffer, 0, -1, true, lines_of(diff))
+      api.nvim_buf_set_lines(buffer, 0, -1, true, diff and lines_of(diff) or text.lines("# " .. failure.message))
       vim.bo[buffer].modifiable = false
     end
   end
@@ -90,7 +90,7 @@ local function side_by_side()
   local before = ui.scratch("before/" .. vim.fs.basename(file.path), text.lines((now.before:gsub("\r?\n$", ""))))
   vim.bo[before].filetype = vim.filetype.match({ filename = file.path }) or ""
   vim.cmd(("tab sbuffer %d | diffthis"):format(before))
-  vim.keymap.set("n", config.options.keys.close or "q", "<Cmd>tabclose<CR>", { buffer = before, nowait = true })
+  ui.map(before, "close", vim.cmd, "tabclose")
   local after = file.status == "deleted" and ui.scratch("after", {}) or vim.fn.bufadd(file.worktreePath)
   vim.cmd(("vertical rightbelow sbuffer %d | diffthis"):format(after))
 end
@@ -108,27 +108,18 @@ function M.open(session_id, apply)
     { "preview", "side by side" },
     { "close", "close" },
   })
-  vim.wo[0][0].winbar = " Worktree  %#AgentlsHint#<CR> open · " .. hints:gsub("%%", "%%%%") .. "%<"
-  local keys = config.options.keys
-  for key, action in pairs({
-    ["<CR>"] = open,
-    [keys.preview] = side_by_side,
-    [keys.apply_file] = function()
-      apply(session_id, { at_cursor().path })
-    end,
-    [keys.apply_all] = function()
-      apply(session_id)
-    end,
-    [keys.close] = function()
-      vim.cmd(previous and api.nvim_buf_is_valid(previous) and "buffer " .. previous or "enew")
-    end,
-  }) do
-    if key then
-      vim.keymap.set("n", key, function()
-        task.run(action)
-      end, { buffer = buffer, nowait = true })
-    end
-  end
+  vim.wo[0][0].winbar = " Worktree  %#AgentlsHint#<CR> open · " .. text.for_bar(hints) .. "%<"
+  vim.keymap.set("n", "<CR>", function()
+    task.run(open)
+  end, { buffer = buffer, nowait = true })
+  ui.map(buffer, "preview", side_by_side)
+  ui.map(buffer, "apply_file", function()
+    apply(session_id, { at_cursor().path })
+  end)
+  ui.map(buffer, "apply_all", apply, session_id)
+  ui.map(buffer, "close", function()
+    vim.cmd(previous and api.nvim_buf_is_valid(previous) and "buffer " .. previous or "enew")
+  end)
 end
 
 return M
