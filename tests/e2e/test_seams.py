@@ -273,7 +273,7 @@ async def test_nothing_is_lost_run_twice_or_left_running(agentls, activity, name
         made = [
             path.read_text() for path in (scene.folder / "made.txt", *await left_by_children(scene)) if path.exists()
         ]
-        is_gone = name == "delete" if "worktree" in activity else name == "rewind"
+        is_gone = name == "rewind" or (name == "delete" and "worktree" in activity)
         assert set(made) == ({"ran\n"} if scene.processes and not is_gone else set())
     assert (agentls.workspace / "mine.txt").read_text() == "saved\n"
     assert not scene.editor or scene.editor.text("mine.txt") == "typed\n"
