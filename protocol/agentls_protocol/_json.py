@@ -82,3 +82,10 @@ def _too_deep(value: Any) -> bool:
         if not (level := [child for child in children if isinstance(child, dict | list)]):
             return False
     return True
+
+
+def dig(value: Any, *keys: str) -> Any:
+    """None wherever the JSON is not as expected."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value

@@ -151,3 +151,12 @@ async def test_of_a_deleted_session_only_the_subscription_is_left_to_end(agentls
         assert (await refusal(client.call(method, sessionId=chat.id))).type == "session.not-found"
     assert await client.call("session.unsubscribe", sessionId=chat.id) == {}
     assert (await refusal(client.call("session.unsubscribe", sessionId=chat.id))).type == "session.not-found"
+
+
+async def test_a_watch_of_changes_can_be_ended_after_its_session_was_deleted(agentls):
+    chat = await agentls.chat()
+    await chat.call("changes.watch")
+    await chat.call("session.delete")
+
+    assert await chat.call("changes.unwatch") == {}
+    assert (await refusal(chat.call("changes.unwatch"))).type == "session.not-found"

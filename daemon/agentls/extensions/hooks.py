@@ -15,7 +15,7 @@ from agentls.config.settings import Hook, Hooks, ToolHook
 from agentls.extensions import claude_hooks
 from agentls.extensions.claude_hooks import Verdict
 from agentls.process.output import readable
-from agentls.process.programs import find_program
+from agentls.process.programs import find_bash
 from agentls.text.patch import FilePatch, parse
 from agentls.tools.base import Scope, ToolContext
 from agentls.tools.file_access import real_name
@@ -143,7 +143,7 @@ async def _verdict(
     printed, cwd, is_ours = bytearray(), workspace.folder / hook.cwd, hook.format == "agentls"
     shell, given = "/bin/sh", event
     if not is_ours:
-        shell = find_program("bash", {"PATH": f"{env.get('PATH', '')}:/usr/bin:/bin"}, workspace.folder) or shell
+        shell = find_bash(env, workspace.folder) or shell
         given = claude_hooks.to_read(event, name, env.get("AGENTLS_FILE", ""), mode)
         env = {**env, "CLAUDE_PROJECT_DIR": str(cwd.resolve())}
 

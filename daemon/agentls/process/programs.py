@@ -29,6 +29,11 @@ def find_program(name: str, env: Mapping[str, str], *workspace: str | Path) -> s
     return None
 
 
+def find_bash(env: Mapping[str, str], *workspace: str | Path) -> str | None:
+    """Also where the client's PATH lacks it."""
+    return find_program("bash", {"PATH": f"{env.get('PATH', '')}:/usr/bin:/bin"}, *workspace)
+
+
 def provider_env(provider: "Provider", env: Mapping[str, str], *workspace: str | Path) -> Mapping[str, str]:
     """A cloud's command is such a program, and it looks for its own Python on the PATH too."""
     return {**env, "PATH": _outside(env.get("PATH", ""), workspace)} if provider.preset.cloud else env

@@ -1,7 +1,7 @@
 """Who is on the other end of a connection."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from weakref import WeakValueDictionary
 
@@ -52,7 +52,7 @@ class Client:
     access: Access = "full"
     subscriptions: dict[str, Callable[[], None]] = field(default_factory=dict)
     """What ends each of its subscriptions and watches."""
-    _lines: WeakValueDictionary[str | None, anyio.Lock] = field(default_factory=WeakValueDictionary)
+    _locks: WeakValueDictionary[str | None, anyio.Lock] = field(default_factory=WeakValueDictionary)
 
     def __post_init__(self) -> None:
         self.sessions = self.daemon.sessions
@@ -70,20 +70,32 @@ class Client:
         if _LEVELS.index(self.access) < _LEVELS.index(access):
             raise AgentlsError("access.denied", f"{action} needs `{access}` access; this client has `{self.access}`.")
 
-    def line(self, session_id: str | None) -> anyio.Lock:
-        """Where its requests about one session, or about none, queue in the order in which it sent them."""
-        return self._lines.setdefault(session_id, anyio.Lock(fast_acquire=True))
+    def lock(self, key: str | None) -> anyio.Lock:
+        """Its requests about one thing, such as a session, take this in the order in which it sent them."""
+        return self._locks.setdefault(key, anyio.Lock(fast_acquire=True))
 
-    async def its_turn(self, session_id: str | None) -> None:
-        """Waits for those before it in the line, if there is one."""
-        if line := self._lines.get(session_id):
-            async with line:
+    async def wait_for_lock(self, key: str | None) -> None:
+        """Waits for the earlier requests that want it, if there are any."""
+        if lock := self._locks.get(key):
+            async with lock:
                 pass
 
     def has_seen(self, session_id: str) -> None:
         """It knows how the session stands, so the user need not be notified of that."""
         if not self.connection.closed:
             self.services.notifier.seen(session_id)
+
+    def start_watch(self, key: str, watch: Callable[[], Awaitable[None]]) -> None:
+        """Runs it until `end_subscription`, or until another takes its key."""
+        scope = anyio.CancelScope()
+
+        async def run() -> None:
+            with scope:
+                await watch()
+
+        self.end_subscription(key)
+        self.subscriptions[key] = scope.cancel
+        self.connection.start_soon(run)
 
     def end_subscription(self, key: str) -> bool:
         if end := self.subscriptions.pop(key, None):

@@ -18,6 +18,7 @@ from agentls.errors import explain, logging_failure, outside_cause
 from agentls.server.outbox import Outbox
 from agentls.text.framing import HEAD, MAX_FRAME, BrokenFraming, Headers, Lines, Oversized
 from agentls_protocol import _json
+from agentls_protocol._json import dig
 from agentls_protocol._stream import FdStream
 from agentls_protocol.changes import ChangeList
 from agentls_protocol.errors import AgentlsError, as_remedies
@@ -248,13 +249,6 @@ class Connection:
                 self._on_close.pop()()
             except Exception:
                 logger.exception("Cleaning up after a client failed")
-
-
-def dig(value: Any, *keys: str) -> Any:
-    """None wherever the JSON is not as expected."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def validated(model: type[M], given: Any, what: str, *, strict: bool | None = None, by_name: bool = False) -> M:

@@ -19,7 +19,7 @@ Handler = Callable[[Client, P], Awaitable[R | None]]
 """It returns None if the method's result is empty."""
 
 _HANDLERS: dict[str, Handler[Any, Any]] = {}
-_HOLD_THE_LINE = (
+_IN_ORDER = (
     methods.SESSION_PROMPT,
     methods.SESSION_UPDATE,
     methods.SESSION_FORK,
@@ -31,6 +31,8 @@ _HOLD_THE_LINE = (
     methods.FINDING_DISMISS,
 )
 """These may wait for something before they take effect, and the client's next requests must not overtake them."""
+_UNSUBSCRIBING = (methods.SESSION_UNSUBSCRIBE, methods.CHANGES_UNWATCH)
+"""A subscription outlives its session."""
 
 
 def handles(method: methods.Method[P, R]) -> Callable[[Handler[P, R]], Handler[P, R]]:
@@ -50,18 +52,18 @@ async def dispatch(client: Client, name: str, params: Any) -> Any:
     client.require(method.access, name)
     parsed = validated(method.params, params, f"params for {name}", strict=True)
     if (session_id := getattr(parsed, "session_id", None)) is not None:
-        await client.its_turn(None)  # tools that it registered for all its sessions are in place
-    if not (holds := method in _HOLD_THE_LINE):
-        await client.its_turn(session_id)
-    async with client.line(session_id) if holds else nullcontext():
-        if session_id is not None and method is not methods.SESSION_UNSUBSCRIBE:  # a subscription outlives its session
+        await client.wait_for_lock(None)  # tools that it registered for all its sessions are in place
+    if not (in_order := method in _IN_ORDER):
+        await client.wait_for_lock(session_id)
+    async with client.lock(session_id) if in_order else nullcontext():
+        if session_id is not None and method not in _UNSUBSCRIBING:
             client.store.session(session_id)
         result = await _HANDLERS[name](client, parsed)
     if method.result is Empty:
         return Empty()
-    return (
-        result if method is methods.SESSION_MESSAGES else described(client.store, result)
-    )  # history is done in slices
+    if method is methods.SESSION_MESSAGES:  # its handler describes it, in slices
+        return result
+    return described(client.store, result)
 
 
 async def call(client: Client, name: str, /, **params: Any) -> Any:

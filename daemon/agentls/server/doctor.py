@@ -129,7 +129,7 @@ async def _model(label: str, settings: Settings, name: str) -> Check:
     except AgentlsError as error:
         return _error(label, error.message)
     if model.context is None:
-        fix = f'Set `context` under [providers.{model.provider.name}.models."{model.name}"].'
+        fix = f"Set `context` under {model.table}."
         if model.provider.vendor == "ollama":
             fix = f"{OLLAMA_WINDOW}\n{fix}"
         return _warning(label, f"{name}. Its window is unknown, so history is compacted only once it overflows.", fix)

@@ -5,7 +5,7 @@ import importlib
 import anyio.to_thread
 
 from agentls.server.client import Client
-from agentls.server.connection import Endpoint, Message, dig
+from agentls.server.connection import Endpoint, Message
 from agentls.server.dispatch import dispatch
 from agentls.server.methods import (  # noqa: F401
     asks,
@@ -21,7 +21,9 @@ from agentls.server.methods import (  # noqa: F401
     runs,
     sessions,
     subscriptions,
+    worktrees,
 )
+from agentls_protocol._json import dig
 
 _LSP_LIFE_CYCLE = ("initialize", "initialized", "shutdown", "exit")
 

@@ -11,7 +11,7 @@ def offered_rules(ask: Ask) -> list[str]:
     return ask.suggested or ask.rules
 
 
-def differs(ask: Ask) -> bool:
+def suggests_more(ask: Ask) -> bool:
     """Whether the suggestion is more than a bare `always`."""
     return bool(offered_rules(ask)) and (offered_rules(ask), first_scope(ask)) != (ask.rules, "project")
 

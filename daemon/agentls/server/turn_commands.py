@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from agentls.server.client import Client
 from agentls.server.connection import validated
-from agentls.server.methods.worktrees import hand_over
+from agentls.server.methods.worktrees import resolve_conflicts
 from agentls.sessions import approval
 from agentls.sessions.reviews import requests
 from agentls_protocol.findings import MAX_FINDINGS, FixParams, ReviewRequest
@@ -67,14 +67,10 @@ async def _fix(client: Client, argument: str, params: PromptParams) -> Admitted:
     return Admitted(id=await requests.fix(client.sessions, wanted, client.sender_of(params), params))
 
 
-async def _resolve(client: Client, argument: str, params: PromptParams) -> Admitted:
-    return await hand_over(client, argument, params)
-
-
 TURN_COMMANDS: dict[str, Callable[[Client, str, PromptParams], Awaitable[Admitted]]] = {
     "plan": _plan,
     "approve": _approve,
     "review": _review,
     "fix": _fix,
-    "resolve": _resolve,
+    "resolve": resolve_conflicts,
 }

@@ -163,7 +163,7 @@ async def refuse_to_lose(services: Services, session_id: str, force: bool) -> No
             if not (os.path.isdir(worktree.home) and os.path.isdir(worktree.path)):
                 continue
             names = await unapplied(await work_of(services, session, None))
-            names += await to_thread.run_sync(worktree.set_aside)
+            names += await to_thread.run_sync(worktree.unmerged_refs)
         if names:
             whose = "The worktree" if session.id == session_id else f"The worktree of its child {session.id}"
             raise AgentlsError("worktree.unapplied", f"{whose} has work that was never applied: {some_of(names)}.")

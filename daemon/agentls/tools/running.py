@@ -10,7 +10,7 @@ import anyio
 from agentls.permissions.shell import analyse
 from agentls.process.launch import BindError
 from agentls.process.processes import Process
-from agentls.process.programs import find_program
+from agentls.process.programs import find_bash
 from agentls.tools.base import Scope, ToolError
 from agentls.tools.unsaved.view import View
 
@@ -39,9 +39,7 @@ async def start(
     env |= {**UNATTENDED, "PWD": str(scope.folder)}
     if scope.policy.read_only or scope.policy.has_allow_rule("look"):
         env["GIT_OPTIONAL_LOCKS"] = "0"  # or `git status` writes the index, which some scripts rely on
-    bash = find_program(
-        "bash", {"PATH": f"{env.get('PATH', '')}:/usr/bin:/bin"}, scope.folder, *scope.additional_folders
-    )
+    bash = find_bash(env, scope.folder, *scope.additional_folders)
     if bash is None:  # no other shell will do: commands are judged by this one's grammar
         raise ToolError("The command did not start: bash is not installed.")
     if not scope.folder.is_dir():

@@ -3,7 +3,7 @@
 import errno
 import os
 import subprocess
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, NamedTuple, Self
@@ -119,11 +119,17 @@ class Repository(NamedTuple):
         wanted = list(dict.fromkeys(entries))
         ids = b"".join(entry.id + b"\n" for entry in wanted)
         output = (self.run("cat-file", "--batch=", given=ids) if ids else None) or b""
-        found, start = {}, 1  # each has an empty line before it, and a line break after it
-        for entry in wanted:
-            found[entry] = output[start : start + entry.size]
-            start += entry.size + 2
-        return found if len(output) == start - 1 else {}
+        sizes = [entry.size for entry in wanted]
+        is_whole = len(output) == sum(size + 2 for size in sizes)
+        return dict(zip(wanted, split_batch(output, sizes), strict=True)) if is_whole else {}
+
+
+def split_batch(output: bytes, sizes: Iterable[int]) -> Iterator[bytes]:
+    """The objects that `cat-file --batch=` printed. Each has an empty line before it, and a line break after it."""
+    start = 1
+    for size in sizes:
+        yield output[start : start + size]
+        start += size + 2
 
 
 def branch_of(folder: str) -> str | None:

@@ -11,7 +11,7 @@ from agentls.providers.failures import classify, not_a_reply
 from agentls.providers.sse import EventSplitter
 from agentls.providers.stream import HostedResult, PartDelta, PartEnd, PartStart, StreamEvent, StreamFinish, UsageReport
 from agentls.providers.types import ProviderError, State
-from agentls_protocol._json import clean, dumps
+from agentls_protocol._json import clean, dig, dumps
 from agentls_protocol.messages import Tokens
 
 Kind = Literal["text", "reasoning"]
@@ -227,9 +227,8 @@ def is_json(text: str | bytes) -> bool:
 
 def count(usage: Any, *path: str) -> int:
     """A number of tokens from a usage object, or 0 where it holds none that can be true."""
-    for key in path:
-        usage = usage.get(key) if isinstance(usage, dict) else None
-    return int(usage) if isinstance(usage, int | float) and 0 < usage < 1e12 else 0
+    found = dig(usage, *path)
+    return int(found) if isinstance(found, int | float) and 0 < found < 1e12 else 0
 
 
 def _mended(event: StreamEvent, half_pairs: dict[int, str]) -> StreamEvent:

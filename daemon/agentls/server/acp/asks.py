@@ -8,7 +8,7 @@ import anyio
 from agentls.server.acp import updates
 from agentls.server.acp.updates import Json
 from agentls.server.client import Client
-from agentls.server.rule_offers import SCOPES, differs, first_scope, offered_rules, offers
+from agentls.server.rule_offers import SCOPES, first_scope, offered_rules, offers, suggests_more
 from agentls_protocol.asks import Ask, RuleScope
 from agentls_protocol.errors import AgentlsError
 
@@ -16,7 +16,7 @@ _MAX_TRIES = 3
 """An editor may answer by itself, and must not be asked for ever."""
 
 
-class Asker:
+class Dialogs:
     def __init__(
         self, client: Client, send: Callable[[str, Json], None], notice: Callable[[str], None], *, has_forms: bool
     ) -> None:
@@ -83,7 +83,7 @@ class Asker:
         options = [{"optionId": "once", "name": "Allow", "kind": "allow_once"}]
         if rules := ", ".join(ask.rules):
             options.append({"optionId": "always", "name": f"Always allow {rules}", "kind": "allow_always"})
-        for scope, label in offers(ask).items() if differs(ask) else ():
+        for scope, label in offers(ask).items() if suggests_more(ask) else ():
             options.append({"optionId": scope, "name": label, "kind": "allow_always"})
         if self._has_forms and offered_rules(ask):
             options.append({"optionId": "edit", "name": "Edit the rule…", "kind": "allow_always"})

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from agentls.server.client import Client
-from agentls.server.connection import dig
 from agentls.text.encoding import decode
 from agentls.workspace.files import disk
 from agentls.workspace.files.buffers import Buffer
@@ -12,6 +11,7 @@ from agentls.workspace.files.editor import Editor
 from agentls.workspace.files.files import sized
 from agentls.workspace.files.images import is_image
 from agentls.workspace.files.paths import FileId, Uri
+from agentls_protocol._json import dig
 from agentls_protocol.errors import AgentlsError
 
 

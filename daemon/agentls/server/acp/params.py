@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agentls.config.settings import McpServer
-from agentls.server.connection import dig
 from agentls.workspace.files.paths import absolute, display
+from agentls_protocol._json import dig
 from agentls_protocol.base import Model
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Attachment

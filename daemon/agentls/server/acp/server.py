@@ -17,13 +17,14 @@ from agentls.server.acp.fs_editor import AcpEditor
 from agentls.server.acp.updates import Json, stop_reason
 from agentls.server.acp.view import View
 from agentls.server.client import Client
-from agentls.server.connection import Message, dig, validated
+from agentls.server.connection import Message, validated
 from agentls.server.dispatch import call
 from agentls.server.turn_commands import split_fresh
 from agentls.store.ids import new_id
 from agentls.workspace.files.files import patiently
 from agentls.workspace.workspace import workspace_path
 from agentls_protocol import __version__
+from agentls_protocol._json import dig
 from agentls_protocol._patience import INTERACTIVE_PATIENCE
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.sessions import RunResult, Session

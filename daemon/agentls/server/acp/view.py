@@ -8,7 +8,7 @@ from pathlib import Path
 from agentls.config.agents import agents
 from agentls.providers.catalogue import efforts_of
 from agentls.server.acp import updates
-from agentls.server.acp.asks import Asker
+from agentls.server.acp.asks import Dialogs
 from agentls.server.acp.params import Initialize
 from agentls.server.acp.updates import Json
 from agentls.server.client import Client
@@ -48,7 +48,7 @@ class View:
         self._services = client.services
         self._store = client.store
         self._can = introduction.can
-        self._asker = Asker(client, self.send, self.notice, has_forms=bool(self._can("elicitation", "form")))
+        self._dialogs = Dialogs(client, self.send, self.notice, has_forms=bool(self._can("elicitation", "form")))
         self._sent: dict[str, int] = {}
         """How much the client has of each open text."""
         self._outputs: dict[str, str] = {}
@@ -75,7 +75,7 @@ class View:
 
     def close(self) -> None:
         self._services.publisher.unsubscribe(self.id, self)
-        self._asker.withdraw_all()
+        self._dialogs.withdraw_all()
 
     def send(self, kind: str, fields: Json) -> None:
         params = {"sessionId": self.id, "update": {"sessionUpdate": kind, **fields}}
@@ -149,7 +149,7 @@ class View:
                 self._ask(event)
             case events.AskClosed():
                 self.question = None if self.question and self.question.id == event.ask_id else self.question
-                self._asker.closed(event.ask_id, event.answer)
+                self._dialogs.closed(event.ask_id, event.answer)
             case _:
                 self._session_event(event)
 
@@ -219,7 +219,7 @@ class View:
 
     def _ask(self, ask: Ask) -> None:
         if ask.kind == "permission" or self._can("elicitation", "form"):
-            self._asker.put(ask)
+            self._dialogs.put(ask)
         elif not self.question:
             self.question = ask
             self._say("text", ask.id, "\n".join([ask.title, *(f"- {option}" for option in ask.options)]))

@@ -9,7 +9,7 @@ from agentls.server.client import Client
 from agentls.server.dispatch import call
 from agentls.server.lsp.plan_file import PlanFile
 from agentls.server.lsp.windows import Windows
-from agentls.server.rule_offers import differs, offers, typed_answer
+from agentls.server.rule_offers import offers, suggests_more, typed_answer
 from agentls.sessions.describe import described_event, open_asks
 from agentls.store.log import Logged
 from agentls_protocol import events
@@ -35,7 +35,7 @@ def choices(ask: Ask, *, every_scope: bool = True) -> dict[str, str]:
     return {
         "Allow once": "once",
         **always,
-        **dict(scoped if every_scope else scoped[: differs(ask)]),
+        **dict(scoped if every_scope else scoped[: suggests_more(ask)]),
         "Reject": "reject",
     }
 

@@ -13,8 +13,9 @@ from cattrs import BaseValidationError, transform_error
 from lsprotocol import types
 from pygls.protocol import JsonRPCNotification, JsonRPCRequestMessage, LanguageServerProtocol, default_converter
 
-from agentls.server.connection import Connection, Message, dig, validated
+from agentls.server.connection import Connection, Message, validated
 from agentls.workspace.files.paths import from_uri
+from agentls_protocol._json import dig
 from agentls_protocol.editor import InitializationOptions
 from agentls_protocol.errors import AgentlsError
 

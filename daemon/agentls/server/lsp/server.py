@@ -7,13 +7,14 @@ from pygls.capabilities import ServerCapabilitiesBuilder
 from pygls.lsp.server import LanguageServer
 
 from agentls.server.client import Client
-from agentls.server.connection import Message, dig
+from agentls.server.connection import Message
 from agentls.server.lsp.actions import Commands
 from agentls.server.lsp.findings import Findings
 from agentls.server.lsp.protocol import CONVERTER, EditorProtocol, Introduction
 from agentls.server.lsp.synced_editor import LspEditor
 from agentls.server.lsp.windows import Windows
 from agentls_protocol import __version__
+from agentls_protocol._json import dig
 from agentls_protocol.errors import AgentlsError
 
 

@@ -11,7 +11,6 @@ from pydantic import BaseModel, ValidationError
 
 from agentls.errors import explain
 from agentls.server.client import Client
-from agentls.server.connection import dig
 from agentls.server.lsp.protocol import EditorProtocol
 from agentls.text.lines import split_lines
 from agentls.text.merge import merge3
@@ -22,6 +21,7 @@ from agentls.workspace.files.editor import Editor
 from agentls.workspace.files.files import sized
 from agentls.workspace.files.paths import from_uri
 from agentls_protocol import methods
+from agentls_protocol._json import dig
 from agentls_protocol.editor import Diagnostics, DiagnosticsParams, Navigated, NavigateParams, SaveParams
 from agentls_protocol.errors import AgentlsError
 

@@ -10,9 +10,9 @@ import anyio
 from lsprotocol import types
 
 from agentls.server.client import Client
-from agentls.server.connection import dig
 from agentls.server.lsp.protocol import EditorProtocol
 from agentls.workspace.files.files import PATIENCE
+from agentls_protocol._json import dig
 from agentls_protocol.errors import AgentlsError
 
 MAX_MESSAGE = 2000

@@ -98,27 +98,25 @@ async def restore(client: Client, params: UndoParams) -> Reverted:
 
 @handles(methods.CHANGES_WATCH)
 async def watch(client: Client, params: SessionParams) -> None:
-    root_id, scope, ready = client.sessions.get(params.session_id).root.id, anyio.CancelScope(), anyio.Event()
+    root_id, ready = client.sessions.get(params.session_id).root.id, anyio.Event()
 
     def tell(paths: list[str] | None) -> None:
         client.connection.notify(methods.CHANGES_STALE.name, ChangesStale(session_id=params.session_id, paths=paths))
 
     async def follow() -> None:
         try:
-            with scope:
-                await client.services.changes.watch(root_id, ready.set, tell)
+            await client.services.changes.watch(root_id, ready.set, tell)
         finally:
             ready.set()
 
-    client.end_subscription(key := f"changes {params.session_id}")
-    client.subscriptions[key] = scope.cancel
-    client.connection.start_soon(follow)
+    client.start_watch(f"changes {params.session_id}", follow)
     await ready.wait()
 
 
 @handles(methods.CHANGES_UNWATCH)
 async def unwatch(client: Client, params: SessionParams) -> None:
-    client.end_subscription(f"changes {params.session_id}")
+    if not client.end_subscription(f"changes {params.session_id}"):
+        client.store.session(params.session_id)
 
 
 def _asker(client: Client, root_id: str, *, writes: bool = False) -> Asker:

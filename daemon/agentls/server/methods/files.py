@@ -67,7 +67,7 @@ async def _resources(client: Client, folder: Path, query: str) -> list[str]:
     workspace = client.services.workspaces.get(folder)
     with suppress(AgentlsError):
         if query and (settings := workspace.settings()).mcp:
-            async with client.line(f"resources {folder}"):
+            async with client.lock(f"resources {folder}"):
                 return await Servers.of(workspace).resources(command_env(settings, client.env), query)
     return []
 
@@ -79,7 +79,7 @@ async def _listing(client: Client, workspace: Path) -> list[str]:
         finally:
             _listings.pop(workspace, None)
 
-    async with client.line(f"list {workspace}"):  # keystrokes that come during a listing wait for it
+    async with client.lock(f"list {workspace}"):  # keystrokes that come during a listing wait for it
         if workspace in _listings:
             return _listings[workspace]
         found = await Searcher(client.services.workspaces.get(workspace).processes, workspace, client.env).names()

@@ -1,7 +1,5 @@
 """A review by an agent, and its findings."""
 
-import anyio
-
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.sessions.reviews import requests
@@ -33,20 +31,14 @@ async def get(client: Client, params: findings.GetReviewParams) -> findings.Late
 
 @handles(methods.REVIEW_WATCH)
 async def watch_review(client: Client, params: findings.WatchReviewParams) -> None:
-    folder, scope = workspace_path(params.workspace, must_exist=False), anyio.CancelScope()
+    folder = workspace_path(params.workspace, must_exist=False)
 
     def tell(review: findings.Review | None) -> None:
         client.connection.notify(
             methods.REVIEW_CHANGED.name, findings.ReviewChanged(workspace=params.workspace, review=review)
         )
 
-    async def follow() -> None:
-        with scope:
-            await watch(client.services, folder, client.id, tell)
-
-    client.end_subscription(key := f"review {params.workspace}")
-    client.subscriptions[key] = scope.cancel
-    client.connection.start_soon(follow)
+    client.start_watch(f"review {params.workspace}", lambda: watch(client.services, folder, client.id, tell))
 
 
 @handles(methods.FINDING_FIX)

@@ -9,7 +9,7 @@ from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.workspace.workspace import Workspace, command_env, workspace_path
 from agentls_protocol import methods
-from agentls_protocol.base import Empty, Items
+from agentls_protocol.base import Items
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.mcp import McpFinishParams, McpListParams, McpLogin, McpLoginParams, McpServerParams, McpStatus
 
@@ -46,11 +46,10 @@ async def finish_login(client: Client, params: McpFinishParams) -> McpStatus:
 
 
 @handles(methods.MCP_LOGOUT)
-async def log_out(client: Client, params: McpServerParams) -> Empty:
+async def log_out(client: Client, params: McpServerParams) -> None:
     _, login = await _login(client, params)
     await login.end()
     await _reconnect_all(client, login)
-    return Empty()
 
 
 def _workspace(client: Client, params: McpListParams) -> Workspace:
@@ -62,9 +61,8 @@ async def _login(client: Client, params: McpServerParams) -> tuple["Server", "Lo
     servers = {server.name: server for server in Servers.of(workspace).all()}
     if not (server := servers.get(params.name)):
         known = f"These are: {', '.join(servers)}." if servers else "None is."
-        trust = (
-            " The project's own need `agentls trust`." if client.services.config.trust(workspace.folder).waiting else ""
-        )
+        is_waiting = client.services.config.trust(workspace.folder).waiting
+        trust = " The project's own need `agentls trust`." if is_waiting else ""
         raise AgentlsError("mcp.unknown", f"No MCP server {params.name[:100]!r} is enabled here. {known}{trust}")
     server.need(command_env(workspace.settings(), client.env))
     try:

@@ -4,7 +4,7 @@ from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.workspace.sandboxes import SessionNetwork
 from agentls_protocol import methods
-from agentls_protocol.base import Empty, Items, SessionParams
+from agentls_protocol.base import Items, SessionParams
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.ports import Port, PortParams
 
@@ -36,11 +36,10 @@ async def publish_port(client: Client, params: PortParams) -> str:
 
 
 @handles(methods.PORT_UNPUBLISH)
-async def unpublish(client: Client, params: PortParams) -> Empty:
+async def unpublish(client: Client, params: PortParams) -> None:
     if not (network := _network(client, params)) or params.port not in network.published:
         raise AgentlsError("port.not-found", f"Port {params.port} of this session's sandbox is not published.")
     await network.unpublish(params.port)
-    return Empty()
 
 
 def _network(client: Client, params: SessionParams) -> SessionNetwork | None:

@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 
 from agentls.process.output import Output
-from agentls.process.programs import find_program
+from agentls.process.programs import find_bash
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.sessions import admission, operations
@@ -51,10 +51,10 @@ async def apply(client: Client, params: WorktreeFilesParams) -> WorktreeApplied:
 @handles(methods.WORKTREE_RESOLVE)
 async def resolve(client: Client, params: ResolveParams) -> Admitted:
     prompt = PromptParams(session_id=params.session_id, text="/resolve", patience=params.patience)
-    return await hand_over(client, params.note or "", prompt)
+    return await resolve_conflicts(client, params.note or "", prompt)
 
 
-async def hand_over(client: Client, note: str, prompt: PromptParams) -> Admitted:
+async def resolve_conflicts(client: Client, note: str, prompt: PromptParams) -> Admitted:
     from agentls.sessions import worktree_work
 
     client.require("full", "/resolve")
@@ -94,7 +94,7 @@ async def run(client: Client, params: WorktreeRunParams) -> CommandResult:
     worktree.check()
     ignoring = worktree_work.ignoring_new(client.store, params.session_id, worktree)
     env = {**command_env(workspace.settings(), client.env), **UNATTENDED, "PWD": str(workspace.folder)}
-    bash = find_program("bash", {"PATH": f"{env.get('PATH', '')}:/usr/bin:/bin"}, workspace.folder) or "bash"
+    bash = find_bash(env, workspace.folder) or "bash"
     output = Output()
 
     def is_there() -> bool:

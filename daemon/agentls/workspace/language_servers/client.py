@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 from typing import Any, get_args
 
@@ -19,6 +18,7 @@ from agentls.workspace.files.paths import from_uri
 from agentls.workspace.language_servers.known import language_of
 from agentls.workspace.language_servers.rpc import Refusal, Rpc
 from agentls_protocol import __version__
+from agentls_protocol._json import dig
 from agentls_protocol.editor import Diagnostic
 
 MAX_PER_FILE = 2000
@@ -111,9 +111,9 @@ class Client:
             "capabilities": _CAPABILITIES,
             "initializationOptions": self._config.options,
         }
-        capabilities = _at(await self.rpc.request("initialize", params), "capabilities")
+        capabilities = dig(await self.rpc.request("initialize", params), "capabilities")
         self._capabilities = capabilities if isinstance(capabilities, dict) else {}
-        if (encoding := _at(capabilities, "positionEncoding")) in get_args(PositionEncoding):
+        if (encoding := dig(capabilities, "positionEncoding")) in get_args(PositionEncoding):
             self.encoding = encoding
         self.rpc.notify("initialized", {})
         # Even if there are none: until then, pyright knows only the open files.
@@ -164,7 +164,7 @@ class Client:
         }
 
     async def _pull(self, path: Path) -> Any:
-        return _at(await self.rpc.request("textDocument/diagnostic", {"textDocument": {"uri": path.as_uri()}}), "items")
+        return dig(await self.rpc.request("textDocument/diagnostic", {"textDocument": {"uri": path.as_uri()}}), "items")
 
     async def _await_pushes(self, paths: Collection[Path]) -> None:
         def awaited() -> list[Path]:
@@ -204,43 +204,39 @@ class Client:
             await self.rpc.request("$/ping", {})
 
     def _configuration(self, params: Any) -> list[Any]:
-        sections = (_at(item, "section") for item in params["items"])
-        return [_at(self._config.settings, *section.split(".") if section else ()) for section in sections]
+        sections = (dig(item, "section") for item in params["items"])
+        return [dig(self._config.settings, *section.split(".") if section else ()) for section in sections]
 
     def _published(self, params: Any) -> None:
-        uri, version = _at(params, "uri"), _at(params, "version")
+        uri, version = dig(params, "uri"), dig(params, "version")
         path = from_uri(uri) if isinstance(uri, str) and "\0" not in uri else None
         if not isinstance(path, Path) or not (document := self._open.get(path)):
             return
         self._has_pushed, self._gives_versions = True, self._gives_versions or version is not None
         if version == document.version or not self._gives_versions:
-            document.pushed = _at(params, "diagnostics")
+            document.pushed = dig(params, "diagnostics")
             self._passed_over.discard(path)
             self._tell()
 
     def _progressed(self, params: Any) -> None:
-        if (kind := _at(params, "value", "kind")) in ("begin", "end"):
-            (self._work.add if kind == "begin" else self._work.discard)(str(_at(params, "token")))
+        if (kind := dig(params, "value", "kind")) in ("begin", "end"):
+            (self._work.add if kind == "begin" else self._work.discard)(str(dig(params, "token")))
             self._tell()
 
     def _complained(self, params: Any) -> None:
-        if _at(params, "type") == 1:
-            self.complaint = " ".join(str(_at(params, "message")).split())
+        if dig(params, "type") == 1:
+            self.complaint = " ".join(str(dig(params, "message")).split())
 
     def _tell(self) -> None:
         self._news.set()
         self._news = anyio.Event()
 
 
-def _at(value: Any, *keys: str) -> Any:
-    return reduce(lambda table, key: table.get(key) if isinstance(table, dict) else None, keys, value)
-
-
 def _parsed(path: Path, items: list[Any]) -> list[Diagnostic]:
     """The errors and warnings. Hints are mostly of unused names, which an editor only greys out."""
     found, uri = [], path.as_uri()
-    for item in itertools.islice((each for each in items if _at(each, "severity") not in (3, 4)), MAX_PER_FILE):
-        fields = {name: value for name in ("range", "severity", "message", "source") if (value := _at(item, name))}
+    for item in itertools.islice((each for each in items if dig(each, "severity") not in (3, 4)), MAX_PER_FILE):
+        fields = {name: value for name in ("range", "severity", "message", "source") if (value := dig(item, name))}
         try:
             found.append(Diagnostic(uri=uri, **fields))
         except ValidationError:

@@ -126,7 +126,7 @@ class _Builder:
         return result and Entry(result.mode, _line(self._git("hash-object", "-w", "--stdin", given=result.blob)))
 
     def _agents_commits(self) -> list[tuple[str, str | None]]:
-        """Oldest first, each with its parent. None, if they do not simply follow the user's commit."""
+        """Oldest first, each with its parent. Empty if they do not simply follow the user's commit."""
         repository = Repository.around(str(self._work.worktree.path))
         if not (repository and (last := repository.head()[1])):
             return []

@@ -131,11 +131,8 @@ def copy_repository(source: Repository, top: str, check: Callable[[], None]) -> 
     for folder in dict.fromkeys((source.folder, source.common)):
         copier = Copier(folder, copy.folder, check)
         for name in os.listdir(folder):
-            if (
-                name not in _LEFT_OUT
-                and name != "objects"
-                and (name in _SHARED or not linked or folder != source.common)
-            ):
+            is_own = not linked or folder != source.common
+            if name not in _LEFT_OUT and name != "objects" and (is_own or name in _SHARED):
                 copier.copy(each for each in walk(folder, name) if _is_plain(each))
     for name in _NEVER_REWRITTEN:  # after the refs, so that all which they name is there
         if os.path.isdir(f"{source.common}/{name}"):

@@ -76,10 +76,8 @@ class Making:
         origin = str(parent.origin) if parent else source.top
         record = Record(origin, source.head()[1], self.user, [tip for tip, _ in tips(source)])
         worktree.write(record._replace(mounted=parent.record.mounted if parent else self.mount and LINUX))
-        copier, parts = (
-            Copier(source.top, top := str(worktree.path), self.check),
-            list(listing.parts(source, self.user)),
-        )
+        top = str(worktree.path)
+        copier, parts = Copier(source.top, top, self.check), list(listing.parts(source, self.user))
         for part in parts:
             copier.make_folder(part.prefix[:-1])
             copy_repository(part.repository, os.path.normpath(f"{top}/{part.prefix}"), self.check)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from agentls.text.encoding import decode
 from agentls.text.merge import merge3, merge_marked
 from agentls.workspace.files import disk
+from agentls.workspace.git import split_batch
 from agentls_protocol.errors import AgentlsError
 
 Git = Callable[..., bytes]
@@ -73,12 +74,10 @@ def sizes(git: Git, entries: Iterable[Entry | None]) -> dict[Entry, int]:
 def contents(git: Git, wanted: dict[Entry, int]) -> dict[Entry, Version]:
     """`wanted` is what `sizes` gave."""
     output = git("cat-file", "--batch=", given=_ids(wanted)) if wanted else b""
-    found, start = {}, 1  # each has an empty line before it, and a line break after it
-    for entry, size in wanted.items():
-        data = output[start : start + size]
-        found[entry] = Version(entry.mode, disk.as_link(data) if entry.mode == stat.S_IFLNK else data)
-        start += size + 2
-    return found
+    return {
+        entry: Version(entry.mode, disk.as_link(data) if entry.mode == stat.S_IFLNK else data)
+        for entry, data in zip(wanted, split_batch(output, wanted.values()), strict=True)
+    }
 
 
 def merged(base: Version | None, ours: Version | None, theirs: Version | None) -> Version | None:

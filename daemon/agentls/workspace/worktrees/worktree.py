@@ -41,7 +41,10 @@ class Record(NamedTuple):
 
 
 class Worktree:
-    """What asks git, blocks. A tree holds the files' bytes as they are on disk, and submodules' files as any others."""
+    """The methods that run git block.
+
+    A tree holds the files' bytes as they are on disk, and submodules' files as any others.
+    """
 
     def __init__(self, locations: Locations, worktree_id: str) -> None:
         self.id = worktree_id
@@ -178,7 +181,7 @@ class Worktree:
         with self._indexing:
             self.git("update-index", "--add", "-z", "--stdin", given=b"\0".join([*map(os.fsencode, files), b""]))
 
-    def set_aside(self) -> list[str]:
+    def unmerged_refs(self) -> list[str]:
         """The branches, tags, stash and lone commits with work that was done in it, and that its files lack."""
         known = set(self.record.tips)
         names = [name for tip, name in tips(self.repository, "--no-merged=HEAD") if tip not in known]
