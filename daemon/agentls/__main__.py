@@ -40,9 +40,8 @@ def _serve(locations: Locations, detached: bool) -> None:
 
     sys.meta_path.insert(0, installation.ImportGuard)
     gc.freeze()
-    gc.set_threshold(10_000)  # at the default, every step would pause for a collection
     gc.enable()
-    sys.setswitchinterval(0.001)  # beside a busy thread, the event loop waits this long after each system call
+    sys.setswitchinterval(0.0002)  # beside a busy thread, the event loop waits this long after each system call
 
     def ready() -> None:
         if detached:

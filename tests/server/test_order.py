@@ -123,4 +123,5 @@ async def test_a_long_history_is_read_in_pieces_and_still_whole(agentls):
 
     rewind = ("session.rewind", {"messageId": texts[2], "revert": False})
     replies = await burst(agentls, chat, ("session.export", {"format": "json"}), rewind)
-    assert [message["text"] for message in json.loads(replies[0]["text"])["messages"]] == texts[:2]
+    assert [message["text"] for message in json.loads(replies[0]["text"])["messages"][:-1]] == texts
+    assert await prompts(chat) == texts[:2]

@@ -115,6 +115,7 @@ async def test_what_a_revert_wrote_for_a_deleted_session_under_0_1_0_is_swept_an
     for session_id in ("kept", "deleted", "damaged"):
         store.log.append(session_id, CREATED)
     store.delete("deleted")
+    await store.sweeper.run()
     store.db.execute("INSERT INTO events VALUES ('deleted', 1, 'notice', 1, 0, '{}')")
     store.db.execute("DELETE FROM sessions WHERE session_id = 'damaged'")  # its log is whole, so it can be mended
     revisions = Revisions(store.db, store.blobs)

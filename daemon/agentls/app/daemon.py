@@ -12,6 +12,7 @@ import anyio
 from anyio.abc import TaskGroup, TaskStatus
 
 from agentls.agent.patience import sleep_through_suspend
+from agentls.app.garbage import collect_when_quiet
 from agentls.app.handover import Handover
 from agentls.config.loader import Config
 from agentls.config.settings import Settings
@@ -64,6 +65,7 @@ def run(locations: Locations, on_ready: Callable[[], None]) -> None:
                 async with anyio.create_task_group() as serving:
                     watching.start_soon(stop_on, signals, await serving.start(serve, locations))
                     on_ready()
+                    watching.start_soon(collect_when_quiet)
                 watching.cancel_scope.cancel()
 
     try:

@@ -1,6 +1,5 @@
 """The one place that calls a model: a transcript goes in, stream events come out."""
 
-import importlib
 from collections.abc import AsyncGenerator, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import anyio.to_thread
 
+from agentls.pacing import load
 from agentls.providers import families, lessons
 from agentls.providers.catalogue import Lessons, Model, Provider
 from agentls.providers.endpoints import key_headers
@@ -161,7 +161,7 @@ class Models:
             **provider.headers,
         }
         if not self._network:
-            module = await anyio.to_thread.run_sync(importlib.import_module, "agentls.providers.network")
+            module = await load("agentls.providers.network")
             self._network = self._network or module.Network()
         return await self._network.post(provider, wire.path, headers, body, env)
 

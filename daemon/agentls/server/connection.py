@@ -15,12 +15,12 @@ from anyio.lowlevel import checkpoint
 from pydantic import BaseModel, ValidationError
 
 from agentls.errors import explain, logging_failure, outside_cause
+from agentls.server.long_answers import in_pieces, may_be_long
 from agentls.server.outbox import Outbox
 from agentls.text.framing import HEAD, MAX_FRAME, BrokenFraming, Headers, Lines, Oversized
 from agentls_protocol import _json
 from agentls_protocol._json import dig
 from agentls_protocol._stream import FdStream
-from agentls_protocol.changes import ChangeList
 from agentls_protocol.errors import AgentlsError, as_remedies
 
 logger = logging.getLogger(__name__)
@@ -77,10 +77,7 @@ class Connection:
 
     def send(self, message: Message) -> None:
         """Queues a message, which may hold wire types."""
-        self._outbox.put(self._frame(message))
-
-    def _frame(self, message: Message) -> bytes:
-        return self._framing.frame(_json.dumps({"jsonrpc": "2.0", **message}))
+        self._outbox.put(self._framing.frame(_json.dumps({"jsonrpc": "2.0", **message})))
 
     def notify(self, method: str, params: Any, *, may_wait: bool = False) -> None:
         """`params` is anything that serialises, or JSON as bytes."""
@@ -203,8 +200,9 @@ class Connection:
                 result = await handler()
             if scope.cancelled_caught:
                 raise AgentlsError("rpc.cancelled", "The request was cancelled.")
-            if "id" in request and _is_large(result):
-                self._outbox.put(await anyio.to_thread.run_sync(self._frame, {"id": request["id"], "result": result}))
+            if "id" in request and may_be_long(result):
+                pieces = await anyio.to_thread.run_sync(in_pieces, request["id"], result)
+                self._outbox.put_pieces(self._framing.frame_pieces(pieces))
             elif "id" in request:
                 self.send({"id": request["id"], "result": result})
         except Exception as error:
@@ -257,11 +255,6 @@ def validated(model: type[M], given: Any, what: str, *, strict: bool | None = No
         return model.model_validate({} if given in (None, []) else given, strict=strict, by_name=by_name)
     except ValidationError as error:
         raise AgentlsError("rpc.invalid-params", f"Bad {what}: {explain(error)}.") from None
-
-
-def _is_large(result: Any) -> bool:
-    """A review's listing is the one answer that has no page size."""
-    return isinstance(result, ChangeList) and sum(len(each.diff) + 300 for each in result.items) > MAX_INLINE_FRAME
 
 
 def _parse(frame: bytes) -> Message:

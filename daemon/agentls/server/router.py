@@ -1,9 +1,6 @@
 """The main endpoint: our methods have dots, and all others are LSP's."""
 
-import importlib
-
-import anyio.to_thread
-
+from agentls.pacing import load
 from agentls.server.client import Client
 from agentls.server.connection import Endpoint, Message
 from agentls.server.dispatch import dispatch
@@ -43,6 +40,6 @@ class Router:
             connection.answer(message, lambda: dispatch(self._client, method, params))
         else:
             if self._lsp is None:  # pygls and lsprotocol are the slowest imports that we have, and scripts need neither
-                module = await anyio.to_thread.run_sync(importlib.import_module, "agentls.server.lsp.server")
+                module = await load("agentls.server.lsp.server")
                 self._lsp = module.LspServer(self._client).receive
             await self._lsp(message)

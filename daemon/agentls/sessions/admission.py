@@ -193,7 +193,7 @@ async def _read(sessions: Sessions, params: PromptParams, input_id: str, sender:
 def _admit(runtime: Runtime, item: Input, content: str, attachments: _Files, effects: list[EventData]) -> None:
     store = runtime.services.store
     session = store.session(runtime.id)
-    if len(store.inbox(runtime.id)) >= MAX_WAITING:
+    if store.count_waiting(runtime.id) >= MAX_WAITING:
         raise AgentlsError("input.too-many", f"{MAX_WAITING} inputs are waiting already. Run or withdraw some.")
     item.attachments = [
         Attached(name=name, media_type=media_type, blob=store.blobs.put(runtime.id, data))

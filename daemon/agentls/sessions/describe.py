@@ -5,7 +5,6 @@ is never changed: the agent may hold it.
 """
 
 import json
-from collections.abc import Iterable
 from os.path import normpath
 from pathlib import Path
 from typing import Any, Literal, TypeVar, cast
@@ -18,7 +17,6 @@ from agentls.extensions.cells import arguments as cell
 from agentls.extensions.mcp import deferral
 from agentls.process.relocation import around, moved
 from agentls.sessions.old_results import old_refusal, old_result
-from agentls.sessions.slices import map_in_slices
 from agentls.store.log import Logged
 from agentls.store.messages import aside_id
 from agentls.store.store import Store
@@ -73,11 +71,6 @@ def encoded_event(store: Store, event: Logged) -> bytes:
 
 def open_asks(store: Store, session_id: str) -> list[Ask]:
     return described(store, store.open_asks(session_id))
-
-
-async def described_history(store: Store, messages: Iterable[T], workspace: str) -> list[T]:
-    """Lets other tasks run in between, since a page may hold many long diffs."""
-    return await map_in_slices(lambda message: described(store, message, workspace), messages)
 
 
 def described(store: Store, value: T, workspace: str = "") -> T:

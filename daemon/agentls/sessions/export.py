@@ -2,9 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator
-
-import anyio.to_thread
+from collections.abc import Iterable, Iterator
 
 from agentls.sessions.describe import described
 from agentls.store.store import Store
@@ -16,20 +14,30 @@ from agentls_protocol.sessions import ExportParams, Session
 Listed = UserMessage | AssistantMessage | CompactionMessage
 
 
-async def export(store: Store, params: ExportParams) -> str:
-    records = await store.messages.read(params.session_id)
+def export(store: Store, params: ExportParams) -> str:
+    """Blocks."""
     session = described(store, store.session(params.session_id))
-    messages = [record for _, record in records if not isinstance(record, NoteAdded)]
-    render = _as_json if params.format == "json" else _as_markdown
-    return await anyio.to_thread.run_sync(lambda: render(session, described(store, messages, folder_of(session))))
+    records = (record for _, record in store.messages.each(session.id) if not isinstance(record, NoteAdded))
+    if params.format == "json":
+        return "".join(_as_json(session, (described(store, record, folder_of(session)) for record in records)))
+    return _as_markdown(session, records)
 
 
-def _as_json(session: Session, messages: list[Listed]) -> str:
-    document = {"session": session.model_dump(), "messages": [message.model_dump() for message in messages]}
-    return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+def _as_json(session: Session, messages: Iterable[Listed]) -> Iterator[str]:
+    """A message at a time, so that they are never all in memory."""
+
+    def indented(value: Session | Listed, indent: str) -> str:
+        return json.dumps(value.model_dump(), indent=2, ensure_ascii=False).replace("\n", f"\n{indent}")
+
+    yield f'{{\n  "session": {indented(session, "  ")},\n  "messages": ['
+    comma = ""
+    for message in messages:
+        yield f"{comma}\n    {indented(message, '    ')}"
+        comma = ","
+    yield "\n  ]\n}\n" if comma else "]\n}\n"
 
 
-def _as_markdown(session: Session, messages: list[Listed]) -> str:
+def _as_markdown(session: Session, messages: Iterable[Listed]) -> str:
     facts = [session.id, session.workspace, session.model, session.cost is not None and f"${session.cost:.4f}"]
     blocks = [f"# {session.title or 'Untitled session'}", " · ".join(fact for fact in facts if fact)]
     speaker = ""
@@ -38,7 +46,8 @@ def _as_markdown(session: Session, messages: list[Listed]) -> str:
             blocks.append(f"## {heading}")
         speaker = heading
         blocks += _body(message)
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    *blocks, last = filter(None, blocks)
+    return "\n\n".join([*blocks, f"{last}\n"])
 
 
 def _heading(message: Listed) -> str:

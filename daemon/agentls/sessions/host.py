@@ -14,6 +14,7 @@ from agentls.agent.host import OpenAsk, Reader, StepContext, Writer
 from agentls.agent.loop import run_turns
 from agentls.agent.turn import Turn
 from agentls.config.settings import Settings
+from agentls.pacing import pause
 from agentls.permissions.policy import Policy
 from agentls.process.programs import provider_env
 from agentls.providers.lessons import is_about_images, may_be_about_images, without_images
@@ -43,6 +44,7 @@ from agentls_protocol.events import (
 from agentls_protocol.messages import Tokens, UserMessage
 from agentls_protocol.sessions import Input, RunResult
 
+_TAKEN_AT_ONCE = 50
 _MESSAGE_FIELDS = {"id", "text", "expanded", "focus", "attachments", "given", "synthetic"}
 
 
@@ -110,7 +112,7 @@ class SessionHost:
 
     async def take_input(self, context: StepContext) -> StepContext:
         turn = self.turn
-        taken = due(self._runtime.waiting(), starting=not turn.begun)
+        taken = due(self._runtime.waiting(), starting=not turn.begun)[:_TAKEN_AT_ONCE]
         if turn.bounds_with(taken).cost_left < math.inf or any(item.limits and item.limits.cost for item in taken):
             require_price(context.model)
         model_notices.tell_of_gaps(self._runtime, context, taken)
@@ -127,6 +129,9 @@ class SessionHost:
             context = replace(context, scope=scope)
         if turn.begun:
             self._runtime.heed_deadline()
+        if len(taken) == _TAKEN_AT_ONCE:
+            await pause()
+            return await self.take_input(context)
         schemas = [item.output_schema for item in turn.inputs if item.output_schema is not None]
         if schemas and not (turn.schema and turn.schema.schema is schemas[-1]):
             turn.schema = await Schema.of(schemas[-1])

@@ -1,9 +1,12 @@
 """Making, changing, copying and removing sessions."""
 
 import re
+from collections import deque
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, nullcontext
 from dataclasses import replace
+from heapq import merge
 from itertools import count
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -153,15 +156,31 @@ async def discard_worktree(sessions: Sessions, session_id: str, *, force: bool =
 async def fork(services: Services, session_id: str, message_id: str | None, sender: Sender) -> Session:
     """The fork's own log holds all that it takes over, so it never depends on its parent again."""
     store = services.store
-    store.session(session_id)
-    before = END if message_id is None else store.messages.find(session_id, message_id)[0]
-    records = await store.messages.read(session_id, before=before)
+    created, copied = await store.read_aside(lambda snapshot: _inheritance(snapshot, session_id, message_id))
     parent = store.session(session_id)
-    copied: list[EventData] = []
+    fork_id = new_id("ses")
+    if lost := await sandboxes.copy_tmp(services.locations, store.root_id(parent.id), fork_id):
+        copied.append(NoteAdded(id=new_id("note"), text=lost))
+    async with worktree_like(services, parent, sender) as created.worktree:
+        store.session(session_id)  # it may have been deleted meanwhile
+        created.title = _fork_title(store, parent)
+        copied.appendleft(created)
+        await store.fork(session_id, fork_id, copied)
+    services.publisher.announce(events.SessionChanged(session=store.session(fork_id), asks=[]))
+    return store.session(fork_id)
+
+
+def _inheritance(
+    store: Store, session_id: str, message_id: str | None
+) -> tuple[events.SessionCreated, deque[EventData]]:
+    """How a fork starts, and the rest of its log."""
+    parent = store.session(session_id)
+    before = END if message_id is None else store.messages.find(session_id, message_id)[0]
+    copied: deque[EventData] = deque()
     instructions: dict[str, str | None] = {}
     plan_events = store.plans(session_id, END if message_id is None else store.sent_at(session_id, message_id))
-    asides = store.messages.asides(session_id, before=before)
-    for _, record in sorted([*records, *asides, *plan_events], key=lambda pair: pair[0]):
+    records, asides = store.messages.each(session_id, before=before), store.messages.asides(session_id, before=before)
+    for _, record in merge(records, asides, plan_events, key=itemgetter(0)):
         if isinstance(record, events.PlanUpdated):
             copied.append(record)
         elif isinstance(record, NoticeMessage):
@@ -171,24 +190,16 @@ async def fork(services: Services, session_id: str, message_id: str | None, send
             copied.append(record)
         elif not isinstance(record, ArtifactMessage) and not is_open(record):
             copied.append(events.MessageCopied(message=record))
-    context = store.context(session_id) if message_id is None else _context_in(services, session_id, instructions)
+    context = store.context(session_id) if message_id is None else _context_in(store, session_id, instructions)
     copied += (events.ContextPut(key=key, value=value) for key, value in context.items())
-    if todos := _todos_before(services, session_id, before):
+    if todos := _todos_before(store, session_id, before):
         copied.append(events.TodosUpdated(todos=todos))
     copied += _changes_of_folder(store, session_id, before)
     copied += background_news.for_a_fork(store, session_id, before)
     fields = inherited_from(parent)
-    fields["title"] = _fork_title(store, parent)
     if plans.is_unapproved(parent.plan, plan_events[-1][1].plan if plan_events else None):
         fields["agent"] = PLANNER
-    fork_id = new_id("ses")
-    if lost := await sandboxes.copy_tmp(services.locations, store.root_id(parent.id), fork_id):
-        copied.append(NoteAdded(id=new_id("note"), text=lost))
-    async with worktree_like(services, parent, sender) as fields["worktree"]:
-        store.session(session_id)  # it may have been deleted meanwhile
-        await store.fork(session_id, fork_id, [events.SessionCreated(**fields, forked_from=session_id), *copied])
-    services.publisher.announce(events.SessionChanged(session=store.session(fork_id), asks=[]))
-    return store.session(fork_id)
+    return events.SessionCreated(**fields, title=parent.title, forked_from=session_id), copied
 
 
 def inherited_from(session: Session) -> dict[str, Any]:
@@ -211,7 +222,7 @@ def turns_from(store: Store, session_id: str, message_id: str) -> list[str]:
     seq, message = store.messages.find(session_id, message_id)
     if not isinstance(message, UserMessage):
         raise AgentlsError("message.not-a-prompt", "A session can only be rewound to a user message.")
-    return [key for key, kind in store.messages.types_from(session_id, seq).items() if kind == "user"]
+    return store.messages.prompts_from(session_id, seq)
 
 
 async def rewind(sessions: Sessions, params: RewindParams, sender: Sender) -> Reverted:
@@ -220,7 +231,13 @@ async def rewind(sessions: Sessions, params: RewindParams, sender: Sender) -> Re
     async with sessions.stopped(params.session_id) as runtime:
         session = store.session(params.session_id)
         seq, _ = store.messages.find(session.id, params.message_id)
-        removed = store.messages.types_from(session.id, seq)
+        removed, todos, moves = await store.read_aside(
+            lambda snapshot: (
+                snapshot.messages.ids_from(session.id, seq),
+                _todos_before(snapshot, session.id, seq),
+                _changes_of_folder(snapshot, session.id, seq),
+            )
+        )
         workspace = Path(session.workspace)
         asker = Asker(
             Path(folder_of(session)), sender.id, services.config.load(workspace).save if params.revert else "never"
@@ -232,8 +249,8 @@ async def rewind(sessions: Sessions, params: RewindParams, sender: Sender) -> Re
             turns = Selection(set(turns_from(store, session.id, params.message_id)), kept_too=True)
             reverted = await services.changes.revert(session.id, asker, turns, params.take)
             await _name_inherited(services, session, asker, turns, reverted)
-        rewound = events.SessionRewound(message_id=params.message_id, todos=_todos_before(services, session.id, seq))
-        news = [*background_news.after_rewind(store, session.id, seq), *_changes_of_folder(store, session.id, seq)]
+        rewound = events.SessionRewound(message_id=params.message_id, todos=todos)
+        news = [*background_news.after_rewind(store, session.id, seq), *moves]
         runtime.log(rewound, *plans.before(store, session.id, params.message_id), *news)
         left = [each.path for each in (*reverted.conflicts, *(reverted.skipped or ())) if not each.minor]
         if not params.revert or left or reverted.notes:
@@ -250,6 +267,8 @@ def _changes_of_folder(store: Store, session_id: str, seq: int) -> list[NoteAdde
 
 async def _name_inherited(services: Services, fork: Session, asker: Asker, turns: Selection, result: Reverted) -> None:
     """The turns that a fork took over are still its origin's too, so their changes are for that session to revert."""
+    if not fork.forked_from:
+        return
     inherited = [key for key in turns.turn_ids or () if services.store.input(fork.id, key) is None]
     origin = fork.forked_from if inherited else None
     while origin and services.store.exists(origin):
@@ -325,12 +344,12 @@ def _fork_title(store: Store, parent: Session) -> str:
     return next(title for title in titles if title not in taken)
 
 
-def _context_in(services: Services, session_id: str, instructions: dict[str, str | None]) -> dict[str, Any]:
+def _context_in(store: Store, session_id: str, instructions: dict[str, str | None]) -> dict[str, Any]:
     blobs = {key.removeprefix(CONTEXT): blob for key, blob in instructions.items() if blob and key.startswith(CONTEXT)}
-    return {key: _json.loads(services.store.blobs.get(session_id, blob) or b"null") for key, blob in blobs.items()}
+    return {key: _json.loads(store.blobs.get(session_id, blob) or b"null") for key, blob in blobs.items()}
 
 
-def _todos_before(services: Services, session_id: str, seq: int) -> list[Todo]:
-    call = services.store.messages.last_completed_call(session_id, "todo", seq)
+def _todos_before(store: Store, session_id: str, seq: int) -> list[Todo]:
+    call = store.messages.last_completed_call(session_id, "todo", seq)
     items = respell("todo", call.input)["todos"] if call else []
     return [Todo(text=item["text"], status=item.get("status", "pending")) for item in items]

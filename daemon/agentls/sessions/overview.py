@@ -5,7 +5,6 @@ from functools import cache, partial
 from pathlib import Path
 
 from agentls.config.loader import project_root
-from agentls.sessions.slices import map_in_slices
 from agentls.store.spending import spending
 from agentls.store.store import Store
 from agentls.tools.base import one_line
@@ -14,14 +13,9 @@ from agentls_protocol.sessions import Session
 from agentls_protocol.usage import Spending
 
 
-async def with_overview(store: Store, sessions: list[Session]) -> list[Session]:
-    """Lets other tasks run in between, since a session may have changed thousands of files."""
-
-    def with_facts(session: Session) -> Session:
-        facts = {"changed_files": store.changed_files(session), "waits_for": _waits_for(store, session)}
-        return session.model_copy(update=facts)
-
-    return await map_in_slices(with_facts, sessions)
+def with_overview(store: Store, session: Session) -> Session:
+    facts = {"changed_files": store.changed_files(session), "waits_for": _waits_for(store, session)}
+    return session.model_copy(update=facts)
 
 
 def ask_in_a_line(ask: Ask) -> str:

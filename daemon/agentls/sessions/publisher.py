@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import anyio
 
+from agentls.pacing import pace
 from agentls.process.output import OUTPUT_TAIL
 from agentls.store.log import Logged
 from agentls.store.store import Store
@@ -23,7 +24,7 @@ HOLD_SECONDS = 0.005
 OUTPUT_BURST = 256_000
 """Characters of one tool's output that are sent per checkpoint. Of a greater flood, clients get the tail."""
 
-_PAGE = 500
+_PAGE = 100
 _CHANGES_SESSION = (
     events.SessionCreated,
     events.SessionUpdated,
@@ -184,10 +185,11 @@ class Publisher:
         while page := self._store.log.read(session_id, seq, _PAGE):
             for event in page:
                 subscriber.event(event)
+                await pace()
             seq = page[-1].seq
             if len(page) == _PAGE:
                 await subscriber.drained()
-                self.flush(session_id)
+            self.flush(session_id)
         # Nothing awaits between the last read and going live, so there is no gap and no repeat.
         for part in self._open.get(session_id, {}).values():
             subscriber.delta(part.delta(part.text, reset=True))

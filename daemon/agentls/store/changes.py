@@ -188,6 +188,11 @@ class Revisions:
         )
         return set(self._db.column(query, (session_id,)))
 
+    def possible_copies(self, session_id: str) -> set[str]:
+        """The files that a command changed or a tool made, which may hold what another once did."""
+        holds = "turn_id NOT NULL AND (kind = 'command' OR before IS NULL)"
+        return set(self._db.column(f"SELECT path FROM revisions WHERE session_id = ? AND {holds}", (session_id,)))
+
     def uris(self, session_id: str) -> list[str]:
         return self._db.column("SELECT DISTINCT path FROM revisions WHERE session_id = ? AND path > '0'", (session_id,))
 
@@ -249,8 +254,9 @@ class Revisions:
     def of_batch(self, session_id: str, batch: int) -> list[Revision]:
         return self._select("session_id = ? AND batch = ?", session_id, batch)
 
-    def leave_batch(self, id: int) -> None:
-        self._db.execute("UPDATE revisions SET batch = NULL WHERE id = ?", (id,))
+    def leave_batch(self, ids: Iterable[int]) -> None:
+        query = "UPDATE revisions SET batch = NULL WHERE id IN (SELECT value FROM json_each(?))"
+        self._db.execute(query, (str(list(ids)),))
 
     def unkeep(self, session_id: str, batch: int) -> list[str]:
         """Returns the paths that it was about."""

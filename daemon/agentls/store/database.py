@@ -13,6 +13,7 @@ import anyio
 import anyio.to_thread
 from pydantic import BaseModel, ValidationError
 
+from agentls import pacing
 from agentls.errors import out_of_descriptors
 from agentls.platform.filesystem import sync_data
 from agentls.store import schema
@@ -24,9 +25,14 @@ T = TypeVar("T")
 _MAX_REMEMBERED = 8
 """Results for each table: a step asks for the same few again and again."""
 _WAL_BYTES = 4 << 20
+_MAX_WAL_PAGES = 4000
+"""16 MB. Should writes outrun `checkpoint`, a commit then does its work."""
+_MANY_ROWS = 400
 _SLACK_PAGES = 1024
 """Free pages that may stay in the file, as they will soon be used again."""
 _PAGES_AT_ONCE = 128
+_MIN_SHRINK = 32
+"""Fewer free pages are not worth a wait for the disk."""
 _DAMAGE = re.compile(r"SQLITE_(CORRUPT|NOTADB)|\w* (Could not decode|malformed JSON)")
 
 
@@ -35,14 +41,18 @@ class Database:
         """Opens and migrates the store; with no path, one in memory."""
         self._remembered: dict[str, dict[Any, Any]] = {}
         self._checkpointing = anyio.Lock(fast_acquire=True)
+        self._snapshots = 0
         self._changes = -1
         """How many rows had been written at the last `rest`."""
         self._path = path = path and path.resolve()  # as SQLite does, which puts the WAL beside the file itself
         self._read_only = read_only
         with self._explained():
             if path and read_only:
-                self._connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True, isolation_level=None)
+                self._connection = sqlite3.connect(
+                    f"{path.as_uri()}?mode=ro", uri=True, isolation_level=None, check_same_thread=False
+                )
                 self._connection.execute("BEGIN")
+                self._connection.execute("PRAGMA schema_version").fetchall()  # the first read fixes the snapshot
                 return
             if path:
                 self._prepare(path)
@@ -58,7 +68,7 @@ class Database:
             # Commits survive a killed process as they are. `sync` is for those that must survive a power cut.
             self._connection.execute("PRAGMA synchronous = NORMAL")
             self._connection.execute(f"PRAGMA journal_size_limit = {_WAL_BYTES}")
-            self._connection.execute("PRAGMA wal_autocheckpoint = 4000")  # 16 MB, should writes outrun `checkpoint`
+            self._connection.execute(f"PRAGMA wal_autocheckpoint = {_MAX_WAL_PAGES}")
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
         """For all that writes."""
@@ -148,8 +158,8 @@ class Database:
         await (self._empty_wal(_WAL_BYTES // 4) if earlier == self._changes else self.checkpoint())
 
     async def pause(self) -> None:
-        """Between the steps of long work. One turn of the event loop would not be enough to answer a request."""
-        await anyio.sleep(0.001)
+        """Between the transactions of long work."""
+        await pacing.pause()
         await self.checkpoint()
 
     def has_slack(self) -> bool:
@@ -157,7 +167,7 @@ class Database:
 
     async def shrink(self) -> None:
         """Gives the file's free pages back to the disk."""
-        if (pages := self._free_pages()) < _PAGES_AT_ONCE // 4:  # not worth a wait for the disk
+        if (pages := self._free_pages()) < _MIN_SHRINK:
             return
         for _ in range(0, pages, _PAGES_AT_ONCE):
             with self._explained():  # `execute` would stop after the first page
@@ -166,13 +176,23 @@ class Database:
         await self._empty_wal(0)
 
     async def read_aside(self, work: Callable[["Database"], T]) -> T:
-        """Runs long reading in a thread, on the store as it is at one moment."""
-
-        def read() -> T:
+        """Runs long reading in a thread, on the store as it is now: a later request cannot overtake it."""
+        if not self._path:
+            return work(self)
+        # The WAL grows while a snapshot is open, and the next commit must not be the one to empty it.
+        self._snapshots += 1
+        self.value("PRAGMA wal_autocheckpoint = 0")
+        version = self.version
+        try:
             with closing(Database(self._path, read_only=True)) as snapshot:
-                return work(snapshot)
-
-        return await anyio.to_thread.run_sync(read) if self._path else work(self)
+                result = await anyio.to_thread.run_sync(work, snapshot)
+            if self.version > version + _MANY_ROWS:
+                await self.checkpoint()
+            return result
+        finally:
+            self._snapshots -= 1
+            if not self._snapshots:
+                self.value(f"PRAGMA wal_autocheckpoint = {_MAX_WAL_PAGES}")
 
     def faults(self) -> list[str]:
         """What SQLite finds wrong with the file. It reads all of it."""
@@ -182,10 +202,11 @@ class Database:
             return [str(error)]
 
     @contextmanager
-    def without_wiping(self) -> Iterator[None]:
+    def wiping_only_what_stays(self) -> Iterator[None]:
         """Some builds of SQLite overwrite each page that is freed, which is wasted on those that are to be cut off."""
         wiping = self.value("PRAGMA secure_delete")
-        self.value("PRAGMA secure_delete = FAST")
+        if self._free_pages() >= _MIN_SHRINK:
+            self.value("PRAGMA secure_delete = FAST")
         try:
             yield
         finally:

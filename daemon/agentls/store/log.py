@@ -1,7 +1,7 @@
 """The event log. An event and its projections commit together, or not at all."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,6 +45,9 @@ class Log:
 
     def append(self, session_id: str, *events: EventData, closing: Sequence[str] = ()) -> list[Logged]:
         """`closing` are the parts whose checkpoints these events make obsolete."""
+        return self.append_all(session_id, events, closing)
+
+    def append_all(self, session_id: str, events: Iterable[EventData], closing: Sequence[str] = ()) -> list[Logged]:
         appended = []
         with self._db.atomic():
             for part_id in closing:

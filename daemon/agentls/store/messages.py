@@ -1,12 +1,12 @@
 """Reading a session's history."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from typing import Any
 
-from anyio.lowlevel import checkpoint
 from pydantic_core import from_json
 
+from agentls.pacing import pace
 from agentls.store.database import Database
 from agentls.store.projections import PART
 from agentls_protocol.errors import AgentlsError
@@ -24,8 +24,8 @@ Record = UserMessage | AssistantMessage | CompactionMessage | NoteAdded
 Aside = NoticeMessage | ArtifactMessage
 
 END = 2**62
-BATCH = 200
-"""Records that are worked on before other tasks get their turn."""
+_BATCH = 10
+"""Records that are read at once."""
 _TYPES: dict[str, type[Record]] = {
     "user": UserMessage,
     "assistant": AssistantMessage,
@@ -89,17 +89,24 @@ class Messages:
         """Messages and notes in order, each with its place."""
         return self._select(session_id, "seq > ? AND seq < ? ORDER BY seq LIMIT ?", after, before, limit)
 
-    async def read(self, session_id: str, after: int = 0, before: int = END) -> list[tuple[int, Record]]:
+    def each(self, session_id: str, after: int = 0, before: int = END) -> Iterator[tuple[int, Record]]:
+        """The same, read as they are wanted."""
+        while True:
+            yield from (batch := self.between(session_id, after, before, _BATCH))
+            if len(batch) < _BATCH:
+                return
+            after = batch[-1][0]
+
+    async def read(self, session_id: str, after: int = 0) -> list[tuple[int, Record]]:
         """The same without holding up other sessions. The records are as they stand when it returns."""
         found: list[tuple[int, Record]] = []
         while True:
-            found += (batch := self.between(session_id, found[-1][0] if found else after, before, BATCH))
-            if len(batch) < BATCH:
+            found += (batch := self.between(session_id, found[-1][0] if found else after, limit=_BATCH))
+            if len(batch) < _BATCH:
                 return found
             if any(is_open(record) for _, record in batch):  # a pause could outdate it
-                return found + self.between(session_id, found[-1][0], before)
-            await checkpoint()
-            if not self.exists(session_id, found[-1][1].id):  # rewound or deleted meanwhile
+                return found + self.between(session_id, found[-1][0])
+            if await pace() and not self.exists(session_id, found[-1][1].id):  # rewound or deleted meanwhile
                 found.clear()
 
     def find(self, session_id: str, message_id: str) -> tuple[int, Record]:
@@ -107,9 +114,13 @@ class Messages:
             raise AgentlsError("message.not-found", f"The session has no message {message_id!r}.")
         return found[0]
 
-    def types_from(self, session_id: str, seq: int) -> dict[str, str]:
-        """By id, for the messages and notes from this place on."""
-        return dict(self._db.rows("SELECT id, type FROM messages WHERE session_id = ? AND seq >= ?", (session_id, seq)))
+    def ids_from(self, session_id: str, seq: int) -> set[str]:
+        """Of the messages and notes from this place on."""
+        return set(self._db.column("SELECT id FROM live_messages WHERE session_id = ? AND seq >= ?", (session_id, seq)))
+
+    def prompts_from(self, session_id: str, seq: int) -> list[str]:
+        query = "SELECT id FROM live_messages WHERE session_id = ? AND type = 'user' AND seq >= ? ORDER BY seq"
+        return self._db.column(query, (session_id, seq))
 
     def epochs_from(self, session_id: str, seq: int) -> list[NoteAdded]:
         """The notes that start one, from this place on."""
@@ -117,7 +128,8 @@ class Messages:
         return [note for _, note in self._select(session_id, where, seq)]
 
     def exists(self, session_id: str, message_id: str) -> bool:
-        return bool(self._db.value("SELECT 1 FROM messages WHERE session_id = ? AND id = ?", (session_id, message_id)))
+        query = "SELECT 1 FROM live_messages WHERE session_id = ? AND id = ?"
+        return bool(self._db.value(query, (session_id, message_id)))
 
     def first_prompt(self, session_id: str) -> UserMessage | None:
         found = self._select(session_id, "type = 'user' ORDER BY seq LIMIT 1")
@@ -129,7 +141,7 @@ class Messages:
 
     def last_prompt_id(self, session_id: str, *, synthetic: bool = False) -> str | None:
         found: str | None = self._db.value(
-            "SELECT id FROM messages WHERE session_id = ? AND type = 'user'"
+            "SELECT id FROM live_messages WHERE session_id = ? AND type = 'user'"
             " AND (? OR NOT json_extract(data, '$.synthetic')) ORDER BY seq DESC LIMIT 1",
             (session_id, synthetic),
         )
@@ -138,18 +150,18 @@ class Messages:
     def last_completed_call(self, session_id: str, name: str, before: int) -> ToolPart | None:
         return self._db.first(
             ToolPart,
-            "SELECT data FROM parts WHERE session_id = ? AND message_seq < ? AND json_extract(data, '$.name') = ?"
+            "SELECT data FROM live_parts WHERE session_id = ? AND message_seq < ? AND json_extract(data, '$.name') = ?"
             " AND json_extract(data, '$.status') = 'completed' AND NOT json_extract(data, '$.hosted')"
             " ORDER BY message_seq DESC, key DESC LIMIT 1",
             (session_id, before, name),
         )
 
     def call(self, session_id: str, part_id: str) -> ToolPart | None:
-        query = "SELECT data FROM parts WHERE session_id = ? AND id = ? ORDER BY message_seq DESC LIMIT 1"
+        query = "SELECT data FROM live_parts WHERE session_id = ? AND id = ? ORDER BY message_seq DESC LIMIT 1"
         return self._db.first(ToolPart, query, (session_id, part_id))
 
     def call_that_started(self, session_id: str, child_id: str) -> ToolPart | None:
-        query = "SELECT data FROM parts WHERE session_id = ? AND instr(json_extract(data, '$.children'), ?)"
+        query = "SELECT data FROM live_parts WHERE session_id = ? AND instr(json_extract(data, '$.children'), ?)"
         return self._db.first(ToolPart, f"{query} ORDER BY message_seq DESC LIMIT 1", (session_id, child_id))
 
     def last_step(self, session_id: str) -> AssistantMessage | None:
@@ -170,7 +182,7 @@ class Messages:
         return [FileIntent.model_validate(intent) for intent in from_json(encoded or "[]")]
 
     def _select(self, session_id: str, where: str, *parameters: Any) -> list[tuple[int, Any]]:
-        query = f"SELECT seq, type, data FROM messages WHERE session_id = ? AND {where}"
+        query = f"SELECT seq, type, data FROM live_messages WHERE session_id = ? AND {where}"
         rows = self._db.rows(query, (session_id, *parameters))
         parts = defaultdict(list)
         if steps := [seq for seq, kind, _ in rows if kind == "assistant"]:

@@ -91,12 +91,11 @@ class Projector:
         self._update_session(data if data["retry"] else {}, without="retry")
 
     def on_session_rewound(self, data: Data) -> None:
+        """The messages are only hidden, as they may be many. The sweeper removes them."""
         seq = self._message_seq(data["messageId"])
-        gone = "FROM messages WHERE session_id = ?1 AND seq >= ?2"
-        self._run(f"UPDATE inputs SET status = 'rewound' WHERE session_id = ?1 AND id IN (SELECT id {gone})", seq)
-        self._run(f"DELETE FROM search WHERE rowid IN (SELECT key {gone})", seq)
-        self._run("DELETE FROM parts WHERE session_id = ?1 AND message_seq >= ?2", seq)
-        self._run(f"DELETE {gone}", seq)
+        gone = "EXISTS (SELECT 1 FROM live_messages WHERE session_id = ?1 AND id = inputs.id AND seq >= ?2)"
+        self._run(f"UPDATE inputs SET status = 'rewound' WHERE session_id = ?1 AND {gone}", seq)
+        self._run("INSERT INTO rewound VALUES (?, ?, ?)", seq, self._seq)
         self._update_session({"todos": data["todos"], "contextTokens": 0})
 
     def on_input_admitted(self, data: Data) -> None:
@@ -117,6 +116,11 @@ class Projector:
 
     def on_input_promoted(self, data: Data) -> None:
         self._run("UPDATE inputs SET status = 'promoted' WHERE session_id = ? AND id = ?", data["message"]["id"])
+        # A fork may be sent a prompt with the id of one that it took over, and that a rewind has only just hidden.
+        hidden = self._run("SELECT key FROM messages WHERE session_id = ? AND id = ?", data["message"]["id"])
+        for key in hidden.fetchall():
+            self._db.execute("DELETE FROM search WHERE rowid = ?", key)
+            self._db.execute("DELETE FROM messages WHERE key = ?", key)
         self._add_message(data["message"])
 
     on_compaction_started = on_input_promoted
@@ -133,7 +137,7 @@ class Projector:
 
     def on_turn_ended(self, data: Data) -> None:
         for input_id in data["inputIds"]:
-            self._run("UPDATE inputs SET result = ?3 WHERE session_id = ?1 AND id = ?2", input_id, _encode(data))
+            self._run("UPDATE inputs SET result = ?3 WHERE session_id = ?1 AND id = ?2", input_id, self._seq)
 
     def on_run_ended(self, data: Data) -> None:
         self._run("UPDATE sessions SET running = 0, last_run = ?2 WHERE session_id = ?1", _encode(data))

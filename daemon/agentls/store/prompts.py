@@ -28,7 +28,7 @@ def newest_first(db: Database, workspace: str, first: str | None, limit: int) ->
         (workspace, first, limit),
     ):
         places = db.rows(
-            "SELECT seq, id FROM inputs WHERE session_id = ?1 UNION ALL SELECT seq, id FROM messages"
+            "SELECT seq, id FROM inputs WHERE session_id = ?1 UNION ALL SELECT seq, id FROM live_messages"
             " WHERE session_id = ?1 AND type = 'user' AND id NOT IN (SELECT id FROM inputs WHERE session_id = ?1)"
             " ORDER BY seq DESC LIMIT ?2",
             (session_id, limit),
@@ -36,7 +36,7 @@ def newest_first(db: Database, workspace: str, first: str | None, limit: int) ->
         for _, prompt_id in places:
             keys = session_id, prompt_id
             prompt = db.first(Input, "SELECT data FROM inputs WHERE session_id = ? AND id = ?", keys) or db.first(
-                UserMessage, "SELECT data FROM messages WHERE session_id = ? AND id = ?", keys
+                UserMessage, "SELECT data FROM live_messages WHERE session_id = ? AND id = ?", keys
             )
             if prompt and not prompt.synthetic and (prompt.text or prompt.attachments):
                 yield session_id, prompt

@@ -1,12 +1,14 @@
 """The store as the rest of the daemon sees it: the log to write to, and its projections to read."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic_core import from_json
 
+from agentls.pacing import slice_is_over
 from agentls.store.blobs import Blobs
 from agentls.store.database import Database
 from agentls.store.log import Log
@@ -19,14 +21,16 @@ from agentls_protocol.findings import Review
 from agentls_protocol.messages import Artifact
 from agentls_protocol.sessions import Input, ListParams, RunResult, Session
 
+T = TypeVar("T")
+
 PROJECTIONS = ("sessions", "messages", "parts", "inputs", "asks", "context", "artifacts")
-_COPIED_AT_ONCE = 50
+_LONG_INBOX = 10
 _HAS_CHANGED = (
     "EXISTS (SELECT 1 FROM revisions WHERE session_id = sessions.session_id) OR"
     " EXISTS (SELECT 1 FROM skipped WHERE session_id = sessions.session_id AND kind IN ('changed', 'new', 'git'))"
 )
 _WAS_PROMPTED = """
-EXISTS (SELECT 1 FROM messages WHERE session_id = sessions.session_id AND type = 'user')
+EXISTS (SELECT 1 FROM live_messages WHERE session_id = sessions.session_id AND type = 'user')
 OR EXISTS (SELECT 1 FROM inputs WHERE session_id = sessions.session_id AND status IN ('waiting', 'rewound'))"""
 _IS_WAITING = (
     "session_id IN (SELECT session_id FROM asks WHERE open) OR NOT running AND (EXISTS (SELECT 1 FROM inputs"
@@ -55,16 +59,21 @@ class InputState(NamedTuple):
 
 
 class Store:
-    def __init__(self, path: Path | None) -> None:
-        self.db = Database(path)
+    def __init__(self, source: Path | Database | None) -> None:
+        self.db = source if isinstance(source, Database) else Database(source)
         self.log = Log(self.db)
         self.blobs = Blobs(self.db)
         self.sweeper = Sweeper(self.db, self.blobs)
         self.messages = Messages(self.db)
         self.session = partial(self.db.remembered, "sessions", self._session)
-        self.inbox = partial(self.db.remembered, "inputs", self._open_inputs, "waiting")
+        self.inbox = partial(self.db.remembered, "inputs", self._inbox)
         self.context = partial(self.db.remembered, "context", self._context)
         self.saved_rules = partial(self.db.remembered, "saved_rules", self._saved_rules)
+        self._long_inboxes: dict[str, dict[str, Input]] = {}
+
+    async def read_aside(self, work: Callable[["Store"], T]) -> T:
+        """Runs long reading in a thread, on the store as it is now."""
+        return await self.db.read_aside(lambda snapshot: work(Store(snapshot)))
 
     def _session(self, session_id: str) -> Session:
         data = self.db.value("SELECT data FROM sessions WHERE session_id = ?", (session_id,))
@@ -100,7 +109,7 @@ class Store:
         for word in [each for each in words if any(map(str.isalnum, each))] or words:  # `&&` is not in the index
             conditions.append(
                 "(instr(lower(json_extract(data, '$.title')), lower(?)) OR session_id IN"
-                " (SELECT session_id FROM search JOIN messages ON key = search.rowid WHERE search MATCH ?))"
+                " (SELECT session_id FROM search JOIN live_messages ON key = search.rowid WHERE search MATCH ?))"
             )
             values += [word, '"{}"*'.format(word.replace('"', '""'))]  # quoted, so that it is never query syntax
         if params.cursor is not None:
@@ -165,21 +174,37 @@ class Store:
 
     def unanswered(self, session_id: str) -> list[Input]:
         """The inputs of the turn that is under way."""
-        return self._open_inputs("promoted", session_id)
+        return [self.db.parse(Input, data) for data in self._open_inputs(session_id, "promoted")]
 
-    def _open_inputs(self, status: str, session_id: str) -> list[Input]:
+    def count_waiting(self, session_id: str) -> int:
+        query = "SELECT count(*) FROM inputs WHERE session_id = ? AND status = 'waiting' AND result IS NULL"
+        return int(self.db.value(query, (session_id,)))
+
+    def _inbox(self, session_id: str) -> list[Input]:
+        """Of a long one only the new rows are parsed, or each of its inputs would be, again at every turn."""
+        known = self._long_inboxes.pop(session_id, {})
+        rows = self._open_inputs(session_id, "waiting")
+        inbox = {data: known.get(data) or self.db.parse(Input, data) for data in rows}
+        if len(inbox) >= _LONG_INBOX:
+            self._long_inboxes[session_id] = inbox
+        return list(inbox.values())
+
+    def _open_inputs(self, session_id: str, status: str) -> list[str]:
         query = "SELECT data FROM inputs WHERE session_id = ? AND status = ? AND result IS NULL ORDER BY seq"
-        return self.db.parsed(Input, query, (session_id, status))
+        return self.db.column(query, (session_id, status))
 
     def input(self, session_id: str, input_id: str) -> InputState | None:
-        query = "SELECT status, digest, data, nullif(result, 'null') FROM inputs WHERE session_id = ? AND id = ?"
+        query = (
+            "SELECT status, digest, data, (SELECT data FROM events WHERE session_id = ?1 AND seq = result + 0)"
+            " FROM inputs WHERE session_id = ?1 AND id = ?2"
+        )
         for status, digest, data, turn in self.db.rows(query, (session_id, input_id)):
             return InputState(status, digest, self.db.parse(Input, data), turn and self.db.parse(TurnEnded, turn))
         return None
 
     def unheard_reports(self, session_id: str, seq: int) -> list[Input]:
         """Those whose work was started before this place, and which wait or joined the conversation after it."""
-        place = "(SELECT seq FROM messages WHERE session_id = ?1 AND id = {})"
+        place = "(SELECT seq FROM live_messages WHERE session_id = ?1 AND id = {})"
         started, joined = place.format("json_extract(inputs.data, '$.startedBy')"), place.format("inputs.id")
         query = f"SELECT data FROM inputs WHERE session_id = ?1 AND instr(data, 'startedBy') AND {started} < ?2"
         query += f" AND (status = 'waiting' OR {joined} >= ?2) ORDER BY seq"
@@ -239,31 +264,32 @@ class Store:
         """Whether a call of this tool was ever allowed to start, here or in the history that a fork took over."""
         query = (
             "SELECT 1 FROM events WHERE session_id = ?1 AND type = 'tool.started' AND json_extract(data, '$.name') = ?2"
-            " UNION ALL SELECT 1 FROM parts WHERE session_id = ?1 AND json_extract(data, '$.name') = ?2"
+            " UNION ALL SELECT 1 FROM live_parts WHERE session_id = ?1 AND json_extract(data, '$.name') = ?2"
             " AND json_extract(data, '$.status') = 'completed' LIMIT 1"
         )
         return bool(self.db.value(query, (session_id, tool)))
 
-    async def fork(self, parent_id: str, session_id: str, events: Sequence[EventData]) -> None:
-        """Writes a new session's log a little at a time. Until the last step it has no row, so nobody sees it."""
+    async def fork(self, parent_id: str, session_id: str, events: deque[EventData]) -> None:
+        """Moves the events into a new session's log, in slices. Until the last, it has no row, so nobody sees it."""
         rows: list[Any] = []
         with self.sweeper.sparing(session_id):
-            for start in range(0, len(events), _COPIED_AT_ONCE):
-                if start:
+            while events:
+                if rows:
                     await self.db.pause()
                 with self.db.atomic():
-                    if not start:  # unless the last step comes, it is swept up
+                    if rows:
+                        self.db.execute(f"INSERT INTO sessions VALUES ({', '.join('?' * len(rows[0]))})", rows[0])
+                    else:  # unless the last slice comes, it is swept up
                         self.db.execute("INSERT INTO deleted VALUES (?)", (session_id,))
                         self.blobs.share(parent_id, session_id)
-                    for row in rows:
-                        self.db.execute(f"INSERT INTO sessions VALUES ({', '.join('?' * len(row))})", row)
-                    self.log.append(session_id, *events[start : start + _COPIED_AT_ONCE])
+                    self.log.append_all(session_id, _for_a_slice(events))
                     rows = self.db.rows("SELECT * FROM sessions WHERE session_id = ?", (session_id,))
-                    table = "sessions" if start + _COPIED_AT_ONCE < len(events) else "deleted"
+                    table = "sessions" if events else "deleted"
                     self.db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
 
     def delete(self, session_id: str) -> None:
-        """The session is gone at once. What a long one stored goes when the sweeper has run."""
+        """The session is gone at once. What it stored goes when the sweeper has run."""
+        self._long_inboxes.pop(session_id, None)
         with self.db.atomic():
             for table in ("sessions", "asks", "context"):
                 self.db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
@@ -290,3 +316,10 @@ class Store:
 
     def drop_all_checkpoints(self) -> None:
         self.db.execute("DELETE FROM checkpoints WHERE 1")  # without a condition, SQLite writes even if there are none
+
+
+def _for_a_slice(events: deque[EventData]) -> Iterator[EventData]:
+    while events:
+        yield events.popleft()
+        if slice_is_over():
+            return

@@ -1,4 +1,4 @@
-"""Removes what deleted sessions stored, a little at a time, and gives the space back to the disk."""
+"""Removes what deleted sessions and rewound turns stored, a little at a time, and gives the space back to the disk."""
 
 import logging
 import time
@@ -7,19 +7,21 @@ from contextlib import contextmanager, suppress
 
 import anyio
 
+from agentls.pacing import slice_is_over
 from agentls.store.blobs import Blobs
 from agentls.store.changes import owner_of_changes
 from agentls.store.database import Database
+from agentls.store.messages import END
 from agentls_protocol.errors import AgentlsError
 
 log = logging.getLogger(__name__)
 
-_TABLES = ("events", "parts", "inputs", "artifacts", "messages")
-"""Those that grow with a session."""
-_ROWS = 100
-"""Of each table, and blobs, in one step."""
+_TABLES = ("events", "inputs", "artifacts")
+"""Those that grow with a session, besides its messages and their parts."""
+_ROWS = 20
+"""Of one table, or blobs, between two looks at the clock."""
 _BYTES = 1 << 20
-"""Of blobs, in one step."""
+"""Of blobs, likewise."""
 _SEARCH_PAGES = 64
 _RETRY_SECONDS = 60
 
@@ -38,10 +40,8 @@ class Sweeper:
         """How many have left the search index since it was last rebuilt."""
 
     def add(self, session_id: str) -> None:
-        """A short session goes at once."""
+        self._db.execute("DELETE FROM rewound WHERE session_id = ?", (session_id,))
         self._db.execute("INSERT OR IGNORE INTO deleted VALUES (?)", (session_id,))
-        if self._db.value("SELECT count(*) FROM deleted") == 1:
-            self._step(session_id)
 
     @contextmanager
     def sparing(self, session_id: str) -> Iterator[None]:
@@ -62,9 +62,8 @@ class Sweeper:
         """Never fails: the sessions are gone for their users already."""
         try:
             async with self._lock:
-                while session_id := self._next():
-                    with self._db.without_wiping():
-                        self._step(session_id)
+                while removal := self._next():
+                    self._step(removal)
                     await self._db.pause()
                 if steps := self._steps:
                     await self._blobs.drop_bases()
@@ -75,22 +74,45 @@ class Sweeper:
             self._next_try = time.monotonic() + _RETRY_SECONDS
             log.warning("Cannot free the store's unused space: %s", error)
 
-    def _next(self) -> str | None:
-        return next((key for key in self._db.column("SELECT session_id FROM deleted") if key not in self._spared), None)
+    def _next(self) -> Iterator[None] | None:
+        for session_id in self._db.column("SELECT session_id FROM deleted"):
+            if session_id not in self._spared:
+                return self._remove_session(session_id)
+        return next((self._remove_rewound(*row) for row in self._db.rows("SELECT * FROM rewound LIMIT 1")), None)
 
-    def _step(self, session_id: str) -> None:
+    def _step(self, removal: Iterator[None]) -> None:
+        """A removal yields wherever it may stop. A new one finds what is left."""
         self._steps += 1
-        with self._db.atomic():
-            keys = f"SELECT key FROM messages WHERE session_id = ? ORDER BY seq LIMIT {_ROWS}"
-            self._messages += self._db.execute(f"DELETE FROM search WHERE rowid IN ({keys})", (session_id,)).rowcount
-            more = False
-            for table in _TABLES:
-                rows = keys if table == "messages" else f"SELECT rowid FROM {table} WHERE session_id = ? LIMIT {_ROWS}"
-                more |= (
-                    self._db.execute(f"DELETE FROM {table} WHERE rowid IN ({rows})", (session_id,)).rowcount == _ROWS
-                )
-            if not self._release_some(session_id) and not more:
-                self._db.execute("DELETE FROM deleted WHERE session_id = ?", (session_id,))
+        with self._db.wiping_only_what_stays(), self._db.atomic():
+            for _ in removal:
+                if slice_is_over():
+                    break
+
+    def _remove_session(self, session_id: str) -> Iterator[None]:
+        yield from self._remove_messages(session_id, 0, END)
+        for table in _TABLES:
+            yield from self._remove_rows(table, "session_id = ?", session_id)
+        while self._release_some(session_id):
+            yield
+        self._db.execute("DELETE FROM deleted WHERE session_id = ?", (session_id,))
+
+    def _remove_rewound(self, session_id: str, first: int, last: int) -> Iterator[None]:
+        yield from self._remove_messages(session_id, first, last)
+        self._db.execute("DELETE FROM rewound WHERE session_id = ? AND last = ?", (session_id, last))
+
+    def _remove_messages(self, *span: str | int) -> Iterator[None]:
+        query = f"SELECT key FROM messages WHERE session_id = ? AND seq BETWEEN ? AND ? LIMIT {_ROWS}"
+        while rows := self._db.rows(query, span):
+            for key in rows:  # one by one, as the index reads a message's every word to forget it
+                self._messages += self._db.execute("DELETE FROM search WHERE rowid = ?", key).rowcount
+                self._db.execute("DELETE FROM messages WHERE key = ?", key)
+                yield
+        yield from self._remove_rows("parts", "session_id = ? AND message_seq BETWEEN ? AND ?", *span)
+
+    def _remove_rows(self, table: str, condition: str, *values: str | int) -> Iterator[None]:
+        some = f"SELECT rowid FROM {table} WHERE {condition} LIMIT {_ROWS}"
+        while self._db.execute(f"DELETE FROM {table} WHERE rowid IN ({some})", values).rowcount == _ROWS:
+            yield
 
     def _release_some(self, session_id: str) -> bool:
         """Whether more may be left."""

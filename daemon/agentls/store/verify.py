@@ -17,7 +17,7 @@ _FAULTS = {
     **{
         f"`{table}` has rows for it, but there is no such session": f"SELECT DISTINCT session_id FROM {table}"
         f" WHERE session_id NOT IN {_SESSIONS}"
-        for table in ("events", *PROJECTIONS[1:], "revisions", "skipped", "turns", "writes")
+        for table in ("events", *PROJECTIONS[1:], "rewound", "revisions", "skipped", "turns", "writes")
     },
     "it holds blobs, but there is no such session": "SELECT DISTINCT owner FROM blob_owners"
     f" WHERE replace(owner, 'changes:', '') NOT IN {_SESSIONS} AND owner NOT IN (SELECT 'write:' || path FROM writes)",
@@ -44,21 +44,24 @@ def _problems(db: Database) -> list[str]:
         if not Blobs(db).is_sound(key):
             problems.append(f"{key}: this blob does not unpack to what was stored")
     sessions = "SELECT session_id FROM events UNION SELECT session_id FROM sessions EXCEPT SELECT * FROM deleted"
-    return problems + [f"{key}: {problem}" for key in db.column(sessions) for problem in _check(db, key)]
+    with closing(Database(None)) as replayed:
+        return problems + [f"{key}: {problem}" for key in db.column(sessions) for problem in _check(db, replayed, key)]
 
 
-def _check(db: Database, session_id: str) -> list[str]:
+def _check(db: Database, replayed: Database, session_id: str) -> list[str]:
     last = Log(db).last_seq(session_id)
     if db.value("SELECT count(*) FROM events WHERE session_id = ?", (session_id,)) != last:
         return ["the log has a gap"]
+    replayed.execute("BEGIN")
     try:
-        with closing(Database(None)) as replayed, replayed.atomic():
-            query = "SELECT seq, time, type, data FROM events WHERE session_id = ? ORDER BY seq"
-            for seq, time, event_type, data in db.execute(query, (session_id,)):
-                Projector(replayed, session_id, seq, time).apply(event_type, from_json(data))
-            stored, expected = _contents(db, session_id), _contents(replayed, session_id)
+        query = "SELECT seq, time, type, data FROM events WHERE session_id = ? ORDER BY seq"
+        for seq, time, event_type, data in db.execute(query, (session_id,)):
+            Projector(replayed, session_id, seq, time).apply(event_type, from_json(data))
+        stored, expected = _contents(db, session_id), _contents(replayed, session_id)
     except (AgentlsError, ValueError, LookupError, TypeError) as error:
         return [f"the log cannot be replayed: {error}"]
+    finally:
+        replayed.execute("ROLLBACK")
     return [f"`{table}` differs from a replay of the log" for table in stored if stored[table] != expected[table]]
 
 
@@ -67,9 +70,9 @@ def _contents(db: Database, session_id: str) -> dict[str, list[Any]]:
     for table in PROJECTIONS:
         # A row's number depends on what other sessions did meanwhile; only the order that it gives counts.
         columns = db.column("SELECT name FROM pragma_table_info(?) WHERE NOT (pk AND type = 'INTEGER')", (table,))
-        query = f"SELECT {', '.join(columns)} FROM {table} WHERE session_id = ? ORDER BY rowid"
+        source, order = (f"live_{table}", "key") if table in ("messages", "parts") else (table, "rowid")
+        query = f"SELECT {', '.join(columns)} FROM {source} WHERE session_id = ? ORDER BY {order}"
         contents[table] = db.rows(query, (session_id,))
-    contents["search"] = db.column(
-        "SELECT text FROM messages JOIN search ON key = search.rowid WHERE session_id = ? ORDER BY seq", (session_id,)
-    )
+    query = "SELECT text FROM live_messages JOIN search ON key = search.rowid WHERE session_id = ? ORDER BY seq"
+    contents["search"] = db.column(query, (session_id,))
     return contents

@@ -35,6 +35,9 @@ class Lines:
     def frame(self, body: bytes) -> bytes:
         return body + b"\n"
 
+    def frame_pieces(self, body: list[bytes]) -> list[bytes]:
+        return [*body, b"\n"]
+
 
 class Headers:
     def __init__(self) -> None:
@@ -62,6 +65,9 @@ class Headers:
 
     def frame(self, body: bytes) -> bytes:
         return b"Content-Length: %d\r\n\r\n%s" % (len(body), body)
+
+    def frame_pieces(self, body: list[bytes]) -> list[bytes]:
+        return [b"Content-Length: %d\r\n\r\n" % sum(map(len, body)), *body]
 
     def _take(self, count: int) -> bytes:
         taken = bytes(self._buffer[:count])

@@ -1,4 +1,3 @@
-import importlib
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -8,6 +7,7 @@ from urllib.parse import urljoin
 import anyio
 from anyio import to_thread
 
+from agentls.pacing import load
 from agentls.permissions.needs import Need
 from agentls.text.encoding import to_text
 from agentls.tools.base import Arguments, Display, ToolContext, ToolError, ToolResult, tool
@@ -33,7 +33,7 @@ class FetchArguments(Arguments):
 @tool(Display("fetch", "Fetch", lambda given: CallFacts(summary=given["url"]), markdown=True), effects=False)
 async def fetch(context: ToolContext, arguments: FetchArguments) -> ToolResult:
     """Gets an http(s) URL. HTML comes back as Markdown."""
-    await to_thread.run_sync(importlib.import_module, "agentls.providers.transport")
+    await load("agentls.providers.web")
     url = first = _parse(arguments.url.strip())
     permitted: set[str] = set()
     for _ in range(_MAX_REDIRECTS + 1):

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import anyio
+
 from agentls.agent.compaction.known import recall
 from agentls.agent.compaction.split import Reason, Split, recent, reserve, size_of, window_of
 from agentls.agent.compaction.summary import Outdated, Summariser
@@ -9,6 +11,7 @@ from agentls.agent.host import Host, StepContext
 from agentls.agent.prompt.history import History
 from agentls.agent.prompt.render import estimate, tokens_in
 from agentls.errors import describe
+from agentls.pacing import empty
 from agentls.store.ids import new_id
 from agentls.store.log import now
 from agentls_protocol import _json
@@ -73,7 +76,7 @@ async def _shrink(host: Host, context: StepContext, reason: Reason) -> bool:
         host.log(_new_epoch(context.history, limits))
     elif split.older:
         await _compact(host, CompactionMessage(id=new_id("msg"), time=now(), reason=reason), (context, split))
-    return bool(limits or split.older)
+    return bool(limits or split.cut)
 
 
 async def _compact(host: Host, message: CompactionMessage, prepared: tuple[StepContext, Split] | None = None) -> str:
@@ -89,7 +92,7 @@ async def _compact(host: Host, message: CompactionMessage, prepared: tuple[StepC
             except Outdated:
                 context, split = await _prepare(host, message.reason)
         history = context.history
-        replaced = size_of(split.older) + tokens_in(history.compaction.summary if history.compaction else "")
+        replaced = split.older_size + tokens_in(history.compaction.summary if history.compaction else "")
         if tokens_in(summary) > _SHORT_SUMMARY and tokens_in(summary) >= replaced:
             raise AgentlsError("compaction.no-room", "The summary is no shorter than the history it would replace.")
         known = _json.clean("\n\n".join([await recall(host, context, split.keep_from), *split.passed_over]))
@@ -108,6 +111,8 @@ async def _compact(host: Host, message: CompactionMessage, prepared: tuple[StepC
         spent = summariser.usage if summariser else Usage()
         host.log(CompactionFailed(message_id=message.id, error=describe(error), **dict(spent)))
         raise
+    with anyio.CancelScope(shield=True):  # it has succeeded, whatever stops the run now
+        await empty(split.conversation)
     return summary
 
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from anyio import to_thread
-from anyio.lowlevel import checkpoint
 
 from agentls.agent.host import Host, StepContext
 from agentls.agent.prompt import project, render
-from agentls.store.messages import BATCH, Record
+from agentls.pacing import pace
+from agentls.store.messages import Record
 from agentls_protocol.messages import AssistantMessage, ToolPart, UserMessage
 
 MAX_SECTION = 4000
@@ -52,20 +52,18 @@ async def recall(host: Host, context: StepContext, keep_from: str | None) -> str
 
 
 async def _read_past(host: Host, context: StepContext, keep_from: str | None) -> _Past:
-    past, after, summarised = _Past(), 0, True
-    while batch := host.store.messages.between(host.id, after, limit=BATCH):
-        for _, record in batch:
-            summarised = summarised and record.id != keep_from
-            if isinstance(record, UserMessage):
-                if summarised and past.turns and not record.synthetic:  # the first prompt opens the history anyway
-                    past.words[record.id] = render.prompt_of(record, context.history.fetch)
-                past.turns.append(record.id)
-            for call in _calls(record):
-                past.files |= dict.fromkeys(diff.path for diff in (call.details and call.details.diffs) or ())
-                if summarised:
-                    _note_call(past, call)
-        after = batch[-1][0]
-        await checkpoint()
+    past, summarised = _Past(), True
+    for _, record in host.store.messages.each(host.id):
+        summarised = summarised and record.id != keep_from
+        if isinstance(record, UserMessage):
+            if summarised and past.turns and not record.synthetic:  # the first prompt opens the history anyway
+                past.words[record.id] = render.prompt_of(record, context.history.fetch)
+            past.turns.append(record.id)
+        for call in _calls(record):
+            past.files |= dict.fromkeys(diff.path for diff in (call.details and call.details.diffs) or ())
+            if summarised:
+                _note_call(past, call)
+        await pace()
     return past
 
 

@@ -5,6 +5,7 @@ from typing import Literal
 
 from agentls.agent.host import StepContext
 from agentls.agent.prompt.render import OUTPUT_ADDRESS, estimate, fair_share, tokens_in
+from agentls.pacing import pace
 from agentls.providers.types import AssistantEntry, Entry, UserEntry
 from agentls.store.messages import Record
 from agentls_protocol.events import NoteAdded
@@ -41,6 +42,8 @@ def size_of(conversation: Conversation) -> int:
 @dataclass(frozen=True)
 class Split:
     conversation: Conversation
+    sizes: list[int]
+    """Of each message, in tokens."""
     cut: int
     """The first message that stays. A message holds its calls and their results."""
     unseen: int
@@ -52,7 +55,10 @@ class Split:
     @classmethod
     async def of(cls, context: StepContext, reason: Reason) -> "Split":
         conversation, window = await context.history.conversation(), window_of(context)
-        sizes = [estimate(entry).total() for _, entry in conversation]
+        sizes = []
+        for _, entry in conversation:
+            sizes.append(estimate(entry).total())
+            await pace()
         most_kept = max(sum(sizes) // 2, _LITTLE) if reason == "overflow" else window
         budget = min(recent(window), sum(sizes) // 2)
         unseen = cut = len(conversation)
@@ -68,7 +74,7 @@ class Split:
             cut = first
         while cut < len(conversation) and isinstance(conversation[cut][0], NoteAdded):
             cut += 1
-        return cls(conversation, cut, unseen, window, most_kept)
+        return cls(conversation, sizes, cut, unseen, window, most_kept)
 
     @property
     def older(self) -> Conversation:
@@ -77,6 +83,10 @@ class Split:
     @property
     def kept(self) -> Conversation:
         return self.conversation[self.cut :]
+
+    @property
+    def older_size(self) -> int:
+        return sum(self.sizes[: self.cut])
 
     @property
     def keep_from(self) -> str | None:
@@ -105,7 +115,7 @@ class Split:
 
     @property
     def has_little_to_summarise(self) -> bool:
-        return size_of(self.older) < min(_LITTLE, self.window // 10)
+        return self.older_size < min(_LITTLE, self.window // 10)
 
     def shorten_unseen(self, rest: int) -> tuple[dict[str, int], int]:
         """How many characters of each unseen result fit beside `rest` tokens, for those that do not fit whole.

@@ -3,23 +3,23 @@
 It is only ever built from the store, so a request after a restart starts with the same bytes as the one before it.
 """
 
+from bisect import bisect_right
 from collections import ChainMap, Counter
 from collections.abc import Collection
-from dataclasses import replace
-from itertools import takewhile
-from typing import Literal
-
-from anyio.lowlevel import checkpoint
+from dataclasses import dataclass, field, replace
+from operator import itemgetter
+from typing import Literal, Self
 
 from agentls.agent.prompt import instructions, render
 from agentls.agent.prompt.outputs import Outputs
+from agentls.pacing import empty, pace
 from agentls.process import relocation
 from agentls.providers.binding import head_of
 from agentls.providers.catalogue import Model
 from agentls.providers.transcript import Transcript
-from agentls.providers.types import AssistantEntry, Call, Entry, Preamble, UserEntry
+from agentls.providers.types import AssistantEntry, Call, Entry, Preamble, State, UserEntry
 from agentls.store.ids import new_id
-from agentls.store.messages import BATCH, Record, is_open
+from agentls.store.messages import Record, is_open
 from agentls.store.store import Store
 from agentls.tools.seen import learn, shown, version
 from agentls_protocol import _json
@@ -49,9 +49,9 @@ class History:
             written = self._store.db.version
             new = None if self._cursor is None else await self._store.messages.read(self._session_id, self._cursor)
             if new is None or self._outdated or any(_starts_epoch(record) for _, record in new):
-                new = await self._start_over()
-            await self._add_all(new)
-            if len(new) < BATCH:
+                await empty(new or [])
+                await self._add_all(await self._start_over())
+            elif not await self._add_all(new):
                 self._version = written
                 return
 
@@ -60,14 +60,16 @@ class History:
         if self._outdated or model != self.model or not self.transcript.suits(preamble):
             self.model, through = model, self._cursor or 0
             records = await self._start_over(Transcript(model).head(preamble))
-            await self._add_all([pair for pair in records if pair[0] <= through])
+            del records[bisect_right(records, through, key=itemgetter(0)) :]
+            await self._add_all(records)
         return self.transcript
 
     async def transcript_before(self, record_id: str | None, model: Model, preamble: Preamble) -> Transcript:
         """A transcript of its own with the same bytes as this one's, as far as it goes."""
         earlier = History(self._store, self._session_id, model)
         records = await earlier._start_over(Transcript(model).head(preamble))
-        await earlier._add_all(list(takewhile(lambda pair: pair[1].id != record_id, records)))
+        del records[next((n for n, (_, record) in enumerate(records) if record.id == record_id), len(records)) :]
+        await earlier._add_all(records)
         return earlier.transcript
 
     def refuse(self, what: Literal["state", "images"]) -> NoteAdded:
@@ -96,11 +98,12 @@ class History:
 
     async def conversation(self) -> list[tuple[Record, Entry]]:
         """What has been said since the last summary, without the changes of instructions."""
-        return [
-            (record, self._as_shown(entry))
-            for _, record in await self._records()
-            if not (isinstance(record, NoteAdded) and record.instructions) and (entry := self._entry(record))
-        ]
+        said = []
+        for _, record in await self._records():
+            if not (isinstance(record, NoteAdded) and record.instructions) and (entry := self._entry(record)):
+                said.append((record, self._as_shown(entry)))
+            await pace()
+        return said
 
     def fetch(self, blob: str) -> bytes:
         return self._store.blobs.get(self._session_id, blob) or b""
@@ -119,7 +122,8 @@ class History:
         self._cursor, self._outdated, self._version = None, False, -1
         self.compaction = self._store.messages.last_compaction(self._session_id, "completed")
         records = await self._records()
-        self.transcript = Transcript(self.model, head or _last_head(records))
+        outline = await _Outline.of(records)
+        self.transcript = Transcript(self.model, head or head_of(outline.last_state))
         self.block = ""
         """The instructions as the epoch began with them."""
         self.instructions: dict[str, str] = {}
@@ -134,16 +138,16 @@ class History:
         self._reported: int | None = None
         self._size_when_reported = 0
         self._cursor = 0
-        self._epoch = max((seq for seq, record in records if _starts_epoch(record)), default=0)
+        self._epoch = max((seq for seq, note in outline.notes.items() if note.epoch), default=0)
         self.outputs = Outputs()
-        notes = [record for _, record in records if isinstance(record, NoteAdded)]
+        notes = outline.notes.values()
         self._shortened = {key: limit for note in notes for key, limit in (note.shortened or {}).items()}
-        self._batches = _ends_of_batches(records)
-        self._refused = _refused_through(records, self.model.id)
+        self._batches = outline.ends_of_batches()
+        self._refused = outline.refused_through(self.model.id)
         self._last_id = ""
         if self.compaction:
             known = next((self.fetch(note.known).decode() for note in reversed(notes) if note.known), "")
-            for entry in self.opening(self.compaction.summary, known, [record.id for _, record in records]):
+            for entry in self.opening(self.compaction.summary, known, outline.places):
                 self._append(entry)
         return records
 
@@ -152,11 +156,14 @@ class History:
         after = self._store.messages.find(self._session_id, start)[0] - 1 if start else 0
         return await self._store.messages.read(self._session_id, after)
 
-    async def _add_all(self, records: list[tuple[int, Record]]) -> None:
-        for count, (seq, record) in enumerate(records, 1):
-            self._add(seq, record)
-            if count % BATCH == 0:
-                await checkpoint()
+    async def _add_all(self, records: list[tuple[int, Record]]) -> bool:
+        """Empties the list as it goes. Returns whether it paused."""
+        paused = False
+        records.reverse()
+        while records:
+            self._add(*records.pop())
+            paused |= bool(records) and await pace()
+        return paused
 
     def _add(self, seq: int, record: Record) -> None:
         self._cursor = seq
@@ -267,21 +274,36 @@ def _starts_epoch(record: Record) -> bool:
     return isinstance(record, NoteAdded) and record.epoch
 
 
-def _last_head(records: list[tuple[int, Record]]) -> str:
-    replies = (record for _, record in reversed(records) if isinstance(record, AssistantMessage))
-    states = (part.state for reply in replies for part in reply.parts if isinstance(part, TextPart) and part.state)
-    return head_of(next(states, None))
+@dataclass
+class _Outline:
+    """What has to be known of the later records before the first is taken in."""
 
+    notes: dict[int, NoteAdded] = field(default_factory=dict)
+    places: dict[str, int] = field(default_factory=dict)
+    steps: dict[str, int] = field(default_factory=dict)
+    """The place of each part's step."""
+    last_state: State | None = None
 
-def _refused_through(records: list[tuple[int, Record]], model: str) -> dict[str, int]:
-    places = {record.id: seq for seq, record in records}
-    refusals = (record.refused for _, record in records if isinstance(record, NoteAdded) and record.refused)
-    return {each.what: places.get(each.through, 0) for each in refusals if each.model == model}
+    @classmethod
+    async def of(cls, records: list[tuple[int, Record]]) -> Self:
+        outline = cls()
+        for seq, record in records:
+            outline.places[record.id] = seq
+            if isinstance(record, AssistantMessage):
+                outline.steps.update((part.id, seq) for part in record.parts)
+                states = (part.state for part in record.parts if isinstance(part, TextPart) and part.state)
+                outline.last_state = next(states, outline.last_state)
+            elif isinstance(record, NoteAdded):
+                outline.notes[seq] = record
+            await pace()
+        return outline
 
+    def refused_through(self, model: str) -> dict[str, int]:
+        refusals = (note.refused for note in self.notes.values() if note.refused)
+        return {each.what: self.places.get(each.through, 0) for each in refusals if each.model == model}
 
-def _ends_of_batches(records: list[tuple[int, Record]]) -> list[int]:
-    """The last step whose output gave way in each of the last two batches. No later batch changes what precedes it."""
-    steps = {part.id: seq for seq, record in records if isinstance(record, AssistantMessage) for part in record.parts}
-    batches = (record.shortened for _, record in records if isinstance(record, NoteAdded) and record.shortened)
-    ends = (max(steps.get(key, 0) if limit == 0 else 0 for key, limit in batch.items()) for batch in batches)
-    return sorted(filter(None, ends))[-2:]
+    def ends_of_batches(self) -> list[int]:
+        """The last step whose output gave way in each of the last two batches. No later one changes what is before."""
+        batches = (note.shortened for note in self.notes.values() if note.shortened)
+        ends = (max(self.steps.get(key, 0) if limit == 0 else 0 for key, limit in batch.items()) for batch in batches)
+        return sorted(filter(None, ends))[-2:]

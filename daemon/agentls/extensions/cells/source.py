@@ -1,13 +1,11 @@
 """Offers the `cell` tool."""
 
 from functools import cached_property
-from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from anyio import to_thread
-
 from agentls.extensions.cells.arguments import DISPLAY, CellArguments
+from agentls.pacing import load
 from agentls.tools.base import Offer, Scope, ToolContext, ToolResult, tool
 
 if TYPE_CHECKING:
@@ -30,7 +28,7 @@ class Cells:
         async def cell(context: ToolContext, arguments: CellArguments) -> ToolResult:
             """Run code in a Jupyter kernel whose variables persist. Plots come back as images.
             Python has host.submit_output(value), like the submit tool, and host.save_artifact(path)."""
-            await to_thread.run_sync(import_module, "agentls.extensions.cells.kernels")  # zmq is slow to import
+            await load("agentls.extensions.cells.kernels")  # zmq is slow to import
             from agentls.extensions.cells.kernels import Kernels
 
             return await context.scope.resources.get(Kernels, self._in_the_daemon).run(context, arguments)

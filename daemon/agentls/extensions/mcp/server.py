@@ -1,6 +1,5 @@
 """One server's life: started when first needed, started again after a crash, and never failing more than itself."""
 
-import importlib
 import os
 import shlex
 from collections.abc import Awaitable, Callable, Mapping
@@ -9,7 +8,6 @@ from subprocess import PIPE
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import anyio
-from anyio import to_thread
 
 from agentls.config.settings import McpServer
 from agentls.errors import explain
@@ -17,6 +15,7 @@ from agentls.extensions.mcp.elicitation import Elicitation
 from agentls.extensions.mcp.listing import Listing, Prompt, RemoteTool, Resource
 from agentls.extensions.mcp.tools import tools_of
 from agentls.extensions.mcp.variables import Variables
+from agentls.pacing import load
 from agentls.process.processes import Program
 from agentls.tools.base import Tool, ToolContext, ToolError, ToolResult
 from agentls.workspace.background import Background
@@ -278,4 +277,4 @@ class Server:
 
 async def _load_sdk() -> None:
     """It takes most of a second to import."""
-    await to_thread.run_sync(importlib.import_module, "agentls.extensions.mcp.transports", abandon_on_cancel=True)
+    await load("agentls.extensions.mcp.transports")

@@ -8,7 +8,6 @@ import ssl
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Protocol
 from urllib.parse import SplitResult, unquote, urlsplit
 
@@ -18,6 +17,7 @@ from anyio.abc import ByteReceiveStream, ByteStream
 from anyio.streams.buffered import BufferedByteStream
 
 from agentls.config.hosts import is_host, split_host
+from agentls.pacing import load
 from agentls.process.sandbox.loopback import ports_outside
 
 MAX_HEAD = 64 * 1024
@@ -206,7 +206,7 @@ def _head(*lines: str) -> bytes:
 async def _users_proxy(env: Mapping[str, str], address: str) -> SplitResult | None:
     if not any(map(env.get, VARIABLES)):
         return None
-    transport = await to_thread.run_sync(import_module, "agentls.providers.transport")  # it is slow to import
+    transport = await load("agentls.providers.transport")  # it is slow to import
     proxy: str | None = transport.proxy_in(env, address)
     return urlsplit(proxy) if proxy else None
 

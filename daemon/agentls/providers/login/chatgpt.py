@@ -16,6 +16,7 @@ from urllib.parse import parse_qsl, urlencode
 
 from pydantic import BaseModel
 
+from agentls.pacing import load
 from agentls.providers.catalogue import Provider
 from agentls.providers.login.plan_tokens import AGAIN, RESOURCE, Endpoints, Granted, PlanTokens, Tokens
 from agentls.providers.login.requests import request, request_models
@@ -172,6 +173,7 @@ def _failed(why: str, *, how: str = "again") -> AgentlsError:
 
 
 async def _verified(id_token: str, attempt: _Attempt, client_id: str, env: Env) -> dict[str, Any]:
+    await load("jwt")
     import jwt
 
     keys = await request(attempt.provider, env, attempt.endpoints.jwks_uri)

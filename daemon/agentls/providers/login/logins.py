@@ -1,11 +1,9 @@
 """Which stored secret is a provider's, and the key or token that it gives."""
 
-import importlib
 from typing import TYPE_CHECKING
 
-import anyio.to_thread
-
 from agentls.config.settings import Settings
+from agentls.pacing import load
 from agentls.providers.catalogue import Provider, address_of
 from agentls.providers.login.secret_store import Env, SecretStore
 from agentls.providers.presets import PRESETS, Preset
@@ -30,7 +28,7 @@ class Logins:
 
     async def chatgpt(self) -> "ChatGpt":
         if not self._chatgpt:
-            module = await anyio.to_thread.run_sync(importlib.import_module, "agentls.providers.login.chatgpt")
+            module = await load("agentls.providers.login.chatgpt")
             self._chatgpt = self._chatgpt or module.ChatGpt(self.store)
         return self._chatgpt
 

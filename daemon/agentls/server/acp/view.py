@@ -1,11 +1,15 @@
 """One session as one ACP client sees it: its history, then its events, as `session/update`s."""
 
 import base64
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from heapq import merge
+from operator import itemgetter
 from pathlib import Path
 
 from agentls.config.agents import agents
+from agentls.pacing import pace
 from agentls.providers.catalogue import efforts_of
 from agentls.server.acp import updates
 from agentls.server.acp.asks import Dialogs
@@ -14,6 +18,8 @@ from agentls.server.acp.updates import Json
 from agentls.server.client import Client
 from agentls.sessions.describe import described, described_event, open_asks
 from agentls.store.log import Logged
+from agentls.store.messages import Aside, Record
+from agentls.store.store import Store
 from agentls.workspace.workspace import folder_of
 from agentls_protocol import events
 from agentls_protocol._patience import WaitLines
@@ -236,9 +242,14 @@ class View:
     async def _replay(self) -> int:
         """Returns the last event that the history reflects. It is read at one go, and only then sent."""
         store = self._store
-        last = store.log.last_seq(self.id)
-        history = sorted([*store.messages.between(self.id), *store.messages.asides(self.id)], key=lambda pair: pair[0])
-        for count, (_, message) in enumerate(history, 1):
+
+        def read(snapshot: Store) -> tuple[int, deque[tuple[int, Record | Aside]]]:
+            history = merge(snapshot.messages.each(self.id), snapshot.messages.asides(self.id), key=itemgetter(0))
+            return snapshot.log.last_seq(self.id), deque(history)
+
+        last, history = await store.read_aside(read)
+        while history:
+            _, message = history.popleft()
             if isinstance(message, UserMessage):
                 self._user(message)
             elif isinstance(message, NoticeMessage):
@@ -254,8 +265,9 @@ class View:
                             part.name,
                             self._as_it_stands(described(store, part, folder_of(store.session(self.id)))),
                         )
-            if count % _DRAIN_EVERY == 0:
+            if len(history) % _DRAIN_EVERY == 0:
                 await self.drained()
+            await pace()
         if todos := store.session(self.id).todos:
             self.send("plan", updates.plan(todos))
         self._send_usage()

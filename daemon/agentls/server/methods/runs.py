@@ -1,5 +1,7 @@
 """Giving a session work, and stopping it."""
 
+from functools import partial
+
 from agentls.extensions.slash_commands import find_builtin
 from agentls.server.builtin_commands import run_builtin
 from agentls.server.client import Client
@@ -79,7 +81,8 @@ async def get_draft(client: Client, params: sessions.DraftParams) -> sessions.Dr
 @handles(methods.DRAFT_LIST)
 async def list_drafts(client: Client, params: sessions.DraftListParams) -> Items[sessions.Draft]:
     workspace = workspace_path(params.workspace, must_exist=False)
-    return Items(items=drafts.history(client.store, workspace, params.session_id, params.limit))
+    history = partial(drafts.history, workspace=workspace, session_id=params.session_id, limit=params.limit)
+    return Items(items=await client.store.read_aside(history))
 
 
 @handles(methods.CONTEXT_PUT)

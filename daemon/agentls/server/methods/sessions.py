@@ -5,8 +5,9 @@ import base64
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
 from agentls.sessions import operations, overview, sampling
-from agentls.sessions.describe import described_history
+from agentls.sessions.describe import described
 from agentls.sessions.export import export
+from agentls.store.store import Store
 from agentls.workspace.workspace import folder_of, optional_workspace, workspace_path
 from agentls_protocol import methods, sessions
 from agentls_protocol.base import Items, Page, SessionParams, WorkspaceParams
@@ -51,21 +52,25 @@ async def delete(client: Client, params: sessions.DeleteParams) -> None:
 async def list_sessions(client: Client, params: sessions.ListParams) -> Page[sessions.Session]:
     if params.workspace is not None:
         params.workspace = workspace_path(params.workspace, must_exist=False)
-    items, cursor = client.store.sessions(params)
-    if params.overview:
-        items = await overview.with_overview(client.store, items)
-    return Page[sessions.Session](items=items, next_cursor=cursor)
+
+    def page(store: Store) -> Page[sessions.Session]:
+        items, cursor = store.sessions(params)
+        items = [overview.with_overview(store, each) for each in items] if params.overview else items
+        return Page[sessions.Session](items=items, next_cursor=cursor)
+
+    return await client.store.read_aside(page)
 
 
 @handles(methods.SESSION_MESSAGES)
 async def messages(client: Client, params: MessagesParams) -> MessagePage:
-    store, session_id = client.store, params.session_id
-    workspace, seq = folder_of(store.session(session_id)), store.log.last_seq(session_id)
-    items, cursor = store.messages.page(
-        session_id, params.cursor, params.limit, newest_first=params.order == "desc", include=params.include
-    )
-    items = await described_history(store, items, workspace)
-    return MessagePage.model_construct(items=items, next_cursor=cursor, seq=seq)
+    def page(store: Store) -> MessagePage:
+        workspace, seq = folder_of(store.session(params.session_id)), store.log.last_seq(params.session_id)
+        items, cursor = store.messages.page(
+            params.session_id, params.cursor, params.limit, newest_first=params.order == "desc", include=params.include
+        )
+        return MessagePage.model_construct(items=described(store, items, workspace), next_cursor=cursor, seq=seq)
+
+    return await client.store.read_aside(page)
 
 
 @handles(methods.SESSION_FORK)
@@ -80,7 +85,7 @@ async def rewind(client: Client, params: sessions.RewindParams) -> Reverted:
 
 @handles(methods.SESSION_EXPORT)
 async def export_session(client: Client, params: sessions.ExportParams) -> sessions.Exported:
-    return sessions.Exported(text=await export(client.store, params))
+    return sessions.Exported(text=await client.store.read_aside(lambda store: export(store, params)))
 
 
 @handles(methods.SESSION_USAGE)

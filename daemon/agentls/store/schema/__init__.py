@@ -10,4 +10,6 @@ NAMES: tuple[str, ...] = (
     "spending",
     "reviews",
     "call_search",
+    "rewinds",
+    "turn_ends",
 )

@@ -4,7 +4,7 @@ import re
 from copy import copy
 
 from agentls.text.encoding import UTF8, Decoded, Encoding, decode, decodings_like, printable
-from agentls.text.lines import split_lines, with_lf
+from agentls.text.lines import with_lf
 from agentls.text.merge import common_start, restyle
 from agentls.workspace.files import disk
 from agentls.workspace.files.documents import Document, PositionEncoding
@@ -45,7 +45,7 @@ class Buffer(Document):
         """The disk has changed since the two last agreed."""
         self.file_encoding: Encoding | None = None
         self._stamp = disk.stamp(path)
-        self._newer_lines: list[str] | None = None
+        self._newer_text: str | None = None
         # It may be unsaved from the start, as after a reconnect. Then the disk's text stands in for the agreed one.
         self.rebase(self._read())
 
@@ -67,7 +67,7 @@ class Buffer(Document):
             return False
         self.agreed_bytes, self._agreed_text, self.file_encoding = data, text, decoded.encoding
         self._normalised = decoded.exact != text
-        self.behind, self._newer_lines = False, None
+        self.behind, self._newer_text = False, None
         self.authors.clear()
         return True
 
@@ -76,7 +76,7 @@ class Buffer(Document):
         if not self.agree(data):
             on_disk = decode(data or b"", self.file_encoding)
             self.agreed_bytes, self._agreed_text, self.file_encoding = data, on_disk.text, on_disk.encoding
-            self._normalised, self.behind, self._newer_lines = False, False, None
+            self._normalised, self.behind, self._newer_text = False, False, None
 
     def reconcile(self, data: bytes | None) -> None:
         """Takes note of what is on disk now."""
@@ -87,8 +87,8 @@ class Buffer(Document):
         if (stamp := disk.stamp(self.path)) != self._stamp:
             self._stamp = stamp
             self.reconcile(data := self._read())
-            self._newer_lines = split_lines(decode(data, self.file_encoding).text) if data and self.behind else None
-        elif self._newer_lines is not None and self._newer_lines == self.lines:
+            self._newer_text = decode(data, self.file_encoding).text if data and self.behind else None
+        elif self._newer_text is not None and self._newer_text == self.text:
             self.reconcile(self._read())
 
     def notice_save(self, text: str | None = None) -> bytes | None:
@@ -120,12 +120,14 @@ class Buffer(Document):
     def _as_shown(self, data: bytes, text: str) -> Decoded | None:
         """The bytes, decoded the way that gives `text`."""
         decoded = decode(data, self.file_encoding)
-        if not decoded.binary and same_text(text, decoded.text):
+        if not decoded.binary and text == decoded.text:
+            return decoded
+        ours, theirs = _essence(decoded.text), _essence(text)
+        if not decoded.binary and ours == theirs:
             return decoded
         if decoded.encoding.codec.startswith("utf") and decoded.text == decoded.exact:
             return None
-        ours = _essence(decoded.text)
-        if ours[(at := common_start(ours, _essence(text))) : at + 1].isascii():
+        if ours[(at := common_start(ours, theirs)) : at + 1].isascii():
             return None  # no encoding explains that difference, and trying them on a large file is slow
         return next((other for other in decodings_like(data, text) if same_text(text, other.text)), None)
 

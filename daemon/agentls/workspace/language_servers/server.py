@@ -1,7 +1,6 @@
 """One language server's life: started when first needed, brought in step before each question, and never failing more
 than that question."""
 
-import importlib
 import os
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -16,6 +15,7 @@ from anyio import to_thread
 
 from agentls.config.settings import LanguageServer
 from agentls.errors import root_cause
+from agentls.pacing import load
 from agentls.permissions.policy import Policy
 from agentls.process.processes import Program
 from agentls.process.sandbox import Sandbox
@@ -300,7 +300,7 @@ class Server:
         )
         await stack.enter_async_context(program.running(spawning))
         # pygls takes half a second to import. The server starts up meanwhile.
-        await to_thread.run_sync(importlib.import_module, f"{__package__}.client", abandon_on_cancel=True)
+        await load(f"{__package__}.client")
         from agentls.workspace.language_servers.client import Client
 
         client = Client(program.process, config, self.root)

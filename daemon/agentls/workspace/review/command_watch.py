@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import anyio
 
+from agentls.pacing import pace
 from agentls.providers.login.secret_store import secret_store
 from agentls.store.changes import Cause, Doubt, Revisions, Skip
 from agentls.workspace.files.disk import link_target
@@ -228,7 +229,7 @@ class CommandWatch:
                     return
                 cause = Cause(root_id, "command", turn_id, head=head, doubt=doubt or change.doubt)
                 self._add(cause, change, before._replace(data=texts[0]), after._replace(data=texts[1]))
-                await anyio.lowlevel.checkpoint()
+                await pace()
         except AgentlsError as error:
             self._unstored.add((root_id, turn_id))
             log.error("A command's changes could not be stored: %s", error)  # its result must still reach the model

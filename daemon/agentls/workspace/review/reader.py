@@ -7,8 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from anyio.lowlevel import checkpoint
-
+from agentls.pacing import pace
 from agentls.store.changes import Revision, Revisions
 from agentls.text.encoding import decode
 from agentls.workspace.files.files import Files, Snapshot, sized
@@ -42,6 +41,7 @@ class Reader:
 
     async def history(self, root_id: str, name: str) -> History:
         """As it is stored."""
+        await pace()
         return await self.histories.of(root_id, name, self._revisions.of_file(root_id, name))
 
     async def each(
@@ -53,7 +53,6 @@ class Reader:
             stored = {name: self._revisions.of_file(root_id, name) for name, _ in some}
             at_head = await self._commits.look_up(stored, heads, always=False)
             for name, selection in some:
-                await checkpoint()
                 try:
                     if not (found := await self._read(root_id, name, selection, prefer, alone)):
                         continue

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import anyio
 
 from agentls.config.settings import SavePolicy
+from agentls.pacing import pace
 from agentls.store.changes import Cause, Revisions
 from agentls.text.encoding import decode
 from agentls.text.notebook import is_notebook, problems
@@ -71,7 +72,8 @@ class Reverting:
 
     async def run(self, selections: Mapping[str, Selection]) -> None:
         root_id, names = self.cause.session_id, selections.keys()
-        folders = {name[:end] for name in names for end, each in enumerate(name) if each == "/"}
+        parents = {name.rpartition("/")[0] + "/" for name in names if "/" in name}
+        folders = {parent[:end] for parent in parents for end, each in enumerate(parent) if each == "/"}
         if self.cause.kind == "revert":
             await self._find_missing(names)
 
@@ -87,7 +89,7 @@ class Reverting:
         ranks = {}
         for name in names:
             ranks[name] = rank(name)
-            await anyio.lowlevel.checkpoint()
+            await pace()
         ordered = [(name, _ALL if name in self._missing.sources else selections[name]) for name in names]
         ordered.sort(key=lambda item: ranks[item[0]])
         try:
@@ -107,8 +109,7 @@ class Reverting:
         root_id = self.cause.session_id
         self._missing = Missing(self.revisions.sources(root_id))
         others = [(name, _ALL) for name in self._missing.sources if name not in names]
-        revisions = (each for name in names for each in self.revisions.of_file(root_id, name) if each.turn_id)
-        if others and any(each.kind == "command" or each.before is None for each in revisions):
+        if others and not self.revisions.possible_copies(root_id).isdisjoint(names):
             async for name, current in self.reader.each(root_id, others, self.asker.prefer):
                 await self._note(name, current, set(), set())
 

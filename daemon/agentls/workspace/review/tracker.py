@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from agentls.pacing import pace
 from agentls.process.relocation import real_path
 from agentls.store.changes import Cause, Kind, Revisions, Skip
 from agentls.store.store import Store
@@ -119,15 +120,18 @@ class Changes:
         shown: dict[str, History] = {}
         if not selection.committed_too:  # only that takes reading the files
             shown = {n: it.history async for n, it in self._each(root_id, selection, asker) if isinstance(it, Current)}
-        for name in self._paths(root_id, selection):
-            history = shown.get(name) or await self._reader.history(root_id, name)
-            if edits := history.select(selection):
-                self.revisions.add(cause._replace(edits=list({edit.id for edit in edits})), name, None, None)
-                kept.append(name)
-        for skip in self._skips(root_id, selection):
-            self.revisions.keep_skip(cause, skip)
-            kept.append(skip.path)
-        self._announce(root_id, list(dict.fromkeys(kept)))
+        try:
+            for name in self._paths(root_id, selection):
+                history = shown.get(name) or await self._reader.history(root_id, name)
+                if edits := history.select(selection):
+                    self.revisions.add(cause._replace(edits=list({edit.id for edit in edits})), name, None, None)
+                    kept.append(name)
+                await pace()
+            for skip in self._skips(root_id, selection):
+                self.revisions.keep_skip(cause, skip)
+                kept.append(skip.path)
+        finally:
+            self._announce(root_id, list(dict.fromkeys(kept)))
 
     async def retire(self, root_id: str, paths: Collection[str]) -> None:
         """Keeps all that is in these files, for good: a worktree's changes, once they are under review elsewhere."""
@@ -187,9 +191,7 @@ class Changes:
         selections = {each.path: Selection(edit_ids=set(each.edits), kept_too=True, undone=True) for each in reverts}
         result = (await self._toggle(Cause(root_id, "restore"), asker, selections, "all")).result
         in_conflict = {conflict.path for conflict in result.conflicts}
-        for revert in reverts:
-            if revert.path not in in_conflict:
-                self.revisions.leave_batch(revert.id)
+        self.revisions.leave_batch(revert.id for revert in reverts if revert.path not in in_conflict)
         self.revisions.unpass_turns(root_id, batch)
         return result
 

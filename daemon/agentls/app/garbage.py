@@ -1,0 +1,37 @@
+"""Keeps Python's garbage collector, which stops every thread, to short pauses."""
+
+import gc
+import sys
+import time
+
+import anyio
+
+_YOUNG = 5000
+"""New objects between two collections. At the default, every step would pause for one."""
+_NEVER = 2**30
+_TICK_SECONDS = 1
+_QUIET_SECONDS = 0.05
+"""Of processor time, in one tick."""
+_DUE, _OVERDUE = 10, 2000
+"""Collections of young objects since the last full one."""
+_LIBRARY = 30
+"""New modules."""
+
+
+async def collect_when_quiet() -> None:
+    """A full collection walks every object, so it waits until long work has let go of its own."""
+    gc.set_threshold(_YOUNG, 0, _NEVER)
+    modules, collected = len(sys.modules), _young_collections()
+    while True:
+        used = time.process_time()
+        await anyio.sleep(_TICK_SECONDS)
+        if len(sys.modules) > modules + _LIBRARY:  # it lives for ever, as what was imported at the start does
+            modules = len(sys.modules)
+            gc.freeze()
+        if _young_collections() - collected >= (_DUE if time.process_time() - used < _QUIET_SECONDS else _OVERDUE):
+            gc.collect()
+            collected = _young_collections()
+
+
+def _young_collections() -> int:
+    return int(sum(generation["collections"] for generation in gc.get_stats()[:2]))

@@ -1,0 +1,43 @@
+"""Serialises a long answer in pieces: one call for all of it, or one copy, would hold up every thread."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from agentls_protocol._json import dumps
+from agentls_protocol.base import Page
+from agentls_protocol.changes import ChangeList
+from agentls_protocol.messages import Blob, MessagePage
+from agentls_protocol.sessions import Exported
+
+_PIECE = 256_000
+_MAX_INLINE_ITEMS = 100
+
+
+def may_be_long(result: Any) -> bool:
+    if isinstance(result, ChangeList):
+        return sum(len(each.diff) + 300 for each in result.items) > _PIECE
+    if isinstance(result, Page) and len(result.items) > _MAX_INLINE_ITEMS:
+        return True
+    return isinstance(result, MessagePage | Exported | Blob)
+
+
+def in_pieces(request_id: Any, result: Any) -> list[bytes]:
+    """The reply's JSON. What is long in a result is its first field. Blocks."""
+    name, long = next(iter(result))
+    hollow = dumps({"jsonrpc": "2.0", "id": request_id, "result": result.model_copy(update={name: long[:0]})})
+    opening = f'"result":{{"{name}":'.encode()
+    cut = hollow.index(opening) + len(opening) + 1
+    pieces, piece = [], bytearray(hollow[:cut])
+    for each in _contents(long):
+        piece += each
+        if len(piece) > _PIECE:
+            pieces.append(bytes(piece))
+            piece.clear()
+    return [*pieces, bytes(piece) + hollow[cut:]]
+
+
+def _contents(long: str | list[Any]) -> Iterator[bytes]:
+    """Without the quotes or the brackets."""
+    if isinstance(long, str):
+        return (dumps(long[start : start + _PIECE])[1:-1] for start in range(0, len(long), _PIECE))
+    return (b"," * bool(number) + dumps(item) for number, item in enumerate(long))
