@@ -4,6 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from agentls.testing.model import Reply
+from tests.helpers import skips
 from tests.helpers.probe import Probe
 
 settings.register_profile(
@@ -15,6 +16,12 @@ settings.load_profile("seeded")
 for each in (signal.SIGHUP, signal.SIGINT):
     if signal.getsignal(each) == signal.SIG_IGN:
         signal.signal(each, lambda *_: None)
+
+
+def pytest_terminal_summary(terminalreporter):
+    if skipped := terminalreporter.stats.get("skipped"):
+        terminalreporter.section(f"{len(skipped)} skipped", yellow=True)
+        terminalreporter.line("\n".join(skips.summary(skipped)))
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from agentls_protocol.errors import AgentlsError
+from tests.helpers.skips import NOT_INSTALLED
 
 in_process = pytest.mark.agentls(in_process=True)
 
@@ -13,7 +14,7 @@ in_process = pytest.mark.agentls(in_process=True)
 def require(name, found):
     """Returns `found`. Without it the test skips, except in CI, which installs all that tests need."""
     if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed; .ci/run installs it")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(name + NOT_INSTALLED)
     return found
 
 

@@ -13,7 +13,7 @@ from tests.helpers.turns import call_tool, run_command
 def need_sandbox():
     if sys.platform != "linux":
         pytest.skip("the sandbox needs Linux")
-    require("bwrap", shutil.which("bwrap"))
+    require("bubblewrap", shutil.which("bwrap"))
 
 
 def job_id(call):
