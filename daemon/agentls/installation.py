@@ -20,7 +20,7 @@ _CHANGED = (
 
 
 def stamp() -> Stamp:
-    """It differs after any new install, of the same version too. None stands for a file that is gone."""
+    """Any install changes it, unless it links the very same files again. None stands for a file that is gone."""
     return tuple(map(_stamp, _WATCHED))
 
 

@@ -11,7 +11,9 @@ from agentls.testing.model import Reply
 
 FOLDER = os.environ.get("AGENTLS_RECORDINGS")
 RECORDINGS = sorted(Path(FOLDER).glob("*/*.json")) if FOLDER else []
-NONE = pytest.param(None, marks=pytest.mark.skip("providers' traffic is not shipped; set AGENTLS_RECORDINGS to replay yours"))
+NONE = pytest.param(
+    None, marks=pytest.mark.skip("providers' traffic is not shipped; set AGENTLS_RECORDINGS to replay yours")
+)
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -33,7 +35,9 @@ STATE_FIELDS = {
 }
 
 
-@pytest.mark.parametrize("path", [pytest.param(path, id=f"{path.parent.name}/{path.stem}") for path in RECORDINGS] or [NONE])
+@pytest.mark.parametrize(
+    "path", [pytest.param(path, id=f"{path.parent.name}/{path.stem}") for path in RECORDINGS] or [NONE]
+)
 async def test_a_recording_replays_to_what_the_vendors_sdk_read(agentls, path):
     exchanges = json.loads(path.read_bytes())["exchanges"]
     agentls.use_wire(path.parent.name)

@@ -132,6 +132,7 @@ def _without_prose(node):
 
 def record(folder):
     document = _without_prose(openrpc.document())
+    (folder / "errors.txt").write_text("".join(f"{name}\n" for name in sorted(document.pop("x-errors"))))
     for method in document["methods"]:
         del method["params"]  # `x-params` says the same
     text = json.dumps(document, separators=(",", ":"))

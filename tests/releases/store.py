@@ -1,6 +1,6 @@
 """Builds a store with the present code, for every later release to open.
 
-An archive holds the store as a crash would leave it, its workspace, and what the daemon answered about it.
+An archive holds the daemon's data as a crash would leave it, the workspaces, and what the daemon answered about them.
 """
 
 import getpass
@@ -14,15 +14,26 @@ from pathlib import Path
 
 import anyio
 
+from agentls.store.store import Store
 from agentls.testing import Rig
 from agentls.testing.model import Call, Gate, Hosted, Reasoning
 from agentls_protocol.events import EVENTS
-from tests.helpers.calls import edit
+from tests.helpers.calls import edit, shell
 from tests.helpers.git import git
+from tests.helpers.turns import play, steps, trust
 from tests.helpers.workflow import PLAN, finding, report
 from tests.releases import ROOT
 
 _NEUTRAL = Path("/tmp/agentls-example")
+_KEPT = (
+    "workspace/**/*",
+    "project/**/*",
+    "home/agentls.db",
+    "home/secrets.json",
+    "home/trust/*",
+    "home/worktrees/**/*",
+)
+JOB = Call("shell", {"command": "sleep 300", "background": True})
 _PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 
@@ -47,6 +58,7 @@ async def _work(agentls):
     )
     model.reply(edit("b.py", "b", "c"))
     model.reply("Changed.")
+    model.reply(edit("long.txt", "first", "1st"))  # long enough for its versions to be packed
     model.reply(Call("submit", {"count": 2}))
     schema = {"type": "object", "properties": {"count": {"type": "integer"}}}
     assert (await chat.send("Go on", output_schema=schema)).output == {"count": 2}
@@ -69,13 +81,14 @@ async def _talk(agentls, chat):
     await fork.call("session.rewind", message_id="wrong")
     await fork.call("session.fork")
 
-    for reply in (PLAN, "Built.", report(finding("b.py", 1))):
+    for reply in (PLAN, "Built.", report(finding("b.py", 1), finding("a.py", 1))):
         model.reply(reply)
-    for words in ("/plan More", "Yes", "/review", "/dismiss"):
+    for words in ("/plan More", "/approve", "/review", "/dismiss 1"):
         assert (await chat.send(words)).outcome == "completed"
+    await play(agentls, await agentls.chat(), PLAN, prompt="/plan Later")
 
     serving = await agentls.chat(mode="all")
-    model.reply(Call("shell", {"command": "sleep 300", "background": True}))
+    model.reply(JOB)
     model.reply("It runs.")
     await serving.send("Serve")
     await serving.call("job.stop", job_id=(await serving.call("job.list"))["items"][0]["id"])
@@ -93,18 +106,68 @@ async def _talk(agentls, chat):
     for _ in range(4):
         model.reply("Finished.")
     await other.send("Finish")
+    agentls.configure("hooks.turn_end = []")
     await other.start("For later", run=False, delivery="queue")
 
 
-async def _leave_open(agentls):
-    """What a later release must settle."""
-    agentls.model.reply(Call("shell", {"command": "true"}), "Cut sho", Gate())
+async def _set_up(agentls):
+    """Trust, a stored key, and rules of the other scopes."""
+    agentls.seed({".agentls/config.toml": 'permissions.allow = ["shell:echo trusted"]\n'})
+    await trust(agentls)
+    await agentls.client.call("provider.login", provider="groq", key="gsk_example", keyring=False)
     chat = await agentls.chat()
-    await chat.send("Unfinished")
+    steps(agentls, shell("echo session"), shell("echo user"), "Saved.")
+    await chat.send("Save rules")
+    for scope in ("session", "user"):
+        await chat.answer("always", scope=scope)
+
+
+async def _work_apart(agentls):
+    """In another project: a worktree that is discarded, and one of whose two changes one is applied."""
+    (project := agentls.workspace.with_name("project")).mkdir()
+    for name in ("applied.txt", "unapplied.txt"):
+        (project / name).write_text("old\n")
+    for arguments in (["init", "-b", "main", "--template="], ["add", "."], ["commit", "-m", "First"]):
+        git(project, *arguments)
+    agentls.configure("worktree.mount = false")  # not every machine can
+    await (await agentls.chat(workspace=project, worktree=True)).call("worktree.discard")
+    chat = await agentls.chat(workspace=project, worktree=True, mode="all")
+    await play(agentls, chat, shell("echo new | tee applied.txt unapplied.txt"))
+    await chat.call("worktree.apply", paths=[str(project / "applied.txt")])
+
+
+async def _crash(agentls):
+    """Leaves what a later release must settle: a job, an ask, a reply, a write and a deletion."""
+    await play(agentls, await agentls.chat(mode="all"), JOB)
+    doomed = await agentls.chat()
+    for number in range(120):  # more events than go at once
+        await doomed.call("context.put", key="count", value=number)
+    agentls.model.reply(shell("true"), "Cut sho", Gate())
+    unfinished = await agentls.chat()
+    await unfinished.send("Unfinished")
     with closing(sqlite3.connect(agentls.home / "agentls.db")) as db:
         while ("Cut sho",) not in db.execute("SELECT text FROM checkpoints").fetchall():
             await anyio.sleep(0.05)
-    return chat.id
+    assert not await agentls.problems()
+
+    editor = await agentls.editor()
+    editor.handlers["workspace/applyEdit"] = lambda params: anyio.sleep_forever()
+    await editor.open("AGENTS.md")
+    agentls.model.reply(edit("AGENTS.md", "brief", "thorough"))
+    await (await agentls.chat(mode="edits")).start("Edit")
+    await editor.until("workspace/applyEdit")
+    await agentls.kill()
+
+    store = Store(agentls.home / "agentls.db")
+    store.delete(doomed.id)
+    store.db.close()
+    return unfinished.id
+
+
+def tables(db):
+    """Without those that SQLite keeps for itself and for the search index."""
+    names = db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+    return [name for (name,) in names if not name.startswith(("sqlite_", "search_"))]
 
 
 async def _answers(agentls):
@@ -115,6 +178,7 @@ async def _answers(agentls):
         return found[-1]["result"]
 
     await note("rule.list", workspace=str(agentls.workspace))
+    assert (await note("trust.get", workspace=str(agentls.workspace)))["trusted"]
     assert (await note("session.list", query="renamed"))["items"]
     logs, sessions = {}, list((await agentls.client.call("session.list"))["items"])
     for session in sessions:
@@ -123,6 +187,10 @@ async def _answers(agentls):
         logs[key] = [event.model_dump() for event in (await agentls.record(key)).all]
         for method in ("session.get", "session.messages", "session.wait", "input.list", "context.list", "changes.list"):
             await note(method, sessionId=key)
+        await note("review.get", sessionId=key)
+        await note("rule.list", sessionId=key, workspace=session["workspace"])
+        if "worktree" in session:
+            await note("worktree.diff", sessionId=key)
         blobs = [artifact["blob"] for artifact in (await note("artifact.list", sessionId=key))["items"]]
         for event in logs[key]:
             blobs += (attached["blob"] for attached in event["data"].get("input", {}).get("attachments", ()))
@@ -131,7 +199,7 @@ async def _answers(agentls):
             await note("blob.get", sessionId=key, blob=blob)
     missing = EVENTS.keys() - {event["type"] for log in logs.values() for event in log}
     assert not missing, f"The store has no {sorted(missing)}: add what logs them."
-    return {"workspace": str(agentls.workspace), "answers": found, "logs": logs}
+    return {"workspace": str(agentls.workspace), "answers": found, "logs": logs, "keys": ["groq"]}
 
 
 async def build(folder, target):
@@ -139,18 +207,20 @@ async def build(folder, target):
         agentls.use_wire("anthropic")
         numbers = "\n".join(["one", *"2345678", "nine", ""])
         agentls.seed({"a.py": numbers, "b.py": "b\n", "old.txt": "old\r\n", "AGENTS.md": "Be brief.\n"})
+        agentls.seed({"long.txt": "first\n" + "filler\n" * 200})
+        await _set_up(agentls)
+        await _work_apart(agentls)
         await _talk(agentls, await _work(agentls))
-        git(agentls.workspace, "init", "-q")
-        await (await agentls.chat(worktree=True)).call("worktree.discard")
-        shutil.rmtree(agentls.workspace / ".git")
         record = await _answers(agentls)
-        record["unfinished"] = await _leave_open(agentls)
-        assert not await agentls.problems()
-        await agentls.kill()
-        with closing(sqlite3.connect(agentls.home / "agentls.db")) as db:
-            db.execute("VACUUM")
-        files = {"agentls.db": (agentls.home / "agentls.db").read_bytes(), "record.json": json.dumps(record).encode()}
-        files |= {f"workspace/{name}": text.encode() for name, text in agentls.snapshot().items()}
+        record["unfinished"] = await _crash(agentls)
+    with closing(sqlite3.connect(agentls.home / "agentls.db")) as db:
+        empty = [name for name in tables(db) if not db.execute(f"SELECT 1 FROM {name}").fetchone()]
+        assert not empty, f"The store has no rows in {empty}: add what fills them."
+        db.execute("VACUUM")
+    top = agentls.workspace.parent
+    files = {"record.json": json.dumps(record).encode()}
+    for path in sorted(path for pattern in _KEPT for path in top.glob(pattern) if path.suffix != ".sample"):
+        files[f"{path.relative_to(top)}{'/' * path.is_dir()}"] = b"" if path.is_dir() else path.read_bytes()
     with zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=9) as archive:
         for name, data in files.items():
             archive.writestr(name, data)

@@ -29,7 +29,7 @@ def python_names():
                 case ast.Assign(value=ast.Call(func=ast.Name("TypeVar"))):
                     pass
                 case ast.ClassDef(name) | ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name)):
-                    if not name.startswith("_"):
+                    if not name.startswith("_") and name != "TYPE_CHECKING":
                         yield f"agentls_protocol.{path.stem}:{name}"
 
 

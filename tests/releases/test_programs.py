@@ -13,7 +13,7 @@ from PIL import Image
 from agentls.config.parsing import validate
 from tests.helpers.calls import shell, write
 from tests.helpers.turns import play
-from tests.releases import RELEASES, each_release, programs
+from tests.releases import RELEASES, ROOT, programs
 
 TESTS_LEFT_OUT = {
     "tests/client/test_sessions.py::test_a_stream_catches_up_mid_sentence_with_no_gap_and_no_repeat": (
@@ -32,6 +32,8 @@ EXAMPLES_LEFT_OUT = {
 }
 # The release's own tests run the examples of the first, and those of the second are tests.
 SCRIPTING, TESTING = "docs/scripting.md", "docs/testing.md"
+# The other examples of these are run from here. Later releases bring a suite for them.
+WITHOUT_A_SUITE = [release for release in RELEASES if programs.EXAMPLES not in programs.files(release)]
 
 
 def blocks(page, language):
@@ -41,7 +43,7 @@ def blocks(page, language):
 def examples(language):
     return [
         pytest.param(code, id=f"{release.name}-{name}-{number}")
-        for release in RELEASES
+        for release in WITHOUT_A_SUITE
         for name, page in programs.files(release).items()
         if name.endswith(".md") and name not in (SCRIPTING, TESTING)
         for number, code in enumerate(blocks(page, language))
@@ -50,12 +52,26 @@ def examples(language):
 
 
 def suites():
-    return [
-        pytest.param(release, name, id=f"{release.name}-{name}")
-        for release in RELEASES
-        for name in programs.files(release)
+    """Less those that are the same as the present ones, or as an earlier release's: they run anyway."""
+    patterns = ("docs/*.md", "tests/kit/*.py", "tests/client/*.py", programs.EXAMPLES)
+    present = {str(path.relative_to(ROOT)): path.read_bytes() for each in patterns for path in ROOT.glob(each)}
+    seen, found = set(tested_by(present).values()), []
+    for release in RELEASES:
+        for name, tested in tested_by(programs.files(release)).items():
+            if tested not in seen:
+                seen.add(tested)
+                found.append(pytest.param(release, name, id=f"{release.name}-{name}"))
+    return found
+
+
+def tested_by(files):
+    """Each suite's source, with the manual's examples if it reads the manual."""
+    manual = [code for name in sorted(files) if name.startswith("docs/") for code in blocks(files[name], r"\w+")]
+    return {
+        name: (source, *(manual if re.search(rb"docs|helpers\.manual", source) else ()))
+        for name, source in files.items()
         if name.startswith(programs.SUITES) and "/test_" in name
-    ]
+    }
 
 
 def assert_pytest_passes(folder, *arguments):
@@ -71,9 +87,18 @@ def test_its_tests_pass(release, name, tmp_path):
     assert_pytest_passes(tmp_path, name, *(f"--deselect={test}" for test in TESTS_LEFT_OUT))
 
 
-@each_release
-def test_its_documented_tests_pass(release, tmp_path):
-    for number, code in enumerate(blocks(programs.files(release)[TESTING], "python")):
+def documented_tests():
+    """Those that several releases share are run once."""
+    found = {}
+    for release in RELEASES:
+        tests = tuple(code for code in blocks(programs.files(release)[TESTING], "python") if "def test_" in code)
+        found.setdefault(tests, pytest.param(tests, id=release.name))
+    return list(found.values())
+
+
+@pytest.mark.parametrize("tests", documented_tests())
+def test_its_documented_tests_pass(tests, tmp_path):
+    for number, code in enumerate(tests):
         (tmp_path / f"test_{number}.py").write_text(code)
     assert_pytest_passes(tmp_path, "-p", "no:asyncio")
 

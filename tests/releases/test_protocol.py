@@ -20,6 +20,11 @@ def test_the_protocol_has_only_grown_since_the_release(present, release):
     assert breaks(json.loads((release / "protocol.json").read_text()), present) == []
 
 
+@each_release
+def test_its_error_types_stay(present, release):
+    assert set((release / "errors.txt").read_text().split()) - present["x-errors"].keys() == set()
+
+
 class Draft:
     """A copy of the document to change."""
 

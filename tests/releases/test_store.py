@@ -1,9 +1,12 @@
 """Every store that a release has written stays usable."""
 
+import hashlib
 import json
+import os
 import sqlite3
 import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import sqlite_utils
@@ -13,7 +16,7 @@ from agentls.store.store import Store
 from agentls.testing.model import Reply
 from tests.helpers.event_log import assert_logs_well_formed
 from tests.releases import RELEASES
-from tests.releases.store import build
+from tests.releases.store import build, tables
 
 VERSIONS = [migration.name for migration in migrations.pending(sqlite_utils.Database(memory=True))]
 
@@ -43,18 +46,27 @@ def narrowed(found, like):
 
 
 async def install(agentls, path):
-    """Starts the daemon on the archive's store. Only the files under review move, to this test's workspace."""
+    """Starts the daemon on the archive's data, with each path in it moved to this test's folder."""
     await agentls.kill()
     for file in agentls.home.glob("agentls.db*"):
         file.unlink()
+    top, store = agentls.workspace.parent, agentls.home / "agentls.db"
     with zipfile.ZipFile(path) as archive:
-        archive.extract("agentls.db", agentls.home)
-        archive.extractall(agentls.workspace.parent, [name for name in archive.namelist() if "/" in name])
-        record = json.loads(archive.read("record.json"))
-    paths = record["workspace"], str(agentls.workspace)
-    query(agentls.home / "agentls.db", "UPDATE revisions SET path = replace(path, ?, ?)", *paths)
+        old = os.path.dirname(json.loads(archive.read("record.json"))["workspace"])
+        for name in archive.namelist():
+            if name.endswith("agentls.db"):
+                store.write_bytes(archive.read(name))
+            elif (file := Path(archive.extract(name, top))).is_file():
+                file.write_bytes(file.read_bytes().replace(old.encode(), bytes(top)))
+    for file in list(agentls.home.glob("trust/*")):
+        file.rename(file.with_name(hashlib.sha256(bytes(agentls.workspace)).hexdigest()[:32]))
+    with closing(sqlite3.connect(store)) as db, db:
+        for table in tables(db):
+            for _, column, *_ in db.execute(f"PRAGMA table_info({table})").fetchall():
+                where = f"typeof({column}) = 'text' AND instr({column}, ?1)"
+                db.execute(f"UPDATE {table} SET {column} = replace({column}, ?1, ?2) WHERE {where}", (old, str(top)))
     await agentls.restart()
-    return record
+    return json.loads((top / "record.json").read_text())
 
 
 @pytest.mark.parametrize("release", [*RELEASES, None], ids=lambda folder: folder.name if folder else "now")
@@ -71,20 +83,20 @@ async def test_a_released_store_opens_whole_and_work_goes_on_in_it(agentls, tmp_
         assert narrowed([event.model_dump() for event in events], log) == log and all(e.parsed() for e in events)
     for answer in record["answers"]:
         found = await agentls.client.call(answer["method"], **answer["params"])
-        if answer["method"] == "changes.list":  # a diff names its file from the session's workspace
-            for change, recorded in zip(found["items"], answer["result"]["items"], strict=True):
-                change["path"] = change["path"].replace(str(agentls.workspace), record["workspace"])
-                change["diff"], recorded["diff"] = (each["diff"].partition("@@")[2] for each in (change, recorded))
         assert narrowed(found, answer["result"]) == answer["result"], answer["method"]
     unfinished = await agentls.client.call("session.wait", sessionId=record["unfinished"])
     assert (unfinished["outcome"], unfinished["text"]) == ("failed", "Cut sho")
+    providers = (await agentls.client.call("provider.list"))["items"]
+    assert [each["name"] for each in providers if "stored" in each] == record.get("keys", [])
 
     agentls.model.respond(lambda request: Reply("Still here."))
     for session in (await agentls.client.call("session.list"))["items"]:
         chat = await agentls.chat(session_id=session["id"])
-        await chat.call("session.update", workspace=str(agentls.workspace))
         assert (await chat.call("session.export"))["text"] and (await chat.send("Hello")).text == "Still here."
-        if (await chat.call("changes.list"))["items"]:
+        if "worktree" in session:
+            await chat.call("worktree.apply")
+            assert Path(session["workspace"], "unapplied.txt").read_text() == "new\n"
+        elif (await chat.call("changes.list"))["items"]:
             assert (await chat.call("changes.restore"))["paths"] and (await chat.call("changes.revert"))["paths"]
     files = agentls.snapshot()
     assert (files["a.py"][:4], files["b.py"], files["old.txt"], "new.txt" in files) == (
