@@ -1,15 +1,19 @@
 """What a session knows of its project from the start, so that it need not spend steps on finding out."""
 
 import os
+import threading
+import time
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache, partial
 from itertools import islice
 
 from agentls.config.secrets import is_secret
+from agentls.permissions.policy import Policy
 from agentls.text.encoding import printable
 from agentls.tools.base import Scope
 from agentls.workspace.git import Repository
-from agentls.workspace.search.git_state import uncommitted, user_of
+from agentls.workspace.search.git_state import User, uncommitted, user_of
 
 KEY = "the project"
 GIT_SECONDS = 0.25
@@ -34,8 +38,8 @@ def survey(scope: Scope) -> str:
     """The top-level names and the uncommitted files. It blocks."""
     lines = ["When you began here:", f"Top level: {listed(scope, _top_level(str(scope.folder))) or 'nothing'}"]
     if repository := Repository.around(str(scope.folder)):
-        changed = uncommitted(repository, str(scope.folder), user_of(scope.env), GIT_SECONDS)
-        marked = ((path, _mark(state)) for path, state in islice((changed or {}).items(), _MAX_ENTRIES))
+        changed = _status_of(repository, str(scope.folder), user_of(scope.env)).get()
+        marked = ((path, _mark(state)) for path, state in (changed or {}).items())
         if changed is None:
             lines.append("Uncommitted files: not known")
         elif (names := listed(scope, marked)) or not changed:  # "none" would be untrue of files that are not named
@@ -47,12 +51,37 @@ def listed(scope: Scope, paths: Iterable[tuple[str, str]], room: int = MAX_LIST)
     """Names, each with its suffix, as far as they fit. What a rule guards or may hold secrets leaves no trace."""
     names = []
     for path, suffix in paths:
-        if not is_secret(path) and scope.policy.shows(path):
+        if not is_secret(path) and _is_shown(scope.policy, path):
             names.append(_plain(path.removeprefix(f"{scope.folder}/")) + suffix)
             if (room := room - len(names[-1].encode()) - 2) < 0:
                 names[-1] = "and more"
                 break
     return ", ".join(names)
+
+
+def _is_shown(policy: Policy, path: str) -> bool:
+    return (policy.is_unremarkable(path) and not os.path.islink(path)) or policy.shows(path)
+
+
+class _Status:
+    """Children start by the dozen, and share a `git status` that began after they asked."""
+
+    def __init__(self, repository: Repository, folder: str, user: User) -> None:
+        self._ask = partial(uncommitted, repository, folder, user, GIT_SECONDS)
+        self._lock = threading.Lock()
+        self._began = 0.0
+        self._changed: dict[str, str] | None = None
+
+    def get(self) -> dict[str, str] | None:
+        asked = time.monotonic()
+        with self._lock:
+            if self._began <= asked:
+                self._began, changed = time.monotonic(), self._ask()
+                self._changed = changed and dict(islice(changed.items(), _MAX_ENTRIES))
+            return self._changed
+
+
+_status_of = lru_cache(maxsize=4)(_Status)
 
 
 def _top_level(folder: str) -> list[tuple[str, str]]:
