@@ -65,6 +65,7 @@ async def test_names_that_are_denied_or_may_hold_secrets_leave_no_trace(agentls,
     agentls.seed({"src/a.py": "", "payroll/2026.csv": ""})
     commit()
     agentls.seed({"payroll/2026.csv": "1", "src/merger.md": "", "merger.txt": "", ".env": "", "src/prod.pem": ""})
+    (agentls.workspace / "link").symlink_to("payroll/2026.csv")
 
     system = await first_prompt(agentls, mode=mode)
 

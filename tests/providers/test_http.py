@@ -24,6 +24,7 @@ from agentls.providers.chunks import join_chunks
 from agentls.providers.models import Models
 from agentls.providers.stream import PartDelta
 from agentls.providers.transcript import Transcript
+from agentls.providers.types import ProviderError, UserEntry
 from agentls_client import AgentlsError
 from tests.helpers.sockets import GONE, saying, serving
 from tests.providers.driver import PREAMBLE, ask, events, model_from
@@ -96,6 +97,7 @@ async def test_a_reply_is_read_however_it_is_framed(response):
         pytest.param(OK + b"A: " + b"a" * 2**20, "too long", id="an endless header"),
         pytest.param(OK + b"Content-Length: 9999\r\n\r\n" + BODY[:30], "ended before", id="less than its length"),
         pytest.param(OK + b"Transfer-Encoding: chunked\r\n\r\nnonsense\r\n", "illegal chunk header", id="a bad chunk"),
+        pytest.param(OK + b"Content-Encoding: gzip\r\n\r\n" + BODY, "decompressing", id="not compressed as it says"),
     ],
 )
 async def test_a_broken_response_is_a_transport_failure(response, said):
@@ -108,6 +110,34 @@ async def test_a_login_in_the_address_is_sent_as_basic_authorization():
     async with serving(saying(WHOLE)) as (origin, heads):
         await ask(settings(origin.replace("//", "//me:p%40ss@")))
     assert "authorization: Basic bWU6cEBzcw==" in heads[0] and f"host: {origin[7:]}\r" in heads[0]
+
+
+async def test_an_address_may_have_a_name_and_any_letters():
+    async with serving(saying(WHOLE)) as (origin, heads):
+        named = origin.replace("127.0.0.1", "localhost")
+        heard = await ask(settings(f"{named}/caf\u00e9%20b"))
+    assert heard.text == "Hi." and heads[0].startswith("POST /caf%C3%A9%20b/v1/chat/completions ")
+    assert f"host: {named[7:]}\r" in heads[0]
+
+
+async def test_a_refusal_is_heard_though_the_server_reads_no_more_of_the_request():
+    async def refuse(stream):
+        async with stream:
+            await stream.receive(100)
+            await stream.send(b"HTTP/1.1 401 Unauthorized\r\n\r\nNo key.")
+            await stream.send_eof()
+            await anyio.sleep_forever()
+
+    async with await anyio.create_tcp_listener(local_host="127.0.0.1") as listener, anyio.create_task_group() as tasks:
+        tasks.start_soon(listener.serve, refuse)
+        transcript = Transcript(model_from(settings(f"http://127.0.0.1:{listener.extra(SocketAttribute.local_port)}")))
+        transcript.append(UserEntry("a" * 30_000_000))
+        models = Models()
+        with pytest.raises(ProviderError, match="No key"):
+            async with models.stream(transcript, PREAMBLE, {}) as stream:
+                await anext(stream)
+        await models.close()
+        tasks.cancel_scope.cancel()
 
 
 async def test_tls_needs_a_trusted_issuer_and_the_right_name(authority, trusting):

@@ -41,7 +41,9 @@ class Backend(httpcore2.AsyncNetworkBackend):
             connected = await start_connection(found, happy_eyeballs_delay=0.25)
             for option in KEEP_ALIVE:
                 connected.setsockopt(*option)
-            return (await asyncio.get_running_loop().create_connection(Connection, sock=connected))[1]
+            connection = Connection(connected)
+            await asyncio.get_running_loop().create_connection(lambda: connection, sock=connected)
+            return connection
 
 
 class Connection(asyncio.Protocol, httpcore2.AsyncNetworkStream):
@@ -49,7 +51,8 @@ class Connection(asyncio.Protocol, httpcore2.AsyncNetworkStream):
 
     _transport: asyncio.Transport
 
-    def __init__(self) -> None:
+    def __init__(self, connected: socket.socket) -> None:
+        self._socket = connected
         self._unread, self._unsent = bytearray(), bytearray()
         self._news = asyncio.Event()
         self._loop = asyncio.get_running_loop()
@@ -92,7 +95,7 @@ class Connection(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         timeout: float | None = None,
     ) -> "Connection":
         with _connecting(timeout):
-            secure = Connection()
+            secure = Connection(self._socket)
             transport = await self._loop.start_tls(
                 self._transport, secure, ssl_context, server_hostname=server_hostname
             )
@@ -119,6 +122,9 @@ class Connection(asyncio.Protocol, httpcore2.AsyncNetworkStream):
     def resume_writing(self) -> None:
         self._beats = 0  # the time that a long request took to send was no silence
 
+    def eof_received(self) -> None:
+        self._transport.abort()  # closing would wait until the rest of a refused request was sent
+
     def connection_lost(self, exc: Exception | None) -> None:
         self._ended, self._error = True, exc
         self._news.set()
@@ -132,8 +138,8 @@ class Connection(asyncio.Protocol, httpcore2.AsyncNetworkStream):
     async def _wait(self, seconds: float) -> None:
         loop, self._beats = self._loop, 0
         if self._asleep and loop.time() < self._due:
-            wake_after(raw := self._transport.get_extra_info("socket"), MAX_HELD)
-            loop.call_at(self._due, wake_after, raw, 1)
+            wake_after(self._socket, MAX_HELD)
+            loop.call_at(self._due, wake_after, self._socket, 1)
         while not self._is_ready():
             if self._beats > _BEATS and not self._unread:
                 raise httpcore2.ReadTimeout
