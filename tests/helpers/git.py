@@ -5,7 +5,8 @@ import subprocess
 
 _OPTIONS = ("-c", "user.name=test", "-c", "user.email=test@example.com")
 _ENV = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
-_ENV |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "XDG_CONFIG_HOME": os.devnull}
+# Not the device itself: as root, `git config --global` would replace it with a file.
+_ENV |= {"GIT_CONFIG_GLOBAL": f"{os.devnull}/none", "GIT_CONFIG_NOSYSTEM": "1", "XDG_CONFIG_HOME": os.devnull}
 
 
 def git(folder, *arguments, **variables):

@@ -289,7 +289,7 @@ def test_what_git_runs_is_guarded_wherever_its_settings_put_it(policy, tmp_path,
 
     git(tmp_path / "work", "init", "-q")
     assert verdicts() == ["allow", "allow", "allow"]
-    git(tmp_path / "work", "config", *setting)
+    git(tmp_path / "work", "config", *setting, GIT_CONFIG_GLOBAL=str(tmp_path / ".gitconfig"))
     assert verdicts() == ["ask", "ask", "allow"]
 
 
