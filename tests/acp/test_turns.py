@@ -8,6 +8,7 @@ from agentls.testing.model import Call, Drop, Failure, Gate, Reasoning, Reply
 from agentls_protocol.messages import Tokens
 from tests.acp.editor import Refused
 from tests.helpers.calls import delegate, picture
+from tests.helpers.processes import LINUX
 from tests.helpers.turns import say, steps
 from tests.helpers.workflow import PLAN
 
@@ -268,3 +269,12 @@ async def test_embedded_bytes_that_are_no_image_are_refused_and_not_dropped(agen
     embedded = {"uri": "https://example.com/paper.pdf", "mimeType": "application/pdf", "blob": "JVBERg=="}
     with pytest.raises(Refused, match=r"paper\.pdf is binary"):
         await editor.prompt("Read", {"type": "resource", "resource": embedded})
+
+
+@pytest.mark.skipif(not LINUX, reason="macOS has no such names")
+async def test_a_file_whose_name_is_not_utf8_can_be_mentioned(agentls, editor, obliging_model):
+    agentls.seed({"caf\udce9.txt": "espresso\n"})
+    link = {"type": "resource_link", "name": "cafe", "uri": (agentls.workspace / "caf\udce9.txt").as_uri()}
+
+    assert await editor.prompt("Read", link) == "end_turn"
+    assert "espresso" in agentls.model.requests[-1].text

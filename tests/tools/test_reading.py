@@ -10,6 +10,7 @@ from PIL import Image
 from agentls.testing.model import Call
 from agentls.tools import pdf as reader
 from tests.helpers.calls import edit_input, patch
+from tests.helpers.checks import refused
 from tests.helpers.turns import as_gpt, call_tool, play, tool_error, tool_output
 
 pytestmark = pytest.mark.agentls(in_process=True)
@@ -185,3 +186,11 @@ async def test_an_edit_that_was_re_indented_says_so(agentls, chat):
         await tool_output(agentls, chat, "apply_patch", patch=hunk)
         == "Edited a.py. Hunk 1 was re-indented to fit the file."
     )
+
+
+async def test_a_path_that_the_system_will_not_look_up_is_refused_with_the_reason(agentls, chat):
+    path = "x" * 300  # a folder that the user may not enter fails in the same way, but not for root
+    for tool in ("glob", "grep"):
+        assert "File name too long" in await tool_error(agentls, chat, tool, pattern="a", path=path)
+    with refused("attachment.invalid", "File name too long"):
+        await chat.start("Look", attachments=[{"type": "file", "path": path}])

@@ -99,6 +99,7 @@ async def test_no_model_is_asked_without_changes_or_a_base_and_git_runs_no_filte
 
     assert (await chat.send("/review")).text == "There is nothing to review in the uncommitted work."
     assert (await chat.send("/review against --output=x")).error.type == "review.no-base"
+    assert (await chat.send("/review against a\0b")).error.type == "review.no-base"
     assert (agentls.model.requests, (agentls.workspace / "ran").exists()) == ([], False)
 
 

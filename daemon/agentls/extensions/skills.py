@@ -168,7 +168,7 @@ async def skill(context: ToolContext, arguments: SkillArguments) -> ToolResult:
         return noted(text, inline) if has_commands(found.document.body) else ToolResult(text)
     folder = found.folder.resolve()
     path = (folder / arguments.file.replace("\0", "")).resolve()
-    if not path.is_relative_to(folder) or not path.is_file():
+    if not path.is_relative_to(folder) or not os.path.isfile(path):
         raise ToolError(f"The skill {found.name} has no file {arguments.file!r}. Load it without `file` to list them.")
     await context.permit(*_needs(context.scope, found, path), title=f"Read {path}")
     return ToolResult(await to_thread.run_sync(_read_text, path))

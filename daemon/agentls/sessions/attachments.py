@@ -1,6 +1,7 @@
 """Turns a prompt's attachments into what the model is shown."""
 
 import base64
+import os
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -88,7 +89,7 @@ class AttachmentReader:
     async def _file(self, name: str, first: int | None, last: int | None) -> Resolved:
         path = self._allowed(name)
         label = display(path, self.workspace)
-        if isinstance(path, Path) and reach(path).is_dir():
+        if isinstance(path, Path) and os.path.isdir(reach(path)):
             return _text(f"{label}/", await anyio.to_thread.run_sync(_listing, path, self.policy))
         file = await self._read(path)
         if file.data and is_image(file.data) and not file.data.isascii():

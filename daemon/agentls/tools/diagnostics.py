@@ -90,7 +90,7 @@ async def diagnostics(context: ToolContext, arguments: DiagnosticsArguments) -> 
     """Errors and warnings from language servers, for a file, a folder or the workspace."""
     scope, name = context.scope, arguments.path
     path = await permit_reading(context, name or str(scope.folder))
-    if isinstance(path, Path) and reach(path).is_dir():
+    if isinstance(path, Path) and os.path.isdir(reach(path)):
         return await _of_a_folder(scope, path, named=bool(name))
     if (await scope.read(path)).data is None:
         raise await missing(scope, name or ".")

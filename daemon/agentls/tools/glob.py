@@ -27,9 +27,10 @@ async def glob(context: ToolContext, arguments: GlobArguments) -> ToolResult:
     scope, offset = context.scope, arguments.offset
     name, pattern = _start(scope, arguments.path or ".", arguments.pattern)
     root = await permit_reading(context, name)
-    if isinstance(root, Uri) or not reach(root).exists():
+    if isinstance(root, Uri) or not os.path.exists(reach(root)):
+        await scope.read(root)  # raises if it is only out of reach
         raise await missing(scope, name)
-    if not reach(root).is_dir():
+    if not os.path.isdir(reach(root)):
         raise ToolError(f"{name} is a file, and `path` must be a directory.")
     found = await searcher(scope).files(root, pattern, scope.unsaved(root))
 

@@ -1,3 +1,4 @@
+import os
 import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
@@ -71,7 +72,7 @@ async def grep(context: ToolContext, arguments: GrepArguments) -> ToolResult:
         await context.permit()
         search: _Search = partial(searcher(scope).text, name, stored.output)
         unused += ["glob"] * bool(glob)
-    elif isinstance(root := await permit_reading(context, name), Uri) or not reach(root).is_dir():
+    elif isinstance(root := await permit_reading(context, name), Uri) or not os.path.isdir(reach(root)):
         search = await _in_file(scope, root, name)
         unused += ["glob"] if glob and not parse_glob(glob).match(scope.relative(root).lstrip("/")) else []
     else:
@@ -107,7 +108,7 @@ async def _about_glob(scope: Scope, folder: Path, glob: str) -> str:
 
 
 async def _in_file(scope: Scope, path: FileId, name: str) -> _Search:
-    if isinstance(path, Path) and reach(path).is_file() and reach(path).stat().st_size > disk.MAX_FILE_BYTES:
+    if isinstance(path, Path) and os.path.isfile(reach(path)) and reach(path).stat().st_size > disk.MAX_FILE_BYTES:
         return partial(searcher(scope).lines, path, glob="*", unsaved={})
     snapshot = await scope.read(path)
     if snapshot.data is None:

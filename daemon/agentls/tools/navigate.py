@@ -1,5 +1,6 @@
 """Questions about symbols, put to the editor's language servers or the daemon's own."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -72,7 +73,7 @@ async def _answer(context: ToolContext, arguments: NavigateArguments) -> ToolRes
     """An editor is asked first about what it has open, and the daemon's servers about the rest."""
     scope, action = context.scope, arguments.action
     path = await permit_reading(context, arguments.path or str(scope.folder))
-    whole = action == "symbols" and isinstance(path, Path) and path.is_dir()
+    whole = action == "symbols" and isinstance(path, Path) and os.path.isdir(path)
     file = None if whole else await scope.read(path)
     if file and file.data is None:
         raise await missing(scope, arguments.path or ".")
@@ -200,11 +201,11 @@ async def _shown(scope: Scope, answer: Navigated, path: FileId, call: NavigateAr
             raise _NoAnswer(f"{who} knows nothing of it.", failed=False)
         return answer.text
     locations = answer.locations
-    if call.action == "symbols" and call.path and isinstance(path, Path) and path.is_dir():
+    if call.action == "symbols" and call.path and isinstance(path, Path) and os.path.isdir(path):
         locations = [each for each in locations if is_within(from_uri(each.uri), path)]
     if not (text := await _listed(scope, locations, path)):
         raise _NoAnswer(f"{who} found nothing. Try grep.", failed=False)
-    if call.action == "symbols" and call.symbol and not (isinstance(path, Path) and path.is_dir()):
+    if call.action == "symbols" and call.symbol and not (isinstance(path, Path) and os.path.isdir(path)):
         return f"{text}\n[This is the file's whole outline. To search for symbol, leave out path.]"
     return text
 

@@ -72,7 +72,7 @@ class Repository(NamedTuple):
 
         `user` has the variables that lead to a client's own config. With `into`, the output goes there.
         """
-        with suppress(OSError, subprocess.SubprocessError):
+        with suppress(OSError, ValueError, subprocess.SubprocessError):  # ValueError is for a NUL in an argument
             return self.call(*arguments, given=given, user=user, into=into, timeout=timeout)
         return None
 

@@ -1,5 +1,6 @@
 """An ACP client's `fs/*` methods as its buffers."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -72,4 +73,4 @@ class AcpEditor(Editor):
         except AgentlsError:
             return None  # it is new, or outside the editor's project
         text = dig(result, "content")
-        return text if isinstance(text, str) and (text or path.exists()) else None
+        return text if isinstance(text, str) and (text or os.path.exists(path)) else None

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from agentls.config.settings import McpServer
+from agentls.text.encoding import printable
 from agentls.workspace.files.paths import absolute, display
 from agentls_protocol._json import dig
 from agentls_protocol.base import Model
@@ -101,7 +102,7 @@ class Block(Model):
         if not uri:
             raise AgentlsError("rpc.invalid-params", f"A block of type {self.type} needs a `uri`.")
         path = absolute(uri, workspace) if uri.startswith("file:/") else None
-        name = display(Path(path), workspace) if path else uri
+        name = printable(display(Path(path), workspace)) if path else uri
         first = last = None
         if path and (lines := _LINES.search(uri)):
             first, last = int(lines[1]), int(lines[2] or lines[1])

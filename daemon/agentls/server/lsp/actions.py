@@ -3,6 +3,7 @@
 All is done through `dispatch`, as this client, so a command can do no more than the client's access allows.
 """
 
+import os
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from functools import partial
@@ -22,6 +23,7 @@ from agentls.server.lsp.synced_editor import LspEditor
 from agentls.server.lsp.windows import Windows
 from agentls.server.rule_offers import typed_answer
 from agentls.sessions.describe import described, open_asks
+from agentls.text.encoding import printable
 from agentls.workspace.files.editor import Focus
 from agentls.workspace.files.paths import display, from_uri
 from agentls_protocol._patience import INTERACTIVE_PATIENCE
@@ -88,7 +90,7 @@ class Commands:
 
     async def initialized(self, params: types.InitializedParams) -> None:
         """Picks up a turn that went on while the editor was away."""
-        for folder in filter(Path.is_dir, self._editor.folders):
+        for folder in filter(os.path.isdir, self._editor.folders):
             self._findings.follow(folder.resolve())
             for session in (await self._call("session.list", workspace=str(folder), limit=1)).items:
                 if session.status != "idle" and self._follower is None:
@@ -314,7 +316,8 @@ class Commands:
         if (focus := arguments.focus) is None or focus.lines is None:
             raise _misuse("This command needs a `uri` and a `range`. Use it as a code action.")
         first, last = focus.lines
-        return f"{display(focus.path, self._workspace(arguments))}:{first}{f'-{last}' if last > first else ''}"
+        name = printable(display(focus.path, self._workspace(arguments)))
+        return f"{name}:{first}{f'-{last}' if last > first else ''}"
 
     def _workspace(self, arguments: _Arguments) -> Path:
         """The editor's innermost folder that holds the file; else its first folder; else the file's own."""

@@ -1,5 +1,6 @@
 """The files that a prompt is about: search, `@` mentions, and where the user is looking."""
 
+import os
 from collections.abc import Iterable
 from contextlib import suppress
 from itertools import accumulate, chain, pairwise
@@ -37,7 +38,7 @@ async def search(client: Client, params: files.FileSearchParams) -> Items[FileMa
     own = client.services.files.editor(client.id)
     listings: list[Iterable[str]] = [await _listing(client, workspace)]
     for folder in own.folders if own and given in own.folders else ():  # a window with several roots
-        if not folder.is_relative_to(given) and not given.is_relative_to(folder) and folder.is_dir():
+        if not folder.is_relative_to(given) and not given.is_relative_to(folder) and os.path.isdir(folder):
             listings.append(map(f"{folder}/".__add__, await _listing(client, folder)))
     opened = {
         display(file, given if is_within(file, given) else workspace): file
@@ -59,7 +60,7 @@ def _for_session(client: Client, folder: Path, session_id: str | None) -> Path:
     worktree = client.store.session(session_id).worktree if session_id else None
     if worktree and Path(worktree.path).is_dir():
         copy = Path(client.services.workspaces.worktree(worktree.id).copy_of(str(folder)))
-        return copy if copy.is_dir() else folder
+        return copy if os.path.isdir(copy) else folder
     return folder
 
 

@@ -5,6 +5,7 @@ ones, so nothing has to be copied back, and a crash loses nothing but a change t
 """
 
 import logging
+import os
 import re
 import time
 from collections.abc import AsyncIterator, Collection, Mapping
@@ -116,7 +117,9 @@ class View:
     async def _out_of_sight(self) -> list[Path]:
         if (paths := unsaved_files(self._scope)) and await self._is_possible(len(paths)):
             # A new file needs an empty one to be mounted over, which would be in its editor's way while a job runs.
-            return [path for path in paths if not (path.is_file() or (path.parent.is_dir() and not self._job))]
+            return [
+                path for path in paths if not (os.path.isfile(path) or (os.path.isdir(path.parent) and not self._job))
+            ]
         return paths
 
     def notes(self, output: str = "") -> list[str]:

@@ -155,7 +155,7 @@ class Searcher:
     ) -> Found:
         """Unsaved buffers, and files that ripgrep does not read as `read` does, are then searched again as text."""
         wanted, found = cache(await to_thread.run_sync(self.filter, root, glob)), Found(counting=counting)
-        place = _as_folder(root) if reach(root).is_dir() else str(root)
+        place = _as_folder(root) if os.path.isdir(reach(root)) else str(root)
 
         def take(record: bytes) -> None:
             if stats := _FILES_SEARCHED.fullmatch(record):

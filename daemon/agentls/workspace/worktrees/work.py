@@ -213,7 +213,7 @@ class Work:
     def _was_copied(self, name: str) -> bool:
         """Whether the user's file is as the worktree's, told without holding either."""
         path, entry = self.target / name, self.entry(name)
-        if not (entry and path.is_file() and os.access(path, os.R_OK)):
+        if not (entry and os.path.isfile(path) and os.access(path, os.R_OK)):
             return not (entry or os.path.lexists(path))
         return self.worktree.git("hash-object", "--no-filters", "--", str(path)).decode().strip() == entry.id
 
@@ -229,7 +229,7 @@ class Work:
                 blocks = folder not in gone and bool(self.entry(name))
                 reason = f"You have a file or a link at {folder}, not a folder."
                 return nothing, None, _Obstacle(reason, by_hand=False) if blocks else None
-        if path.is_dir() and not path.is_symlink():
+        if os.path.isdir(path) and not os.path.islink(path):
             inside = (os.path.relpath(f"{at}/{each}", top) for at, _, files in os.walk(path) for each in files)
             blocks = bool(self.entry(name)) and not all(each in gone for each in inside)
             return nothing, None, _Obstacle("You have a folder of that name.", by_hand=False) if blocks else None
