@@ -12,7 +12,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from agentls.testing.model import Call
-from agentls.workspace.review.mirror import MAX_FILE_BYTES
+from agentls.workspace.review.copies import MAX_FILE_BYTES
 from tests.helpers.calls import edit
 
 pytestmark = pytest.mark.agentls(in_process=True)

@@ -9,7 +9,8 @@ import time
 import pytest
 
 from agentls.workspace.review import mirror as mirrors
-from agentls.workspace.review.mirror import NO_ROOM, Mirror, TooManyFiles
+from agentls.workspace.review.copies import NO_ROOM
+from agentls.workspace.review.mirror import Mirror, TooManyFiles
 from tests.review.test_mirror import read_tree, stir
 
 COMMIT = "git add -A && git -c user.name=A -c user.email=a@example.com commit -qm."

@@ -10,7 +10,8 @@ import pytest
 
 from agentls.process.processes import Processes
 from agentls.testing.model import Call
-from agentls.workspace.review.mirror import IGNORED, Mirror
+from agentls.workspace.review.copies import IGNORED
+from agentls.workspace.review.mirror import Mirror
 from agentls.workspace.search.searcher import Searcher
 from tests.helpers.checks import require
 

@@ -9,7 +9,8 @@ import stat
 import pytest
 
 from agentls.platform import inotify
-from agentls.workspace.review.mirror import MAX_FILE_BYTES, TOO_LARGE, Mirror
+from agentls.workspace.review.copies import MAX_FILE_BYTES, TOO_LARGE
+from agentls.workspace.review.mirror import Mirror
 
 
 def read_tree(root):

@@ -13,7 +13,7 @@ from agentls.tools.file_access import alike_name, missing
 from agentls.tools.notebooks import changed
 from agentls.workspace.files.files import sized
 from agentls.workspace.files.paths import absolute
-from agentls.workspace.review.mirror import MAX_FILE_BYTES
+from agentls.workspace.review.copies import MAX_FILE_BYTES
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import CallFacts, Place
 

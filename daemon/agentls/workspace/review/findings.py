@@ -12,10 +12,11 @@ from typing import NamedTuple
 from agentls.store.changes import Doubt, SkipKind
 from agentls.text.encoding import printable
 from agentls.workspace.files.disk import as_link, read_blocking
+from agentls.workspace.review.copies import IGNORED, TOO_LARGE, Copy, clock_tick
 from agentls.workspace.review.floods import floods
 from agentls.workspace.review.git_work import GitWork, Share, State, Version
 from agentls.workspace.review.mentioned import Mentioned, Seen
-from agentls.workspace.review.mirror import IGNORED, TOO_LARGE, Copy, Difference, Mirror
+from agentls.workspace.review.mirror import Difference, Mirror
 from agentls_protocol.errors import AgentlsError
 
 _MAX_SKIPPED = 50
@@ -105,7 +106,7 @@ def _track(evidence: Evidence, found: Difference, source: str | None, findings: 
     copies = (command.original_of(path, new_folder) for command in evidence.commands if not (before or source))
     original = next(filter(None, copies), None)
     rewritten = after is not None and after.size and (before is None or before.offset != after.offset)
-    older = rewritten and not (source or original) and modified < evidence.since - _tick(modified)
+    older = rewritten and not (source or original) and modified < evidence.since - clock_tick(modified)
     if older and before is None:
         findings.skips.append((path, _OLDER, "changed"))
         return
@@ -191,11 +192,6 @@ def _name(untracked: list[tuple[Difference, str]], findings: Findings) -> None:
         findings.skips.append((printable(path), reason, "changed" if before else "new"))
         if before and shrunk and (after or (name, before.size) not in arrived):
             findings.lost[path] = not stat.S_ISDIR(before.mode)
-
-
-def _tick(modified: int) -> int:
-    """How far a file's time may lag behind the clock."""
-    return 20_000_000 if modified % 1_000_000_000 else 2_000_000_000
 
 
 def _git_work(evidence: Evidence, findings: Findings) -> Iterator[GitWork]:

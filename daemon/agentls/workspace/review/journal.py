@@ -16,7 +16,7 @@ from agentls.workspace.files import disk
 from agentls.workspace.files.files import Applied, FileEdit, Files, sized
 from agentls.workspace.files.paths import from_stored
 from agentls.workspace.git import Repository
-from agentls.workspace.review.mirror import MAX_FILE_BYTES, TOO_LARGE
+from agentls.workspace.review.copies import MAX_FILE_BYTES, TOO_LARGE
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import FileIntent
 

@@ -1,27 +1,35 @@
 """A private copy of a workspace's files: once a command has changed one, only this knows what it held before.
 
-The copies are in one temporary file with no name, so they go when the daemon does, however it ends. All of it blocks.
+This walks the folders to find what has changed, and `copies.py` holds the content. All of it blocks.
 """
 
 import marshal
 import os
 import stat
-import tempfile
-import time
 from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from agentls.platform.filesystem import open_to_read, read_at, write_at
 from agentls.platform.inotify import Inotify
 from agentls.workspace.git import Repository
+from agentls.workspace.review.copies import (
+    IGNORED,
+    MAX_FILE_BYTES,
+    NO_ROOM,
+    NOT_A_FILE,
+    TOO_LARGE,
+    Copies,
+    Copy,
+    not_copied,
+    read_entry,
+    stamp_of,
+)
 from agentls.workspace.review.git_index import Index, read_blobs
 from agentls.workspace.search.git_state import Tracked, tracked
 from agentls.workspace.search.ignore import Ignores
 
-MAX_FILE_BYTES = 2 << 20
 MAX_FILES = 200_000
 """With more, a workspace is *crowded*: it must be in a repository, whose copies then serve as ours."""
 MAX_FILES_IN_GIT = 1_000_000
@@ -29,12 +37,6 @@ MAX_CROWDED_COPIES = 20_000
 """Made by one scan of a crowded workspace: so many of new or untracked files, and as many again of the others."""
 CAPACITY = 512 << 20
 """Bytes copied of one workspace at first. What commands then write may take as much again."""
-
-TOO_LARGE = f"larger than {MAX_FILE_BYTES >> 20} MB"
-IGNORED = "ignored by the workspace's ignore files"
-NO_ROOM = "the workspace holds too much to keep a copy of every file"
-NOT_A_FILE = "not a regular file"
-UNREADABLE = "it could not be read or copied"
 _IN_GIT = "git does not have what it held before"
 """It shows only if that is so: a scan fetches from git what it reports."""
 
@@ -42,20 +44,6 @@ _IN_GIT = "git does not have what it held before"
 class TooManyFiles(Exception):
     def __init__(self, limit: int = MAX_FILES) -> None:
         super().__init__(f"what commands change is not tracked in a workspace of over {limit:,} files")
-
-
-class Copy(NamedTuple):
-    """One directory entry as it was last seen."""
-
-    stamp: int | None
-    """A hash of its `stat`. None if it may have changed without that showing."""
-    mode: int
-    """As `lstat` gives it."""
-    size: int
-    offset: int | str
-    """Where its content is, or why that is not kept. A symbolic link's content is its target."""
-    blob: bytes = b""
-    """Git's id of the content, if the copy is git's."""
 
 
 class Difference(NamedTuple):
@@ -105,8 +93,8 @@ class Mirror:
         """Leads to the user's git settings."""
         self._top = _Folder(root.rstrip("/") + "/", None, quiet=True)
         self._private = private
-        self._pack = tempfile.TemporaryFile(dir=private, buffering=0)  # noqa: SIM115
-        self._size = 0
+        self._copies = Copies(private)
+        self.content = self._copies.content
         self._room = CAPACITY
         self._count = 0
         self._limit = MAX_FILES
@@ -122,7 +110,8 @@ class Mirror:
         self._changed: set[_Folder] = set()
         self._on_the_way: set[_Folder] = set()
         self._new_folders: dict[_Folder, str] = {}
-        self._copies = [0, 0]
+        self._copied = [0, 0]
+        """How many new files, and how many known ones."""
         self._indexes: dict[Repository, Index] | None = None
         self._wanted: dict[Repository, set[tuple[bytes, int]]] = {}
         self._found: list[Difference] = []
@@ -130,7 +119,7 @@ class Mirror:
     @property
     def needs_rebuild(self) -> bool:
         """A fresh one would do better: much of this is old versions, or files that git may have by now."""
-        return self._size > CAPACITY * 3 // 2 or self._overrun
+        return self.size > CAPACITY * 3 // 2 or self._overrun
 
     @property
     def repositories(self) -> set[str]:
@@ -145,12 +134,7 @@ class Mirror:
     @property
     def size(self) -> int:
         """Of the copies, in bytes."""
-        return self._size
-
-    def content(self, copy: Copy | None) -> bytes | None:
-        if copy is None or isinstance(copy.offset, str):
-            return None
-        return read_at(self._pack.fileno(), copy.size, copy.offset)
+        return self._copies.size
 
     def covers(self, path: str) -> bool:
         """Whether a scan looks at this name: it is in the workspace, and in no ignored folder."""
@@ -163,7 +147,7 @@ class Mirror:
         """What changed since the last scan, apart from the writes that the caller already knows of."""
         top, numbers = self._top, self._inotify.changed_folders()
         self._changed = {self._watches[number] for number in numbers or () if number in self._watches}
-        self._copies, first = [0, 0], top.quiet
+        self._copied, first = [0, 0], top.quiet
         inherited = Ignores.above(top.path, top.path, self.env, searching=False)
         own = inherited.inside(top.path)
         if top.ignores and own.user != top.ignores.user and own._replace(user=top.ignores.user) == top.ignores:
@@ -182,12 +166,12 @@ class Mirror:
         self._visit(top, inherited, forced=numbers is None)
         self._room, self._indexes, self._new_folders = 2 * CAPACITY, None, {}
         self._changed, self._on_the_way = set(), set()
-        self._overrun |= self._crowded and not first and max(self._copies) > MAX_CROWDED_COPIES
+        self._overrun |= self._crowded and not first and max(self._copied) > MAX_CROWDED_COPIES
         found, self._found = self._found, []
         return self._with_copies_from_git(found) if self._wanted else found
 
     def close(self) -> None:
-        self._pack.close()
+        self._copies.close()
         self._inotify.close()
 
     def _size_up(self, inherited: Ignores, repository: Repository | None) -> None:
@@ -215,7 +199,7 @@ class Mirror:
         with folder.entries() as entries:
             old = _as_copy(entries.pop(name, None))
             if data is not None:
-                where = IGNORED if old and old.offset == IGNORED else self._keep(data)
+                where = IGNORED if old and old.offset == IGNORED else self._copies.add(data)
                 entries[name] = tuple(Copy(None, _written_mode(path, data, old), len(data), where))
         self._count += (data is not None) - (old is not None)
         self._changed.add(folder)
@@ -254,7 +238,7 @@ class Mirror:
         if folder in self._repositories and folder.inherited.inside(folder.path) != folder.ignores:
             return True
         try:
-            return any(_stamp(os.lstat(folder.path + name)) != stamp for name, stamp in folder.closed)
+            return any(stamp_of(os.lstat(folder.path + name)) != stamp for name, stamp in folder.closed)
         except OSError:
             return True
 
@@ -293,7 +277,7 @@ class Mirror:
                 try:
                     is_folder = entry.is_dir(follow_symlinks=False)
                     settled = old and not is_folder and (same_rules or (same_index and old[4]))
-                    if old and settled and old[0] == _stamp(entry.stat(follow_symlinks=False)):
+                    if old and settled and old[0] == stamp_of(entry.stat(follow_symlinks=False)):
                         continue  # nearly every entry ends here
                     ignored = entry.path == self._private or ignores.ignored(entry.path, is_folder)
                     if is_folder and not ignored:
@@ -306,7 +290,7 @@ class Mirror:
                     status = entry.stat(follow_symlinks=False)
                     self._compare(folder, entries, name, status, ignored=ignored, known=bool(old) or name in indexed)
                     if is_folder:
-                        closed.append((name, _stamp(status)))
+                        closed.append((name, stamp_of(status)))
                 except FileNotFoundError:
                     del present[name]
                 except OSError:
@@ -352,14 +336,14 @@ class Mirror:
         with suppress(OSError):  # the rest are copied
             for name, status, blob in self._indexes[repository].unchanged(indexed, present):
                 if status.st_size <= MAX_FILE_BYTES:
-                    entries[name] = (_stamp(status), status.st_mode, status.st_size, _IN_GIT, blob)
+                    entries[name] = (stamp_of(status), status.st_mode, status.st_size, _IN_GIT, blob)
         self._count += len(entries)
         return indexed
 
     def _compare(
         self, folder: _Folder, entries: _Entries, name: str, status: os.stat_result, *, ignored: bool, known: bool
     ) -> None:
-        path, old, stamp = folder.path + name, _as_copy(entries.get(name)), _stamp(status)
+        path, old, stamp = folder.path + name, _as_copy(entries.get(name)), stamp_of(status)
         if old and old.stamp == stamp and ignored == (old.offset == IGNORED):
             return
         if old is None:
@@ -367,10 +351,7 @@ class Mirror:
             self._crowded |= self._count > MAX_FILES
             if self._count > self._limit:
                 raise TooManyFiles(self._limit)
-        if ignored:
-            new = Copy(stamp, status.st_mode, status.st_size, IGNORED)
-        else:
-            new = self._copy(path, status, stamp, old, known=known)
+        new = not_copied(status, IGNORED) if ignored else self._copy(path, status, old, known=known)
         entries[name] = tuple(new)
         if old and (isinstance(old.offset, str) or isinstance(new.offset, str)):
             changed = old.stamp not in (None, stamp) or old.size != new.size
@@ -379,33 +360,15 @@ class Mirror:
         if changed and not folder.quiet:
             self._report(folder, Difference(path, old, new, status.st_mtime_ns, self._new_folders.get(folder)))
 
-    def _copy(self, path: str, status: os.stat_result, stamp: int, old: Copy | None, *, known: bool) -> Copy:
+    def _copy(self, path: str, status: os.stat_result, old: Copy | None, *, known: bool) -> Copy:
         if not stat.S_ISREG(status.st_mode) and not stat.S_ISLNK(status.st_mode):
-            return Copy(stamp, status.st_mode, status.st_size, NOT_A_FILE)
+            return not_copied(status, NOT_A_FILE)
         if status.st_size > MAX_FILE_BYTES:
-            return Copy(stamp, status.st_mode, status.st_size, TOO_LARGE)
-        self._copies[known] += 1
-        if self._size + status.st_size > self._room or (self._crowded and self._copies[known] > MAX_CROWDED_COPIES):
-            return Copy(stamp, status.st_mode, status.st_size, NO_ROOM)
-        # File times move in ticks, and a second write within the same tick leaves them as they are.
-        tick = 20_000_000 if status.st_ctime_ns % 1_000_000_000 else 2_000_000_000
-        settled = time.time_ns() - status.st_ctime_ns > tick
-        try:
-            data = _read(path, status)
-        except OSError:
-            return Copy(stamp, status.st_mode, status.st_size, UNREADABLE)
-        where = old.offset if old and old.size == len(data) and self.content(old) == data else self._keep(data)
-        return Copy(stamp if settled else None, status.st_mode, len(data), where)
-
-    def _keep(self, data: bytes) -> int | str:
-        if len(data) > MAX_FILE_BYTES:
-            return TOO_LARGE
-        offset = self._size
-        with suppress(OSError):
-            if write_at(self._pack.fileno(), data, offset) == len(data):
-                self._size += max(len(data), 1)  # so that no two copies have the same offset
-                return offset
-        return UNREADABLE
+            return not_copied(status, TOO_LARGE)
+        self._copied[known] += 1
+        if self.size + status.st_size > self._room or (self._crowded and self._copied[known] > MAX_CROWDED_COPIES):
+            return not_copied(status, NO_ROOM)
+        return self._copies.copy(path, status, old)
 
     def _remove(self, folder: _Folder, entries: _Entries, name: str, *, quiet: bool = False) -> None:
         if old := entries.pop(name, None):
@@ -433,7 +396,7 @@ class Mirror:
         places: dict[tuple[bytes, int], int | str] = {}
         for repository, files in wanted.items():
             for blob, size, data in read_blobs(repository, files):
-                places[blob, size] = NO_ROOM if self._size + size > self._room else self._keep(data)
+                places[blob, size] = NO_ROOM if self.size + size > self._room else self._copies.add(data)
         differences = []
         for difference in found:
             old, new = difference.before, difference.after
@@ -451,26 +414,12 @@ def _as_copy(entry: tuple[Any, ...] | None) -> Copy | None:
     return Copy(*entry) if entry else None
 
 
-def _read(path: str, status: os.stat_result) -> bytes:
-    if stat.S_ISLNK(status.st_mode):
-        return os.readlink(os.fsencode(path))
-    descriptor = open_to_read(path, follow=False)
-    try:
-        return os.read(descriptor, status.st_size + 1)
-    finally:
-        os.close(descriptor)
-
-
 def _written_mode(path: str, data: bytes, old: Copy | None) -> int:
     """The mode that a known write left. A command may have changed the file since, so what was seen before wins."""
     with suppress(OSError):
         status = os.lstat(path)
-        if stat.S_ISLNK(status.st_mode) and _read(path, status) == data:
+        if stat.S_ISLNK(status.st_mode) and read_entry(path, status) == data:
             return status.st_mode
         if stat.S_ISREG(status.st_mode) and not (old and stat.S_ISREG(old.mode)):
             return status.st_mode
     return old.mode if old and stat.S_ISREG(old.mode) else stat.S_IFREG | 0o644
-
-
-def _stamp(status: os.stat_result) -> int:
-    return hash((status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino))

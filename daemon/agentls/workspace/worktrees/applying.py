@@ -13,7 +13,7 @@ from agentls.store.changes import Cause
 from agentls.text.encoding import printable
 from agentls.workspace.files import disk
 from agentls.workspace.files.files import FileEdit
-from agentls.workspace.review.mirror import MAX_FILE_BYTES
+from agentls.workspace.review.copies import MAX_FILE_BYTES
 from agentls.workspace.worktrees import showing
 from agentls.workspace.worktrees.ledger import Step
 from agentls.workspace.worktrees.showing import some_of
