@@ -6,7 +6,6 @@ Arguments, if any, are words of the cases to run.
 import io
 import os
 import re
-import subprocess
 import sys
 import tempfile
 from contextlib import closing
@@ -25,6 +24,7 @@ from tests.bench.bystander import bystander
 from tests.bench.measure import cpu_seconds, report
 from tests.extensions.servers import add_server, odd_server
 from tests.helpers.calls import delegate, edit, read, shell
+from tests.helpers.git import commit
 from tests.helpers.turns import steps
 
 STARS = "*a*a*a*a*a*a*a*a*b"
@@ -197,9 +197,7 @@ async def queued_prompts(bench):
 
 async def many_files(bench):
     agentls = bench.agentls
-    agentls.seed({f"{n // 100}/{n}.py": f"{n}\n{BIG[:2000]}" for n in range(FILES)})
-    git = "git init && git add . && git -c user.name=t -c user.email=t@example.com commit -m first"
-    subprocess.run(git, shell=True, cwd=agentls.workspace, check=True, capture_output=True)
+    commit(agentls, {f"{n // 100}/{n}.py": f"{n}\n{BIG[:2000]}" for n in range(FILES)})
     await bench.use(f"A command that changes {FILES:,} files", "shell", command="sed -i s/value_000003/three/ */*.py")
     await bench.use("Listing a folder", "read", path=".")
     await bench.call("Finding a file", "file.search", workspace=str(agentls.workspace), query="12py")
@@ -216,15 +214,17 @@ async def many_files(bench):
 
 async def large_messages(bench):
     agentls = bench.agentls
-    agentls.seed({f"{n}.txt": BIG[: 50_000 + n] for n in range(100)} | {"whole.txt": BIG[:1_000_000]})
-    await bench.turn("A reply of 1 MB", BIG[:1_000_000])
+    agentls.seed({f"{n}.txt": BIG[: 50_000 + n] for n in range(100)})
+    await bench.turn("A reply of 250 kB", BIG[:250_000])
     await bench.turn("A step with 100 reads of 50 kB", [read(f"{n}.txt") for n in range(100)])
-    await bench.use("Writing a file of 1 MB", "write", path="new.txt", content=BIG[:1_000_000])
+    await bench.use("Writing a file of 250 kB", "write", path="new.txt", content=BIG[:250_000])
     await bench.turn("Eight children", delegate(*"abcdefgh"))
-    async with bench.watched("A prompt of 4 MB"):
-        await turn(agentls, bench.session_id, BIG[:3_900_000])
+    async with bench.watched("A prompt of 400 kB"):
+        await turn(agentls, bench.session_id, BIG[:400_000])
     for method in ("session.messages", "session.export", "session.fork", "session.delete"):
         await bench.call(f"`{method}` of those", method)
+    async with bench.watched("A prompt at the limit, 4 MB"):
+        await turn(agentls, await new_session(agentls), BIG[:3_900_000])
 
 
 async def first_uses(bench):
