@@ -10,6 +10,7 @@ from agentls.store.store import Store
 from agentls.store.verify import verify
 from agentls.testing.model import Gate, Reply
 from agentls_protocol.events import SessionCreated, SessionUpdated
+from agentls_protocol.sessions import ListParams
 from tests.helpers.checks import refused
 from tests.helpers.event_log import assert_logs_well_formed, failing_inserts
 from tests.helpers.views import inbox, prompts
@@ -134,3 +135,15 @@ async def test_what_a_revert_wrote_for_a_deleted_session_under_0_1_0_is_swept_an
         assert store.db.column(f"SELECT session_id FROM {table} ORDER BY 1") == ["damaged", "kept"]
     assert store.db.column("SELECT data FROM blobs ORDER BY 1") == [b"damaged", b"kept", b"shared"]
     assert [problem for problem in await verify(store) if "damaged" not in problem] == []
+
+
+@pytest.mark.parametrize(
+    ("word", "found"),
+    [("ärger", True), ("ПРИВЕТ", True), ("[a*]^", True), ("är?er", False), ("[ä]", False), ("ä" * 60_000, False)],
+    ids=range(6),
+)
+def test_a_title_is_searched_in_any_case_and_never_as_a_pattern(word, found):
+    store = Store(None)
+    store.log.append("a", CREATED, SessionUpdated(title="Ärger, привет [A*]^"))
+
+    assert bool(store.sessions(ListParams.model_construct(query=word))[0]) == found

@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 PROJECTIONS = ("sessions", "messages", "parts", "inputs", "asks", "context", "artifacts")
 _LONG_INBOX = 10
+_MAX_WORD = 1000
+"""Longer than any title, and short enough for a pattern."""
 _HAS_CHANGED = (
     "EXISTS (SELECT 1 FROM revisions WHERE session_id = sessions.session_id) OR"
     " EXISTS (SELECT 1 FROM skipped WHERE session_id = sessions.session_id AND kind IN ('changed', 'new', 'git'))"
@@ -108,10 +110,11 @@ class Store:
         words = (params.query or "").replace("\0", " ").split()[:32]
         for word in [each for each in words if any(map(str.isalnum, each))] or words:  # `&&` is not in the index
             conditions.append(
-                "(instr(lower(json_extract(data, '$.title')), lower(?)) OR session_id IN"
+                "(json_extract(data, '$.title') GLOB ? OR session_id IN"
                 " (SELECT session_id FROM search JOIN live_messages ON key = search.rowid WHERE search MATCH ?))"
             )
-            values += [word, '"{}"*'.format(word.replace('"', '""'))]  # quoted, so that it is never query syntax
+            quoted = word.replace('"', '""')  # so that it is never query syntax
+            values += [_containing(word), f'"{quoted}"*']
         if params.cursor is not None:
             updated, _, session_id = params.cursor.partition(":")
             if not (updated.isdecimal() and len(updated) < 19 and session_id):
@@ -316,6 +319,15 @@ class Store:
 
     def drop_all_checkpoints(self) -> None:
         self.db.execute("DELETE FROM checkpoints WHERE 1")  # without a condition, SQLite writes even if there are none
+
+
+def _containing(word: str) -> str:
+    """A GLOB pattern for any case. SQLite's own `lower` knows only ASCII."""
+    pattern = ""
+    for character in word[:_MAX_WORD]:
+        cases = {character, *(case for case in (character.lower(), character.upper()) if len(case) == 1)}
+        pattern += f"[{''.join(cases)}]" if len(cases) > 1 or character in "*?[" else character
+    return f"*{pattern}*"
 
 
 def _for_a_slice(events: deque[EventData]) -> Iterator[EventData]:

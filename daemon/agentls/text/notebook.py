@@ -137,7 +137,7 @@ class Notebook:
             raise _invalid("Only the text of cells can be changed, not their outputs.")
         origins, cells, stale, cleared = self._origins(written), [], [], []
         for number, (each, origin) in enumerate(zip(written, origins, strict=True), 1):
-            old = self._new_cell(each.kind) if origin is None else self.cells[origin]
+            old = self._new_cell() if origin is None else self.cells[origin]
             cells.append(cell := _with(old, each.kind, "\n".join(each.lines)))
             if origin is not None and old.get("outputs"):
                 if each.kind != "code" or (clearing and shown[origin] not in outputs):
@@ -185,7 +185,7 @@ class Notebook:
                     del free[origin]
         return origins
 
-    def _new_cell(self, kind: str) -> Cell:
+    def _new_cell(self) -> Cell:
         has_ids = isinstance(minor := self._json.get("nbformat_minor"), int) and minor >= 5
         return {"cell_type": "", **({"id": uuid.uuid4().hex[:8]} if has_ids else {}), "metadata": {}, "source": []}
 

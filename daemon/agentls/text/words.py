@@ -4,6 +4,7 @@ import re
 from difflib import SequenceMatcher
 from itertools import accumulate, pairwise
 
+from agentls.text.merge import common_ends
 from agentls_protocol.diffs import DiffHunk
 
 MAX_CHARACTERS = 200_000
@@ -39,8 +40,7 @@ def mark_changed_words(hunks: list[DiffHunk]) -> None:
 
 def _differences(old: list[str], new: list[str], comparisons: int) -> tuple[tuple[Spans, Spans], int]:
     """In each text, and what finding them cost. None are found in texts that have little in common."""
-    head = _in_common(old, new)
-    tail = _in_common(old[head:][::-1], new[head:][::-1])
+    head, tail = common_ends(old, new)
     middles = old[head : len(old) - tail], new[head : len(new) - tail]
     cost = len(middles[0]) * len(middles[1])
     if cost > comparisons:
@@ -59,11 +59,6 @@ def _differences(old: list[str], new: list[str], comparisons: int) -> tuple[tupl
                 spans.append([start, end])
         shares.append(1 - sum(end - start for start, end in spans) / max(len(text.strip()), 1))
     return found if max(shares) >= _LEAST_IN_COMMON else ([], []), cost
-
-
-def _in_common(old: list[str], new: list[str]) -> int:
-    """At their start."""
-    return next((index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
 
 
 def _by_line(lines: list[str], spans: Spans) -> list[Spans]:

@@ -85,6 +85,11 @@ class History:
     weight: int = 0
     """Roughly the bytes of memory that it takes."""
 
+    @property
+    def effort(self) -> int:
+        """Work on it takes about as long as on a text of this size."""
+        return 20 * len(self.weave.lines)
+
     def replayed(self, revisions: Sequence[Revision], contents: Mapping[str | None, bytes | None]) -> Self:
         weave, modes, kept, last_mode = self.weave, self.modes, self.kept, self.last_mode
         for revision in revisions:

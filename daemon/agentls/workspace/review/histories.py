@@ -26,7 +26,7 @@ class Histories:
             contents = await self._revisions.contents(some)
             if any(blob and data is None for blob, data in contents.items()):
                 raise AgentlsError("changes.forgotten", "Its history has just been dropped from the store. Try again.")
-            size = sum(len(data or b"") for data in contents.values()) + len(history.weave.lines) * 20
+            size = sum(len(data or b"") for data in contents.values()) + history.effort
             history = await sized(size, history.replayed, some, contents)
         self._drop((root_id, path))
         self._known[root_id, path] = revisions, history

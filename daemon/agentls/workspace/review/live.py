@@ -23,11 +23,10 @@ _MAX_PATHS = 1000
 class Watch:
     """Editors and the session report their changes. For the disk and git's HEAD, it looks now and then."""
 
-    def __init__(self, root_id: str, files: Callable[[str], bool], skips: Callable[[], list[Skip]]) -> None:
-        """`files` says whether a path is one of the review's."""
+    def __init__(self, root_id: str, is_reviewed: Callable[[str], bool], skips: Callable[[], list[Skip]]) -> None:
         self.root_id = root_id
         self.scope = anyio.CancelScope()
-        self._is_reviewed, self._skips = files, skips
+        self._is_reviewed, self._skips = is_reviewed, skips
         self._skipped = skips()
         self._stamps: dict[str, object] = {}
         self._heads: dict[Repository, str | None] = {}

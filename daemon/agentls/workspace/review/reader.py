@@ -29,7 +29,7 @@ class Current(NamedTuple):
 
     async def work(self, function: Callable[[], T]) -> T:
         """In a thread, if the file is large."""
-        return await sized(20 * len(self.history.weave.lines) + len(self.snapshot.data or b""), function)
+        return await sized(self.history.effort + len(self.snapshot.data or b""), function)
 
 
 class Reader:

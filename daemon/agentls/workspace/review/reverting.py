@@ -117,7 +117,7 @@ class Reverting:
         if name in self._missing.sources:
             root_id = self.cause.session_id
             history = current.history if isinstance(current, Current) else await self.reader.history(root_id, name)
-            await sized(20 * len(history.weave.lines), self._missing.note, name, history, wanted, reverted)
+            await sized(history.effort, self._missing.note, name, history, wanted, reverted)
 
     async def _toggle(self, name: str, current: Current | AgentlsError, selection: Selection) -> None:
         if isinstance(current, AgentlsError):
