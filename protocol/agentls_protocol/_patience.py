@@ -44,4 +44,5 @@ class WaitLines:
         if retry.error.message == self._cause and retry.attempt > 5 and retry.time - self._told < 600_000:
             return None
         self._cause, self._told = retry.error.message, retry.time
-        return f"{self._cause.removesuffix('.')}. {trying_again(retry.time, now)}."
+        stop = "" if self._cause.endswith((".", "?", "!")) else "."
+        return f"{self._cause}{stop} {trying_again(retry.time, now)}."

@@ -141,14 +141,12 @@ async def test_a_prompt_that_could_not_run_does_not_turn_up_later(agentls, edito
 async def test_a_retry_is_told_as_a_notice_or_else_in_the_chat(agentls, launch, notices):
     editor = await launch(session={"notices": {}} if notices else {})
     await editor.open()
-    agentls.model.fail(429, "slow down")
+    agentls.model.fail(429, "Why the hurry?")
     agentls.model.reply("Hello.")
     await editor.prompt("Go")
 
-    assert ("Trying again in 2 s" in str(editor.updates("notice")), "Trying again" in editor.said()) == (
-        notices,
-        not notices,
-    )
+    told = "Why the hurry? Trying again in 2 s."
+    assert (told in str(editor.updates("notice")), told in editor.said()) == (notices, not notices)
 
 
 async def test_slash_commands_are_offered_and_run(agentls, launch):

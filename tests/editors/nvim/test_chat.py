@@ -108,10 +108,10 @@ async def test_the_todo_list_shows_until_all_is_done(agentls, nvim):
 
 async def test_a_retry_says_why_and_when(agentls, nvim):
     agentls.clock.hold()
-    agentls.model.fail(429, "slow down", retry_after=3597, headers={"x-should-retry": "false"})
+    agentls.model.fail(429, "Why the hurry?", retry_after=3597, headers={"x-should-retry": "false"})
     agentls.model.reply("Done.")
     await nvim.type(":Agent Go<CR>")
-    assert "slow down" in await nvim.until_chat("Trying again in 1 h")
+    assert "Why the hurry? Trying" in await nvim.until_chat("Trying again in 1 h")
     agentls.clock.release()
     assert "Trying again" not in await nvim.until_chat("Done.")
 

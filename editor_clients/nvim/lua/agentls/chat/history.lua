@@ -156,7 +156,7 @@ function M.add(blocks, session)
   end
   local retry = session.info.retry
   if retry then
-    local said = ("↻ %s. %s."):format(retry.error.message:gsub("%.$", ""), text.trying_again(retry.time))
+    local said = ("↻ %s %s."):format(retry.error.message:gsub("[^.?!]$", "%0."), text.trying_again(retry.time))
     table.insert(blocks, line("retry", said, "AgentlsWarning"))
   end
 end
