@@ -24,7 +24,7 @@ _EXAMPLES = """\
 examples:
   eval "$(agentls completions bash)"    in ~/.bashrc
   eval "$(agentls completions zsh)"     in ~/.zshrc, after compinit
-  agentls completions fish > ~/.config/fish/completions/agentls.fish"""
+  agentls completions fish | source     in ~/.config/fish/config.fish"""
 
 _BREAKS = "_ARGCOMPLETE_COMP_WORDBREAKS"
 _MAX_SESSIONS = 30
