@@ -15,9 +15,10 @@ import agentls as daemon_package
 import agentls_client
 import agentls_protocol
 from agentls.testing.model import Gate
+from agentls_protocol import _transport
 from agentls_protocol._locations import Locations
 from tests.helpers.calls import read, shell
-from tests.helpers.checks import refusal
+from tests.helpers.checks import in_process, refusal
 from tests.helpers.processes import lock_released
 from tests.helpers.turns import run_command, steps
 
@@ -129,3 +130,15 @@ async def test_a_client_whose_own_install_is_gone_says_so(agentls, tmp_path):
     done = subprocess.run([install.python, "-P", "-c", code], env=agentls.env, capture_output=True, text=True)
 
     assert "AgentlsError: The install of agentls was moved or removed" in done.stderr
+
+
+@in_process
+async def test_what_an_older_daemon_at_work_does_not_understand_is_put_down_to_its_age(agentls, monkeypatch):
+    agentls.model.reply(Gate())
+    await (await agentls.chat()).start("Go")
+    monkeypatch.setattr(_transport, "__version__", "99.0.0")
+
+    async with agentls_client.connect(env=agentls.env) as client:
+        for request in (client.call("session.teleport"), client.call("session.list", colour="red")):
+            assert (await refusal(request)).message.startswith("An older daemon is still at work")
+        assert "older" not in (await refusal(client.call("session.get", sessionId="none"))).message

@@ -202,7 +202,7 @@ class Client:
             del connection.pending[request_id]
         if pending.reply is None:
             raise ConnectionLost
-        return result_of(pending.reply)
+        return result_of(pending.reply, from_older=bool(connection.wire.warning))
 
     async def _read(self, connection: _Connection) -> None:
         try:

@@ -44,7 +44,7 @@ class EarlyClient:
                 self._receive()
         finally:
             self._awaited = None
-        return result_of(self._replies.pop(request_id))
+        return result_of(self._replies.pop(request_id), from_older=bool(self.warning))
 
     def cancel(self, method: str) -> None:
         """If a call of it waits for its reply. A signal's handler may use this."""
