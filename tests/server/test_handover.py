@@ -24,13 +24,13 @@ from tests.helpers.turns import run_command, steps
 
 
 class Install:
-    """A virtual environment with a copy of our code, and with the libraries of the tests' own."""
+    """A virtual environment with a copy of our code and of anyio, and with the other libraries of the tests' own."""
 
     def __init__(self, agentls, folder):
         self.agentls, self.folder = agentls, folder
         venv.create(folder, symlinks=True)
         (self.packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
-        for package in (daemon_package, agentls_protocol, agentls_client):
+        for package in (daemon_package, agentls_protocol, agentls_client, anyio):
             shutil.copytree(Path(package.__file__).parent, self.packages / package.__name__)
 
     @property
@@ -84,7 +84,7 @@ async def test_with_no_client_it_leaves_by_itself(agentls, install):
 
     await lock_released(agentls)
 
-    assert "the install has changed" in agentls.log
+    assert "the install has changed" in agentls.log and "Traceback" not in agentls.log
 
 
 @pytest.mark.parametrize(("change", "told"), [("replace", "was replaced"), ("move", "was moved or removed")])
@@ -106,7 +106,7 @@ async def test_a_turn_goes_on_and_all_that_needs_the_install_says_what_happened(
     assert turn.outcome == "completed" and [call.status for call in turn.calls] == ["completed", "failed", "failed"]
     assert all(told in call.error.message for call in turn.calls[1:])
     assert [event.data["message"] for event in chat.events.all if event.type == "notice"] == [error.message]
-    assert await install.start() != install.pid
+    assert await install.start() != install.pid and "Cannot go on" not in agentls.log
 
 
 async def test_a_job_keeps_it_and_then_it_leaves_so_that_editors_reconnect(agentls, install):

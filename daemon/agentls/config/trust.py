@@ -9,6 +9,7 @@ from typing import Any, get_args
 
 from agentls.config.parsing import dotted
 from agentls.config.settings import AgentSettings, Rules, Settings, Table
+from agentls.config.writing import replace_file
 from agentls_protocol._locations import Locations
 from agentls_protocol.sessions import Mode
 
@@ -102,7 +103,4 @@ def record(locations: Locations, folder: Path) -> Path:
 
 
 def give(locations: Locations, folder: Path, digests: Iterable[str]) -> None:
-    file = record(locations, folder)
-    file.parent.mkdir(0o700, parents=True, exist_ok=True)
-    file.touch(0o600)
-    file.write_bytes(os.fsencode(f"{' '.join(digests)} {folder}\n"))
+    replace_file(str(record(locations, folder)), os.fsencode(f"{' '.join(digests)} {folder}\n"), 0o600)

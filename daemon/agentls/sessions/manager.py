@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager, suppress
 
 import anyio
+from anyio import amap  # anyio would load it on first use, and a daemon must be able to stop when its install is gone
 
 from agentls.sessions.host import work
 from agentls.sessions.runtime import Runtime
@@ -121,7 +122,7 @@ class Sessions:
     async def close_resources(self) -> None:
         with suppress(AgentlsError):  # the next daemon does it, if the store takes no writes
             settle_jobs(self.services.publisher, self._store)
-        await anyio.amap(lambda runtime: runtime.resources.close(), self._all())
+        await amap(lambda runtime: runtime.resources.close(), self._all())
 
     def _all(self) -> Iterator[Runtime]:
         return (runtime for root in list(self._roots.values()) for runtime in root.family())

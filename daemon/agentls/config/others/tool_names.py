@@ -36,7 +36,7 @@ CLAUDE_TOOLS = tuple(_OURS)
 
 
 def our_tools(name: str) -> tuple[str, ...]:
-    """The patterns for one of Claude Code's tools. None if we have no such tool."""
+    """The patterns for one of Claude Code's tools. There are none if we have no such tool."""
     if name.startswith("mcp__"):
         server, _, tool = name.removeprefix("mcp__").partition("__")
         return (mcp_tool(server, tool or "*"),)
