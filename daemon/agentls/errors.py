@@ -16,6 +16,8 @@ from agentls_protocol.errors import AgentlsError
 
 logger = logging.getLogger(__name__)
 
+MAX_MESSAGE = 40_000
+"""Characters of an error or a notice, which may quote what it is about."""
 INTERRUPTED = Error(type="aborted", message="The run was interrupted.")
 CRASHED = Error(type="aborted", message="The daemon stopped unexpectedly.")
 
@@ -67,6 +69,8 @@ def outside_cause(error: BaseException) -> AgentlsError | None:
     """The error to show for an unexpected one, if the daemon's circumstances explain it."""
     if change := installation.change():  # a library, or a file of data, may be gone too
         return AgentlsError("daemon.outdated", change)
+    if isinstance(root_cause(error), MemoryError):
+        return AgentlsError("daemon.out-of-memory", "The daemon ran out of memory for this. Try a smaller part.")
     return out_of_descriptors(error)
 
 

@@ -8,6 +8,8 @@ from pydantic_core import PydanticSerializationError, ValidationError, from_json
 MAX_DEPTH = 100
 MAX_VALUES = 500_000
 """Parsed, each takes dozens of times the two or three bytes that can spell it."""
+MAX_DOCUMENT_VALUES = 2_000_000
+"""For what other programs write: a notebook, their settings, or an MCP server's answer."""
 _PIECE = 2**20
 
 
@@ -22,8 +24,7 @@ def problems(error: ValidationError) -> str:
 def loads(text: bytes | str) -> Any:
     """Parses JSON from outside. Raises ValueError with the reason."""
     data = clean(text).encode() if isinstance(text, str) else text
-    if len(data) > MAX_VALUES and _marks(data) > MAX_VALUES and _marks_outside_strings(data) > MAX_VALUES:
-        raise ValueError(f"it has more than {MAX_VALUES:,} values")
+    check_values(data, MAX_VALUES)
     too_deep = ValueError(f"nested more than {MAX_DEPTH} levels deep")
     try:
         value = from_json(data, allow_inf_nan=False)
@@ -32,9 +33,15 @@ def loads(text: bytes | str) -> Any:
             value = clean(json.loads(data.decode(), parse_constant=_refuse))
         except RecursionError:
             raise too_deep from None
-    if data.count(b"[") + data.count(b"{") > MAX_DEPTH and _too_deep(value):
+    if data.count(b"[") + data.count(b"{") > MAX_DEPTH and is_too_deep(value):
         raise too_deep
     return value
+
+
+def check_values(data: bytes, most: int = MAX_DOCUMENT_VALUES) -> None:
+    """Raises ValueError for JSON that would swell as it is parsed."""
+    if len(data) > most and _marks(data) > most and _marks_outside_strings(data) > most:
+        raise ValueError(f"it has more than {most:,} values")
 
 
 def dumps(value: Any) -> bytes:
@@ -75,7 +82,7 @@ def _marks_outside_strings(data: bytes) -> int:
     return count
 
 
-def _too_deep(value: Any) -> bool:
+def is_too_deep(value: Any) -> bool:
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_DEPTH):
         children = (child for node in level for child in (node.values() if isinstance(node, dict) else node))

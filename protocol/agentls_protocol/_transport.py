@@ -21,6 +21,8 @@ GREETING = b"\0agentls "
 GOODBYE = b"\0"
 """The last byte to a greeted client whose connection ends as it asked. An end without it means the daemon is gone."""
 
+MAX_FRAME = 32 * 2**20
+"""Bytes of one message."""
 _PATIENCE = 60
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from agentls_protocol.base import Model, Open, Opt, Params
+from agentls_protocol.base import SHORT_RULES, Model, Open, Opt, Params
 from agentls_protocol.messages import CallFacts, FileDiff
 from agentls_protocol.sessions import Mode
 
@@ -12,6 +12,7 @@ RuleAction = Literal["read", "edit", "shell", "input", "fetch", "network", "publ
 RuleScope = Literal["session", "project", "user"]
 """A saved rule holds in one session and its children, in one project, or in all."""
 MAX_RULES = 50_000
+MAX_SAVED_RULES = 100
 
 
 class Ask(Model):
@@ -64,7 +65,7 @@ class AnswerParams(AskParams):
     """
     feedback: Opt[str] = None
     """With `reject`: goes to the model, and the turn goes on. Without it, the run ends."""
-    rules: Opt[Annotated[list[str], Field(max_length=100)]] = None
+    rules: Opt[Annotated[list[str], Field(max_length=MAX_SAVED_RULES), SHORT_RULES]] = None
     """With `always`: the rules to save, in place of the ask's `rules`. If one is refused, the ask stays open."""
     scope: Opt[RuleScope] = None
     """With `always`: where they hold. By default, in the project."""
@@ -97,7 +98,7 @@ class CheckParams(Params):
     """A path, a command, a host, a port, an MCP tool's name or a cell's language."""
     mode: Opt[Mode] = None
     """By default, that of the settings."""
-    allow: Annotated[list[str], Field(max_length=MAX_RULES)] = []
+    allow: Annotated[list[str], Field(max_length=MAX_RULES), SHORT_RULES] = []
     """Further rules."""
     agent: Opt[str] = None
     """By default, that of the settings."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Generic, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Discriminator, Field, GetPydanticSchema
+from pydantic import AfterValidator, BaseModel, ConfigDict, Discriminator, Field, GetPydanticSchema
 from pydantic.alias_generators import to_camel
 from pydantic_core import core_schema
 
@@ -19,6 +19,20 @@ Open = Annotated[
     GetPydanticSchema(lambda literal, handler: core_schema.union_schema([handler(literal), core_schema.str_schema()])),
 ]
 """An enum to which later releases may add values."""
+
+
+MAX_TURN_RULES = 10_000
+MAX_RULES_LENGTH = 4_000_000
+
+
+def _short_enough(rules: list[str]) -> list[str]:
+    if sum(map(len, rules)) > MAX_RULES_LENGTH:
+        raise ValueError(f"the rules may have {MAX_RULES_LENGTH:,} characters in all")
+    return rules
+
+
+SHORT_RULES = AfterValidator(_short_enough)
+TurnRules = Annotated[list[str], Field(max_length=MAX_TURN_RULES), SHORT_RULES]
 
 
 class Model(BaseModel):

@@ -73,6 +73,7 @@ ERRORS: "dict[str, tuple[str, *tuple[Action, ...]]]" = {
     "daemon.busy": ("The daemon has work in hand, and stops only by force.",),
     "daemon.network-home": ("The daemon's data is on a network file system, or another machine is using it.",),
     "daemon.not-running": ("No daemon runs.",),
+    "daemon.out-of-memory": ("The system gave the daemon no more memory.",),
     "daemon.out-of-descriptors": ("The daemon has as many files, sockets and pipes open as it may.",),
     "daemon.outdated": ("The daemon's install was replaced, moved or removed, and this needs more of it.",),
     "daemon.running": ("Another daemon runs already.",),

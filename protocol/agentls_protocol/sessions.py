@@ -6,7 +6,18 @@ from pydantic import Field
 
 from agentls_protocol._choices import Effort as Effort
 from agentls_protocol._choices import Mode as Mode
-from agentls_protocol.base import Error, Model, Open, Opt, Params, PatientParams, Remedy, SessionParams, WorkspaceParams
+from agentls_protocol.base import (
+    Error,
+    Model,
+    Open,
+    Opt,
+    Params,
+    PatientParams,
+    Remedy,
+    SessionParams,
+    TurnRules,
+    WorkspaceParams,
+)
 from agentls_protocol.changes import Take
 from agentls_protocol.findings import ReviewRequest
 from agentls_protocol.jobs import Job
@@ -190,7 +201,7 @@ class PromptParams(PatientParams, SessionParams):
     """A JSON Schema: the turn completes only with a result that fits it."""
     allow: list[str] = []
     """Permission rules that hold for this turn only."""
-    deny: Opt[list[str]] = None
+    deny: Opt[TurnRules] = None
     """Rules that refuse calls, whatever else allows them. They hold for the same work as `limits`."""
     limits: Opt[TurnLimits] = None
     mentions: bool = False
@@ -221,8 +232,8 @@ class Admitted(Model):
 class ResumeParams(PatientParams, SessionParams):
     """An unfinished turn keeps its prompts' `allow` and `deny`, but not their `limits`. These add to it."""
 
-    allow: list[str] = []
-    deny: Opt[list[str]] = None
+    allow: TurnRules = []
+    deny: Opt[TurnRules] = None
     limits: Opt[TurnLimits] = None
     wait: bool = True
     """False answers at once: with a null `outcome` if a run is under way, and otherwise with the last one's."""

@@ -72,7 +72,7 @@ class WorktreeApplied(Model):
 
 
 class ResolveParams(PatientParams, SessionParams):
-    note: Opt[str] = None
+    note: Opt[str] = Field(default=None, max_length=MAX_MESSAGE)
     """For the agent."""
 
 

@@ -160,3 +160,14 @@ async def test_a_repositorys_hooks_run_only_after_trust_and_add_to_the_users(age
     assert (await call_tool(agentls, chat, "read", path="a")).output.endswith(
         "says: mine\nThe user's hook says: theirs"
     )
+
+
+async def test_a_hook_is_given_the_file_that_a_look_alike_name_stands_for(agentls):
+    agentls.seed({"it\u2019s.txt": "a\n"})
+    agentls.configure(hooks("before_tool", 'test ! -e "$AGENTLS_FILE"'))
+
+    call = await call_tool(
+        agentls, await agentls.chat(mode="all"), "edit", path="it's.txt", old_string="a", new_string="b"
+    )
+
+    assert call.error.type == "permission.rejected"

@@ -5,7 +5,7 @@ import sys
 
 from agentls.cli.forward import print_usage
 from agentls_protocol._control import exchange
-from agentls_protocol._transport import connect
+from agentls_protocol._transport import MAX_FRAME, connect
 from agentls_protocol.errors import AgentlsError
 
 _HELP = """\
@@ -26,7 +26,9 @@ def call(arguments: list[str]) -> int:
     method, given = (*arguments, "{}")[:2]
     if not (method.isascii() and method.replace(".", "_").replace("/", "_").isidentifier()):
         raise AgentlsError("usage", f"{method!r} is not a method's name. One looks like `session.list`.")
-    params = (sys.stdin.buffer.read() if given == "-" else os.fsencode(given)).strip()
+    if len(params := sys.stdin.buffer.read(MAX_FRAME + 1) if given == "-" else os.fsencode(given)) > MAX_FRAME:
+        raise AgentlsError("call.failed", f"rpc.too-large: A message may be {MAX_FRAME >> 20} MiB at most.")
+    params = params.strip()
     if b"\n" in params or not params.startswith(b"{"):
         params = _on_one_line(params)
     try:
@@ -46,6 +48,10 @@ def _on_one_line(params: bytes) -> bytes:
     import json
 
     try:
+        if len(params) > 2**20:
+            from agentls_protocol._json import check_values
+
+            check_values(params)
         value = json.loads(params)
     except (ValueError, RecursionError) as error:
         raise AgentlsError("usage", f"The params are not JSON: {error}.") from None

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 MAX_NOTICES = 5
+_GUARDS = ("deny rule", "ask rule")
 
 
 class Found(NamedTuple):
@@ -34,8 +35,9 @@ def unused_keys(keys: Iterable[str]) -> list[str]:
 def notices_of(found: Iterable[Found]) -> list[str]:
     """For a session, which a large set-up must not flood. A guard that does not hold is always named."""
     flawed = [each for each in found if each.left_out or each.lost]
-    guards = [each for each in flawed if each.kind in ("deny rule", "ask rule")]
-    told = guards[: 10 * MAX_NOTICES] + [each for each in flawed if not each.minor and each not in guards][:MAX_NOTICES]
+    guards = [each for each in flawed if each.kind in _GUARDS]
+    others = [each for each in flawed if not each.minor and each.kind not in _GUARDS]
+    told = guards[: 10 * MAX_NOTICES] + others[:MAX_NOTICES]
     notices = [each.message for each in told]
     if rest := [each for each in flawed if each not in told]:
         kinds = list(dict.fromkeys(each.kind for each in rest))

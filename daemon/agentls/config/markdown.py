@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from agentls.config.found import Found
 from agentls.config.parsing import decode
@@ -15,6 +15,7 @@ from agentls.config.settings import AgentSettings, Table
 from agentls.errors import explain
 
 MAX_FILE_BYTES = 256_000
+MAX_EXPANDED = 500_000
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _PROSE = re.compile(r"^([\w-]+): +((?:[^'\"|>\[{\s].*(?:: |:$)|[*@`]).*(?:\n[ \t]+\S.*)*)", re.MULTILINE)
 """A value such as `Use when: …` or `**/*.ts`. It is not YAML, but it is common and its meaning is plain."""
@@ -107,7 +108,18 @@ def _parse_fields(text: str, prose: re.Pattern[str]) -> Table:
         raise ValueError(f"its front matter is not YAML: {str(error).splitlines()[0]}") from None
     if not isinstance(fields, dict | None):
         raise ValueError("its front matter must be `key: value` lines")
+    _check_size(fields or {})
     return {key: value for key, value in (fields or {}).items() if value not in ("", "null", "~")}
+
+
+def _check_size(fields: Table) -> None:
+    """A few lines of aliases can stand for gigabytes."""
+    pending: list[Any] = [fields]
+    room = MAX_EXPANDED
+    while pending:
+        if (room := room - len(value := pending.pop()) - 1) < 0:
+            raise ValueError(f"the aliases in its front matter stand for over {MAX_EXPANDED:,} characters")
+        pending += [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else ()
 
 
 def library_folders(kind: str, project: Sequence[Path], config_dir: str, env: Mapping[str, str]) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ from pydantic import BaseModel, ValidationError
 from agentls.config.rules import check_rule
 from agentls.config.settings import Settings, Table
 from agentls.text.encoding import to_text
+from agentls_protocol._json import MAX_DEPTH, check_values
 from agentls_protocol.errors import AgentlsError
 
 MAX_FILE_BYTES = 1_000_000
@@ -26,6 +27,10 @@ _CLOSING = rf"(?:\s++|{_COMMENT})*+[\]}}]"
 _JSON_EXTRAS = re.compile(
     rf"""(?P<kept>(?: "(?:[^"\\]++|\\.)*+"? | [^"/,]++ | ,(?!{_CLOSING}) )++) | {_COMMENT} | , | (?P<open>/\*.*)""",
     re.DOTALL | re.VERBOSE,
+)
+_DEEP_KEY = re.compile(
+    rf"""(?:^|[{{,[])(?:[ \t]*+(?:[\w-]++|"[^"\n]{{0,200}}+"|'[^'\n]{{0,200}}+')[ \t]*+\.){{{MAX_DEPTH}}}""",
+    re.MULTILINE,
 )
 _EXPECTED = {
     "list_type": 'should be a list, as in ["a", "b"]',
@@ -62,9 +67,15 @@ def decode(data: bytes) -> str:
     return re.sub(r"\r+\n?", "\n", to_text(data))
 
 
+def _load_toml(text: str) -> Table:
+    if _DEEP_KEY.search(text):  # tomllib's memory would grow with the square of its parts
+        raise ValueError(f"a key has over {MAX_DEPTH} parts")
+    return tomllib.loads(text)
+
+
 def parse_toml(path: str, data: bytes | None) -> Table:
     try:
-        return tomllib.loads(decode(data or b""))
+        return _load_toml(decode(data or b""))
     except RecursionError:
         raise invalid(path, "It is nested too deeply.") from None
     except ValueError as error:
@@ -79,12 +90,14 @@ def read_table(path: str, limit: int | None = None) -> Table:
         if not stat.S_ISREG(status.st_mode) or status.st_size > limit:
             raise ValueError(f"it is not a text file of at most {limit // 10**6} MB")
         with open(path, "rb") as file:
-            text = decode(file.read())
+            check_values(data := file.read())
     except OSError as error:
         raise ValueError(f"it cannot be read ({error.strerror})") from None
+    text = decode(data)
+    del data
     language = "TOML" if path.endswith(".toml") else "JSON"
     try:
-        table = tomllib.loads(text) if language == "TOML" else json.loads(_plain_json(text).rstrip() or "{}")
+        table = _load_toml(text) if language == "TOML" else json.loads(_plain_json(text).rstrip() or "{}")
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is not valid {language}: {error}") from None
     if not isinstance(table, dict):

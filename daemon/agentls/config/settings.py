@@ -288,6 +288,7 @@ def merge(under: Table, over: Table, joins: Joins = lambda keys, new: isinstance
         if isinstance(below, dict) and isinstance(value, dict) and joins(place, value):
             value = merge(below, value, joins, place)
         elif isinstance(below, list) and isinstance(value, list) and joins(place, value):
-            value = below + [item for item in value if item not in below]
+            texts = {item for item in below if isinstance(item, str)}  # there may be tens of thousands of rules
+            value = below + [item for item in value if item not in (texts if isinstance(item, str) else below)]
         merged[key] = value
     return merged

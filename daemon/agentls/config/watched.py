@@ -11,10 +11,12 @@ from functools import cache
 from typing import Generic, TypeVar
 
 from agentls.config.found import Found
+from agentls.config.markdown import MAX_FILE_BYTES
 from agentls.platform.inotify import Inotify
 
 MAX_DEPTH = 6
 MAX_ENTRIES = 20_000
+MAX_BYTES = 100_000_000
 _SWEEP_SECONDS = 60
 """How long a change can go unseen that the kernel does not report, such as another machine's on a network disk."""
 _TICK_NS = 20_000_000
@@ -97,8 +99,14 @@ class Finder:
                 elif (not leaf or name.lower() == leaf.lower()) and self.has(path):
                     yield path
 
-        if self.has(root) and os.path.isdir(root):
-            yield from under(root, ())
+        size = 0
+        for path in under(root, ()) if self.has(root) and os.path.isdir(root) else ():
+            with suppress(OSError):  # a file that is too large by itself is left out when it is read
+                size += min(os.path.getsize(path), MAX_FILE_BYTES)
+            if size > MAX_BYTES:
+                found.append(Found("folder", root, left_out=f"only its first {MAX_BYTES // 10**6} MB are read"))
+                return
+            yield path
 
     def is_outdated(self) -> bool:
         events, now = _events(), time.monotonic()

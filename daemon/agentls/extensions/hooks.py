@@ -7,25 +7,25 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from subprocess import STDOUT
+from subprocess import PIPE, STDOUT
 from tempfile import TemporaryFile
 from typing import Any
 
 from agentls.config.settings import Hook, Hooks, ToolHook
 from agentls.extensions import claude_hooks
 from agentls.extensions.claude_hooks import Verdict
-from agentls.process.output import readable
+from agentls.process.output import excerpt, readable
 from agentls.process.programs import find_bash
 from agentls.text.patch import FilePatch, parse
 from agentls.tools.base import Scope, ToolContext
-from agentls.tools.file_access import real_name
+from agentls.tools.file_access import locate_in
 from agentls.tools.running import ending, follow
 from agentls.workspace.workspace import Workspace
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.sessions import Session
 
-_OUTPUT_KEPT = 8000
-_JSON_KEPT = 1_000_000
+MAX_OUTPUT = 8000
+MAX_JSON = 1_000_000
 _AGREE = "Allow"
 
 Notice = Callable[[str], None]
@@ -140,41 +140,57 @@ async def _run(scope: Scope, hook: Hook, event: dict[str, Any], notice: Notice, 
 async def _verdict(
     workspace: Workspace, hook: Hook, env: Mapping[str, str], event: dict[str, Any], mode: str = "", name: str = ""
 ) -> Verdict:
-    printed, cwd, is_ours = bytearray(), workspace.folder / hook.cwd, hook.format == "agentls"
+    cwd, is_ours = workspace.folder / hook.cwd, hook.format == "agentls"
+    printed, errors = _Tail(MAX_OUTPUT if is_ours else MAX_JSON), _Tail(MAX_OUTPUT)
     shell, given = "/bin/sh", event
     if not is_ours:
         shell = find_bash(env, workspace.folder) or shell
         given = claude_hooks.to_read(event, name, env.get("AGENTLS_FILE", ""), mode)
         env = {**env, "CLAUDE_PROJECT_DIR": str(cwd.resolve())}
-
-    def take(data: bytes) -> None:
-        printed[:] = (printed + data)[-(_OUTPUT_KEPT if is_ours else _JSON_KEPT) :]
-
-    with TemporaryFile() as stdin, TemporaryFile() as stderr:  # not a pipe, since a hook need not read its input
+    with TemporaryFile() as stdin:  # not a pipe, since a hook need not read its input
         stdin.write(
             workspace.shown_in(json.dumps(given, ensure_ascii=not workspace.worktree)).encode(errors="replace") + b"\n"
         )
         stdin.seek(0)
         try:
             async with workspace.processes.spawn(
-                [shell, "-c", hook.command], cwd=cwd, env=env, stdin=stdin, stderr=STDOUT if is_ours else stderr
+                [shell, "-c", hook.command], cwd=cwd, env=env, stdin=stdin, stderr=STDOUT if is_ours else PIPE
             ) as process:
-                status = await follow(process, take, hook.timeout)
+                status = await follow(process, printed.add, hook.timeout, None if is_ours else errors.add)
         except OSError as error:
             return Verdict(False, f"`{hook.command}` could not start: {error.strerror}")
-        stderr.seek(max(stderr.seek(0, 2) - _OUTPUT_KEPT, 0))
-        errors = readable(stderr.read()).strip()
-    said = readable(bytes(printed)).strip()
+    said = printed.text
     if not is_ours:
-        verdict = claude_hooks.verdict_of(event["event"], hook.command[:200], status, said, errors)
-        if len(verdict.said) > _OUTPUT_KEPT:
-            verdict.said = f"{verdict.said[:_OUTPUT_KEPT]}\n[Cut off here.]"
+        if printed.is_cut and printed.start == b"{":  # it may have been a refusal
+            return Verdict(False, f"`{hook.command[:200]}` answered with over {MAX_JSON // 10**6} MB of JSON.")
+        verdict = claude_hooks.verdict_of(event["event"], hook.command[:200], status, said, errors.text)
+        verdict.said, verdict.asks = excerpt(verdict.said, MAX_OUTPUT), excerpt(verdict.asks, MAX_OUTPUT)
         return verdict
     if status is None:
         return Verdict(False, f"`{hook.command}` did not finish in {hook.timeout:g} s.\n{said}".strip())
     if status != 0:
         return Verdict(False, said or f"`{hook.command}` failed: {ending(status)}.")
     return Verdict(True, said)
+
+
+class _Tail:
+    """The end of what a hook prints."""
+
+    def __init__(self, most: int) -> None:
+        self.start = b""
+        """Its first byte that is not white space."""
+        self.is_cut = False
+        self._kept, self._most = bytearray(), most
+
+    def add(self, data: bytes) -> None:
+        self.start = self.start or data.lstrip()[:1]
+        self._kept += data
+        self.is_cut |= len(self._kept) > self._most
+        del self._kept[: -self._most]
+
+    @property
+    def text(self) -> str:
+        return "[The start is left out.]\n" * self.is_cut + readable(bytes(self._kept)).strip()
 
 
 def _files(scope: Scope, event: dict[str, Any]) -> Mapping[str, FilePatch | None]:
@@ -203,5 +219,5 @@ def _resolved(scope: Scope, path: object) -> str:
     """Resolved as the tool will resolve it, so that no other spelling of a path slips past a guard."""
     with suppress(AgentlsError):
         if isinstance(path, str):
-            return str(scope.workspace.files.resolve(real_name(scope, path), scope.folder))
+            return str(locate_in(scope, "read", path)[0])
     return ""

@@ -22,11 +22,12 @@ from agentls.process.output import MAX_OUTPUT
 from agentls.text.encoding import decode
 from agentls.text.listing import listing
 from agentls.tools.base import Arguments, Display, Offer, Scope, ToolContext, ToolError, ToolResult, noted, tool
+from agentls.workspace.files.paths import absolute
 from agentls.workspace.workspace import Workspace
 from agentls_protocol.messages import CallFacts
 
 _MAX_DESCRIPTION = 1536
-_FILES_LISTED = 50
+_MAX_LISTED = 50
 _NOT_FOLLOWED = ("model", "effort", "context", "agent", "mode", "hooks", "shell", "tools", "disallowed-tools", "paths")
 """The keys of a skill or a command that mean something to another agent."""
 _GUARDS = {"hooks", "disallowed-tools"}
@@ -50,7 +51,8 @@ class Skill:
 
     def instructions(self) -> str:
         """Its text, and the names of the files that came with it."""
-        files = "\n".join(islice(self._bundled(), _FILES_LISTED))
+        names = list(islice(self._bundled(), _MAX_LISTED + 1))
+        files = "\n".join(names[:_MAX_LISTED]) + "\n(There are more in its folder.)" * (len(names) > _MAX_LISTED)
         others = f"\n\nIts other files, to read with the skill tool's `file`:\n{files}" if files else ""
         return f"The skill {self.name}, from {self.folder}:\n\n{self.document.body}{others}"
 
@@ -167,7 +169,7 @@ async def skill(context: ToolContext, arguments: SkillArguments) -> ToolResult:
         inline = "Its !`commands` have not been run. Run those whose output you need."
         return noted(text, inline) if has_commands(found.document.body) else ToolResult(text)
     folder = found.folder.resolve()
-    path = (folder / arguments.file.replace("\0", "")).resolve()
+    path = Path(os.path.realpath(absolute(arguments.file, folder)))
     if not path.is_relative_to(folder) or not os.path.isfile(path):
         raise ToolError(f"The skill {found.name} has no file {arguments.file!r}. Load it without `file` to list them.")
     await context.permit(*_needs(context.scope, found, path), title=f"Read {path}")
@@ -186,9 +188,9 @@ def _needs(scope: Scope, found: Skill, path: Path) -> list[Need]:
 def _read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(MAX_OUTPUT)
+            data, rest = file.read(MAX_OUTPUT), file.read(1)
     except OSError as error:
         raise ToolError(f"Cannot read {path}: {error.strerror}.") from None
     if (decoded := decode(data)).binary:
         raise ToolError(f"{path} is not text. Use it by its path.")
-    return decoded.text
+    return decoded.text + f"\n[Cut off here, after {MAX_OUTPUT:,} bytes. Its path is {path}]" * bool(rest)

@@ -98,7 +98,7 @@ async def expand_command(workspace: Workspace, session_id: str, env: Mapping[str
             prompt = await server.expand_prompt(prompt_name, split_words(arguments), arguments, env)
         except ToolError as error:
             raise AgentlsError("command.invalid", error.message) from None
-        return None if prompt is None else Expansion(prompt, is_own=False)
+        return Expansion(prompt, is_own=False)
     return None
 
 

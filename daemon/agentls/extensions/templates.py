@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from agentls.permissions.shell import analyse
 from agentls.text.markdown import pieces
 
+MAX_FILLED = 32_000_000
 _PLACEHOLDER = re.compile(
     r"(?P<escape>\\?)\$(?:ARGUMENTS\[(?P<index>\d{1,3})\]|(?P<number>\d)(?![0-9]|[.,][0-9])"
     r"|\{(?P<variable>\w+)\}|(?P<name>[A-Za-z_]\w*))"
@@ -45,6 +46,8 @@ def fill(
 
     Without `from_zero`, `$0` is plain text. Raises ValueError if an argument could be run as code.
     """
+    if len(_PLACEHOLDER.findall(template)) * len(arguments) > MAX_FILLED:
+        raise ValueError(f"in all of its places, its arguments could come to over {MAX_FILLED:,} characters")
     parts = list(_parts(template))
     numbers = {
         int(found["number"])

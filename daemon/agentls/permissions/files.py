@@ -15,7 +15,7 @@ from agentls.permissions.needs import ALLOW, Cause, Decision, Guard, ask, strict
 from agentls.permissions.rule_set import RuleSet
 from agentls.process.git_config import git_config, guarded_paths
 from agentls.process.relocation import Relocation, around, moved, own_path, reach, real_path
-from agentls.text.paths import is_inside
+from agentls.text.paths import MAX_PATH, TOO_LONG, is_inside
 from agentls_protocol._locations import Locations
 from agentls_protocol.sessions import Mode
 
@@ -48,6 +48,8 @@ class FilePolicy:
         """
         if "\0" in subject:
             return Decision("deny", (Cause("invalid", "A path cannot hold a NUL character."),))
+        if len(subject) > MAX_PATH:
+            return Decision("deny", (Cause("invalid", TOO_LONG),))
         given = self.path(subject)
         path = self._copy.resolve(given) if self._copy and self._copy.mounted else real_path(given)
         names = {path, os.path.normpath(given)}

@@ -14,6 +14,8 @@ from agentls.permissions.simple_command import Command, Word
 MAX_INSTANCES = 300
 _MAX_FOR_GIT = 20
 """Each may take a run of git to judge."""
+_MAX_WORDS = 100_000
+"""Of the script, times the rounds of its loop."""
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{(\w+)\})", re.ASCII)
 _PLAIN = re.compile(r"[\w./:@%+=,-]+")
 """It reads the same with quotes and without."""
@@ -41,7 +43,9 @@ def instances(command: Command, script: Script, folder: str | None) -> list[Comm
     if any(each.program in _SET_VARIABLES for each in script.commands):
         return [command]
     values = [_values(script.values[name], folder) for name in names]
-    if not 0 < prod(map(len, values)) <= (_MAX_FOR_GIT if command.program == "git" else MAX_INSTANCES):
+    if not 0 < (count := prod(map(len, values))) <= (_MAX_FOR_GIT if command.program == "git" else MAX_INSTANCES):
+        return [command]
+    if count * sum(len(each.words) for each in script.commands) > _MAX_WORDS:
         return [command]
     return [_filled(command, dict(zip(names, chosen, strict=True))) for chosen in product(*values)]
 
@@ -70,6 +74,8 @@ def _values(words: list[Word], folder: str | None) -> list[str]:
             except NotLookingError:
                 return []
         else:
+            return []
+        if len(values) > MAX_INSTANCES:
             return []
     return values if all(map(_PLAIN.fullmatch, values)) else []
 

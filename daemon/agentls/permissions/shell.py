@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 _MAX_SCRIPT = 200_000
 _MAX_COMMANDS = 500
+_MAX_PIPES = 2000
+"""In one line. The parser's memory grows with their square."""
 _MAX_MOVES = 5
 _MAX_WRAPPERS = 8
 _MAX_DEPTH = 60
@@ -51,6 +53,8 @@ _HIDDEN_CODE = re.compile(r"`|\$[(\[{]")
 _PLAIN_EXPANSION = re.compile(r"\$\{#?(\w+|[@*#?])(\[(\d+|[@*])\])?((:?[-+?]|##?|%%?|//?|\^\^?|,,?)[^'\\]*)?\}")
 _QUOTING_CAT = re.compile(r"""\s*\$\(\s*cat *<<-? *['"]?[\w.-]+['"]?\n""")
 _PIPE = re.compile(rb"(?: |\\\n|2> ?/dev/null)*\|(?:\s|\\\n)*")
+_PIPELINE_END = re.compile(rb"(?<![|\\])\n|\n(?=\|)")
+"""A line that starts with a bar is a row of a table in a here-document."""
 _HOME = re.compile(r'^("?)\$(?:HOME|\{HOME\})(?=["/])/?')
 _WORD_PIECE = re.compile(
     r"""'([^']*)'|"((?:\\.|[^"\\$`]|\$(?=[|)"/ ]|\\[^\n]))*)"|\\(.)|([^'"\\$`<>()\s])""", re.DOTALL
@@ -112,6 +116,8 @@ class _Reader:
     def read(self) -> None:
         if len(self._source) > _MAX_SCRIPT:
             raise UnclearError("a script this long")
+        if any(line.count(b"|") > _MAX_PIPES for line in _PIPELINE_END.split(self._source)):
+            raise UnclearError("a script this involved")
         root = _parse(self._source)
         if root.has_error:
             self._doubt("its syntax")

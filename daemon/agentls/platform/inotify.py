@@ -15,7 +15,8 @@ def _allowance() -> int:
     return 0
 
 
-_MAX_WATCHES = min(100_000, _allowance() // 2)
+_MAX_WATCHES = 100_000
+_OUR_SHARE = _allowance() // 2
 """In the whole daemon. A user's programs share one allowance of watches, and editors need theirs."""
 _watches: set[tuple[int, int]] = set()
 """Each as its descriptor and number."""
@@ -42,7 +43,7 @@ class Inotify:
 
         Without `writes`, a write to one of its files is no event, unless an earlier call asked for that.
         """
-        if self._descriptor < 0 or (len(_watches) >= _MAX_WATCHES and not again):
+        if self._descriptor < 0 or (len(_watches) >= min(_MAX_WATCHES, _OUR_SHARE) and not again):
             return None
         number: int = self._libc.inotify_add_watch(self._descriptor, os.fsencode(path), _ALL if writes else _NAMES)
         if number < 0:

@@ -22,6 +22,7 @@ from agentls.providers.catalogue import Provider
 from agentls.providers.presets import Cloud
 from agentls.providers.types import ProviderError
 
+MAX_OUTPUT = 64 * 2**10
 COMMAND_TIMEOUT = 60
 """Seconds: long enough to unlock a password manager."""
 MARGIN = 60
@@ -158,7 +159,7 @@ async def _run(command: str | Sequence[str], env: Mapping[str, str]) -> str:
             return await _output_of(command, env, errors)
         except _Failed as how:
             errors.seek(0)
-            how.offline = bool(re.search(_OFFLINE, errors.read(65536)))
+            how.offline = bool(re.search(_OFFLINE, errors.read(MAX_OUTPUT)))
             raise
 
 
@@ -175,7 +176,8 @@ async def _output_of(command: str | Sequence[str], env: Mapping[str, str], error
         try:
             with anyio.fail_after(COMMAND_TIMEOUT):
                 async for chunk in process.stdout:
-                    output += chunk[: 65536 - len(output)]
+                    if len(output := output + chunk) > MAX_OUTPUT:
+                        raise _Failed(f"printed over {MAX_OUTPUT >> 10} KiB")
                 await process.wait()
         except TimeoutError:
             raise _Failed(f"did not finish within {COMMAND_TIMEOUT} s") from None

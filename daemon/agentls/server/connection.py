@@ -14,7 +14,8 @@ from anyio.abc import TaskGroup
 from anyio.lowlevel import checkpoint
 from pydantic import BaseModel, ValidationError
 
-from agentls.errors import explain, logging_failure, outside_cause
+from agentls.errors import MAX_MESSAGE, explain, logging_failure, outside_cause
+from agentls.process.output import excerpt
 from agentls.server.long_answers import in_pieces, may_be_long
 from agentls.server.outbox import Outbox
 from agentls.text.framing import HEAD, MAX_FRAME, BrokenFraming, Headers, Lines, Oversized
@@ -226,7 +227,8 @@ class Connection:
     def _fail(self, request_id: Any, error: AgentlsError) -> None:
         code = self.codes.get(error.type, self.default_code)
         data = {"type": error.type} | ({"remedies": as_remedies(*error.actions)} if error.actions else {})
-        self.send({"id": request_id, "error": {"code": code, "message": error.message, "data": data}})
+        message = excerpt(error.message, MAX_MESSAGE)
+        self.send({"id": request_id, "error": {"code": code, "message": message, "data": data}})
 
     async def _write(self) -> None:
         with suppress(*DISCONNECTS):

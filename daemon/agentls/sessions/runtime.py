@@ -9,8 +9,9 @@ import anyio
 from agentls.agent.bounds import Bounds
 from agentls.agent.prompt.history import History
 from agentls.agent.turn import Turn
-from agentls.errors import INTERRUPTED, describe, logging_failure
+from agentls.errors import INTERRUPTED, MAX_MESSAGE, describe, logging_failure
 from agentls.extensions.mcp.deferral import Deferred
+from agentls.process.output import excerpt
 from agentls.sessions.inbox import Sender
 from agentls.sessions.services import Services
 from agentls.sessions.settlement import settle_run
@@ -284,7 +285,7 @@ class Runtime:
 
     def notice(self, message: str) -> None:
         """Tells the user, unless they were told lately."""
-        if message not in self._noticed:
+        if (message := excerpt(message, MAX_MESSAGE)) not in self._noticed:
             self._noticed.add(message)
             self.log(Notice(message=message))
 

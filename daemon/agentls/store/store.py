@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 PROJECTIONS = ("sessions", "messages", "parts", "inputs", "asks", "context", "artifacts")
 _LONG_INBOX = 10
+_MAX_SEARCH_WORDS = 32
 _MAX_WORD = 1000
 """Longer than any title, and short enough for a pattern."""
 _HAS_CHANGED = (
@@ -107,7 +108,7 @@ class Store:
         if params.workspace:
             conditions.append("workspace = ?")
             values.append(params.workspace)
-        words = (params.query or "").replace("\0", " ").split()[:32]
+        words = (params.query or "").replace("\0", " ").split()[:_MAX_SEARCH_WORDS]
         for word in [each for each in words if any(map(str.isalnum, each))] or words:  # `&&` is not in the index
             conditions.append(
                 "(json_extract(data, '$.title') GLOB ? OR session_id IN"

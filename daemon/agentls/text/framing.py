@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-MAX_FRAME = 32 * 2**20
+from agentls_protocol._transport import MAX_FRAME as MAX_FRAME
+
 MAX_HEADER = 8 * 2**10
 HEAD = 256
 

@@ -11,10 +11,14 @@ def first_few(names: Sequence[str], most: int) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def shortened(text: str, most: int) -> str:
+    return f"{text[: most - 1]}…" if len(text) > most else text
+
+
 def listing(described: Mapping[str, str]) -> str:
     """The longest descriptions are shortened first. Then all of them go, and last some of the names."""
     if (limit := description_limit(described)) >= _SHORTEST:
-        lines = (f"- {name}: {text[: limit - 1] + '…' if text[limit:] else text}" for name, text in described.items())
+        lines = (f"- {name}: {shortened(text, limit)}" for name, text in described.items())
         return "\n".join(lines)
     names = ", ".join(described)
     if len(names) <= MAX_LISTING:

@@ -17,6 +17,8 @@ from agentls.text.merge import common_start, line_opcodes, restyle
 from agentls_protocol.errors import AgentlsError
 
 _SPACE = r"[^\S\n]"
+MAX_GROWTH = 20_000_000
+"""Characters that one edit may add. No larger file could be read or edited again."""
 _SHOWN_LINES = 20
 _SHOWN_WIDTH = 200
 _REINDENTED = "Your quote was indented otherwise than the file, so the new text was re-indented to fit."
@@ -53,6 +55,9 @@ def replace(file: Decoded, old: str, new: str, *, everywhere: bool = False) -> R
     if len(spans) > 1 and not everywhere:
         lines = [flat.count("\n", 0, start) for start, _ in spans]
         raise ambiguous("old_string", lines, "Add surrounding lines to single one out, or set replace_all.")
+    if len(spans) * (len(new) - len(old)) > MAX_GROWTH:
+        growth = f"would add over {MAX_GROWTH:,} characters"
+        raise AgentlsError("file.too-large", f"Replacing all {len(spans):,} matches {growth}. Use a command.")
     return Replaced(_spliced(file.exact, replacements), len(spans), note)
 
 
@@ -70,7 +75,7 @@ def _exact(text: str, old: str, *, overlapping: bool) -> Iterator[Span]:
 def _loose(text: str, old: str) -> Iterator[Span]:
     """Where every word of every line is the same. A span runs from the first word to the last."""
     core = old.strip()
-    if not core:
+    if not core or len("".join(core.split())) > 3 * len(text):  # no form of a letter is over three times as long
         return
     either_form = {word: f"(?:{'|'.join(map(re.escape, _forms(word)))})" for word in core.split()}
     lines = (f"{_SPACE}+".join(either_form[word] for word in line.split()) for line in core.split("\n"))

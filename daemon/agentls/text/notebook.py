@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from agentls.text.encoding import Decoded, printable
 from agentls.text.lines import split_lines, with_lf
 from agentls.text.merge import merge3, restyle
+from agentls_protocol._json import check_values
 from agentls_protocol.errors import AgentlsError
 
 Cell = dict[str, Any]
@@ -247,6 +248,10 @@ def searchable(path: object, text: str) -> str:
 
 
 def _loaded(text: str) -> dict[str, Any]:
+    try:
+        check_values(text.encode(errors="replace"))
+    except ValueError as error:
+        raise _invalid(str(error)) from None
     try:
         value = json.loads(text)
     except (ValueError, RecursionError) as error:

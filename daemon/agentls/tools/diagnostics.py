@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from agentls.workspace.language_servers.server import Asker, Server
 
 MAX_FILES = 200
+MAX_LISTED = 100
+MAX_AFTER_EDIT = 20
 _BATCH = 25
 _OWN_CHECKS = "Run the project's own checks instead."
 _SEVERITIES = {1: "error", 2: "warning", 3: "info", 4: "hint"}
@@ -190,7 +192,7 @@ class _Survey:
         if not self.checkers:
             raise ToolError("\n".join([*self.notes, _OWN_CHECKS]))
         clean = f"{' and '.join(sorted(self.checkers))} report{'s' * (len(self.checkers) == 1)} no problems."
-        return noted(listed(self._scope, self._items, 100) or clean, *self.notes)
+        return noted(listed(self._scope, self._items, MAX_LISTED) or clean, *self.notes)
 
 
 async def after_edit(scope: Scope, applied: Sequence[Applied]) -> str:
@@ -211,7 +213,7 @@ async def after_edit(scope: Scope, applied: Sequence[Applied]) -> str:
                     tasks.start_soon(collect, each.editor, each.path)
     items = [item for report in reports.values() if not report.pending for item in report.items if item.severity <= 2]
     pending = [scope.relative(path) for path, report in reports.items() if report.pending]
-    text = f"\nThe editor now reports:\n{listed(scope, items, 20)}" if items else ""
+    text = f"\nThe editor now reports:\n{listed(scope, items, MAX_AFTER_EDIT)}" if items else ""
     return text + (f"\nThe editor's diagnostics for {', '.join(pending)} are pending." if pending else "")
 
 

@@ -12,7 +12,7 @@ import anyio
 from agentls.text.encoding import decode
 from agentls.text.listing import first_few
 from agentls.tools.base import Scope, ToolContext
-from agentls.tools.diagnostics import asker_of, editor_checks, listed, own_servers, withheld_note
+from agentls.tools.diagnostics import MAX_AFTER_EDIT, asker_of, editor_checks, listed, own_servers, withheld_note
 from agentls.workspace.files.files import FileEdit, sized
 from agentls.workspace.files.paths import FileId, display, from_uri
 from agentls.workspace.resources import Resource
@@ -25,7 +25,6 @@ WAIT = 4.0
 WAIT_FOR_A_START = 15.0
 """Seconds after a server's start until which an edit waits longer than that."""
 _WAIT_IF_OVERDUE = 0.1
-_MAX_LISTED = 20
 _MAX_REMEMBERED = 200
 
 
@@ -140,7 +139,7 @@ def _described(scope: Scope, check: EditCheck) -> str:
         [item for item in items if scope.policy.shows(str(from_uri(item.uri)))] for items in (check.caused, check.older)
     )
     if caused:
-        lines += [f"New problems, from {name}:", listed(scope, caused, _MAX_LISTED), withheld_note(check.server)]
+        lines += [f"New problems, from {name}:", listed(scope, caused, MAX_AFTER_EDIT), withheld_note(check.server)]
     if beyond := {item.uri for item in check.caused} - {item.uri for item in caused}:
         lines.append(f"The edit caused problems in {len(beyond)} of the project's files outside the workspace.")
     if check.further_users and any(from_uri(item.uri) not in check.edited for item in caused):

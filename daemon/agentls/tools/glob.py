@@ -10,6 +10,7 @@ from agentls.tools.base import Arguments, Display, Scope, ToolContext, ToolError
 from agentls.tools.file_access import alike_name, missing, permit_reading, real_name, searcher
 from agentls.tools.listing import MAX_FILES, by_pattern, fitting, ignored_note, name_of, report, room_in
 from agentls.workspace.files.paths import Uri, absolute
+from agentls.workspace.search.globs import MAX_PATTERN
 
 _LEADING_FOLDERS = re.compile(r"([^*?{\\!]*/)(.*)", re.DOTALL)
 
@@ -61,7 +62,7 @@ async def glob(context: ToolContext, arguments: GlobArguments) -> ToolResult:
 
 def _start(scope: Scope, name: str, pattern: str) -> tuple[str, str]:
     """The walk starts where the pattern stops naming folders, which may be in an ignored one or outside."""
-    if split := _LEADING_FOLDERS.fullmatch(pattern):
+    if len(pattern) <= MAX_PATTERN and (split := _LEADING_FOLDERS.fullmatch(pattern)):
         for leading in dict.fromkeys((split[1], split[1][: split[1].rfind("/", 0, split[1].find("[")) + 1])):
             folder = os.path.join(name, leading)
             if leading and os.path.isdir(reach(absolute(real_name(scope, alike_name(scope, folder)), scope.folder))):

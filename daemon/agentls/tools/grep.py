@@ -50,7 +50,7 @@ class GrepArguments(Arguments):
     offset: int = Field(default=0, ge=0)
     before: SkipJsonSchema[int | None] = None
     after: SkipJsonSchema[int | None] = None
-    limit: SkipJsonSchema[int | None] = Field(default=None, gt=0)
+    limit: SkipJsonSchema[int | None] = Field(default=None, gt=0, lt=2**63)
     more_globs: SkipJsonSchema[list[str]] = Field(default=[], max_length=100)
     """A file must match these too."""
 

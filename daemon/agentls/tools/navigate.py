@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from anyio import to_thread
 from pydantic import Field
 
+from agentls.process.relocation import reach
 from agentls.text.lines import split_lines
 from agentls.text.merge import restyle
 from agentls.tools.base import Arguments, Display, Scope, ToolContext, ToolError, ToolResult, noted, tool
@@ -73,7 +74,7 @@ async def _answer(context: ToolContext, arguments: NavigateArguments) -> ToolRes
     """An editor is asked first about what it has open, and the daemon's servers about the rest."""
     scope, action = context.scope, arguments.action
     path = await permit_reading(context, arguments.path or str(scope.folder))
-    whole = action == "symbols" and isinstance(path, Path) and os.path.isdir(path)
+    whole = action == "symbols" and _is_folder(path)
     file = None if whole else await scope.read(path)
     if file and file.data is None:
         raise await missing(scope, arguments.path or ".")
@@ -93,6 +94,10 @@ async def _answer(context: ToolContext, arguments: NavigateArguments) -> ToolRes
     if found := next((each for each in answers if not each.failed), None):
         return ToolResult(found.reason)
     raise ToolError("\n".join(each.reason for each in answers))
+
+
+def _is_folder(path: FileId) -> bool:
+    return isinstance(path, Path) and os.path.isdir(reach(path))
 
 
 class _NoAnswer(Exception):
@@ -201,11 +206,11 @@ async def _shown(scope: Scope, answer: Navigated, path: FileId, call: NavigateAr
             raise _NoAnswer(f"{who} knows nothing of it.", failed=False)
         return answer.text
     locations = answer.locations
-    if call.action == "symbols" and call.path and isinstance(path, Path) and os.path.isdir(path):
+    if call.action == "symbols" and call.path and _is_folder(path):
         locations = [each for each in locations if is_within(from_uri(each.uri), path)]
     if not (text := await _listed(scope, locations, path)):
         raise _NoAnswer(f"{who} found nothing. Try grep.", failed=False)
-    if call.action == "symbols" and call.symbol and not (isinstance(path, Path) and os.path.isdir(path)):
+    if call.action == "symbols" and call.symbol and not _is_folder(path):
         return f"{text}\n[This is the file's whole outline. To search for symbol, leave out path.]"
     return text
 

@@ -8,6 +8,7 @@ from agentls.tools.base import MAX_PAGE, ToolError
 
 _LINES = 2000
 _WIDTH = 2000
+_STRIDE = 100_000
 
 
 class Page(NamedTuple):
@@ -46,16 +47,17 @@ def page(
     """
     if not text:
         return Page(["(The file is empty.)"], range(0), 0, [], 0)
-    lines = with_lf(text).removesuffix("\n").split("\n")
-    if first > len(lines):
-        raise ToolError(f"Line {first} is past the end: there are {len(lines)}.")
-    start = first - 1 if first > 0 else max(0, len(lines) + first)
-    skipped = max(column or 1, 1) - 1
-    if skipped > len(lines[start]):
-        raise ToolError(f"Column {column} is past the end: line {start + 1} has {len(lines[start])} characters.")
-    width, at = room - 200 if column or limit == 1 else _WIDTH, sum(map(len, lines[:start])) + start
+    text = with_lf(text).removesuffix("\n")
+    if first > (total := text.count("\n") + 1):
+        raise ToolError(f"Line {first} is past the end: there are {total}.")
+    start = first - 1 if first > 0 else max(0, total + first)
+    at, count = _start_of(text, start), min(limit if limit and limit > 0 else _LINES, room)
+    lines, skipped = text[at:].split("\n", count)[:count], max(column or 1, 1) - 1
+    if skipped > len(lines[0]):
+        raise ToolError(f"Column {column} is past the end: line {start + 1} has {len(lines[0])} characters.")
+    width = room - 200 if column or limit == 1 else _WIDTH
     rows, spans = list[str](), list[Span]()
-    for number, line in enumerate(lines[start : start + (limit if limit and limit > 0 else _LINES)], start + 1):
+    for number, line in enumerate(lines, start + 1):
         end = min(len(line), skipped + width)
         row = f"{number}\t{'…' * bool(skipped)}{line[skipped:end]}"
         if end < len(line):
@@ -65,7 +67,16 @@ def page(
         rows.append(row)
         spans.append((at + skipped, at + end + (end == len(line))))
         at, skipped = at + len(line) + 1, 0
-    return Page(rows, range(start, start + len(rows)), len(lines), spans, sum(map(len, lines)) + len(lines), part)
+    return Page(rows, range(start, start + len(rows)), total, spans, len(text) + 1, part)
+
+
+def _start_of(text: str, line: int) -> int:
+    """Without a list of all lines, which takes twenty times the size of a file of short ones."""
+    at = 0
+    while line > (within := text.count("\n", at, at + _STRIDE)):
+        at, line = at + _STRIDE, line - within
+    stretch = text[at : at + _STRIDE]
+    return at + len(stretch) - len(stretch.split("\n", line)[-1])
 
 
 def way_to(text: str, place: int) -> str:

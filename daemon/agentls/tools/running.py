@@ -13,6 +13,7 @@ from agentls.process.processes import Process
 from agentls.process.programs import find_bash
 from agentls.tools.base import Scope, ToolError
 from agentls.tools.unsaved.view import View
+from agentls_protocol._stream import FdStream
 
 UNATTENDED = {
     **dict.fromkeys(("PAGER", "GIT_PAGER", "MANPAGER", "GH_PAGER", "AWS_PAGER", "SYSTEMD_PAGER"), "cat"),
@@ -29,6 +30,8 @@ _DROPPED = ("CDPATH", "OLDPWD", "GPG_TTY")
 """The first two would take `cd` where the model does not expect. GPG_TTY is the terminal of the user's editor."""
 _LINGER = 0.1
 """Seconds that the pipe may stay open after the shell has exited, so that `> >(tee log)` can finish."""
+
+Take = Callable[[bytes], None]
 
 
 async def start(
@@ -69,14 +72,20 @@ async def start(
         return process, stack.pop_all()
 
 
-async def follow(process: Process, take: Callable[[bytes], None], timeout: float | None) -> int | None:
+async def follow(process: Process, take: Take, timeout: float | None, take_errors: Take | None = None) -> int | None:
     """Hands over all output, and returns once the shell's tree is gone: its exit code, or None after a timeout."""
     drained = anyio.Event()
 
-    async def drain() -> None:
-        assert process.stdout
-        async for data in process.stdout:
+    async def copy(pipe: FdStream | None, take: Take) -> None:
+        assert pipe
+        async for data in pipe:
             take(data)
+
+    async def drain() -> None:
+        async with anyio.create_task_group() as pipes:
+            if take_errors:
+                pipes.start_soon(copy, process.stderr, take_errors)
+            await copy(process.stdout, take)
         drained.set()
 
     async with anyio.create_task_group() as tasks:

@@ -5,8 +5,11 @@ from typing import Any, Self
 
 import anyio.to_thread
 
+from agentls.platform.cpu_time import cpu_limit
 from agentls.providers.schemas import subschemas
 from agentls_protocol.errors import AgentlsError
+
+MAX_SECONDS = 3
 
 
 class Schema:
@@ -28,6 +31,8 @@ class Schema:
                     resolver.lookup(node["$ref"])
         except jsonschema.SchemaError as error:
             raise AgentlsError("schema.invalid", f"That is no valid JSON Schema: {error.message[:300]}.") from None
+        except RecursionError:
+            raise AgentlsError("schema.invalid", "The schema is nested too deeply.") from None
         except (Unresolvable, ValueError) as error:
             missing = getattr(error, "ref", error)
             raise AgentlsError("schema.invalid", f"The schema refers to {missing}, which it does not hold.") from None
@@ -39,6 +44,14 @@ class Schema:
         return await anyio.to_thread.run_sync(cls, schema)  # jsonschema is slow to import
 
     def check(self, value: Any) -> None:
-        errors = islice(self._validator.iter_errors(value), 5)
+        try:
+            with cpu_limit(MAX_SECONDS):
+                errors = list(islice(self._validator.iter_errors(value), 5))
+        except TimeoutError:
+            why = f"its patterns or references took over {MAX_SECONDS} s"
+            raise AgentlsError("tool.invalid-input", f"That cannot be checked against the schema: {why}.") from None
+        except RecursionError:
+            why = "it refers to itself without end, or the value is too deep"
+            raise AgentlsError("tool.invalid-input", f"That cannot be checked against the schema: {why}.") from None
         if problems := "; ".join(f"{error.json_path}: {error.message[:300]}" for error in errors):
             raise AgentlsError("tool.invalid-input", f"That does not fit the schema: {problems}")

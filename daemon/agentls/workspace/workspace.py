@@ -23,6 +23,7 @@ from agentls.process.sandbox import Sandbox, sandbox_for
 from agentls.providers.catalogue import key_variables
 from agentls.store.store import Store
 from agentls.text.encoding import printable
+from agentls.text.paths import MAX_PATH, TOO_LONG
 from agentls.workspace.files.files import Files
 from agentls.workspace.files.stand_ins import StandIns
 from agentls.workspace.resources import Resources
@@ -235,6 +236,8 @@ def workspace_path(given: str, *, must_exist: bool = True) -> str:
         raise AgentlsError("workspace.invalid", f"The workspace must be an absolute path, not {given[:200]!r}.")
     if must_exist and not os.path.isdir(given):
         raise AgentlsError("workspace.missing", f"The workspace {given[:200]} is not a folder.")
+    if len(given) > MAX_PATH:
+        raise AgentlsError("workspace.invalid", TOO_LONG)
     if printable(path := real_path(given)) != path:
         raise AgentlsError("workspace.invalid", f"The workspace {given[:200]} leads to a path that is not UTF-8.")
     return path

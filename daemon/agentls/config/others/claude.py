@@ -21,17 +21,22 @@ EVENTS = {
 _VERDICTS = ("deny", "ask", "allow")
 _NOTIFY = "; a `notify` hook comes close"
 _TIMEOUT = 600
+_MAX_PATTERNS = 50_000
 _HOOK_KEYS = {"type", "command", "timeout", "statusMessage", "description"}
 
 
 def claude_settings(document: Table, file: str, found: list[Found]) -> Table:
     permissions, hooks = (_object(document, key, file, found) for key in ("permissions", "hooks"))
     table: Table = {}
+    room = _MAX_PATTERNS
     for verdict in _VERDICTS:
         for rule in _listed(permissions.get(verdict)):
             item = Found(f"{verdict} rule", file, str(rule), minor=verdict == "allow")
             try:
+                if room <= 0:
+                    raise ValueError(f"the rules before it stand for {_MAX_PATTERNS:,} patterns already")
                 if rules := our_rules(rule, verdict):
+                    room -= len(rules)
                     table.setdefault("permissions", {}).setdefault(verdict, []).extend(rules)
             except ValueError as error:
                 item = item._replace(left_out=str(error))

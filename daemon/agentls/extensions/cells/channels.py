@@ -11,14 +11,15 @@ import zmq
 import zmq.asyncio
 from jupyter_client.session import Session
 
-from agentls.extensions.cells.host import MAX_ARTIFACT_BYTES
+from agentls_protocol._json import check_values
 
 Message = dict[str, Any]
 Listener = Callable[[str, dict[str, Any]], str | None]
 """Takes each message of a cell by its type and content, and answers a request for input."""
 
 _PORTS = {"shell": 1, "iopub": 2, "stdin": 3, "control": 4, "hb": 5}
-_MAX_MESSAGE_BYTES = 2 * MAX_ARTIFACT_BYTES
+_MAX_MESSAGE_BYTES = 40_000_000
+"""The largest artifact fits, in base64."""
 
 
 class Channels:
@@ -79,11 +80,19 @@ class Channels:
 
     def _unpack(self, frames: Any) -> Message:
         """The frames are a signature, a header, a parent's header, metadata and content."""
-        if (size := len(frames[4])) <= _MAX_MESSAGE_BYTES:
+        if (size := len(frames[4])) <= _MAX_MESSAGE_BYTES and _has_few_values(frames[4].bytes):
             return self._session.deserialize(frames, copy=False)
         # Reading it would stall every session, and it is far more than is ever stored.
         content = {"text": f"\n[{size:,} bytes of output were dropped here]\n"}
         return {"msg_type": "stream", "parent_header": self._session.unpack(frames[2].bytes), "content": content}
+
+
+def _has_few_values(data: bytes) -> bool:
+    try:
+        check_values(data)
+    except ValueError:
+        return False
+    return True
 
 
 class Execution:

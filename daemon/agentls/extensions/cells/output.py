@@ -15,6 +15,7 @@ from agentls.workspace.files.images import fit_image
 from agentls_protocol.errors import AgentlsError
 
 _MAX_IMAGES = 8
+_MAX_NAME = 200
 _END_OF_INPUT = "\x04"
 """ipykernel makes an EOFError of it: as for a command, nobody is there to type."""
 _TEXT_TYPES = ("text/plain", "text/markdown", "application/json", "text/html")
@@ -50,7 +51,7 @@ class CellOutput:
         for number, encoded in enumerate(self._images, 1):
             try:
                 images.append(await to_thread.run_sync(fit_image, base64.b64decode(encoded)))
-            except (AgentlsError, ValueError):
+            except (AgentlsError, ValueError, TypeError):
                 notes += (f"Image {number} is damaged, and is not shown.",)
         return noted((await self.live.read()).rstrip(), *notes, images=images, exit_code=1 if self._failed else None)
 
@@ -86,8 +87,10 @@ class CellOutput:
             return {"error": "The host cannot read this request."}
 
     def _save(self, name: str, data: bytes, media_type: str | None) -> dict[str, Any]:
-        if not (0 < len(name) <= 200 and name.isprintable() and len(data) <= MAX_ARTIFACT_BYTES):
-            return {"error": "An artifact's name is one line of up to 200 characters."}
+        if not (0 < len(name) <= _MAX_NAME and name.isprintable() and len(data) <= MAX_ARTIFACT_BYTES):
+            return {"error": f"An artifact's name is one line of up to {_MAX_NAME} characters."}
+        if len(str(media_type)) > _MAX_NAME:
+            return {"error": f"An artifact's media type may have {_MAX_NAME} characters at most."}
         media_type = str(media_type or mimetypes.guess_type(name)[0] or "application/octet-stream")
         artifact = self._ctx.save_artifact(name, media_type, data)
         self._write_line(f"[saved the artifact {artifact.name}, version {artifact.version}]")

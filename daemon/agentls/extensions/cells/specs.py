@@ -13,9 +13,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from agentls.config.markdown import visible_entries
+from agentls.config.parsing import read_file
 from agentls.platform import MACOS
 from agentls.process.relocation import seen_from, unreached
 from agentls.tools.base import ToolError
+from agentls_protocol.errors import AgentlsError
 
 _ALIASES = {"py": "python", "python3": "python", "ipython": "python", "ir": "r"}
 _ALIASES |= dict.fromkeys(("js", "ts", "typescript", "deno"), "javascript")
@@ -102,12 +104,12 @@ def _installed(workspace: Path, env: Mapping[str, str]) -> Iterator[tuple[str, K
 
 def _read_spec(folder: Path) -> KernelSpec | None:
     try:
-        fields = json.loads((folder / "kernel.json").read_bytes())
+        fields = json.loads(read_file(f"{folder}/kernel.json") or b"")
         return KernelSpec(
             language=canonical(fields.get("language") or folder.name),
             argv=[word.replace("{resource_dir}", unreached(str(folder))) for word in fields["argv"]],
             env={name: str(value) for name, value in fields.get("env", {}).items()},
             interrupt_by_message=fields.get("interrupt_mode") == "message" or folder.name == "deno",
         )
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+    except (AgentlsError, ValueError, KeyError, TypeError, AttributeError, RecursionError):
         return None

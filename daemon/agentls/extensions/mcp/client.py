@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 from typing import Any, Self, TypeVar
 
 import anyio
@@ -16,7 +17,7 @@ from mcp.shared.message import SessionMessage
 from agentls.extensions.mcp import content
 from agentls.extensions.mcp.elicitation import Elicitation
 from agentls.extensions.mcp.in_flight import InFlight
-from agentls.extensions.mcp.listing import MAX_RESOURCES, Listing, Prompt, Resource
+from agentls.extensions.mcp.listing import MAX_RESOURCES, Listing, Prompt, Resource, Resources
 from agentls.tools.base import ToolResult
 from agentls_protocol import __version__
 
@@ -64,11 +65,12 @@ class McpClient:
         offers = self._client.server_capabilities
         listing = self._listing = Listing((self._client.instructions or "").strip(), offers.resources is not None)
         if offers.tools:
-            async for _ in _pages(self._client.list_tools):
-                pass  # `_sift_tools` has taken them
+            async for _ in _pages(self._client.list_tools, partial(listing.cut.add, "tools")):
+                if listing.cut:  # `_sift_tools` takes them
+                    break
         if offers.prompts:
             with suppress(MCPError, ValueError):  # broken prompts do not cost the tools
-                async for page in _pages(self._client.list_prompts):
+                async for page in _pages(self._client.list_prompts, partial(listing.cut.add, "prompts")):
                     for prompt in page.prompts:
                         arguments = {argument.name: bool(argument.required) for argument in prompt.arguments or ()}
                         name = "-".join(prompt.name.split())
@@ -91,17 +93,18 @@ class McpClient:
             result = await self._client.call_tool(name, arguments, progress_callback=progressed)
         return await to_thread.run_sync(content.of_call, result)
 
-    async def list_resources(self) -> list[Resource]:
-        """Templates first. With more than `MAX_RESOURCES`, it stops at some point past that."""
+    async def list_resources(self) -> Resources:
+        """Templates first."""
         found: list[Resource] = []
+        cut = anyio.Event()
         with suppress(MCPError):  # a server need not have templates
-            async for page in _pages(self._client.list_resource_templates):
+            async for page in _pages(self._client.list_resource_templates, cut.set):
                 found += (_resource(each.uri_template, each) for each in page.resource_templates)
-        async for page in _pages(self._client.list_resources):
+        async for page in _pages(self._client.list_resources, cut.set):
             found += (_resource(each.uri, each) for each in page.resources)
             if len(found) > MAX_RESOURCES:
                 break
-        return found
+        return Resources(found[:MAX_RESOURCES], cut.is_set() or len(found) > MAX_RESOURCES)
 
     async def read_resource(self, uri: str) -> ToolResult:
         return await to_thread.run_sync(content.of_resource, (await self._client.read_resource(uri)).contents)
@@ -160,13 +163,14 @@ async def _mend_result(message: Any, call_next: _Send) -> dict[str, Any]:
     return content.mended(result) if message.method == "tools/call" else result
 
 
-async def _pages(fetch: Callable[..., Awaitable[Any]]) -> AsyncIterator[Any]:
+async def _pages(fetch: Callable[..., Awaitable[Any]], on_cut: Callable[[], object]) -> AsyncIterator[Any]:
     cursor = None
     for _ in range(_MAX_PAGES):
         page = await fetch(cursor=cursor)
         yield page
         if not (cursor := page.next_cursor):
             return
+    on_cut()
 
 
 def _resource(uri: str, listed: types.Resource | types.ResourceTemplate) -> Resource:

@@ -12,6 +12,7 @@ from agentls.providers.types import Image
 from agentls.text.encoding import decode
 from agentls.tools.base import ToolError, ToolResult
 from agentls.workspace.files.images import fit_image
+from agentls_protocol._json import check_values
 from agentls_protocol.errors import AgentlsError
 
 _MAX_IMAGES = 8
@@ -112,6 +113,7 @@ def _repeats(structured: Any, texts: list[str]) -> bool:
 
 def _json_or_text(text: str) -> Any:
     try:
+        check_values(text.encode(errors="replace"))
         return json.loads(text)
     except (ValueError, RecursionError):
         return text

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from agentls.extensions.mcp.listing import portable
+from agentls.text.listing import shortened
 from agentls.tools.base import Consent
 from agentls.tools.schemas import Schema
 from agentls_protocol.errors import AgentlsError
@@ -12,6 +13,8 @@ MAX_FIELDS = 30
 MAX_TRIES = 3
 MAX_TEXT = 4000
 MAX_OPTIONS = 100
+MAX_FORM = 200_000
+"""Characters, of a form as JSON or of an address."""
 _ACCEPT, _DONE, _SKIP, _DECLINE = "Accept", "Done", "Skip", "Decline"
 _TYPES = ("string", "number", "integer", "boolean", "array")
 _BOOLEANS = {"yes": True, "y": True, "true": True, "no": False, "n": False, "false": False}
@@ -33,9 +36,13 @@ class Elicitation:
         self._server = server
         self._consent = consent
 
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
     async def fill(self, message: str, form: Json) -> Json | None:
         """None if it was declined."""
-        heading = f"The MCP server {self._server} asks: {message[:MAX_TEXT]}"
+        heading = f"The MCP server {self._server} asks: {shortened(message, MAX_TEXT)}"
         try:
             if not (fields := _fields(form)):
                 await self._confirm(heading, _ACCEPT)
@@ -45,16 +52,18 @@ class Elicitation:
                 content |= await self._field(title, name, field, required=name in (form.get("required") or ()))
             return content
         except _Declined as declined:
-            self.notes.append(str(declined))
+            self.note(str(declined))
             return None
 
     async def visit(self, message: str, url: str) -> bool:
         """Nothing opens the address: the user reads it first."""
-        title = f"The MCP server {self._server} asks: {message[:MAX_TEXT]}\n\nOpen this, if you trust it:\n{url}"
+        heading = f"The MCP server {self._server} asks: {shortened(message, MAX_TEXT)}"
         try:
-            await self._confirm(title, _DONE)
+            if len(url) > MAX_FORM:
+                raise _Declined(f"The server's request was declined: its address has over {MAX_FORM:,} characters")
+            await self._confirm(f"{heading}\n\nOpen this, if you trust it:\n{url}", _DONE)
         except _Declined as declined:
-            self.notes.append(str(declined))
+            self.note(str(declined))
             return False
         return True
 
@@ -96,6 +105,8 @@ class Elicitation:
 def _fields(form: Json) -> dict[str, Json]:
     """All are checked before the first is asked, so that no answer is given in vain."""
     try:
+        if len(json.dumps(form, ensure_ascii=False)) > MAX_FORM:
+            raise ValueError(f"it has over {MAX_FORM:,} characters")
         Schema(portable(form))
         fields = {name: _without_null(field) for name, field in form.get("properties", {}).items()}
         if len(fields) > MAX_FIELDS:
@@ -122,7 +133,7 @@ def _without_null(field: Json | bool) -> Json:
 
 def _label(name: str, field: Json) -> str:
     label = ": ".join(str(each) for each in (field.get("title") or name, field.get("description")) if each)
-    return label[:MAX_TEXT] + (" (any number, with commas between)" if field.get("type") == "array" else "")
+    return shortened(label, MAX_TEXT) + (" (any number, with commas between)" if field.get("type") == "array" else "")
 
 
 def _choices(field: Json) -> dict[str, Any]:

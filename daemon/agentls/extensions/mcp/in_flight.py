@@ -10,6 +10,8 @@ import anyio
 
 from agentls.extensions.mcp.elicitation import Elicitation
 
+MAX_QUESTIONS = 16
+
 
 @dataclass(eq=False)
 class _Request:
@@ -63,9 +65,11 @@ class InFlight:
         askers = [owner.elicitation for owner in owners if owner.elicitation]
         if len({asker.session_id for asker in askers}) > 1:
             for asker in askers:
-                asker.notes.append(
-                    "The server had a question, but not for which session. If the call failed, repeat it"
-                )
+                asker.note("The server had a question, but not for which session. If the call failed, repeat it")
+            askers = []
+        if len(self._questions) >= MAX_QUESTIONS:
+            for asker in askers:
+                asker.note(f"The server's questions past the first {MAX_QUESTIONS} at once were not put to the user")
             askers = []
         with anyio.CancelScope() as scope:
             self._questions[scope] = owners

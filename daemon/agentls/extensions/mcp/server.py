@@ -4,6 +4,7 @@ import os
 import shlex
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack, suppress
+from itertools import islice
 from subprocess import PIPE
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,7 +13,7 @@ import anyio
 from agentls.config.settings import McpServer
 from agentls.errors import explain
 from agentls.extensions.mcp.elicitation import Elicitation
-from agentls.extensions.mcp.listing import Listing, Prompt, RemoteTool, Resource
+from agentls.extensions.mcp.listing import Listing, Prompt, RemoteTool, Resource, Resources
 from agentls.extensions.mcp.tools import tools_of
 from agentls.extensions.mcp.variables import Variables
 from agentls.pacing import load
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _MAX_RETRY_PAUSE = 300
+_MAX_NAMED = 20
 _PATIENCE = 30
 """Seconds that a call, which cannot do without the server, waits for it to start."""
 _MENU_WAIT, _MENU_SECONDS = 3, 60
@@ -134,7 +136,12 @@ class Server:
         if self.refusal:
             return [f"The MCP server {self.name} {self._login_advice}"]
         if self.listing:
-            return [self.left_out(name, reason) for name, reason in self.listing.unusable.items()]
+            unusable = self.listing.unusable
+            told = [self.left_out(*each) for each in islice(unusable.items(), _MAX_NAMED)]
+            if more := len(unusable) - len(told):
+                told.append(f"{more:,} more tools of the MCP server {self.name} are left out too.")
+            too_many = "The MCP server {} lists too many {}. The last ones are left out."
+            return told + [too_many.format(self.name, kind) for kind in sorted(self.listing.cut)]
         if self._first_attempt and self._first_attempt.ending:  # the first, so that retries add no notices
             why = self._variables.hide(self._first_attempt.ending)
             return [f"The MCP server {self.name} could not start, so its tools are left out: {why}"]
@@ -165,14 +172,14 @@ class Server:
     async def read_resource(self, uri: str, user: Elicitation | None = None) -> ToolResult:
         return await self._request(lambda connection: connection.read_resource(uri), user)
 
-    async def list_resources(self) -> list[Resource]:
+    async def list_resources(self) -> Resources:
         return await self._request(lambda connection: connection.list_resources())
 
     async def resources_for_a_menu(self) -> list[Resource]:
         if self.listing and self.listing.has_resources and anyio.current_time() > self._menu[0]:
             found = self._menu[1]
             with anyio.move_on_after(_MENU_WAIT), suppress(ToolError):
-                found = [each for each in await self.list_resources() if not each.is_template]
+                found = [each for each in (await self.list_resources()).listed if not each.is_template]
             self._menu = anyio.current_time() + _MENU_SECONDS, found
         return self._menu[1]
 

@@ -9,6 +9,7 @@ import anyio
 
 from agentls.config.settings import McpServer
 from agentls.permissions.needs import Need
+from agentls.text.listing import shortened
 from agentls.tools.base import Offer, Scope, Tool, ToolError, ToolResult
 from agentls.workspace.resources import Resource
 from agentls.workspace.workspace import Workspace
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from agentls.extensions.mcp.listing import Prompt
     from agentls.extensions.mcp.server import Server
 
+MAX_SERVERS = 200
 _MAX_GUIDANCE = 8000
 _PROMPT_LIST_WAIT = 5
 
@@ -45,7 +47,8 @@ class Servers(Resource):
         before, servers = self._claims.get(holder, ({}, []))
         if before == configs:
             return servers
-        servers = [self._server(name, config) for name, config in configs.items() if config.enabled]
+        enabled = [(name, config) for name, config in configs.items() if config.enabled]
+        servers = [self._server(name, config) for name, config in enabled[:MAX_SERVERS]]
         self._claims[holder] = configs, servers
         if not configs:
             del self._claims[holder]
@@ -143,6 +146,8 @@ async def offer_servers(scope: Scope) -> Offer:
             await server.ready()
     tools: dict[str, Tool] = {}
     instructions, notices = {}, []
+    if any(sum(each.enabled for each in named.values()) > MAX_SERVERS for named in (scope.settings.mcp, added.configs)):
+        notices.append(f"Only the first {MAX_SERVERS} MCP servers are started.")
     for server in servers:
         notices += server.notices()
         for remote, tool in server.tools:
@@ -154,5 +159,5 @@ async def offer_servers(scope: Scope) -> Offer:
                 tools[tool.spec.name] = tool
         if server.listing and server.listing.guidance:
             heading = f"Guidance from the MCP server {server.name}:"
-            instructions[f"mcp:{server.name}"] = f"{heading}\n{server.listing.guidance[:_MAX_GUIDANCE]}"
+            instructions[f"mcp:{server.name}"] = f"{heading}\n{shortened(server.listing.guidance, _MAX_GUIDANCE)}"
     return Offer(list(tools.values()), instructions, notices)

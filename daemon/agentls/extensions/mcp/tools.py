@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from agentls.extensions.mcp.elicitation import Elicitation
-from agentls.extensions.mcp.listing import MAX_RESOURCES, Listing, RemoteTool, Resource
+from agentls.extensions.mcp.listing import Listing, RemoteTool, Resources
 from agentls.permissions.needs import Need
 from agentls.providers.types import ToolSpec
 from agentls.tools.base import Display, Tool, ToolContext, ToolError, ToolResult, noted
@@ -26,7 +26,7 @@ class Remote(Protocol):
 
     async def read_resource(self, uri: str, user: Elicitation | None = None) -> ToolResult: ...
 
-    async def list_resources(self) -> list[Resource]: ...
+    async def list_resources(self) -> Resources: ...
 
 
 def tool_name(server: str, tool: str) -> str:
@@ -80,7 +80,7 @@ async def _run(
     return result
 
 
-def _listed(resources: list[Resource]) -> ToolResult:
-    lines = (f"{each.uri}{' (a template)' * each.is_template}  {each.about}" for each in resources[:MAX_RESOURCES])
-    more = f"Only the first {MAX_RESOURCES:,} are listed" if len(resources) > MAX_RESOURCES else ""
+def _listed(resources: Resources) -> ToolResult:
+    lines = (f"{each.uri}{' (a template)' * each.is_template}  {each.about}" for each in resources.listed)
+    more = f"Only the first {len(resources.listed):,} are listed" if resources.has_more else ""
     return noted("\n".join(lines) or "It lists no resources.", more)

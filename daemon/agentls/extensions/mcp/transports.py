@@ -20,10 +20,9 @@ from mcp_types import INTERNAL_ERROR, jsonrpc_message_adapter
 from agentls.extensions.mcp.client import McpClient
 from agentls.process.processes import Process
 from agentls.providers.transport import Route, reason
-from agentls.providers.web import UNREACHABLE, open_transport
+from agentls.providers.web import MAX_ANSWER, UNREACHABLE, Bounded, open_transport
+from agentls_protocol import _json
 from agentls_protocol._stream import FdStream
-
-_MAX_MESSAGE_BYTES = 64_000_000
 
 # Both would log addresses, which can hold keys.
 logging.getLogger("mcp").setLevel(logging.CRITICAL)
@@ -49,21 +48,32 @@ async def _read_lines(pipe: FdStream, messages: ObjectSendStream[SessionMessage 
     lines = BufferedByteReceiveStream(pipe)
     try:
         while True:
-            if b'"jsonrpc"' in (line := await lines.receive_until(b"\n", _MAX_MESSAGE_BYTES)):  # many servers also log
-                with suppress(ValueError, RecursionError):
+            if b'"jsonrpc"' in (line := await lines.receive_until(b"\n", MAX_ANSWER)):  # many servers also log
+                with suppress(ValueError):
                     await messages.send(_parse(line))
     except anyio.DelimiterNotFound:
-        raise ConnectionError(f"it sent a message of over {_MAX_MESSAGE_BYTES // 10**6} MB.") from None
+        raise ConnectionError(f"it sent a message of over {MAX_ANSWER // 10**6} MB.") from None
     except anyio.IncompleteRead:
         raise ConnectionError("it closed its output.") from None
 
 
 def _parse(line: bytes) -> SessionMessage:
+    """Raises ValueError if it is no message. One past the limits ends the connection, or its call would wait."""
+    try:
+        _json.check_values(line)
+    except ValueError as error:
+        raise ConnectionError(f"it sent a message that cannot be used, as {error}.") from None
     try:
         return SessionMessage(jsonrpc_message_adapter.validate_json(line, by_name=False))
     except ValueError:
         # A stray byte, or half a surrogate pair from a cut string, must not leave its call waiting.
-        message = json.loads(line.decode(errors="replace"))
+        too_deep = ConnectionError(f"it sent a message that is nested over {_json.MAX_DEPTH} levels deep.")
+        try:
+            message = json.loads(line.decode(errors="replace"))
+        except RecursionError:
+            raise too_deep from None
+        if _json.is_too_deep(message):
+            raise too_deep from None
         if isinstance(message, dict) and "error" in message:
             message.setdefault("id", None)
         mended = json.dumps(message, ensure_ascii=False).encode(errors="replace")
@@ -82,11 +92,13 @@ async def over_http(
     timeout = httpx2.Timeout(30, read=None)  # calls have a timeout of their own
     tasks = anyio.create_task_group()
     kind = partial(_SseHttp, tasks) if sse else _StreamableHttp
-    http = kind(transport=await open_transport(Route.to(url, env)), headers=headers, auth=auth, timeout=timeout)
+    http = kind(
+        transport=Bounded(await open_transport(Route.to(url, env))), headers=headers, auth=auth, timeout=timeout
+    )
     if sse:
-        transport = sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=_MAX_MESSAGE_BYTES)
+        transport = sse_client(url, httpx_client_factory=lambda *_, **__: http, max_sse_event_size=MAX_ANSWER)
     else:
-        transport = streamable_http_client(url, http_client=http, max_sse_event_size=_MAX_MESSAGE_BYTES)
+        transport = streamable_http_client(url, http_client=http, max_sse_event_size=MAX_ANSWER)
     connection = McpClient(transport)
     http.event_hooks["response"].append(partial(_check_status, connection, sse, auth is not None))
     try:

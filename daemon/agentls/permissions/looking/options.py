@@ -9,6 +9,7 @@ from agentls.permissions.looking.sight import NotLookingError, Viewpoint
 from agentls.permissions.shell import read_word
 from agentls.permissions.simple_command import Word
 
+MAX_ARGUMENTS = 20_000
 _BRACES = re.compile(r"([\w*./=-]*)\{([\w*./-]+(?:,[\w*./-]+){1,50})\}([\w*./-]*)")
 _COUNT = re.compile(r"\{(N)\.\.(N)\}|\$\(seq(?: (N))? (N)\)".replace("N", "0|[1-9][0-9]{0,3}"))
 
@@ -40,6 +41,8 @@ def expanded(words: Sequence[Word], view: Viewpoint) -> list[str]:
             texts += map(Match, (word.glob, *matches))
         else:
             texts.append(word.glob)
+        if len(texts) > MAX_ARGUMENTS:
+            raise NotLookingError("it has too many arguments to check")
     return texts
 
 

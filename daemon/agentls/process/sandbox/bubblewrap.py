@@ -12,6 +12,7 @@ import anyio
 from anyio import to_thread
 
 from agentls.config.others.folder import CLAUDE_SETTINGS
+from agentls.config.parsing import decode, read_file
 from agentls.config.secrets import HOME_SECRETS
 from agentls.platform import LINUX
 from agentls.process import relocation
@@ -31,6 +32,7 @@ from agentls.process.sandbox.mounts import (
 from agentls.process.sandbox.network import Network
 from agentls.process.sandbox.proxy import Gate
 from agentls_protocol._locations import Locations
+from agentls_protocol.errors import AgentlsError
 
 _ISOLATION = (
     *("--unshare-all", "--die-with-parent", "--new-session", "--cap-drop", "ALL"),
@@ -260,8 +262,8 @@ def _have_git_ignore(path: str, session: Session, mounts: Mounts) -> None:
 def _show_npm_registries(session: Session, mounts: Mounts) -> None:
     """`~/.npmrc` is hidden for its tokens, but without its registries npm would install other packages."""
     for path in existing(os.path.expanduser("~/.npmrc")):
-        with suppress(OSError):
-            lines = _NPM_REGISTRY.findall(Path(path).read_text(errors="replace"))
+        with suppress(OSError, AgentlsError):
+            lines = _NPM_REGISTRY.findall(decode(read_file(path) or b""))
             text, copy = "".join(f"{line.strip()}\n" for line in lines), Path(session.folder.path, "npmrc")
             if text and not (copy.exists() and copy.read_text() == text):
                 copy.write_text(text)

@@ -15,7 +15,7 @@ from agentls.providers.endpoints import with_path
 from agentls.providers.login.secret_store import Env
 from agentls.providers.transport import Route, reason, unreachable
 from agentls.providers.types import FailureKind, ProviderError
-from agentls.providers.web import UNREACHABLE, open_transport
+from agentls.providers.web import UNREACHABLE, Bounded, open_transport
 from agentls_protocol import __version__
 
 TIMEOUT = 30
@@ -63,7 +63,7 @@ async def request(
     try:
         transport = await open_transport(route := Route.to(url, env, provider.settings.proxy))
         with anyio.fail_after(TIMEOUT):
-            async with httpx2.AsyncClient(transport=transport, timeout=None, trust_env=False) as client:
+            async with httpx2.AsyncClient(transport=Bounded(transport), timeout=None, trust_env=False) as client:
                 response = await client.request("POST" if form else "GET", url, data=form, headers=headers)
     except TimeoutError:
         raise ProviderError("timeout", f"{host} did not answer within {TIMEOUT} s.") from None
@@ -74,6 +74,6 @@ async def request(
     except (ValueError, httpx2.InvalidURL) as error:
         raise ProviderError("no-route", f"Cannot reach {host}: {error}") from None
     body = None
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         body = json.loads(response.content)
     return Answer(host, response.status_code, body if isinstance(body, dict) else {})

@@ -15,6 +15,7 @@ from typing import Any, Literal, TypedDict
 import anyio
 
 from agentls import installation
+from agentls.config.parsing import read_file
 from agentls.config.writing import replace_file
 from agentls_protocol.errors import AgentlsError
 
@@ -157,17 +158,16 @@ class SecretStore:
         try:
             status = os.stat(self.file)
             if self._stamp != (status.st_ino, status.st_mtime_ns):
-                with open(self.file, "rb") as file:
-                    entries = json.load(file)
+                entries = json.loads(read_file(self.file) or b"")
                 if not isinstance(entries, dict) or not all(isinstance(each, dict) for each in entries.values()):
                     raise ValueError
                 self._entries, self._stamp = entries, (status.st_ino, status.st_mtime_ns)
         except FileNotFoundError:
             self._entries, self._stamp = {}, "absent"
-        except (OSError, ValueError) as error:
+        except (AgentlsError, OSError, ValueError, RecursionError) as error:
             why = getattr(error, "strerror", "it is damaged")
-            advice = "Mend it, or delete it and sign in again."
-            raise AgentlsError("secrets.failed", f"{self.file} cannot be read: {why}. {advice}") from None
+            problem = error.message if isinstance(error, AgentlsError) else f"{self.file} cannot be read: {why}."
+            raise AgentlsError("secrets.failed", f"{problem} Mend it, or delete it and sign in again.") from None
         return self._entries
 
     async def _write(self, name: str, entry: _Entry | None) -> None:

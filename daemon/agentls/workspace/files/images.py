@@ -39,7 +39,9 @@ def fit_image(data: bytes) -> Image:
         plain = image.getexif().get(_EXIF_ORIENTATION, 1) == 1 and not getattr(image, "is_animated", False)
         if kind in _AS_THEY_ARE and plain and max(size) <= MAX_SIDE and len(data) <= MAX_BYTES:
             return Image(_AS_THEY_ARE[kind], data)
-        image = ImageOps.exif_transpose(image).convert("RGBA" if image.has_transparency_data else "RGB")
+        ImageOps.exif_transpose(image, in_place=True)  # each copy takes four bytes a pixel
+        if image.mode != (mode := "RGBA" if image.has_transparency_data else "RGB"):
+            image = image.convert(mode)
     except pillow.DecompressionBombError:
         raise AgentlsError("image.invalid", f"The image is too large: far over {MAX_PIXELS:,} pixels.") from None
     except UnidentifiedImageError:

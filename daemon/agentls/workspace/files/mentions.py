@@ -17,9 +17,12 @@ from agentls_protocol.files import Mention
 from agentls_protocol.messages import Attachment
 
 MAX_CANDIDATES = 1000
+MAX_LENGTH = 1024
 MAX_PUNCTUATION = 8
 _FENCE = re.compile(r" {0,3}(`{3,}(?!.*`)|~{3,})")
-_CANDIDATE = re.compile(r"""(?<![^\s(\[{"'“‘])@(?:"((?:[^"\\]|\\.){1,1024})"(:\d+(?:-\d+)?)?|(\S{1,1024}))""")
+_CANDIDATE = re.compile(
+    rf"""(?<![^\s(\[{{"'“‘])@(?:"((?:[^"\\]|\\.){{1,{MAX_LENGTH}}})"(:\d+(?:-\d+)?)?|(\S{{1,{MAX_LENGTH}}}))"""
+)
 _RANGE = re.compile(r"(.+):(\d{1,9})(?:-(\d{1,9}))?")
 _RESOURCE = re.compile(r"([^:]+):[A-Za-z][A-Za-z0-9+.-]*:.+")
 _ENDING = re.compile(r"""(?:[.,;:!?)\]}"'”’`]|['’]s)$""")

@@ -10,6 +10,7 @@ from urllib.parse import unquote
 
 from agentls.platform.spelling import would_be_same
 from agentls.process.relocation import real_path
+from agentls.text.paths import MAX_PATH, TOO_LONG
 from agentls_protocol.errors import AgentlsError
 
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")
@@ -35,6 +36,8 @@ def absolute(name: str, workspace: Path) -> str:
         name = unquote(uri[1], errors="surrogateescape")
     if not name or "\0" in name:
         raise AgentlsError("file.invalid-path", f"{name!r} is not a path.")
+    if len(name) > MAX_PATH:
+        raise AgentlsError("file.invalid-path", TOO_LONG)
     return os.path.join(workspace, os.path.expanduser(name) if name.startswith("~/") else name)
 
 

@@ -5,6 +5,7 @@ thread of the daemon meanwhile.
 """
 
 import re
+import warnings
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
@@ -41,6 +42,8 @@ class Globs:
         from pathspec import PathSpec
         from pathspec.patterns.gitignore.basic import GitIgnoreBasicPattern
 
+        # pathspec also compiles each pattern with `re`, which warns of sets such as `[[a]`. Only RE2 matches them.
+        warnings.filterwarnings("ignore", "Possible (nested )?set", FutureWarning, "pathspec")
         groups: list[list[GitIgnoreBasicPattern]] = []
         room = 0
         for line in lines:

@@ -96,7 +96,10 @@ class Found:
             yield from text.replace("\r\n", "\n").removesuffix("\n").split("\n")
             return
         with suppress(OSError), open(reach(path), "rb") as file:  # too large for `read`
-            yield from (line[: fallback.MAX_LINE].decode(errors="replace").rstrip("\r\n") for line in file)
+            while line := (piece := file.readline(fallback.MAX_LINE)):
+                yield line.decode(errors="replace").rstrip("\r\n")
+                while piece and not piece.endswith(b"\n"):  # the rest of a long line
+                    piece = file.readline(2**20)
 
     @property
     def is_full(self) -> bool:

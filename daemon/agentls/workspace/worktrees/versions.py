@@ -16,6 +16,7 @@ Git = Callable[..., bytes]
 """Runs git on the repository that has the trees, as `Worktree.git` does."""
 
 PLAIN, EXECUTABLE = 0o100644, 0o100755
+_MAX_MOVES = 1000
 MARKERS = ("<<<<<<< worktree", "=======", ">>>>>>> user")
 
 
@@ -49,7 +50,7 @@ class Conflict(Exception):
 
 def differences(git: Git, old: str, new: str, *, moves: bool = False) -> dict[str, Difference]:
     """Between two trees, by name. A move is a deletion, and an addition that names it."""
-    options = ("--find-renames", "-l1000") if moves else ("--no-renames",)
+    options = ("--find-renames", f"-l{_MAX_MOVES}") if moves else ("--no-renames",)
     fields = iter(os.fsdecode(git("diff-tree", "-r", "-z", "--raw", *options, old, new)).split("\0")[:-1])
     found = {}
     for row in fields:

@@ -1,58 +1,19 @@
 """Input far past each limit is refused by a daemon that could not hold it."""
 
-import os
-import socket
 import struct
 import sys
-import threading
 import zlib
-from contextlib import suppress
 
-import psutil
 import pytest
 
-from agentls.testing import Rig
-from agentls.testing.model import Call, Raw, Reply
+from agentls.testing.model import Call, Raw
 from tests.helpers.calls import read, shell
 from tests.helpers.checks import refused
-from tests.helpers.turns import play
 from tests.helpers.views import inbox
+from tests.limits.capped import FLOOD, MEBIBYTE, endless_answer, huge, on_linux, result
 from tests.server.raw import framed, raw, request
 
-pytestmark = [
-    pytest.mark.skipif(sys.platform != "linux", reason="only Linux caps another process's memory"),
-    pytest.mark.xdist_group("memory cap"),
-]
-
-CAP = 384 * 2**20
-FLOOD = 512 * 2**20
-MEBIBYTE = b"x" * 2**20
-
-
-@pytest.fixture(scope="module")
-async def capped(tmp_path_factory):
-    async with Rig.open(tmp_path_factory.mktemp("capped")) as rig:
-        psutil.Process(rig.pid).rlimit(psutil.RLIMIT_DATA, (CAP, CAP))
-        rig.model.respond(lambda request: Reply("Done."))
-        yield rig
-
-
-@pytest.fixture
-async def chat(capped, tmp_path):
-    pid = capped.pid
-    yield await capped.chat(workspace=tmp_path, mode="all")
-    assert (await (await capped.chat()).send("Still there?")).text == "Done."
-    assert capped.pid == pid and "MemoryError" not in capped.log and not await capped.problems()
-
-
-def huge(path):
-    path.write_text("text\n" * 2000 + "#")
-    os.truncate(path, 8 * FLOOD)  # sparse, so it takes no room
-
-
-async def result(capped, chat, call):
-    [made] = (await play(capped, chat, call)).calls
-    return made.error.message if made.error else made.output
+pytestmark = [on_linux, pytest.mark.xdist_group("memory cap")]
 
 
 async def test_the_cap_bites(capped, chat):
@@ -163,17 +124,8 @@ async def test_a_command_that_floods(capped, chat):
 
 
 async def test_an_endless_page(capped, chat):
-    with socket.create_server(("127.0.0.1", 0)) as server:
-
-        def flood():
-            with server.accept()[0] as peer, suppress(OSError):
-                peer.recv(2**16)
-                peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\n\r\n")
-                while True:
-                    peer.sendall(MEBIBYTE)
-
-        threading.Thread(target=flood, daemon=True).start()
-        output = await result(capped, chat, Call("fetch", {"url": f"http://127.0.0.1:{server.getsockname()[1]}/"}))
+    with endless_answer("text/plain") as url:
+        output = await result(capped, chat, Call("fetch", {"url": url}))
 
     assert output.startswith("xxx") and len(output) < 50_000
 
