@@ -53,7 +53,7 @@ def _start() -> tuple[subprocess.Popen[bytes], socket.socket]:
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
             cwd="/",
-            env={name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")},
+            env=supervisor.python_env(),
             start_new_session=True,
         )
     return program, link

@@ -81,7 +81,7 @@ def _run(request: tuple[Any, ...], *wanted: str) -> list[int]:
     import subprocess
 
     argv, pipe = installation.bare_python(__file__), subprocess.PIPE
-    env = {name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")}
+    env = supervisor.python_env()
     with subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=subprocess.STDOUT, cwd="/", env=env) as program:
         assert program.stdin and program.stdout
         program.stdin.write(marshal.dumps(request))

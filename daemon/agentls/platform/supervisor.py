@@ -251,6 +251,11 @@ class _Warden:
             os.write(self._channel, REPORT.pack(kind, value))
 
 
+def python_env() -> dict[str, str]:
+    """All that a small program of ours, such as this one, needs of the environment."""
+    return {name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")}
+
+
 def _adopt_orphans() -> None:
     if _LINUX:
         _LIBC.prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))

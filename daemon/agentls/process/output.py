@@ -103,7 +103,7 @@ def readable(data: bytes) -> str:
 
 
 def excerpt(text: str, length: int) -> str:
-    """Its start and its end, for places where the engine stores no more than it shows."""
+    """Its start and its end, for places where no more is stored than is shown."""
     if len(text) <= length:
         return text
     return f"{text[: length // 4]}\n[{len(text) - length:,} characters are left out]\n{text[-length * 3 // 4 :]}"

@@ -7,7 +7,7 @@ it by the project's own path, and some ignored folders are overlays, which are e
 import os
 import re
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -60,17 +60,8 @@ class Relocation:
         """`realpath` as a program inside would find it, under the daemon's name for the result."""
         if not self.mounted:
             return os.path.realpath(self.in_copy(os.path.realpath(self.in_copy(path))))
-        reached, rest, links = "", self.shown(path).split("/")[::-1], 0
-        while rest:
-            if (part := rest.pop()) == "..":
-                reached = reached.rpartition("/")[0]
-            elif part not in ("", "."):
-                reached += f"/{part}"
-                if links < _MAX_LINKS and os.path.islink(link := self.reach(moved(reached, self.origin, self.copy))):
-                    target, links = os.readlink(link), links + 1
-                    reached = "" if target.startswith("/") else reached.rpartition("/")[0]
-                    rest += target.split("/")[::-1]
-        return moved(reached or "/", self.origin, self.copy)
+        reached = follow_links(self.shown(path), lambda each: self.reach(moved(each, self.origin, self.copy)))
+        return moved(reached, self.origin, self.copy)
 
     def reach(self, path: str) -> str:
         if self._overlaid and f"{os.path.normpath(path)}/".startswith(self._overlaid):
@@ -163,6 +154,21 @@ def real_path(path: str | Path) -> str:
     if known and (relocation := around(path)):
         return relocation.resolve(str(path))
     return as_listed(os.path.realpath(path))
+
+
+def follow_links(path: str, place_of: Callable[[str], str]) -> str:
+    """`realpath` for a program with mounts of its own. `place_of` says where we find each of its paths."""
+    reached, rest, links = "", path.split("/")[::-1], 0
+    while rest:
+        if (part := rest.pop()) == "..":
+            reached = reached.rpartition("/")[0]
+        elif part not in ("", "."):
+            reached += f"/{part}"
+            if links < _MAX_LINKS and os.path.islink(link := place_of(reached)):
+                target, links = os.readlink(link), links + 1
+                reached = "" if target.startswith("/") else reached.rpartition("/")[0]
+                rest += target.split("/")[::-1]
+    return reached or "/"
 
 
 def moved(path: str, old: str, new: str) -> str:

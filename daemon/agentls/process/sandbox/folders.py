@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentls.platform.namespaces import open_in
+from agentls.process.relocation import follow_links
 from agentls_protocol._locations import Locations
 
 KEPT_DAYS = 30
 """How long either is kept after its last use."""
 MAX_COPIED = 100 * 2**20
 """Bytes of a session's /tmp that a fork takes over."""
-_MAX_LINKS = 40
 
 
 def home(locations: Locations) -> str:
@@ -57,17 +57,7 @@ class SessionFolder:
             own = f"{path}/".startswith("/tmp/") and not Path(path).is_relative_to(Path(*workspace.parts[:3]))
             return self.path + path if own else path
 
-        path, rest, links = "", name.split("/")[::-1], 0
-        while rest:
-            if (part := rest.pop()) == "..":
-                path = path.rpartition("/")[0]
-            elif part not in ("", "."):
-                path += f"/{part}"
-                if links < _MAX_LINKS and os.path.islink(real(path)):
-                    target, links = os.readlink(real(path)), links + 1
-                    path = "" if target.startswith("/") else path.rpartition("/")[0]
-                    rest += target.split("/")[::-1]
-        return real(path or "/")
+        return real(follow_links(name, real))
 
     def inside(self, path: str) -> str | None:
         """The name that commands have for a path, if it is in this /tmp."""

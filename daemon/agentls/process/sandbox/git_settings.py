@@ -12,6 +12,7 @@ import time
 from collections.abc import Collection
 from pathlib import Path
 
+from agentls.platform.filesystem import sync_data
 from agentls.process.git_config import run_git
 from agentls.process.sandbox.git import read_config
 from agentls.process.sandbox.mounts import Mounts, remove
@@ -94,6 +95,7 @@ class ConfigCopy:
                 with open(self.config, "r+b", buffering=0) as file:
                     file.write(merged.ljust(len(original), b"\n"))
                     file.truncate(len(merged))
+                    sync_data(file.fileno())
             return refused
         finally:
             remove(os.unlink, f"{self.config}.lock")

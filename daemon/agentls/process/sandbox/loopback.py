@@ -13,7 +13,7 @@ from anyio.abc import SocketStream, TaskGroup
 
 from agentls import installation
 from agentls.errors import explain
-from agentls.platform import gateway, namespaces
+from agentls.platform import gateway, namespaces, supervisor
 from agentls.process.processes import Processes, Program
 
 logger = logging.getLogger(__name__)
@@ -46,13 +46,12 @@ class Loopback:
 
     async def live(self, bubblewrap: str, processes: Processes) -> None:
         program, problem = Program(), "it was stopped"
-        env = {name: value for name, value in os.environ.items() if name.endswith("_LIBRARY_PATH")}
         try:
             argv = [bubblewrap, *_OPTIONS, "--", *installation.bare_python(gateway.__file__)]
             with self._scope:
                 async with AsyncExitStack() as stack:
                     self._link, far_link = map(stack.enter_context, namespaces.channel_pair())
-                    spawning = processes.spawn(argv, cwd="/", env=env, stdin=far_link.fileno())
+                    spawning = processes.spawn(argv, cwd="/", env=supervisor.python_env(), stdin=far_link.fileno())
                     await stack.enter_async_context(program.running(spawning))
                     far_link.close()
                     with anyio.fail_after(_START_TIMEOUT):
