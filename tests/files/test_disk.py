@@ -33,7 +33,7 @@ def fail_on(monkeypatch, function, calls):
     real, count = getattr(os, function), iter(range(1000))
 
     def failing(*args):
-        if next(count) in calls:
+        if not os.path.isdir(args[0]) and next(count) in calls:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return real(*args)
 
@@ -58,6 +58,23 @@ def test_a_file_that_cannot_be_put_back_keeps_a_copy_that_the_error_names(tmp_pa
         commit(writes[3:])
     [copy] = tmp_path.glob(".linked.agentls-old-*")
     assert str(copy) in caught.value.message and copy.read_bytes() == b"old"
+
+
+@pytest.mark.parametrize(
+    ("found", "is_completed"),
+    [
+        (b"o" * 512 + b"n" * 512, True),
+        (b"n" * 512 + b"o" * 512 + bytes(512), True),
+        (b"o" * 512 + b"mine" * 128, False),
+    ],
+    ids=["a later sector", "the new length", "the user's"],
+)
+def test_recovery_completes_a_write_in_place_that_a_power_cut_tore(tmp_path, found, is_completed):
+    write = Write(tmp_path / "linked", b"o" * 1024, b"n" * 1536)
+    write.path.write_bytes(found)
+    (tmp_path / ".linked.agentls-old-01234567").write_bytes(write.before)
+
+    assert disk.recover(write) == write.path.read_bytes() == (write.after if is_completed else found)
 
 
 @pytest.mark.parametrize("name", ["plain", "linked"])

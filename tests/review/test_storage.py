@@ -109,7 +109,7 @@ def test_a_large_write_that_a_crash_cut_short_is_read_back_and_then_freed(store,
     write = PendingWrite("/f", Cause("a", "edit", "t", []), None, noise(50_000), noise(50_000) + b"more")
     revisions.begin([write])
 
-    assert Revisions(store.db, store.blobs).pending() == [write]
+    assert Revisions(store.db, store.blobs).pending() == [[write]]
     revisions.end(write)
     assert stored(store.db) == 0
 

@@ -71,7 +71,7 @@ class CallContext:
         if not self._started:
             self._started = True
             self.log_progress(events.ToolStarted(**self.about))
-            if self.effects:
+            if self.effects and not edits:  # an edit's flush comes with `intend`
                 await self._host.store.db.sync()
 
     async def intend(self, files: Sequence[events.FileIntent]) -> None:

@@ -28,6 +28,7 @@ from agentls.server.client_tools import ClientTools
 from agentls.sessions.asks import Asks
 from agentls.sessions.manager import Sessions
 from agentls.sessions.notify import Notifier
+from agentls.sessions.open_batches import take_back
 from agentls.sessions.publisher import Publisher
 from agentls.sessions.services import Services
 from agentls.sessions.settlement import recover
@@ -93,6 +94,7 @@ async def serve(
 
             worktrees.recover(sessions.services)
         sessions.services.changes.journal.recover()
+        await take_back(sessions.services)
         recover(sessions.services.publisher, store)
         sessions.services.tasks.start_soon(logging_failure, tidy_folders, locations, store)
         daemon = Daemon(sessions, client_tools)

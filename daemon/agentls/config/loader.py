@@ -94,7 +94,7 @@ class Config:
     def set_trust(self, workspace: Path, digest: str | None) -> Trust:
         if digest is None:
             for folder in (*self._find_folders(workspace), *[self._home] * (workspace == self._home.parent)):
-                trust.record(self._locations, folder).unlink(missing_ok=True)
+                trust.withdraw(self._locations, folder)
         elif digest == (loaded := self._current(workspace)).trust.digest:
             for folder, digests in loaded.digests.items():
                 trust.give(self._locations, folder, digests)

@@ -10,6 +10,7 @@ from typing import Any, get_args
 from agentls.config.parsing import dotted
 from agentls.config.settings import AgentSettings, Rules, Settings, Table
 from agentls.config.writing import replace_file
+from agentls.platform.filesystem import sync_folder
 from agentls_protocol._locations import Locations
 from agentls_protocol.sessions import Mode
 
@@ -104,3 +105,8 @@ def record(locations: Locations, folder: Path) -> Path:
 
 def give(locations: Locations, folder: Path, digests: Iterable[str]) -> None:
     replace_file(str(record(locations, folder)), os.fsencode(f"{' '.join(digests)} {folder}\n"), 0o600)
+
+
+def withdraw(locations: Locations, folder: Path) -> None:
+    (file := record(locations, folder)).unlink(missing_ok=True)
+    sync_folder(file.parent)

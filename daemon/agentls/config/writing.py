@@ -9,7 +9,7 @@ from typing import Any
 
 from agentls.config.parsing import decode, read_file
 from agentls.config.settings import Keys, merge
-from agentls.platform.filesystem import sync_data
+from agentls.platform.filesystem import sync_data, sync_path
 
 _changing = threading.Lock()
 
@@ -61,8 +61,4 @@ def replace_file(file: str, data: bytes, mode: int) -> None:
         out.flush()
         sync_data(out.fileno())
     os.replace(draft, file)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync_path(file)

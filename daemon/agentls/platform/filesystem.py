@@ -8,6 +8,7 @@ import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from agentls.platform import MACOS
 
@@ -48,6 +49,22 @@ def sync_data(descriptor: int) -> None:
         fcntl.fcntl(descriptor, full_sync)
     else:
         os.fdatasync(descriptor)
+
+
+def sync_folder(folder: str | os.PathLike[str]) -> None:
+    """Makes its names survive a power cut, unless it is unreadable or its file system refuses."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def sync_path(file: str | os.PathLike[str]) -> None:
+    """Makes its name survive a power cut, and those of the folders above it, which may be as new."""
+    for folder in Path(file).parents:
+        sync_folder(folder)
 
 
 @contextmanager

@@ -52,6 +52,18 @@ def lock_holder(path: str) -> tuple[str | None, bool]:
     return None, True
 
 
+def boot_id() -> str:
+    """It is new each time that the machine starts."""
+    if LINUX:
+        with open("/proc/sys/kernel/random/boot_id") as file:
+            return file.read().strip()
+    import ctypes
+
+    found, size = ctypes.create_string_buffer(64), ctypes.c_size_t(64)
+    ctypes.CDLL(None).sysctlbyname(b"kern.bootsessionuuid", found, ctypes.byref(size), None, ctypes.c_size_t(0))
+    return found.value.decode()
+
+
 def listens(path: str) -> bool:
     socket = _socket.socket(_socket.AF_UNIX)
     try:

@@ -23,6 +23,8 @@ from agentls_protocol.events import EventData, FileIntent
 from agentls_protocol.messages import AssistantMessage, Finish, TextPart, ToolPart
 from agentls_protocol.sessions import RunResult
 
+_IN_PART = "The change may be only partly made: recovery leaves alone what has changed since, and what is unsaved."
+
 
 def recover(publisher: Publisher, store: Store) -> None:
     """Fails what a dead daemon left open. Nothing is run again."""
@@ -129,25 +131,30 @@ def _tool_error(part: ToolPart, error: Error, intents: list[FileIntent]) -> Erro
     if part.status != "running":
         known = "This call never started, and nothing changed."
     else:
-        known = " ".join(["This call had started, and may have had effects.", *map(_file_state, intents)])
+        found = [_on_disk(intent) for intent in intents]
+        states = [said for _, said in found]
+        if error == CRASHED and len({is_made for is_made, _ in found}) > 1:
+            states.append(_IN_PART)
+        known = " ".join(["This call had started, and may have had effects.", *states])
     return Error(type=error.type, message=f"{error.message} {known}")
 
 
-def _file_state(intent: FileIntent) -> str:
+def _on_disk(intent: FileIntent) -> tuple[bool | None, str]:
+    """Whether the file is as intended, if that is known, and the same in words."""
     if isinstance(from_stored(intent.path), Uri):
-        return f"{intent.path} is an editor's buffer: read it to see what it holds."
+        return None, f"{intent.path} is an editor's buffer: read it to see what it holds."
     try:
         found = None
         if os.path.isfile(intent.path):
             with open(intent.path, "rb") as file:
                 found = hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
-        return f"{intent.path} cannot be read: {error.strerror}."
+        return None, f"{intent.path} cannot be read: {error.strerror}."
     if found == intent.after:
-        return f"On disk, {intent.path} {'holds the new text' if found else 'is deleted'}."
+        return True, f"On disk, {intent.path} {'holds the new text' if found else 'is deleted'}."
     if found == intent.before:
-        return f"On disk, {intent.path} {'still holds the old text' if found else 'was not created'}."
-    return f"On disk, {intent.path} holds neither the old nor the new text."
+        return False, f"On disk, {intent.path} {'still holds the old text' if found else 'was not created'}."
+    return None, f"On disk, {intent.path} holds neither the old nor the new text."
 
 
 def _text(publisher: Publisher, session_id: str, step: AssistantMessage) -> str:

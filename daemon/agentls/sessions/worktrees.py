@@ -13,7 +13,7 @@ from agentls.agent.prompt.history import other_folder
 from agentls.config.settings import Hook, Settings
 from agentls.errors import logging_failure
 from agentls.extensions.hooks import run_hook
-from agentls.platform.cloning import sync_file_system
+from agentls.platform.filesystem import sync_folder
 from agentls.process.processes import Process
 from agentls.process.relocation import reach
 from agentls.process.sandbox import folders
@@ -52,9 +52,11 @@ async def creating(
         if (data := (await services.files.read(path, prefer=sender.id)).data) is not None:
             unsaved[os.path.relpath(path, source.top)] = data
     worktree = services.workspaces.worktree(new_id("wt"))
+    worktree.is_being_made = True
 
     def make() -> list[str]:
         keeping.mark(worktree.home)
+        keeping.note_unflushed(worktree.home)
         unreadable = making.Making(
             worktree=worktree,
             source=source,
@@ -78,12 +80,15 @@ async def creating(
         folder = worktree.copy_of(str(workspace.origin))
         if settings.worktree.setup and not parent:
             await _set_up(services.workspaces.get(folder, worktree), worktree, settings, sender)
+        worktree.is_being_made = False
         yield sessions.Worktree(id=worktree.id, path=str(worktree.path), folder=folder)
     except BaseException:
         await _remove(services, worktree)
         raise
+    with anyio.CancelScope(shield=True):
+        await services.store.db.sync()
     keeping.unmark(worktree.home)
-    services.tasks.start_soon(logging_failure, _sync, worktree)
+    services.tasks.start_soon(logging_failure, _flush, worktree)
     if unreadable and (session := _session_of(services.store, worktree)):
         told = f"The worktree lacks what you may not read: {first_few(unreadable, 5)}."
         services.publisher.log(session.id, events.Notice(message=told))
@@ -100,9 +105,8 @@ async def _set_up(workspace: Workspace, worktree: Worktree, settings: Settings, 
     await to_thread.run_sync(lambda: worktree.set_base(worktree.tree()))
 
 
-async def _sync(worktree: Worktree) -> None:
-    with suppress(FileNotFoundError):
-        await to_thread.run_sync(sync_file_system, worktree.home, abandon_on_cancel=True)
+async def _flush(worktree: Worktree) -> None:
+    await to_thread.run_sync(keeping.flush, worktree.home, abandon_on_cancel=True)
 
 
 def _session_of(store: Store, worktree: Worktree) -> Session | None:
@@ -121,16 +125,18 @@ async def giving_up(services: Services, session_id: str, force: bool) -> AsyncIt
     """The worktrees of a stopped session and its children are removed, once the block has stored that they are."""
     doomed = [worktree for _, worktree in _owned(services, session_id)]
     await refuse_to_lose(services, session_id, force)
-    for worktree in doomed:
-        with suppress(OSError):  # on a full disk, this is how to make room
-            keeping.mark(worktree.home)
     try:
+        for worktree in doomed:
+            with suppress(OSError):  # on a full disk, this is how to make room
+                await to_thread.run_sync(keeping.mark, worktree.home)
         yield
     except BaseException:
         for worktree in doomed:
             keeping.unmark(worktree.home)
         raise
     for worktree in doomed:
+        with anyio.CancelScope(shield=True):
+            await services.store.db.sync()  # or a power cut could give a session back a worktree that is gone
         await _remove(services, worktree)
 
 
@@ -160,7 +166,7 @@ async def work_of(services: Services, session: Session, prefer: str | None) -> W
 async def refuse_to_lose(services: Services, session_id: str, force: bool) -> None:
     for session, worktree in () if force else _owned(services, session_id):
         async with worktree.lock:
-            if not (os.path.isdir(worktree.home) and os.path.isdir(worktree.path)):
+            if worktree.is_torn or not (os.path.isdir(worktree.home) and os.path.isdir(worktree.path)):
                 continue
             names = await unapplied(await work_of(services, session, None))
             names += await to_thread.run_sync(worktree.unmerged_refs)
@@ -175,6 +181,7 @@ def recover(services: Services) -> None:
     for worktree_id in claimed:
         with suppress(AgentlsError):
             worktree = services.workspaces.worktree(worktree_id)
+            services.tasks.start_soon(logging_failure, _flush, worktree)
             _ = worktree.relocation
             taking_in.roll_back(worktree)
     for home in keeping.left_by_a_crash(f"{services.locations.data_dir}/worktrees", claimed):
@@ -208,5 +215,6 @@ async def _remove(services: Services, worktree: Worktree) -> None:
 
 
 async def _delete(folder: str, done: anyio.Event) -> None:
+    await to_thread.run_sync(sync_folder, os.path.dirname(folder))  # its mark must not go before its old name
     await to_thread.run_sync(folders.delete, folder, abandon_on_cancel=True)
     done.set()

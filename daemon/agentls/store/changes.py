@@ -45,6 +45,8 @@ Doubt = Literal["job", "session", "git", "only-copy"]
 """Why a command's change is not reverted unless the user says so."""
 SkipKind = Literal["changed", "new", "minor", "git", "commit"]
 """Something of the user's changed; is only new; is generated. Git brought other files; only committed."""
+Route = Literal["disk", "saved", "unsaved"]
+"""A write goes to the disk, or to a buffer that is then saved or not."""
 
 
 class Cause(NamedTuple):
@@ -74,6 +76,11 @@ class PendingWrite(NamedTuple):
     """The permissions of a file that is to be deleted."""
     before: bytes | None
     after: bytes | None
+    route: Route = "disk"
+    modified: int | None = None
+    """When the file was last written, in nanoseconds."""
+    new_mode: int | None = None
+    """For a file that is to be made."""
 
 
 class Revision(NamedTuple):
@@ -193,6 +200,11 @@ class Revisions:
         holds = "turn_id NOT NULL AND (kind = 'command' OR before IS NULL)"
         return set(self._db.column(f"SELECT path FROM revisions WHERE session_id = ? AND {holds}", (session_id,)))
 
+    def brought_back(self, session_id: str) -> list[str]:
+        """The files whose last revision is a revert that made them."""
+        last = "SELECT path, kind, before, max(id) FROM revisions WHERE session_id = ? AND kind != 'keep' GROUP BY 1"
+        return self._db.column(f"SELECT path FROM ({last}) WHERE kind = 'revert' AND before IS NULL", (session_id,))
+
     def uris(self, session_id: str) -> list[str]:
         return self._db.column("SELECT DISTINCT path FROM revisions WHERE session_id = ? AND path > '0'", (session_id,))
 
@@ -238,6 +250,7 @@ class Revisions:
             "SELECT max(batch) FROM revisions WHERE session_id = ?1 AND batch NOT NULL"
             " UNION ALL SELECT max(passed) FROM turns WHERE session_id = ?1"
             " UNION ALL SELECT max(kept) FROM skipped WHERE session_id = ?1"
+            " UNION ALL SELECT max(batch) FROM open_batches WHERE session_id = ?1"
         )
         return 1 + max(batch or 0 for batch in self._db.column(query, (session_id,)))
 
@@ -251,8 +264,19 @@ class Revisions:
         batch: int | None = self._db.value(query, (session_id, kind, undo_id))
         return batch
 
-    def of_batch(self, session_id: str, batch: int) -> list[Revision]:
-        return self._select("session_id = ? AND batch = ?", session_id, batch)
+    def of_batch(self, session_id: str, kind: Kind, batch: int) -> list[Revision]:
+        return self._select("session_id = ? AND kind = ? AND batch = ?", session_id, kind, batch)
+
+    def open_batch(self, cause: Cause) -> None:
+        self._db.execute("REPLACE INTO open_batches VALUES (?, ?, ?)", (cause.session_id, cause.batch, cause.kind))
+
+    def close_batch(self, cause: Cause) -> None:
+        self._db.execute("DELETE FROM open_batches WHERE session_id = ? AND batch = ?", (cause.session_id, cause.batch))
+
+    def open_batches(self) -> list[Cause]:
+        """The latest first."""
+        rows = self._db.rows("SELECT * FROM open_batches ORDER BY rowid DESC")
+        return [Cause(session_id, kind, batch=batch) for session_id, batch, kind in rows]
 
     def leave_batch(self, ids: Iterable[int]) -> None:
         query = "UPDATE revisions SET batch = NULL WHERE id IN (SELECT value FROM json_each(?))"
@@ -260,7 +284,8 @@ class Revisions:
 
     def unkeep(self, session_id: str, batch: int) -> list[str]:
         """Returns the paths that it was about."""
-        keeps, skips = "revisions WHERE session_id = ?1 AND batch = ?2", "session_id = ?1 AND kept = ?2"
+        keeps = "revisions WHERE session_id = ?1 AND kind = 'keep' AND batch = ?2"
+        skips = "session_id = ?1 AND kept = ?2"
         with self._db.atomic():
             query = f"SELECT path FROM {keeps} UNION SELECT path FROM skipped WHERE {skips}"
             paths = self._db.column(query, (session_id, batch))
@@ -285,24 +310,31 @@ class Revisions:
         query = "SELECT turn_id, path, reason, kind FROM skipped WHERE session_id = ? AND kept IS NULL"
         return [Skip(*row) for row in self._db.rows(query, (session_id,))]
 
-    def begin(self, writes: Iterable[PendingWrite]) -> None:
+    def begin(self, unit: Sequence[PendingWrite]) -> None:
+        """Notes writes that are made together."""
         with self._db.atomic():
-            for path, (session_id, kind, turn_id, edits, batch, undo_id, *_), mode, before, after in writes:
+            for path, cause, mode, before, after, *to_redo in unit:
                 large = max(len(before or b""), len(after or b"")) > _MAX_PLAIN_WRITE
                 texts = self._hold(_owner_of_write(path), before, after) if large else (before, after)
-                row = (path, session_id, kind, turn_id, " ".join(edits), batch, mode, *texts, undo_id)
-                self._db.execute("INSERT OR REPLACE INTO writes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
+                about = (cause.session_id, cause.kind, cause.turn_id, " ".join(cause.edits), cause.batch)
+                place = (cause.head, cause.moved_from, cause.new_folder)
+                row = (path, *about, mode, *texts, cause.undo_id, unit[0].path, *to_redo, *place)
+                self._db.execute(f"INSERT OR REPLACE INTO writes VALUES (?{', ?' * (len(row) - 1)})", row)
 
     def end(self, write: PendingWrite) -> None:
         self._db.execute("DELETE FROM writes WHERE path = ?", (write.path,))
         self._blobs.release(_owner_of_write(write.path))
 
-    def pending(self) -> list[PendingWrite]:
-        found = []
-        for path, session_id, kind, turn_id, edits, batch, mode, *texts, name in self._db.rows("SELECT * FROM writes"):
+    def pending(self) -> list[list[PendingWrite]]:
+        """By unit."""
+        units: dict[str, list[PendingWrite]] = {}
+        for row in self._db.rows("SELECT * FROM writes ORDER BY rowid"):
+            path, session_id, kind, turn_id, edits, batch, mode, *texts, undo_id, unit = row[:11]
+            *to_redo, head, moved_from, new_folder = row[11:]
+            cause = Cause(session_id, kind, turn_id, edits.split(), batch, undo_id, head, None, moved_from, new_folder)
             texts = [self._blobs.get(_owner_of_write(path), text) if isinstance(text, str) else text for text in texts]
-            found.append(PendingWrite(path, Cause(session_id, kind, turn_id, edits.split(), batch, name), mode, *texts))
-        return found
+            units.setdefault(unit or path, []).append(PendingWrite._make((path, cause, mode, *texts, *to_redo)))
+        return list(units.values())
 
     def forget(self, session_id: str) -> None:
         """For a deleted session. The store sweeps up its blobs."""
@@ -310,7 +342,7 @@ class Revisions:
         with self._db.atomic():
             for path in self._db.column("SELECT path FROM writes WHERE session_id = ?", (session_id,)):
                 self._blobs.release(_owner_of_write(path))
-            for table in ("revisions", "skipped", "turns", "writes"):
+            for table in ("revisions", "skipped", "turns", "writes", "open_batches"):
                 self._db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
 
     def forget_under(self, session_id: str, folder: str) -> list[str]:

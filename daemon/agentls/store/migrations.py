@@ -6,6 +6,7 @@ from pathlib import Path
 
 import sqlite_utils
 
+from agentls.platform.filesystem import sync_path
 from agentls.store import schema
 from agentls_protocol.errors import AgentlsError
 
@@ -30,6 +31,8 @@ def migrate(connection: sqlite3.Connection, path: Path | None) -> None:
             db.conn.backup(backup)
     db.execute("PRAGMA journal_mode = WAL")
     migrations.apply(db)
+    if path and not applied:
+        sync_path(path)
     if not db.execute("PRAGMA auto_vacuum").fetchone()[0]:
         # Only a rewrite lets an older store shrink from now on. With no room for one, the next start tries again.
         with suppress(sqlite3.DatabaseError):

@@ -120,6 +120,7 @@ class Draft:
     async def _apply(self, edits: list[FileEdit]) -> list[Applied]:
         scope, save = self.scope, self.scope.settings.save
         if all(scope.own_folder.inside(str(edit.base.path)) for edit in edits):  # scratch files are not for review
+            await self.context.intend([])
             return await scope.workspace.files.apply(edits, save=save, prefer=scope.client_id)
         return await scope.workspace.changes.journal.apply(
             Cause(scope.root_id, "edit", scope.turn_id),

@@ -12,4 +12,5 @@ NAMES: tuple[str, ...] = (
     "call_search",
     "rewinds",
     "turn_ends",
+    "recovery",
 )

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import anyio
 
-from agentls.platform.filesystem import copy_metadata, folders_locked, is_own, open_to_read, set_owner
+from agentls.platform.filesystem import copy_metadata, folders_locked, is_own, open_to_read, set_owner, sync_folder
 from agentls.platform.spelling import would_be_same
 from agentls.process.relocation import reach, real_path, unreached
 from agentls.workspace.files.paths import FileId, Uri
@@ -25,6 +25,7 @@ MAX_FILE_BYTES = 20_000_000
 MAX_INLINE = 128_000
 """Up to this many bytes are read on the event loop: a thread hop would cost more."""
 _SYNCED_AT_ONCE = 16
+_SECTOR = 512
 _LOCK_PATIENCE = 2.0
 """Seconds. Another daemon holds a folder for a moment, but any program may lock one for good."""
 
@@ -66,7 +67,8 @@ def remove_empty_folders(folder: Path, top: Path) -> None:
     """From `folder` up to `top`, and that too."""
     with suppress(OSError):
         while folder.is_relative_to(top):
-            reach(folder).rmdir()
+            with suppress(FileNotFoundError):
+                reach(folder).rmdir()
             folder = folder.parent
 
 
@@ -79,6 +81,14 @@ def stamp(path: FileId | str) -> tuple[int, int, int] | None:
     except OSError:
         return None
     return status.st_size, status.st_ctime_ns, status.st_ino
+
+
+def modified(path: FileId | str) -> int | None:
+    """When it was last written, in nanoseconds."""
+    try:
+        return os.lstat(reach(name)).st_mtime_ns if (name := str(path)).startswith("/") else None
+    except OSError:
+        return None
 
 
 async def read(path: FileId) -> bytes | None:
@@ -137,6 +147,8 @@ def commit(writes: Sequence[Write]) -> None:
     finally:
         for each in reversed(staged):
             each.remove_leftovers()
+        for folder in {folder for each in staged for folder in each.folders()}:
+            sync_folder(folder)  # before the store says what came of it
 
 
 def _preparing(staged: Sequence["_Staged"]) -> list[Callable[[], None]]:
@@ -160,13 +172,25 @@ def recover(write: Write) -> bytes | None:
     _check_no_symlink(path.parent)
     new, old = ([*_folder_for(path, role).glob(glob.escape(_aside(path, role)) + "?" * 8)] for role in ("new", "old"))
     found = (link := read_link(path)) or read_blocking(path)
-    if old and not link and found is not None and write.after is not None and found not in (before, after):
-        written = len(os.path.commonprefix([found, after]))  # noqa: RUF071
-        if written and found[written:] == before[written:]:  # it was being written in place, and nobody has since
-            _overwrite(path, found := after)
+    was_in_place = old and not link and write.after is not None
+    if was_in_place and found is not None and found not in (before, after) and _is_torn(found, before, after):
+        _overwrite(path, found := after)
     for spare in new + (old if found in (write.before, write.after) else []):
         spare.unlink(missing_ok=True)
+    sync_folder(path.parent)
     return found
+
+
+def _is_torn(found: bytes, before: bytes, after: bytes) -> bool:
+    """Whether a write in place can have left this. A kill stops it anywhere, and a power cut keeps any sectors."""
+    written = len(os.path.commonprefix([found, after]))  # noqa: RUF071
+    if written and found[written:] == before[written:]:
+        return True
+    size = len(found)
+    old, new = (text[:size].ljust(size, b"\0") for text in (before, after))
+    sectors = (slice(start, start + _SECTOR) for start in range(0, size, _SECTOR))
+    versions = old, new, after + before[len(after) :]
+    return size in (len(before), len(after)) and all(any(found[at] == it[at] for it in versions) for at in sectors)
 
 
 def _check_no_symlink(path: Path) -> None:
@@ -218,6 +242,7 @@ class _Staged:
                 self._new = self._put_aside("new", self.after, like=status)
         if self.after is not None and self._new is None:
             self._old = self._put_aside("old", self.before, private=True)
+            sync_folder(self._old.parent)  # the copy tells recovery that the file may be torn
 
     def install(self) -> None:
         if self._new:
@@ -247,6 +272,10 @@ class _Staged:
             self._leftovers.remove(self._old)
             return f"{self.path} may be damaged: its old content is in {self._old}."
         return None
+
+    def folders(self) -> set[Path]:
+        """Those in which it has changed a name."""
+        return {path.parent for path in self._leftovers}
 
     def remove_leftovers(self) -> None:
         """The spare copies go, and the new folders that have stayed empty."""

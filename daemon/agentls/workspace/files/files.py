@@ -64,6 +64,12 @@ class _Plan:
     stamp: object = None
     """Of the file on disk, to tell whether the editor has saved it since."""
 
+    def intended(self, save: SavePolicy) -> Applied:
+        now = self.now
+        editor = now.held.editor if now.held and self.text is not None else None
+        unsaved = now.unsaved or save == "never" or isinstance(now.path, Uri) or self.after is None
+        return Applied(now.path, now.data, self.after, editor=editor, unsaved=bool(editor) and unsaved)
+
 
 class Files:
     """Files are named as `resolve` names them. `prefer` is the id of the client that prompted last."""
@@ -214,7 +220,7 @@ class Files:
                 for _ in range(MAX_ATTEMPTS):
                     plans = [await self._plan(edit, prefer) for edit in edits]
                     if intend:
-                        await intend([Applied(plan.now.path, plan.now.data, plan.after) for plan in plans])
+                        await intend([plan.intended(save) for plan in plans])
                     with anyio.CancelScope(shield=True), suppress(Stale):
                         await self._carry_out(plans, prefer)
                         return [await self._settle(plan, save, author) for plan in plans]

@@ -77,6 +77,8 @@ class Applied:
     """The one whose buffer was changed, if any."""
     formatted: bytes | None = None
     """What the editor made of `after` as it saved it, if that differs."""
+    unsaved: bool = False
+    """Before it is made: that buffer has unsaved text, or is to keep the change unsaved."""
 
 
 def conflict(path: FileId, why: str) -> AgentlsError:

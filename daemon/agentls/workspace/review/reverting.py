@@ -28,6 +28,7 @@ from agentls_protocol.changes import Reverted, Skipped, Take
 from agentls_protocol.errors import AgentlsError
 
 _ALL = Selection(kept_too=True)
+_UNDONE = Selection(kept_too=True, undone=True)
 _DURING_COMMAND = "It changed while a command ran, so another program may have done it."
 
 
@@ -105,10 +106,11 @@ class Reverting:
                     disk.remove_empty_folders(each, top)
 
     async def _find_missing(self, names: Collection[str]) -> None:
-        """Notes the sources that this revert is not about. The others are noted as their turn comes."""
+        """Notes the sources that are back, or that this revert is not about. It notes the others as it goes."""
         root_id = self.cause.session_id
         self._missing = Missing(self.revisions.sources(root_id))
         others = [(name, _ALL) for name in self._missing.sources if name not in names]
+        others += ((name, _UNDONE) for name in self.revisions.brought_back(root_id) if name in self._missing.sources)
         if others and not self.revisions.possible_copies(root_id).isdisjoint(names):
             async for name, current in self.reader.each(root_id, others, self.asker.prefer):
                 await self._note(name, current, set(), set())

@@ -18,6 +18,7 @@ from agentls.workspace.review.file_change import file_change
 from agentls.workspace.review.file_history import JOINER, History, Selection, within_reach
 from agentls.workspace.review.journal import Announce, Journal
 from agentls.workspace.review.live import Watch
+from agentls.workspace.review.mirror import TOO_LARGE
 from agentls.workspace.review.reader import Current, Reader
 from agentls.workspace.review.reverting import Asker, Reverting
 from agentls.workspace.review.weave import Edit
@@ -173,21 +174,46 @@ class Changes:
         named = selection.edit_ids is not None or selection.files is not None or paths == [str(selection.path)]
         cause = Cause(root_id, "revert", batch=batch, undo_id=undo_id)
         selections = await self._sources(root_id, paths, selection) | dict.fromkeys(paths, selection)
-        done = await self._toggle(cause, asker, selections, take or ("all" if named else "commands"))
+        async with self.journal.batch(cause):
+            done = await self._toggle(cause, asker, selections, take or ("all" if named else "commands"))
+            if selection.is_of_whole_turns:
+                turns = (turn.id for turn in self.revisions.turns(root_id) if selection.has_turn(turn.id))
+                refused = {id: done.take if id in done.refused else None for id in turns}
+                self.revisions.pass_turns(root_id, refused, batch)
         skipped, notes = self._untracked(root_id, selection)
         if done.committed:
             what = names(sorted(done.committed), asker)
             notes.insert(0, f"This reverted committed work in {what}. The commits stay, so git shows it as a change.")
         done.result.skipped, done.result.notes = skipped or None, [*notes, *(done.result.notes or ())] or None
-        if selection.is_of_whole_turns:
-            turns = (turn.id for turn in self.revisions.turns(root_id) if selection.has_turn(turn.id))
-            self.revisions.pass_turns(root_id, {id: done.take if id in done.refused else None for id in turns}, batch)
         return done.result
 
     async def restore(self, root_id: str, asker: Asker, undo_id: str | None) -> Reverted:
         """Undoes a revert. What is in conflict stays for another try."""
         self._respell_uris(root_id)
-        reverts = self.revisions.of_batch(root_id, batch := self._batch(root_id, "revert", undo_id))
+        batch = self._batch(root_id, "revert", undo_id)
+        async with self.journal.batch(Cause(root_id, "restore", batch=batch)):
+            return await self._restore(root_id, asker, batch)
+
+    async def take_back(self, cause: Cause, asker: Asker) -> Reverted:
+        """Undoes a batch that a crash left open, in the files as they are now. It is safe to do again."""
+        root_id, batch = cause.session_id, cause.batch or 0
+        if cause.kind != "edit":
+            return await self._restore(root_id, asker, batch)
+        revisions, selections = self.revisions.of_batch(root_id, "edit", batch), {}
+        ids, turns = {each.id for each in revisions}, {each.turn_id for each in revisions}
+        for name in {each.path for each in revisions}:
+            edits = (await self._reader.history(root_id, name)).select(Selection(kept_too=True))
+            own = {edit.id for edit in edits if edit.revision and edit.revision.id in ids}
+            selections[name] = Selection(edit_ids=own, kept_too=True)
+        result = (await self._toggle(Cause(root_id, "revert"), asker, selections, "all")).result
+        large = (
+            skip.path for skip in self.revisions.skipped(root_id) if skip.turn_id in turns and skip.reason == TOO_LARGE
+        )
+        result.conflicts += (Skipped(path=path, reason=f"It is {TOO_LARGE}.") for path in large)
+        return result
+
+    async def _restore(self, root_id: str, asker: Asker, batch: int) -> Reverted:
+        reverts = self.revisions.of_batch(root_id, "revert", batch)
         selections = {each.path: Selection(edit_ids=set(each.edits), kept_too=True, undone=True) for each in reverts}
         result = (await self._toggle(Cause(root_id, "restore"), asker, selections, "all")).result
         in_conflict = {conflict.path for conflict in result.conflicts}

@@ -30,6 +30,8 @@ async def apply(work: Work, names: Sequence[str], turn_id: str, save: SavePolicy
     if not work.target.is_dir():
         raise AgentlsError("workspace.missing", f"The folder {work.target} is gone, so nothing was applied.")
     result, left, untracked = WorktreeApplied(paths=[]), set[str](), list[str]()
+    changes = work.workspace.changes
+    cause = Cause(work.root_id, "edit", turn_id, batch=changes.revisions.next_batch(work.root_id))
 
     async def write(files: list[File]) -> None:
         """If one of several cannot be written, each is tried by itself."""
@@ -38,7 +40,7 @@ async def apply(work: Work, names: Sequence[str], turn_id: str, save: SavePolicy
             if files[0].conflict:
                 raise AgentlsError("file.conflict", files[0].conflict)
             with anyio.CancelScope(shield=True):
-                await _write(work, unit, turn_id, save)
+                await _write(work, unit, cause, save)
         except AgentlsError as error:
             if error.type.startswith(("store.", "worktree.")):
                 raise
@@ -53,15 +55,17 @@ async def apply(work: Work, names: Sequence[str], turn_id: str, save: SavePolicy
             result.paths += (printable(str(each.now.path)) for each in unit if each.is_pending)
             untracked.extend(each.name for each in files if each.is_pending and _size(each) > MAX_FILE_BYTES)
 
-    async for files in _in_batches(work.files(names)):
-        await write(files)
+    async with changes.journal.batch(cause):
+        async for files in _in_batches(work.files(names)):
+            await write(files)
+        await anyio.to_thread.run_sync(work.ledger.flush)
     result.conflicts.sort(key=lambda each: each.path)
     result.paths.sort()
     notes = [f"Too large to be under review, so an undo leaves it: {some_of(untracked)}."] if untracked else []
     result.notes = [*notes, *await showing.notes(work)] or None
     result.turn_id = turn_id if result.paths else None
     done = [str(work.worktree.path / name) for name in names if name not in left and printable(name) == name]
-    await work.workspace.changes.retire(work.root_id, done)
+    await changes.retire(work.root_id, done)
     return result
 
 
@@ -83,11 +87,11 @@ def _size(file: File) -> int:
     return max((len(each.data) for each in (file.merged, file.theirs) if each), default=0)
 
 
-async def _write(work: Work, unit: list[File], turn_id: str, save: SavePolicy) -> None:
+async def _write(work: Work, unit: list[File], cause: Cause, save: SavePolicy) -> None:
     """The ledger comes first. If the daemon dies before the write, the step looks like one that was undone."""
-    changes, cause = work.workspace.changes, Cause(work.root_id, "edit", turn_id)
+    changes = work.workspace.changes
     for file in unit:
-        work.ledger.set_steps(file.name, [*file.steps, Step(turn_id, *file.entries)])
+        work.ledger.set_steps(file.name, [*file.steps, Step(cause.turn_id or "", *file.entries)])
     try:
         if edits := [_edit(work, file) for file in unit if file.now.data != (file.merged and file.merged.data)]:
             await changes.journal.apply(cause, edits, save=save, prefer=work.prefer)

@@ -7,16 +7,41 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
+from agentls.platform import lifecycle
+from agentls.platform.cloning import sync_file_system
+from agentls.platform.filesystem import sync_folder, sync_path
 from agentls.workspace.worktrees.copying import walk
 
 _MARK = "unclaimed"
 _GOING = "going-"
+_UNFLUSHED = "unflushed-"
 
 
 def mark(home: str) -> None:
-    """Before a session gets the worktree or gives it up, so that a crash in between leaves nothing behind."""
+    """Before a session gets the worktree or gives it up, so that a crash in between leaves nothing behind. Blocks."""
     os.makedirs(home, 0o700, exist_ok=True)
     Path(home, _MARK).touch()
+    sync_path(f"{home}/{_MARK}")
+
+
+def note_unflushed(home: str) -> None:
+    """Nobody waits for a new copy to reach the disk. Until it has, a file names this run of the machine. Blocks."""
+    Path(home, _UNFLUSHED + lifecycle.boot_id()).touch()
+    sync_folder(home)
+
+
+def flush(home: str) -> None:
+    """Blocks."""
+    with suppress(FileNotFoundError):
+        if (note := Path(home, _UNFLUSHED + lifecycle.boot_id())).exists():
+            sync_file_system(home)
+            note.unlink()
+            sync_folder(home)
+
+
+def is_torn(home: str) -> bool:
+    """Whether the machine went down before the copy had reached the disk."""
+    return any(note.name != _UNFLUSHED + lifecycle.boot_id() for note in Path(home).glob(f"{_UNFLUSHED}*"))
 
 
 def is_marked(home: str) -> bool:

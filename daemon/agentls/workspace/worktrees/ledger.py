@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from agentls.platform.filesystem import sync_data, sync_folder
 from agentls.workspace.worktrees.versions import Entry
 from agentls_protocol.errors import AgentlsError
 
@@ -49,6 +50,11 @@ class Ledger:
 
     def set_branched(self, branched: Branched) -> None:
         self._add(branched=branched)
+
+    def flush(self) -> None:
+        with suppress(FileNotFoundError), self._file.open("rb") as file:
+            sync_data(file.fileno())
+            sync_folder(self._file.parent)
 
     def _take(self, row: dict[str, Any]) -> None:
         if "branched" in row:

@@ -11,6 +11,7 @@ from pathlib import Path
 import anyio
 from anyio import to_thread
 
+from agentls.platform.cloning import sync_file_system
 from agentls.workspace.files import disk
 from agentls.workspace.files.files import sized
 from agentls.workspace.git_changes import not_ignored
@@ -131,6 +132,7 @@ def _write(
             changes = versions.differences(worktree.git, work.tree, after)
             _check_out(worktree, {name: each.new for name, each in changes.items()})
             work.ledger.set_head(base, head)
+            sync_file_system(worktree.home)
             worktree.set_base(base)
         finally:
             roll_back(worktree)
@@ -145,8 +147,15 @@ def roll_back(worktree: Worktree) -> None:
         if worktree.base() != base:
             since = versions.differences(worktree.git, after, worktree.tree())
             changes = versions.differences(worktree.git, before, after).items()
-            _check_out(worktree, {name: it.old for name, it in changes if not (name in since and since[name].new)})
+            edited = {name for name, it in since.items() if it.new and not _is_blank(worktree.path / name)}
+            _check_out(worktree, {name: it.old for name, it in changes if name not in edited})
+            sync_file_system(worktree.home)
         note.unlink()
+
+
+def _is_blank(path: Path) -> bool:
+    """As a power cut leaves a file that git has just written."""
+    return not path.is_symlink() and not path.read_bytes().strip(b"\0")
 
 
 def _check_out(worktree: Worktree, files: Mapping[str, Entry | None]) -> None:

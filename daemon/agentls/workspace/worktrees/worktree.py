@@ -18,7 +18,7 @@ from agentls.process.processes import Process
 from agentls.process.relocation import Relocation, moved
 from agentls.text.listing import first_few
 from agentls.workspace.git import Repository
-from agentls.workspace.worktrees import listing
+from agentls.workspace.worktrees import keeping, listing
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
 
@@ -55,6 +55,8 @@ class Worktree:
         """Held while its work is applied, or while it is removed."""
         self.commands: set[Process] = set()
         """The user's own that run in it. They end when it is removed."""
+        self.is_being_made = False
+        self.is_torn = keeping.is_torn(self.home)
         self._indexing = threading.Lock()
 
     @cached_property
@@ -125,7 +127,7 @@ class Worktree:
         return moved(path, self.record.origin, str(self.path))
 
     def check(self) -> None:
-        if not (os.path.isdir(self.path) and os.path.isdir(self.store)):
+        if self.is_torn or not (os.path.isdir(self.path) and os.path.isdir(self.store)):
             raise self._missing()
 
     async def prepare(self) -> None:
@@ -140,6 +142,8 @@ class Worktree:
         self.check()
         with explained("Cannot read the worktree"):
             store = Repository(top or str(self.path), self.store, self.store)
+            # Git would trust an object or an index that a power cut has left empty. A new copy is flushed as a whole.
+            arguments = ("-c", f"core.fsync={'none' if self.is_being_made else 'all'}", *arguments)
             return store.call(*arguments, given=given, user={**_ONLY_OURS, **(env or {})}, timeout=listing.TIMEOUT)
 
     def base(self) -> str:
@@ -147,7 +151,7 @@ class Worktree:
         return self.git("rev-parse", "refs/base").decode().strip()
 
     def set_base(self, tree: str) -> None:
-        self.git("-c", "core.fsync=reference", "update-ref", "refs/base", tree)
+        self.git("update-ref", "refs/base", tree)
 
     def tree(self) -> str:
         """Its files now."""
@@ -205,7 +209,10 @@ class Worktree:
         return os.fsdecode(self.repository.run("ls-files", "-z", "--", *layers) or b"").split("\0")[:-1]
 
     def _missing(self) -> AgentlsError:
-        return AgentlsError("worktree.missing", f"The session's worktree in {self.home} has been deleted. {_WAY_OUT}")
+        why = f"The session's worktree in {self.home} has been deleted."
+        if self.is_torn:
+            why = f"The machine went down before the worktree in {self.home} was on disk, so its files may be damaged."
+        return AgentlsError("worktree.missing", f"{why} {_WAY_OUT}")
 
 
 def tips(repository: Repository, *options: str) -> list[tuple[str, str]]:
