@@ -1,10 +1,12 @@
 """Runs inside a daemon: names each commit and side effect, and strikes at the chosen one.
 
 All that is wrapped here is the standard library's, so the daemon needs no hooks and a new write is found by itself.
+Flushes are the launcher's to name, since SQLite makes some of its own.
 """
 
 import builtins
 import functools
+import io
 import os
 import re
 import resource
@@ -17,7 +19,8 @@ from collections import Counter
 from contextlib import contextmanager, suppress
 
 _WRITE = re.compile(r"\s*(?:INSERT(?: OR \w+)? INTO|UPDATE|DELETE FROM|CREATE \w+(?: TABLE| INDEX)?) \W?(\w+)")
-_RANDOM = re.compile(r"-[0-9a-f]{8}$|_[0-9a-f]{21}$")
+_RANDOM = re.compile(r"-[0-9a-f]{8}$|(?<=agentls-crash)-.*|_[0-9a-f]{21}$")
+_write = os.write
 
 FAULTS = {
     "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
@@ -28,18 +31,21 @@ FAULTS = {
 class Points:
     def __init__(self, trail, fatal, fault):
         """Each point that is passed becomes a line of the file `trail`. `fatal` says at which the fault strikes."""
-        self._trail = os.open(trail, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND)
+        self._trail = os.open(trail, os.O_WRONLY | os.O_APPEND)
         self._fatal = fatal
-        self._fault = FAULTS[fault]
+        self._fault = fault
         self._counts = Counter()
         self._lock = threading.Lock()
+
+    def close(self):
+        os.close(self._trail)
 
     def reach(self, what):
         with self._lock:
             self._counts[what] += 1
             point = f"{what} #{self._counts[what]}"
             with suppress(OSError):
-                os.write(self._trail, f"{point}\n".encode())
+                _write(self._trail, f"{point}\n".encode())
             if self._fatal(point):
                 self._fault()
 
@@ -51,15 +57,14 @@ class Points:
 
     def install(self):
         sqlite3.connect = functools.partial(sqlite3.connect, factory=_connection(self))
-        builtins.open = _open(self, builtins.open)
+        builtins.open = io.open = _open(self, builtins.open)
         for name in ("replace", "rename", "unlink", "rmdir"):
-            self._wrap(os, name, lambda path, *_, **__: os.path.lexists(path) and _name(path))
-        self._wrap(os, "mkdir", lambda path, *_, **__: not os.path.lexists(path) and _name(path))
-        for name in ("fsync", "fdatasync"):
-            self._wrap(os, name, _name)
+            self._wrap(os, name, lambda path, *_, **__: os.path.lexists(path) and name_of(path))
+        self._wrap(os, "mkdir", lambda path, *_, **__: not os.path.lexists(path) and name_of(path))
         self._wrap(subprocess.Popen, "_execute_child", lambda *_, **__: "of a helper")
         self._wrap(socket, "send_fds", lambda *_: "to the supervisor")
         self._wrap(socket.socket, "send", _sent)
+        self._wrap(os, "write", _sent)
 
     def _wrap(self, owner, name, subject):
         """`subject` says what a call is about, or nothing if it is no side effect."""
@@ -74,9 +79,9 @@ class Points:
         setattr(owner, name, wrapped)
 
 
-def _name(file):
+def name_of(file):
     path = os.readlink(f"/proc/self/fd/{file}") if isinstance(file, int) else os.fspath(file)
-    return _RANDOM.sub("", os.path.basename(path))
+    return "trust" if re.search(r"/trust/\w{32}", str(path)) else _RANDOM.sub("", os.path.basename(path))
 
 
 def _sent(_, data, *flags):
@@ -87,7 +92,9 @@ def _sent(_, data, *flags):
         return "a command"
     if b'"result":{"id":"prompt-' in data:
         return "an acknowledgement"
-    found = re.search(rb'"method":"(workspace/applyEdit|editor\.save|tool\.call)"', data)
+    found = re.search(
+        rb'"method": ?"(workspace/applyEdit|editor\.save|tool\.call|tools/\w+|initialize|textDocument/\w+)"', data
+    )
     return found and found[1].decode()
 
 
@@ -157,7 +164,7 @@ def _open(points, real):
             self._file.close()
 
         def write(self, data):
-            what = f"write {_name(self._file.fileno())}"
+            what = f"write {name_of(self._file.fileno())}"
             with points.around(what):
                 self._file.write(data[: len(data) // 2])
                 self._file.flush()

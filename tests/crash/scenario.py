@@ -12,27 +12,9 @@ from agentls_client._stream import subscribe
 from agentls_client._wire import Endpoint
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import Delta, Event
+from tests.crash import checks
+from tests.crash.files import FILES, NEW, REVERTED
 from tests.helpers.views import is_summary
-
-OLD = "first\nold\nlast\n" + "padding\n" * 4
-NEW = OLD.replace("old\n", "old\nadded\n")
-"""The edit could be made again, and would then show."""
-SHORT = "first\nlast\n" + "padding\n" * 4
-
-FILES = {
-    "edited.txt": (OLD, NEW),
-    "deep/er/made.txt": (None, NEW),
-    "linked.txt": (OLD, SHORT),
-    "patched.txt": (OLD, NEW),
-    "doomed.txt": (OLD, None),
-    "born.txt": (None, "born\n"),
-    "from.txt": (OLD, None),
-    "to.txt": (None, OLD),
-    "childs.txt": (OLD, NEW),
-    "reverted.txt": (OLD, NEW),
-    "open.txt": (OLD, NEW),
-}
-"""What each file holds before its act, and after. Anything else is damage."""
 
 _PATCH = """\
 *** Begin Patch
@@ -43,6 +25,11 @@ _PATCH = """\
 *** Delete File: doomed.txt
 *** Add File: born.txt
 +born
+*** Update File: leaving.txt
+*** Move to: new/arrived.txt
+@@
+ old
++added
 *** End Patch"""
 
 
@@ -52,6 +39,10 @@ def _edit(path):
 
 def _shell(name, command, **options):
     return Call("shell", {"command": f"echo {name} >> ../ledger; {command}", **options})
+
+
+def _cell(name):
+    return Call("cell", {"code": f"import os; os.system('echo {name} >> ../ledger; setsid sleep 300 &'); print('ran')"})
 
 
 STEPS = {
@@ -73,9 +64,16 @@ STEPS = {
     ],
     "delegate": [Call("delegate", {"tasks": ["Act child"]})],
     "child": [_edit("childs.txt")],
-    "revert": [_edit("reverted.txt")],
+    "revert": [_edit("reverted.txt"), Call("write", {"path": "also/reverted.txt", "content": NEW})],
     "buffer": [_edit("open.txt")],
     "question": [Call("question", {"question": "Which?"})],
+    "shell_again": [_shell("again", "echo ran")],
+    "mcp": [Call("ledger_note", {"name": "mcp"})],
+    "mcp_again": [Call("ledger_note", {"name": "again"})],
+    "cell": [_cell("cell")],
+    "cell_again": [_cell("again")],
+    "rename": [Call("navigate", {"action": "rename", "path": "cart.py", "symbol": "total", "new_name": "amount"})],
+    "symbols": [Call("navigate", {"action": "references", "path": "cart.py", "symbol": "TAX"})],
 }
 
 
@@ -104,34 +102,47 @@ class Player:
     """One user, with a session and a workspace."""
 
     ACTS = ("talk", "look", "edit", "patch", "run", "delegate", "revert", "buffer", "question", "compact", "fork")
+    FILES = FILES
+    CREATION = {"mode": "ask"}
+    IMPORTS = ()
+    """What the daemon will load."""
+    FOREIGN = r"^/(trail|home/logs)|/(ledger|workspace/open\.txt)$"
+    """The paths that a power cut spares: the test's own records, and the files that the editor saves."""
 
     def __init__(self, folder, env, script):
         self.workspace = folder / "workspace"
         self.ledger = folder / "ledger"
         self.twin = folder / "twin"
         self.session_id = None
-        self.creation = {"mode": "ask"}
         self.sent = []
         """The params of each prompt, acknowledged or not."""
         self.acknowledged = []
         """Each request that was answered, as (method, params, result)."""
         self.heard = []
-        self.reverting = False
+        self.reverted = None
+        """Once a revert was asked for, the versions that its files may all have."""
         self._env = env
         self._script = script
         self.workspace.mkdir(parents=True)
-        for name, (before, _) in FILES.items():
+        for name, (before, _) in self.FILES.items():
             if before is not None:
+                (self.workspace / name).parent.mkdir(exist_ok=True)
                 (self.workspace / name).write_text(before)
         self.ledger.touch()
         self.twin.hardlink_to(self.workspace / "linked.txt")
+
+    def settings(self):
+        return ""
+
+    def checks(self):
+        return checks.FOR_EACH_USER
 
     async def play(self, acts, *, stop_at=("connection.lost", "daemon.not-running")):
         """Returns at the end, or at an error of one of these types."""
         try:
             self._editor = await FakeEditor.connect(self._env, self.workspace, serves=["save"])
             async with aclosing(self._editor), anyio.create_task_group() as tasks:
-                created = await self._call("session.create", workspace=str(self.workspace), **self.creation)
+                created = await self._call("session.create", workspace=str(self.workspace), **self.CREATION)
                 self.session_id = created["id"]
                 await tasks.start(self._listen)
                 for act in acts:
@@ -168,11 +179,12 @@ class Player:
 
     async def _revert(self):
         await self._prompt("revert")
-        self.reverting = True
-        for method, params in ("changes.revert", {"path": "reverted.txt"}), ("changes.restore", {}):
+        for method, params, version in ("changes.revert", {"paths": REVERTED}, 0), ("changes.restore", {}, 1):
+            self.reverted = {0, 1}
             if conflicts := (await self._ask(method, **params))["conflicts"]:
+                self.reverted = None
                 raise AgentlsError("file.left", conflicts[0]["reason"])
-        self.reverting = False
+            self.reverted = {version}
 
     async def _buffer(self):
         await self._editor.open("open.txt")
@@ -200,3 +212,11 @@ class Player:
                     if item.type == "ask.opened":
                         answer = "always" if item.data["tool"] == "write" else "once"
                         await self._call("ask.answer", askId=item.data["id"], answer=answer)
+
+
+class WithPatchedOpen(Player):
+    FOREIGN = rf"{Player.FOREIGN}|^/user-\d+/workspace/patched\.txt$"
+
+    async def _patch(self):
+        await self._editor.open("patched.txt")
+        await super()._patch()
