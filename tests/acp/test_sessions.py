@@ -133,6 +133,13 @@ async def test_the_editors_mcp_servers_serve_its_session_alone(agentls, launch):
     await (await agentls.chat()).send("Hi")
     assert "own_word" not in agentls.model.requests[-1].tools
 
+    agentls.seed({"other/a.txt": ""})
+    for folder in (agentls.workspace / "other", agentls.workspace):
+        await agentls.client.call("session.update", sessionId=editor.session, workspace=str(folder))
+    agentls.model.reply("Hello.")
+    await editor.prompt("After a move")
+    assert "own_word" in agentls.model.requests[-1].tools
+
     server = programs(agentls, "blue")
     assert server
     await editor.call("session/close", sessionId=editor.session)

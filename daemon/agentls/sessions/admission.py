@@ -13,7 +13,7 @@ from agentls.extensions.mcp.source import Servers
 from agentls.extensions.slash_commands import expand_command
 from agentls.providers.catalogue import load_model
 from agentls.sessions import retries, sampling
-from agentls.sessions.attachments import AttachmentReader
+from agentls.sessions.attachments import AttachmentReader, Resolved
 from agentls.sessions.inbox import Sender, compaction_in, title_of
 from agentls.sessions.manager import Sessions
 from agentls.sessions.prompt_additions import from_hooks, mentioned_files
@@ -38,7 +38,6 @@ from agentls_protocol.sessions import CompactParams, Input, PromptParams, Resume
 MAX_ATTACHMENTS = 50
 MAX_WAITING = 1000
 MAX_INSTRUCTIONS = 10_000
-_Files = list[tuple[str, str, bytes]]
 
 
 async def prompt(
@@ -134,7 +133,9 @@ def _admitted_before(store: Store, params: PromptParams, content: str) -> InputS
     return state
 
 
-async def _read(sessions: Sessions, params: PromptParams, input_id: str, sender: Sender) -> tuple[Input, _Files]:
+async def _read(
+    sessions: Sessions, params: PromptParams, input_id: str, sender: Sender
+) -> tuple[Input, list[Resolved]]:
     services = sessions.services
     workspace = services.workspaces.of(services.store.session(params.session_id))
     wanted, too_long = params.attachments, len(params.text.encode()) > MAX_PROMPT
@@ -190,7 +191,7 @@ async def _read(sessions: Sessions, params: PromptParams, input_id: str, sender:
     return item, attachments
 
 
-def _admit(runtime: Runtime, item: Input, content: str, attachments: _Files, effects: list[EventData]) -> None:
+def _admit(runtime: Runtime, item: Input, content: str, attachments: list[Resolved], effects: list[EventData]) -> None:
     store = runtime.services.store
     session = store.session(runtime.id)
     if store.count_waiting(runtime.id) >= MAX_WAITING:
@@ -210,7 +211,7 @@ def _ask_answered_by(store: Store, params: PromptParams, item: Input) -> Ask | N
     return next((ask for ask in asks if ask.id == params.ask_id), None)
 
 
-async def _answer(sessions: Sessions, ask: Ask, item: Input, content: str, attachments: _Files) -> None:
+async def _answer(sessions: Sessions, ask: Ask, item: Input, content: str, attachments: list[Resolved]) -> None:
     """The words are the ask's answer. What is attached cannot be, so it steers whoever asked."""
     words, runtime = item.text.strip() or "See what I have attached.", sessions.get(ask.session_id)
     if ask.kind == "permission" and is_assent(words):

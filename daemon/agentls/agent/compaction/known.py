@@ -4,16 +4,16 @@ It is read from the whole history each time, so it is right after a fork, a rewi
 """
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from anyio import to_thread
 
+from agentls.agent.compaction.split import local_calls, window_of
 from agentls.agent.host import Host, StepContext
 from agentls.agent.prompt import project, render
 from agentls.pacing import pace
-from agentls.store.messages import Record
-from agentls_protocol.messages import AssistantMessage, ToolPart, UserMessage
+from agentls_protocol.messages import ToolPart, UserMessage
 
 MAX_SECTION = 4000
 """Tokens for the user's words, and as many for skills: a twentieth of the window, up to this."""
@@ -34,7 +34,7 @@ class _Past:
 
 async def recall(host: Host, context: StepContext, keep_from: str | None) -> str:
     past, scope = await _read_past(host, context, keep_from), context.scope
-    room = min(MAX_SECTION, (context.model.context or 2**31) // 20) * render.CHARACTERS_PER_TOKEN
+    room = min(MAX_SECTION, window_of(context) // 20) * render.CHARACTERS_PER_TOKEN
     session = host.store.session(host.id)
     past.files |= dict.fromkeys(scope.workspace.changes.paths(host.id, past.turns))
     files = [(path, "" if os.path.lexists(path) else " (not on disk)") for path in list(past.files)[:1000]]
@@ -59,17 +59,12 @@ async def _read_past(host: Host, context: StepContext, keep_from: str | None) ->
             if summarised and past.turns and not record.synthetic:  # the first prompt opens the history anyway
                 past.words[record.id] = render.prompt_of(record, context.history.fetch)
             past.turns.append(record.id)
-        for call in _calls(record):
+        for call in local_calls(record):
             past.files |= dict.fromkeys(diff.path for diff in (call.details and call.details.diffs) or ())
             if summarised:
                 _note_call(past, call)
         await pace()
     return past
-
-
-def _calls(record: Record) -> Iterator[ToolPart]:
-    parts = record.parts if isinstance(record, AssistantMessage) else ()
-    return (part for part in parts if isinstance(part, ToolPart) and not part.hosted)
 
 
 def _note_call(past: _Past, call: ToolPart) -> None:

@@ -106,7 +106,7 @@ class Split:
                 told.append(record.text)
             elif isinstance(record, UserMessage) and record.synthetic:
                 told.append(f"There was no room for a report: `read` {OUTPUT_ADDRESS}{record.id}")
-            elif isinstance(record, AssistantMessage) and (calls := _local_calls(record)):
+            elif calls := local_calls(record):
                 lines = (
                     f"- {call.name} {call.title or ''} ({call.status}): {OUTPUT_ADDRESS}{call.id}" for call in calls
                 )
@@ -150,12 +150,12 @@ def _is_a_result(record: Record) -> bool:
 def _texts(record: Record, entry: Entry) -> list[tuple[str, str]]:
     if isinstance(entry, UserEntry):
         return [(record.id, entry.text)] if isinstance(record, UserMessage) else []
-    assert isinstance(record, AssistantMessage)
-    return [(part.id, call.output) for part, call in zip(_local_calls(record), entry.local_calls(), strict=True)]
+    return [(part.id, call.output) for part, call in zip(local_calls(record), entry.local_calls(), strict=True)]
 
 
-def _local_calls(message: AssistantMessage) -> list[ToolPart]:
-    return [part for part in message.parts if isinstance(part, ToolPart) and not part.hosted]
+def local_calls(record: Record) -> list[ToolPart]:
+    parts = record.parts if isinstance(record, AssistantMessage) else ()
+    return [part for part in parts if isinstance(part, ToolPart) and not part.hosted]
 
 
 def _least_size(messages: Conversation) -> int:
