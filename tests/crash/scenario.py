@@ -182,7 +182,6 @@ class Player:
         for method, params, version in ("changes.revert", {"paths": REVERTED}, 0), ("changes.restore", {}, 1):
             self.reverted = {0, 1}
             if conflicts := (await self._ask(method, **params))["conflicts"]:
-                self.reverted = None
                 raise AgentlsError("file.left", conflicts[0]["reason"])
             self.reverted = {version}
 

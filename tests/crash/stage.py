@@ -146,6 +146,7 @@ class Stage:
             with self._checking("the error is clear"):
                 await player.play(scenario.acts, stop_at=("store.failed", "file.left"))
             self._launcher.make_room()
+            player.reverted = None  # a revert that fails goes as far as it can, and the user has the error
             if player.session_id:
                 await client.call("session.interrupt", sessionId=player.session_id)
             while checks.has_open_work(self._place.home):  # the daemon settles it by itself, and tells nobody
