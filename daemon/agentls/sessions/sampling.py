@@ -248,6 +248,11 @@ async def _surroundings(context: StepContext, *, in_a_turn: bool) -> Values:
     return values
 
 
+@lru_cache(maxsize=32)
+def _digest_of(instruction: str) -> str:
+    return digest(_json.clean(instruction).encode())
+
+
 def _note_instructions(runtime: Runtime, context: StepContext, values: Values) -> None:
     history = context.history
     changes: dict[str, str | None] = dict.fromkeys(key for key in history.instructions if key not in values)
@@ -257,8 +262,8 @@ def _note_instructions(runtime: Runtime, context: StepContext, values: Values) -
             if not history.instructions:
                 raise value
             runtime.notice(value.message)  # the model goes on with the last value that it had
-        elif value is not None and digest(data := _json.clean(value).encode()) != history.instructions.get(key):
-            new[key] = data
+        elif value is not None and _digest_of(value) != history.instructions.get(key):
+            new[key] = _json.clean(value).encode()
     if new:
         with store.db.atomic():
             changes |= {key: store.blobs.put(runtime.id, data) for key, data in new.items()}

@@ -3,7 +3,7 @@
 import os
 import re
 import sqlite3
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -89,7 +89,7 @@ class Database:
         except sqlite3.Error as error:  # damage may show only at a later row
             raise self._failure(error) from error
 
-    def remembered(self, table: str, read: Callable[..., T], *arguments: str) -> T:
+    def remembered(self, table: str, read: Callable[..., T], *arguments: Hashable) -> T:
         """Reads from that table only if it was written since. The result is shared, so nobody may alter it."""
         if self._connection.in_transaction:  # it may yet be rolled back
             return read(*arguments)

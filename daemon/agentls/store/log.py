@@ -48,7 +48,7 @@ class Log:
         return self.append_all(session_id, events, closing)
 
     def append_all(self, session_id: str, events: Iterable[EventData], closing: Sequence[str] = ()) -> list[Logged]:
-        appended = []
+        appended, projector = [], Projector(self._db, session_id)
         with self._db.atomic():
             for part_id in closing:
                 self._db.execute("DELETE FROM checkpoints WHERE part_id = ?", (part_id,))
@@ -59,7 +59,7 @@ class Log:
                     "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)",
                     (session_id, seq, logged.type, EVENT_VERSION, logged.time, encoded),
                 )
-                Projector(self._db, session_id, seq, logged.time).apply(logged.type, data)
+                projector.apply(seq, logged.time, logged.type, data)
                 appended.append(logged)
         return appended
 

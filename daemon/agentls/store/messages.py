@@ -140,6 +140,10 @@ class Messages:
         return found[0][1] if found else None
 
     def last_prompt_id(self, session_id: str, *, synthetic: bool = False) -> str | None:
+        # A prompt enters and leaves the history together with a change to its input.
+        return self._db.remembered("inputs", self._last_prompt_id, session_id, synthetic)
+
+    def _last_prompt_id(self, session_id: str, synthetic: bool) -> str | None:
         found: str | None = self._db.value(
             "SELECT id FROM live_messages WHERE session_id = ? AND type = 'user'"
             " AND (? OR NOT json_extract(data, '$.synthetic')) ORDER BY seq DESC LIMIT 1",

@@ -53,15 +53,17 @@ def _add_usage(totals: Data, usage: Data) -> None:
 
 
 class Projector:
-    """Applies one event. The method for the type `a.b` is `on_a_b`; a type without one changes no table."""
+    """Applies the events of one commit. The method for the type `a.b` is `on_a_b`; a type may have none."""
 
-    def __init__(self, db: Database, session_id: str, seq: int, time: int) -> None:
+    def __init__(self, db: Database, session_id: str) -> None:
         self._db = db
         self._id = session_id
-        self._seq = seq
-        self._time = time
+        self._seq = self._time = 0
+        self._parts: dict[tuple[str, str], tuple[int, Data]] = {}
+        """Those that it has started, with their keys, as the next events are often about them."""
 
-    def apply(self, event_type: str, data: Data) -> None:
+    def apply(self, seq: int, time: int, event_type: str, data: Data) -> None:
+        self._seq, self._time = seq, time
         if event_type in _TOOL_EVENTS:
             fields = {key: value for key, value in data.items() if key not in ("messageId", "partId")}
             self._update_part(data["messageId"], data["partId"], fields | _TOOL_EVENTS[event_type])
@@ -175,7 +177,8 @@ class Projector:
         self._update_session({}, usage=data)
 
     def on_part_started(self, data: Data) -> None:
-        self._add_part(self._message_seq(data["messageId"]), data["part"])
+        key = self._add_part(self._message_seq(data["messageId"]), data["part"])
+        self._parts[data["messageId"], data["part"]["id"]] = key, dict(data["part"])
 
     def on_part_ended(self, data: Data) -> None:
         self._update_part(data["messageId"], data["part"]["id"], data["part"])
@@ -255,9 +258,15 @@ class Projector:
         self._update_session({"contextTokens": context_tokens} if context_tokens else {}, usage=usage)
         return key, seq
 
-    def _add_part(self, message_seq: int, part: Data) -> None:
-        self._run("INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, NULL)", message_seq, part["id"], _encode(part))
+    def _add_part(self, message_seq: int, part: Data) -> int:
+        row = message_seq, part["id"], _encode(part)
+        return int(self._run("INSERT INTO parts VALUES (NULL, ?, ?, ?, ?, NULL)", *row).lastrowid)
 
     def _update_part(self, message_id: str, part_id: str, fields: Data) -> None:
+        key, part = self._parts.get((message_id, part_id)) or self._read_part(message_id, part_id)
+        part |= fields
+        self._db.execute("UPDATE parts SET data = ? WHERE key = ?", (_encode(part), key))
+
+    def _read_part(self, message_id: str, part_id: str) -> tuple[int, Data]:
         key, encoded = self._run(f"SELECT key, data FROM parts WHERE {PART}", message_id, part_id).fetchone()
-        self._db.execute("UPDATE parts SET data = ? WHERE key = ?", (_encode(from_json(encoded) | fields), key))
+        return key, from_json(encoded)

@@ -56,7 +56,7 @@ def _check(db: Database, replayed: Database, session_id: str) -> list[str]:
     try:
         query = "SELECT seq, time, type, data FROM events WHERE session_id = ? ORDER BY seq"
         for seq, time, event_type, data in db.execute(query, (session_id,)):
-            Projector(replayed, session_id, seq, time).apply(event_type, from_json(data))
+            Projector(replayed, session_id).apply(seq, time, event_type, from_json(data))
         stored, expected = _contents(db, session_id), _contents(replayed, session_id)
     except (AgentlsError, ValueError, LookupError, TypeError) as error:
         return [f"the log cannot be replayed: {error}"]

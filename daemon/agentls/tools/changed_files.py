@@ -25,7 +25,7 @@ class _Versions(Resource):
     """The fingerprint of each file as it last looked, so that a step costs an unchanged one only a `stat`."""
 
     def __init__(self) -> None:
-        self.of: dict[str, tuple[object, str]] = {}
+        self.of: dict[str, tuple[object, object, str]] = {}
 
 
 class _Told(Resource):
@@ -66,7 +66,7 @@ async def read_version(scope: Scope, path: FileId) -> tuple[Snapshot, str]:
     version = seen.GONE if file.data is None else await sized(len(file.text), fingerprint, file.text)
     if len(versions) >= _MAX_REMEMBERED:
         versions.clear()
-    versions[key] = looks, version
+    versions[key] = *looks, version
     return file, version
 
 
@@ -76,7 +76,7 @@ def _suspects(scope: Scope, known: Mapping[str, str]) -> list[tuple[str, str]]:
     return [
         (key, was)
         for key, was in known.items()
-        if key not in versions or versions[key] != ((disk.stamp(key), unsaved.get(key)), seen.version(was))
+        if versions.get(key) != (disk.stamp(key), unsaved.get(key), seen.version(was))
     ]
 
 
