@@ -12,7 +12,9 @@ from agentls_protocol.errors import AgentlsError
 
 Stamp = tuple[tuple[int, int] | None, ...]
 
-_WATCHED = (agentls_protocol.__file__, sys.executable)
+_NEEDED = (agentls_protocol.__file__, sys.executable)
+_RECORD = f"{os.path.dirname(agentls_protocol.__path__[0])}/agentls-{agentls_protocol.__version__}.dist-info/RECORD"
+"""Each install writes it anew, even where uv links the very same files again beside other libraries."""
 _CHANGED = (
     "The install of agentls was {} while its daemon ran, so the daemon cannot use what it has not loaded yet. "
     "A new one takes over once no session or job is at work, or after `agentls daemon stop`."
@@ -20,8 +22,13 @@ _CHANGED = (
 
 
 def stamp() -> Stamp:
-    """Any install changes it, unless it links the very same files again. None stands for a file that is gone."""
-    return tuple(map(_stamp, _WATCHED))
+    """Any install changes it, of the same version too."""
+    return tuple(map(_stamp, (*_NEEDED, _RECORD)))
+
+
+def exists() -> bool:
+    """Whether some install is in its place."""
+    return all(map(os.path.exists, _NEEDED))
 
 
 def _stamp(path: str) -> tuple[int, int] | None:
@@ -40,8 +47,7 @@ last_change: str | None = None
 def change() -> str | None:
     """What has happened to the install, and what follows, for the user. None while it is as it was."""
     global last_change
-    now = stamp()
-    last_change = None if now == _AT_THE_START else _CHANGED.format("replaced" if all(now) else "moved or removed")
+    last_change = None if stamp() == _AT_THE_START else _CHANGED.format("replaced" if exists() else "moved or removed")
     return last_change
 
 

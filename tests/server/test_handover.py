@@ -30,12 +30,18 @@ class Install:
         self.agentls, self.folder = agentls, folder
         venv.create(folder, symlinks=True)
         (self.packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))
+        self.record.parent.mkdir()
+        self.record.touch()
         for package in (daemon_package, agentls_protocol, agentls_client, anyio):
             shutil.copytree(Path(package.__file__).parent, self.packages / package.__name__)
 
     @property
     def packages(self):
         return next(self.folder.glob("lib/*/site-packages"))
+
+    @property
+    def record(self):
+        return self.packages / f"agentls-{agentls_protocol.__version__}.dist-info/RECORD"
 
     @property
     def python(self):
@@ -46,6 +52,11 @@ class Install:
         for name in ("agentls", "agentls_protocol"):
             old = (self.packages / name).rename(self.folder / f"old-{name}")
             shutil.copytree(old, self.packages / name)
+
+    def link_again(self):
+        """As uv does with a wheel that it has cached."""
+        self.record.rename(self.folder / "old-record")
+        self.record.touch()
 
     def move(self):
         self.folder = self.folder.rename(self.folder.with_name("moved"))
@@ -72,7 +83,7 @@ async def install(agentls, tmp_path):
 
 async def test_a_new_client_gets_a_new_daemon_at_once_though_others_are_connected(agentls, install):
     chat = await agentls.chat(mode="all")
-    install.move()
+    install.link_again()
 
     assert await install.start() != install.pid
 
@@ -101,6 +112,9 @@ async def test_a_turn_goes_on_and_all_that_needs_the_install_says_what_happened(
     for method in ("daemon.doctor", "provider.list"):
         error = await refusal(agentls.client.call(method))
         assert error.type == "daemon.outdated" and told in error.message
+    hello = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"capabilities": {}}})
+    for command in (["acp"], ["stdio", "--lines"]):
+        assert json.loads((await agentls.run(*command, input=hello)).stdout)["error"]["message"] == error.message
     gate.open()
     turn = await chat.wait()
     assert turn.outcome == "completed" and [call.status for call in turn.calls] == ["completed", "failed", "failed"]

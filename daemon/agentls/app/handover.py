@@ -26,4 +26,6 @@ class Handover:
             self._stamp, self._since = stamp, now
         if self._daemon.busy():
             return False
-        return not self._daemon.clients or now - self._since >= (SETTLE_SECONDS if all(stamp) else GONE_SECONDS)
+        return not self._daemon.clients or now - self._since >= (
+            SETTLE_SECONDS if installation.exists() else GONE_SECONDS
+        )

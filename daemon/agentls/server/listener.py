@@ -4,6 +4,7 @@ import logging
 import os
 import re
 from contextlib import suppress
+from functools import partial
 
 import anyio
 from anyio.abc import SocketAttribute, SocketStream, TaskGroup, TaskStatus
@@ -13,13 +14,14 @@ from agentls import installation
 from agentls.errors import logging_failure
 from agentls.platform.sockets import is_owner, listen
 from agentls.server.client import Client, Daemon
-from agentls.server.connection import DISCONNECTS, Connection
+from agentls.server.connection import DISCONNECTS, Connection, Endpoint, Message
 from agentls.server.router import Router
 from agentls.store.ids import new_id
 from agentls.text.framing import MAX_FRAME, Headers, Lines
 from agentls_protocol import __version__
 from agentls_protocol._stream import FdStream
 from agentls_protocol._transport import GOODBYE, GREETING, check_private
+from agentls_protocol.errors import AgentlsError
 
 logger = logging.getLogger(__name__)
 
@@ -69,16 +71,24 @@ async def _attend(stream: FdStream, daemon: Daemon) -> None:
     client = Client(new_id("cli"), env, connection, daemon)
     daemon.clients.add(client)
     try:
-        if endpoint == "acp":
-            from agentls.server.acp.server import AcpServer
-
-            await connection.serve(AcpServer(client).receive, already_read)
-        else:
-            await connection.serve(Router(client).receive, already_read)
+        await connection.serve(_acp(client) if endpoint == "acp" else Router(client).receive, already_read)
     finally:
         daemon.clients.remove(client)
         for end in client.subscriptions.values():
             end()
+
+
+def _acp(client: Client) -> Endpoint:
+    try:
+        from agentls.server.acp.server import AcpServer
+    except AgentlsError as error:  # the install has changed, which each request is then told
+        client.connection.default_code = -32603  # our usual one would have the editor ask its user to sign in
+        return partial(_refuse, error)
+    return AcpServer(client).receive
+
+
+async def _refuse(error: AgentlsError, message: Message) -> None:
+    raise error
 
 
 def _numbers(version: str) -> list[int]:
