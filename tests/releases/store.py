@@ -17,8 +17,9 @@ import anyio
 from agentls.store.store import Store
 from agentls.testing import Rig
 from agentls.testing.model import Call, Gate, Hosted, Reasoning
-from agentls_protocol.events import EVENTS
-from tests.helpers.calls import edit, shell
+from agentls_protocol.events import EVENTS, SessionRewound
+from tests.helpers.calls import edit, shell, write
+from tests.helpers.checks import refusal
 from tests.helpers.git import git
 from tests.helpers.turns import play, steps, trust
 from tests.helpers.workflow import PLAN, finding, report
@@ -137,11 +138,12 @@ async def _work_apart(agentls):
 
 
 async def _crash(agentls):
-    """Leaves what a later release must settle: a job, an ask, a reply, a write and a deletion."""
+    """Leaves what a later release must settle: a job, an ask, a reply, a revert, a rewind and a deletion."""
     await play(agentls, await agentls.chat(mode="all"), JOB)
-    doomed = await agentls.chat()
-    for number in range(120):  # more events than go at once
-        await doomed.call("context.put", key="count", value=number)
+    deleted, rewound, reverting = [await agentls.chat(mode="edits") for _ in range(3)]
+    await rewound.send("Take this back", id="regretted")
+    await play(agentls, reverting, write("draft.txt"))
+    await play(agentls, reverting, edit("draft.txt", "new", "newer"))
     agentls.model.reply(shell("true"), "Cut sho", Gate())
     unfinished = await agentls.chat()
     await unfinished.send("Unfinished")
@@ -152,14 +154,15 @@ async def _crash(agentls):
 
     editor = await agentls.editor()
     editor.handlers["workspace/applyEdit"] = lambda params: anyio.sleep_forever()
-    await editor.open("AGENTS.md")
-    agentls.model.reply(edit("AGENTS.md", "brief", "thorough"))
-    await (await agentls.chat(mode="edits")).start("Edit")
-    await editor.until("workspace/applyEdit")
-    await agentls.kill()
+    await editor.open("draft.txt")
+    async with anyio.create_task_group() as tasks:
+        tasks.start_soon(refusal, reverting.call("changes.revert", last=True))
+        await editor.until("workspace/applyEdit")
+        await agentls.kill()
 
-    store = Store(agentls.home / "agentls.db")
-    store.delete(doomed.id)
+    store = Store(agentls.home / "agentls.db")  # with no daemon to sweep up after these
+    store.log.append(rewound.id, SessionRewound(message_id="regretted"))
+    store.delete(deleted.id)
     store.db.close()
     return unfinished.id
 

@@ -96,8 +96,10 @@ async def test_a_released_store_opens_whole_and_work_goes_on_in_it(agentls, tmp_
         if "worktree" in session:
             await chat.call("worktree.apply")
             assert Path(session["workspace"], "unapplied.txt").read_text() == "new\n"
-        elif (await chat.call("changes.list"))["items"]:
-            assert (await chat.call("changes.restore"))["paths"] and (await chat.call("changes.revert"))["paths"]
+        elif changes := (await chat.call("changes.list"))["items"]:
+            if any(each["path"].endswith("a.py") for each in changes):
+                assert (await chat.call("changes.restore"))["paths"]
+            assert (await chat.call("changes.revert"))["paths"]
     files = agentls.snapshot()
     assert (files["a.py"][:4], files["b.py"], files["old.txt"], "new.txt" in files) == (
         "one\n",

@@ -95,7 +95,7 @@ async def test_with_no_client_it_leaves_by_itself(agentls, install):
 
     await lock_released(agentls)
 
-    assert "the install has changed" in agentls.log and "Traceback" not in agentls.log
+    assert "the install has changed" in agentls.log and "Cannot go on" not in agentls.log
 
 
 @pytest.mark.parametrize(("change", "told"), [("replace", "was replaced"), ("move", "was moved or removed")])
