@@ -41,7 +41,7 @@ def _serve(locations: Locations, detached: bool) -> None:
     sys.meta_path.insert(0, installation.ImportGuard)
     gc.freeze()
     gc.enable()
-    sys.setswitchinterval(0.0002)  # beside a busy thread, the event loop waits this long after each system call
+    sys.setswitchinterval(0.00005)  # beside a busy thread, the event loop waits this long after each system call
 
     def ready() -> None:
         if detached:

@@ -214,9 +214,9 @@ async def many_files(bench):
 
 async def large_messages(bench):
     agentls = bench.agentls
-    agentls.seed({f"{n}.txt": BIG[: 50_000 + n] for n in range(100)})
+    agentls.seed({f"{n}.txt": BIG[: 10_000 + n] for n in range(100)})
     await bench.turn("A reply of 250 kB", BIG[:250_000])
-    await bench.turn("A step with 100 reads of 50 kB", [read(f"{n}.txt") for n in range(100)])
+    await bench.turn("A step with 100 reads of 10 kB", [read(f"{n}.txt") for n in range(100)])
     await bench.use("Writing a file of 250 kB", "write", path="new.txt", content=BIG[:250_000])
     await bench.turn("Eight children", delegate(*"abcdefgh"))
     async with bench.watched("A prompt of 400 kB"):

@@ -11,13 +11,14 @@ _ALIKE = {
     " ": "\u00a0\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000",
 }
 _PLAIN = {each: plain for plain, others in _ALIKE.items() for each in others}
-_FANCY = re.compile(f"[{''.join(_PLAIN)}]")
 _WORDS = re.compile(r"\w+|.", re.DOTALL)
 
 
 def plain(text: str) -> str:
     """With ASCII's quotes, dashes and spaces, character for character."""
-    return text if text.isascii() else _FANCY.sub(lambda found: _PLAIN[found[0]], text)
+    for fancy, simple in () if text.isascii() else _PLAIN.items():  # one pass for all would hold every thread for long
+        text = text.replace(fancy, simple)
+    return text
 
 
 def plain_name(text: str) -> str:

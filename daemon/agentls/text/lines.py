@@ -1,6 +1,7 @@
 """Text as lines with their endings, and any file as a list of lines and back."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
@@ -24,6 +25,10 @@ def join_lines(pieces: Iterable[str]) -> str:
     """Where a piece ends with CR and the next starts with LF, they stay two line endings."""
     kept = [piece for piece in pieces if piece]
     return "".join("\r" + b if b[0] == "\n" and a[-1:] == "\r" else b for a, b in pairwise(["", *kept]))
+
+
+def count_lines(lines: Iterable[str]) -> Counter[str]:
+    return Counter(line for line in lines)  # given a list, it would hold every thread until it was through
 
 
 def with_lf(text: str) -> str:

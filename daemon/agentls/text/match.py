@@ -12,7 +12,7 @@ from unicodedata import normalize
 
 from agentls.text.alike import carried_over, difference, plain
 from agentls.text.encoding import Decoded
-from agentls.text.lines import join_lines, with_lf
+from agentls.text.lines import count_lines, join_lines, with_lf
 from agentls.text.merge import common_start, line_opcodes, restyle
 from agentls_protocol.errors import AgentlsError
 
@@ -206,7 +206,7 @@ def no_match(what: str, lines: Sequence[str], quoted: Sequence[str]) -> AgentlsE
     if all(re.match(r" *\d+\t", line) for line in quoted if line) and any(quoted):
         what = f"{what}, which has line numbers in it,"
     have, wanted = [squeezed(line)[:_SHOWN_WIDTH] for line in lines], [squeezed(line)[:_SHOWN_WIDTH] for line in quoted]
-    counts = Counter(have)
+    counts = count_lines(have)
     offsets = {line: n for n, line in enumerate(wanted) if line in counts and line}
     longest = max(wanted, key=len)
     if longest and longest not in counts:

@@ -2,12 +2,11 @@
 
 import re
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from difflib import Match, SequenceMatcher
 
 from agentls.text.encoding import printable
-from agentls.text.lines import bare, ending_of, join_lines, split_lines, with_lf
+from agentls.text.lines import bare, count_lines, ending_of, join_lines, split_lines, with_lf
 
 _DIFFLIB_BUDGET = 250_000  # pairs of equal lines that difflib may weigh: it is quadratic in them, or worse
 
@@ -78,7 +77,7 @@ def _equal_runs(a: Sequence[str], b: Sequence[str]) -> Iterator[Run]:
 
 def _anchors(a: Sequence[str], b: Sequence[str]) -> list[tuple[int, int]]:
     """The longest series of lines that occur once in each text, in the same order in both."""
-    in_a, in_b = Counter(a), Counter(b)
+    in_a, in_b = count_lines(a), count_lines(b)
     where = {line: j for j, line in enumerate(b) if in_b[line] == 1 and in_a[line] == 1}
     pairs = [(i, where[line]) for i, line in enumerate(a) if line in where]
     tops: list[int] = []
@@ -97,7 +96,7 @@ def _anchors(a: Sequence[str], b: Sequence[str]) -> list[tuple[int, int]]:
 
 
 def _runs_among_repeats(a: Sequence[str], b: Sequence[str]) -> Sequence[Run]:
-    in_b = Counter(b)
+    in_b = count_lines(b)
     pairs = sum(in_b[line] for line in a)
     in_place = [(n, n, 1) for n in range(len(a)) if a[n] == b[n]] if len(a) == len(b) else []
     if not 0 < pairs <= _DIFFLIB_BUDGET or 2 * len(in_place) >= len(a):
