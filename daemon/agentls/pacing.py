@@ -10,8 +10,10 @@ import anyio
 import anyio.to_thread
 
 _SLICE_SECONDS = 0.003
-_PAUSE_SECONDS = 0.001
-"""A request takes several turns of the loop, so giving up a single one would not be enough."""
+_NAP_SECONDS = 0.001
+_PAUSE_SECONDS = 0.01
+_IDLE_SECONDS = 0.0003
+"""Of processor time. If the loop takes less during a nap, it has nothing else to do."""
 
 _began: float | None = None
 """When the slice was first asked about, in this turn of the loop."""
@@ -40,8 +42,14 @@ async def empty(items: list[Any]) -> None:
 
 
 async def pause() -> None:
+    """Lasts while others have work, up to a limit: a prompt takes a dozen turns of the loop, not one."""
     _end_slice()
-    await anyio.sleep(_PAUSE_SECONDS)
+    until = time.monotonic() + _PAUSE_SECONDS
+    while True:
+        used = time.thread_time()
+        await anyio.sleep(_NAP_SECONDS)
+        if time.thread_time() - used < _IDLE_SECONDS or time.monotonic() > until:
+            return
 
 
 async def load(module: str) -> ModuleType:

@@ -10,7 +10,7 @@ _YOUNG = 5000
 """New objects between two collections. At the default, every step would pause for one."""
 _NEVER = 2**30
 _TICK_SECONDS = 1
-_QUIET_SECONDS = 0.05
+_QUIET_SECONDS = 0.01
 """Of processor time, in one tick."""
 _DUE, _OVERDUE = 10, 2000
 """Collections of young objects since the last full one."""
@@ -28,7 +28,10 @@ async def collect_when_quiet() -> None:
         if len(sys.modules) > modules + _LIBRARY:  # it lives for ever, as what was imported at the start does
             modules = len(sys.modules)
             gc.freeze()
-        if _young_collections() - collected >= (_DUE if time.process_time() - used < _QUIET_SECONDS else _OVERDUE):
+        busy = time.process_time() - used > _QUIET_SECONDS
+        if busy:  # Python counts new objects less freed ones, so the young pile up while a cache turns over
+            gc.collect(1)
+        if _young_collections() - collected >= (_OVERDUE if busy else _DUE):
             gc.collect()
             collected = _young_collections()
 

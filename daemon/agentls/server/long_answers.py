@@ -8,6 +8,7 @@ from agentls_protocol.base import Page
 from agentls_protocol.changes import ChangeList
 from agentls_protocol.messages import Blob, MessagePage
 from agentls_protocol.sessions import Exported
+from agentls_protocol.worktrees import WorktreeDiff
 
 _PIECE = 256_000
 _MAX_INLINE_ITEMS = 100
@@ -18,7 +19,7 @@ def may_be_long(result: Any) -> bool:
         return sum(len(each.diff) + 300 for each in result.items) > _PIECE
     if isinstance(result, Page) and len(result.items) > _MAX_INLINE_ITEMS:
         return True
-    return isinstance(result, MessagePage | Exported | Blob)
+    return isinstance(result, MessagePage | Exported | Blob | WorktreeDiff)
 
 
 def in_pieces(request_id: Any, result: Any) -> list[bytes]:
