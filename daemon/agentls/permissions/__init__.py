@@ -1,1 +1,1 @@
-"""Pure decisions on what a tool may do."""
+"""Decides what a tool may do. It looks at files and asks git, and changes nothing."""

@@ -156,9 +156,8 @@ class FilePolicy:
 
     def _guard(self, action: str, path: str) -> Guard | None:
         """Why a file needs more care than its neighbours."""
-        if is_secret(path) and (
-            is_secret(f"{path}/") or not os.path.isdir(reach(path))
-        ):  # `.env/` is a virtual environment
+        # A folder named `.env` is a virtual environment.
+        if is_secret(path) and (is_secret(f"{path}/") or not os.path.isdir(reach(path))):
             return "secret"
         inside = is_inside(path, self.root)
         for folder in (self.locations.config_dir, self.locations.data_dir):

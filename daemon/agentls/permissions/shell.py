@@ -249,9 +249,8 @@ class _Reader:
         piped = before.endswith(b"|") and not before.endswith((b"||", b">|"))
         piped &= all(re.fullmatch(r"2>(&1| ?/dev/null)", self._text(each)) for each in redirects)
         quotes = outer.parent is not None and _QUOTING_CAT.match(self._text(outer.parent)) is not None
-        quotes &= [word.source for word in words] == ["cat"] and [each.type for each in redirects] == [
-            "heredoc_redirect"
-        ]
+        quotes &= [word.source for word in words] == ["cat"]
+        quotes &= [each.type for each in redirects] == ["heredoc_redirect"]
         if words and words[0].value == "cd" and not before and not self._script.commands:
             self._script.moves_first = re.match(rb"[ \t]*(&&|;|\n)", self._source[node.end_byte :]) is not None
         feeder, end = self._last

@@ -146,7 +146,7 @@ _WRAPPERS = {
     "doas": _Wrapper("-n", "-u", transparent=False),
     "xargs": _Wrapper("-[0rtx]+|--null|--no-run-if-empty", "-[dEILnPs]|--max-args|--max-procs", transparent=False),
 }
-_SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish"}
+SHELLS = {"sh", "bash", "dash", "zsh", "ksh", "fish"}
 _KEYWORDS = {"coproc", "select", "function", "if", "then", "else", "do", "while", "until", "for", "case", "!", "{", "}"}
 _EVALUATING = {"let", "alias", "enable", "hash", "mapfile", "readarray", "compgen", "fc", "watch", "parallel"}
 _NAMING = {"test", "[", "[[", "printf", "read", "declare", "typeset", "local", "export", "readonly", "unset", "wait"}
@@ -177,7 +177,7 @@ def look_inside(command: Command) -> Inside:
     inside = Inside()
     if name in _WRAPPERS and not (name == "command" and arguments and arguments[0].value in ("-v", "-V")):
         inside = _unwrap(command, _WRAPPERS[name])
-    elif name in _SHELLS or name in ("eval", "trap"):
+    elif name in SHELLS or name in ("eval", "trap"):
         inside = _script_of(name, arguments)
         inside.transparent &= not command.assignments
     elif name == "find":

@@ -31,7 +31,7 @@ OUTPUT_BOUND = 40_000
 """Characters of a result that the model gets whole. Of a longer one it gets the head and the tail."""
 MAX_SUMMARY = 200
 MAX_PAGE = OUTPUT_BOUND - 1000
-"""It leaves room for notes, so that the engine never cuts a page."""
+"""It leaves room for notes, so that a page is never cut again."""
 _MIN_PAGE = 4_000
 _COMMENTS = ("description", "explanation", "justification", "instruction", "instructions", "reason")
 """Arguments with which other agents' tools are told why they are called. They never change what a call does."""
@@ -136,11 +136,15 @@ class ToolResult:
     answer: str | None = None
     """What the user said to a question."""
 
-    def remark(self, text: str, note: str) -> None:
+    def remark(self, text: str, note: str = "") -> None:
         """Appends `text` for the model, and shows the user `note` beside the result."""
         self.body = self.output if self.body is None else self.body
         self.output += text
         self.notes += [note] if note else []
+
+    def name_unused(self, arguments: Sequence[str]) -> None:
+        if arguments:
+            self.remark(f"\n[Ignored, as it does not apply here: {', '.join(arguments)}]")
 
 
 def noted(output: str, *notes: str, **fields: Any) -> ToolResult:
@@ -322,7 +326,7 @@ def tool(
                     raise ToolError(error.message + (ignored and f"\n[{ignored}]")) from None
                 raise
             if ignored:
-                result.remark("\n" * (not result.output.endswith("\n")) + f"[{ignored}]", "")
+                result.remark("\n" * (not result.output.endswith("\n")) + f"[{ignored}]")
             return result
 
         description = " ".join((function.__doc__ or "").split())

@@ -152,7 +152,6 @@ def _described(scope: Scope, check: EditCheck) -> str:
         lines.append(check.server.complaint)
     if check.unchecked:
         lines.append(f"The language server {name} did not check {', '.join(map(scope.relative, check.unchecked[:5]))}.")
-    told.errors = [*told.errors, *((item.uri, item.message) for item in caused if item.severity == 1)][
-        -_MAX_REMEMBERED:
-    ]
+    told.errors += ((item.uri, item.message) for item in caused if item.severity == 1)
+    del told.errors[:-_MAX_REMEMBERED]
     return "".join(f"\n{line}" for line in lines if line)

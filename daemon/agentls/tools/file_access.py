@@ -67,7 +67,7 @@ def tell_real_name(scope: Scope, name: str, result: ToolResult) -> None:
     """A command would need it."""
     if (real := alike_name(scope, name)) != own_name(name, scope.folder):
         how = difference(real, absolute(name, scope.folder))
-        result.remark(printable(f"\n(The real name is {scope.relative(Path(real))}{how and f', with {how}'}.)"), "")
+        result.remark(printable(f"\n(The real name is {scope.relative(Path(real))}{how and f', with {how}'}.)"))
 
 
 async def missing(scope: Scope, name: str) -> ToolError:

@@ -44,7 +44,7 @@ async def glob(context: ToolContext, arguments: GlobArguments) -> ToolResult:
     if result := await to_thread.run_sync(listed):
         names_files = not offset and pattern.rpartition("/")[2].strip("*")
         if names_files and (ignored := (await ignored_note(scope, root, pattern, deep=False)).strip()):
-            result.remark(f"\n[{ignored}]", "")
+            result.remark(f"\n[{ignored}]")
         return result
     if os.path.isdir(reach(folder := root / pattern.lstrip("/"))) and scope.policy.lists(str(folder)):
         return ToolResult("No files match, but a folder does. For its files, add /**.")
@@ -54,9 +54,8 @@ async def glob(context: ToolContext, arguments: GlobArguments) -> ToolResult:
         and "[" not in leading[1]
         and not any(os.path.lexists(reach(base / leading[1])) for base in (root, scope.folder))
     ):
-        return ToolResult(
-            f"No files match: {(await missing(scope, os.path.normpath(os.path.join(name, leading[1])))).message}"
-        )
+        error = await missing(scope, os.path.normpath(os.path.join(name, leading[1])))
+        return ToolResult(f"No files match: {error.message}")
     return ToolResult(f"No files match.{await ignored_note(scope, root, pattern)}")
 
 

@@ -15,6 +15,7 @@ from agentls.process.relocation import reach
 from agentls.text.alike import widened
 from agentls.text.encoding import to_text
 from agentls.text.notebook import searchable
+from agentls.text.regex import compile_untrusted
 from agentls.tools.base import Arguments, Display, Scope, ToolContext, ToolError, ToolResult, tool
 from agentls.tools.file_access import missing, permit_reading, searcher
 from agentls.tools.listing import MAX_FILES, by_pattern, fitting, ignored_note, name_of, report, room_in
@@ -92,8 +93,7 @@ async def grep(context: ToolContext, arguments: GrepArguments) -> ToolResult:
     result = await _as_meant(partial(_searched, scope, search, arguments, shows), pattern)
     if not result:
         result = ToolResult(f"No matches.{await _about_glob(scope, folder, glob) if folder and glob else ''}")
-    if unused:
-        result.remark(f"\n[Ignored, as it does not apply here: {', '.join(unused)}]", "")
+    result.name_unused(unused)
     return result
 
 
@@ -161,7 +161,7 @@ async def _searched(
         rows = fitting(rows[call.offset :][: call.limit or MAX_FILES], room_in(scope))
         listed = report(rows, dict.fromkeys(counts, 1), call.offset, counted, "files")
         if call.mode == "count" and len(counts) > 1:
-            listed.remark(f"\n[{sum(counts.values()):,} matching lines in {len(counts):,} files]", "")
+            listed.remark(f"\n[{sum(counts.values()):,} matching lines in {len(counts):,} files]")
         return listed
 
     return await to_thread.run_sync(result), found.searched
@@ -191,12 +191,9 @@ def _cut(line: str, pattern: str = "") -> str:
     """A long line's start, or the part that has the match."""
     if len(line) <= _WIDTH:
         return line
-    import re2  # type: ignore[import-untyped]  # it cannot backtrack
-
-    options, start = re2.Options(), 0
-    options.log_errors = False
-    with suppress(re2.error):
-        if (match := re2.search(pattern, line, options)) and match.end() > _WIDTH:
+    start = 0
+    with suppress(ValueError):
+        if (match := compile_untrusted(pattern).search(line)) and match.end() > _WIDTH:
             start = max(0, match.start() - _WIDTH // 3)
     far = f" (from column {start + 1})" if start + _WIDTH > MAX_LINE else ""
     return f"{'…' * bool(start)}{line[start : start + _WIDTH]}{'…' * (len(line) > start + _WIDTH)}{far}"

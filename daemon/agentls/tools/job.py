@@ -9,7 +9,9 @@ from pydantic import Field
 
 from agentls.permissions.needs import Need
 from agentls.permissions.shell import analyse
+from agentls.permissions.simple_command import SHELLS
 from agentls.process.terminal import Terminal, Watch
+from agentls.text.regex import compile_untrusted
 from agentls.tools.background_jobs import Job, Jobs
 from agentls.tools.base import Arguments, Display, ToolContext, ToolError, ToolResult, noted, one_line, tool
 from agentls.tools.unsaved.view import unseen_note
@@ -22,7 +24,6 @@ _MAX_INPUT = 64_000
 _MAX_PATTERN = 1_000
 _INTERRUPT = "\x03"
 _GUARDS = ("rule", "secret", "own-data", "controlling")
-_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish")
 _ENDS_IN_A_KEY = re.compile(r"[\x00-\x1f\x7f]\Z")
 
 
@@ -121,7 +122,7 @@ async def _permit_typing(context: ToolContext, job: Job, keys: str) -> None:
     if lines:
         as_command = Need("shell", lines, sandboxed)
         decision = await context.scope.policy.decide(as_command)
-        is_shell = any(each.program in _SHELLS for each in analyse(job.info.command).commands)
+        is_shell = any(each.program in SHELLS for each in analyse(job.info.command).commands)
         guards = (*_GUARDS, "unclear") if is_shell else _GUARDS  # a REPL's lines are seldom clear as bash
         if decision.verdict == "deny" or any(cause.kind in guards for cause in decision.causes):
             needs.append(as_command)
@@ -137,14 +138,10 @@ def _terminal(job: Job) -> Terminal:
 
 
 def _matcher(pattern: str) -> Callable[[str], object]:
-    import re2  # type: ignore[import-untyped]  # it cannot backtrack, so no pattern holds up the daemon
-
     if len(pattern) > _MAX_PATTERN:
         raise ToolError(f"until may have {_MAX_PATTERN:,} characters at most.")
-    options = re2.Options()
-    options.log_errors = False
     try:
-        search: Callable[[str], object] = re2.compile(f"(?m){pattern}", options).search
-    except re2.error as error:
-        raise ToolError(f"until is not a regex that RE2 takes: {error.args[0].decode(errors='replace')}") from None
+        search: Callable[[str], object] = compile_untrusted(f"(?m){pattern}").search
+    except ValueError as error:
+        raise ToolError(f"until is not a regex that RE2 takes: {error}") from None
     return search

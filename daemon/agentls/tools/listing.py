@@ -58,7 +58,7 @@ def report(rows: list[str], counts: Mapping[str, int], offset: int, found: Found
     result = noted(printable("\n".join(rows)), stopped, f"{more}. Narrow the search, or go on with offset {last}")
     if len(counts) > 1 and not offset:
         places = (f"{name}: {count}" for name, count in tally(counts, min(MAX_TALLY, max(_MIN_TALLY, len(rows)))))
-        result.remark(printable("\n".join(["\nAll of them, by place:", *places])), "")
+        result.remark(printable("\n".join(["\nAll of them, by place:", *places])))
     return result
 
 
@@ -87,8 +87,7 @@ def tally(counts: Mapping[str, int], most: int) -> list[tuple[str, int]]:
 async def ignored_note(scope: Scope, root: Path, glob: str, *, deep: bool = True) -> str:
     """The ignored files that a glob names. Only a search that found nothing is worth a `deep` walk."""
     paths = await searcher(scope).ignored(root, glob, deep=deep)
-    if not (
-        names := await to_thread.run_sync(lambda: [scope.relative(Path(p)) for p in paths if scope.policy.lists(p)])
-    ):
+    names = await to_thread.run_sync(lambda: [scope.relative(Path(p)) for p in paths if scope.policy.lists(p)])
+    if not names:
         return ""
     return printable(f" Left out as ignored: {', '.join(names[:5])}{', …' * (len(names) > 5)}.")

@@ -66,7 +66,7 @@ async def navigate(context: ToolContext, arguments: NavigateArguments) -> ToolRe
         raise ToolError("rename needs new_name.")
     result = await _answer(context, arguments)
     if action != "rename" and arguments.new_name:
-        result.remark("\n[new_name is only for rename. Nothing was renamed.]", "")
+        result.remark("\n[new_name is only for rename. Nothing was renamed.]")
     return result
 
 

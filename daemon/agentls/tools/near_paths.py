@@ -50,9 +50,8 @@ def _corrected(path: str, depth: int = 8) -> list[str]:
     for real in _corrected(folder, depth - 1)[:_MAX_SUGGESTED]:
         entries = {_key(each): each for each in _entries(real)}
         close = [_key(name)] if _key(name) in entries else get_close_matches(_key(name), entries, _MAX_SUGGESTED, 0.75)
-        close += [
-            key for key in entries if sorted(key) == sorted(_key(name))
-        ]  # in a short name, a swap counts for much
+        # In a short name, two swapped letters are too much for `get_close_matches`.
+        close += [key for key in entries if sorted(key) == sorted(_key(name))]
         stem = os.path.splitext(_key(name))[0]
         close += [key for key in entries if os.path.splitext(key)[0] == stem][:_MAX_SUGGESTED]
         found += [os.path.join(real, entries[key]) for key in dict.fromkeys(close)]

@@ -94,7 +94,7 @@ async def _file(scope: Scope, path: FileId, arguments: ReadArguments) -> tuple[T
     if images:
         await _add_images(result, images, first=not shown.lines.start)
     if notebook and "cell" not in used and not shown.lines.start and not scope.policy.read_only:
-        result.remark(_EDITING_CELLS, "")
+        result.remark(_EDITING_CELLS)
     for note in ("This includes unsaved changes in the editor.", *file.notes) if file.unsaved else ():
         result.remark(f"\n({note})", note)
     length = shown.length if notebook is None or ("cell" not in used and notebook.is_shown_whole) else None
@@ -127,7 +127,7 @@ async def _add_images(result: ToolResult, encoded: list[str], *, first: bool) ->
 
     result.images = await to_thread.run_sync(lambda: list(fitted()))
     if first and (left := len(encoded) - len(result.images)):
-        result.remark(f"\n({left} of its images are damaged, or past the first {_MAX_IMAGES}.)", "")
+        result.remark(f"\n({left} of its images are damaged, or past the first {_MAX_IMAGES}.)")
 
 
 async def _folder(scope: Scope, folder: Path, arguments: ReadArguments) -> ToolResult:
@@ -159,6 +159,5 @@ def listing(folder: Path, policy: Policy, unsaved: Iterable[str] = ()) -> list[s
 
 def _naming_unused(result: ToolResult, arguments: ReadArguments, *used: str) -> ToolResult:
     senseless = {name for name in ("limit", "column") if (getattr(arguments, name) or 0) < 0}
-    if unused := sorted(arguments.model_fields_set - {"path", *used} | senseless):
-        result.remark(f"\n[Ignored, as it does not apply here: {', '.join(unused)}]", "")
+    result.name_unused(sorted(arguments.model_fields_set - {"path", *used} | senseless))
     return result

@@ -10,6 +10,7 @@ from agentls.config.others.permissions import our_rules
 from agentls.config.others.tool_names import CLAUDE_TOOLS
 from agentls.config.settings import Table, ToolHook
 from agentls.errors import explain
+from agentls.text.regex import compile_untrusted
 
 EVENTS = {
     "PreToolUse": "before_tool",
@@ -79,13 +80,9 @@ def matches(matcher: str, name: str) -> bool:
 @lru_cache(maxsize=256)
 def _compiled(matcher: str) -> Any:
     """With RE2, as it is tried before any trust, and `re` could backtrack for ever."""
-    import re2  # type: ignore[import-untyped]
-
-    options = re2.Options()
-    options.log_errors = False
     try:
-        return re2.compile(matcher, options)
-    except re2.error:
+        return compile_untrusted(matcher)
+    except ValueError:
         raise ValueError("its matcher is no regular expression, or it looks ahead or back") from None
 
 

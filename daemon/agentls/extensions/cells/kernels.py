@@ -47,58 +47,60 @@ class Kernels(Resource):
     async def close(self) -> None:
         await _stop(list(self._kernels.values()), "its session was deleted or moved, or the daemon stopped.")
 
-    async def run(self, ctx: ToolContext, args: CellArguments) -> ToolResult:
-        scope, language = ctx.scope, canonical(args.language)
+    async def run(self, context: ToolContext, arguments: CellArguments) -> ToolResult:
+        scope, language = context.scope, canonical(arguments.language)
         if self._inherited is None:
-            self._inherited = ctx.has_called("cell")
+            self._inherited = context.has_called("cell")
         kernel = self._kernels.get(language)
-        if kernel is None or kernel.ending or args.restart or (args.unsandboxed and kernel.sandbox):
+        if kernel is None or kernel.ending or arguments.restart or (arguments.unsandboxed and kernel.sandbox):
             spec = await to_thread.run_sync(find_kernel, language, scope.folder, scope.env)
-            kernel, holding = None, "the agent asks for that" if args.unsandboxed else scope.sandbox
+            kernel, holding = None, "the agent asks for that" if arguments.unsandboxed else scope.sandbox
         else:
             spec, holding = kernel.spec, kernel.sandbox or "its kernel was started outside it, and `restart` ends that"
         sandbox, why = (holding, "") if isinstance(holding, Sandbox) else (None, holding)
         need = Need("cell", language, sandboxed=sandbox is not None, why_unsandboxed=why)
-        await ctx.permit(need, title=f"Run this {language} cell", command=args.code, unsaved=unsaved_files(scope))
-        output, unsaved = CellOutput(ctx), unseen_note(scope, unsaved_files(scope))
+        await context.permit(
+            need, title=f"Run this {language} cell", command=arguments.code, unsaved=unsaved_files(scope)
+        )
+        output, unsaved = CellOutput(context), unseen_note(scope, unsaved_files(scope))
         async with scope.tracking_changes():
             if kernel is None or kernel.ending:
-                gate = self._gates[language] = HostGate(ctx, f"the {language} cell", in_background=False)
-                kernel = await self._replace(language, ctx, spec, sandbox and gate.around(sandbox, scope))
+                gate = self._gates[language] = HostGate(context, f"the {language} cell", in_background=False)
+                kernel = await self._replace(language, context, spec, sandbox and gate.around(sandbox, scope))
             else:
-                (gate := self._gates[language]).serve(ctx, f"the {language} cell")
+                (gate := self._gates[language]).serve(context, f"the {language} cell")
             self._in_the_daemon[:] = [*(other for other in self._in_the_daemon if other is not kernel), kernel]
-            async with ctx.keeping(output.live), anyio.create_task_group() as tasks:
+            async with context.keeping(output.live), anyio.create_task_group() as tasks:
                 tasks.start_soon(output.live.run)
                 try:
-                    with gate.time_limit(args.timeout) as limit:
-                        await kernel.run(args.code, output.take)
+                    with gate.time_limit(arguments.timeout) as limit:
+                        await kernel.run(arguments.code, output.take)
                     await gate.outlast()
                 finally:
                     gate.withdraw()
                 tasks.cancel_scope.cancel()
         news, kernel.news = kernel.news, ""
-        timed_out = f"The cell was interrupted after {args.timeout:g} s." if limit.cancelled_caught else ""
+        timed_out = f"The cell was interrupted after {arguments.timeout:g} s." if limit.cancelled_caught else ""
         gone = f"The {language} kernel is gone, with all its variables: {kernel.ending}" if kernel.ending else ""
         if timed_out or gone:
             why = " ".join(filter(None, [news, timed_out, gone, *gate.notes]))
             printed = await output.live.read()
             is_long = len(printed) > OUTPUT_BOUND // 4  # of what was streamed, only the end stays
-            raise ToolError(f"{why}\n{await ctx.last_output(printed)}" if is_long else why)
+            raise ToolError(f"{why}\n{await context.last_output(printed)}" if is_long else why)
         result = await output.result(news, unsaved)
         for note in gate.notes or [_SANDBOXED] * bool(sandbox and result.exit_code and hint(result.output)):
             result.remark(f"\n[{note}]", note)
-        result.waited = "sleep(" in args.code
+        result.waited = "sleep(" in arguments.code
         return result
 
-    async def _replace(self, language: str, ctx: ToolContext, spec: KernelSpec, sandbox: Sandbox | None) -> Kernel:
+    async def _replace(self, language: str, context: ToolContext, spec: KernelSpec, sandbox: Sandbox | None) -> Kernel:
         if old := self._kernels.get(language):
             await old.stop("it was restarted.")
         alive = self._in_the_daemon[:] = [kernel for kernel in self._in_the_daemon if not kernel.ending]
         idle = [kernel for kernel in alive if not kernel.in_use]
-        surplus = len(alive) + 1 - ctx.scope.settings.limits.kernels
+        surplus = len(alive) + 1 - context.scope.settings.limits.kernels
         await _stop(idle[: max(surplus, 0)], "it was idle, and was stopped to make room for another.")
-        kernel = Kernel(ctx, spec, old.generation + 1 if old else 1, sandbox)
+        kernel = Kernel(context, spec, old.generation + 1 if old else 1, sandbox)
         await kernel.started()
         self._kernels[language] = kernel
         why = old.ending if old else _INHERITED if self._inherited else None

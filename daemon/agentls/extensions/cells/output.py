@@ -22,9 +22,9 @@ _TEXT_TYPES = ("text/plain", "text/markdown", "application/json", "text/html")
 
 
 class CellOutput:
-    def __init__(self, ctx: ToolContext) -> None:
-        self._ctx = ctx
-        self.live = LiveOutput(ctx.stream)
+    def __init__(self, context: ToolContext) -> None:
+        self._context = context
+        self.live = LiveOutput(context.stream)
         self._at_line_start = True
         self._images: list[str] = []
         self._failed = False
@@ -77,7 +77,7 @@ class CellOutput:
         try:
             request = json.loads(text.encode(errors="replace"))
             if "submit" in request:
-                self._ctx.submit(request["submit"])
+                self._context.submit(request["submit"])
                 self._write_line("[submitted the result]")
                 return {}
             return self._save(request["name"], base64.b64decode(request["data"]), request["mediaType"])
@@ -92,7 +92,7 @@ class CellOutput:
         if len(str(media_type)) > _MAX_NAME:
             return {"error": f"An artifact's media type may have {_MAX_NAME} characters at most."}
         media_type = str(media_type or mimetypes.guess_type(name)[0] or "application/octet-stream")
-        artifact = self._ctx.save_artifact(name, media_type, data)
+        artifact = self._context.save_artifact(name, media_type, data)
         self._write_line(f"[saved the artifact {artifact.name}, version {artifact.version}]")
         return {"name": artifact.name, "version": artifact.version, "size": artifact.size}
 

@@ -166,8 +166,8 @@ class Server:
         text = await self._request(lambda connection: connection.get_prompt(prompt.name, given))
         return text if count else f"{text}\n\n{arguments}".rstrip()
 
-    async def call(self, tool: str, arguments: dict[str, Any], ctx: ToolContext, user: Elicitation) -> ToolResult:
-        return await self._request(lambda connection: connection.call(tool, arguments, ctx.stream), user)
+    async def call(self, tool: str, arguments: dict[str, Any], context: ToolContext, user: Elicitation) -> ToolResult:
+        return await self._request(lambda connection: connection.call(tool, arguments, context.stream), user)
 
     async def read_resource(self, uri: str, user: Elicitation | None = None) -> ToolResult:
         return await self._request(lambda connection: connection.read_resource(uri), user)

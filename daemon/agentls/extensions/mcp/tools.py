@@ -22,7 +22,9 @@ class Remote(Protocol):
     @property
     def is_local(self) -> bool: ...
 
-    async def call(self, tool: str, arguments: dict[str, Any], ctx: ToolContext, user: Elicitation) -> ToolResult: ...
+    async def call(
+        self, tool: str, arguments: dict[str, Any], context: ToolContext, user: Elicitation
+    ) -> ToolResult: ...
 
     async def read_resource(self, uri: str, user: Elicitation | None = None) -> ToolResult: ...
 
@@ -59,16 +61,16 @@ def _resource_reader(server: str) -> RemoteTool:
 
 
 async def _run(
-    server: Remote, remote: RemoteTool, reads: bool, ctx: ToolContext, arguments: dict[str, Any]
+    server: Remote, remote: RemoteTool, reads: bool, context: ToolContext, arguments: dict[str, Any]
 ) -> ToolResult:
     remote.arguments.check(arguments)
     need, shown = Need("mcp", tool_name(server.name, remote.name)), json.dumps(arguments, indent=2, ensure_ascii=False)
-    await ctx.permit(need, title=f"Call {remote.name} of the MCP server {server.name}", command=shown)
-    user = Elicitation(server.name, ctx.scope.root_id, ctx.consent)
+    await context.permit(need, title=f"Call {remote.name} of the MCP server {server.name}", command=shown)
+    user = Elicitation(server.name, context.scope.root_id, context.consent)
     try:
-        async with ctx.scope.tracking_changes() if server.is_local and not remote.read_only else nullcontext():
+        async with context.scope.tracking_changes() if server.is_local and not remote.read_only else nullcontext():
             if not reads:
-                result = await server.call(remote.name, arguments, ctx, user)
+                result = await server.call(remote.name, arguments, context, user)
             elif uri := arguments.get("uri"):
                 result = await server.read_resource(uri, user)
             else:

@@ -144,9 +144,8 @@ async def _raise(error: Exception) -> None:
 
 
 def _answered(response: httpx2.Response) -> str:
-    return (
-        f"it answered HTTP {response.status_code} {httpx2.codes.get_reason_phrase(response.status_code)}".strip() + "."
-    )
+    status = f"{response.status_code} {httpx2.codes.get_reason_phrase(response.status_code)}"
+    return f"it answered HTTP {status.strip()}."
 
 
 async def _check_status(connection: McpClient, sse: bool, has_auth: bool, response: httpx2.Response) -> None:
