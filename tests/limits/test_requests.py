@@ -1,6 +1,7 @@
 """Params, tools' arguments and the command's own input, far past their limits and under the memory cap."""
 
 import subprocess
+import zlib
 
 import pytest
 
@@ -124,3 +125,23 @@ def test_the_commands_own_input(capped, tmp_path, script, told):
     done = subprocess.run(argv, cwd=tmp_path, env=capped.env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
 
     assert done.returncode and done.stderr.count("\n") == 1 and told in done.stderr
+
+
+async def test_any_number_of_log_lines(capped):
+    assert (await capped.run("daemon", "logs", "-n", "9" * 30)).returncode == 0
+
+
+async def test_a_pdf_that_unpacks_to_gigabytes(agentls):
+    packer = zlib.compressobj()
+    start, piece = (packer.compress(b" " * 2**20) + packer.flush(zlib.Z_FULL_FLUSH) for _ in range(2))
+    stream = start + piece * 900
+    objects = [
+        b"<< /Type /Catalog /Pages 2 0 R >>",
+        b"<< /Type /Pages /Kids [3 0 R] /Count 1 >>",
+        b"<< /Type /Page /Parent 2 0 R /MediaBox [0 0 9 9] /Contents [4 0 R 4 0 R] >>",
+        b"<< /Filter /FlateDecode /Length %d >>\nstream\n%s\nendstream" % (len(stream), stream),
+    ]
+    body = b"".join(b"%d 0 obj\n%s\nendobj\n" % each for each in enumerate(objects, 1))
+    agentls.seed({"bomb.pdf": b"%PDF-1.4\n" + body + b"trailer\n<< /Root 1 0 R >>\n"})
+
+    assert "takes over 1 GiB" in await result(agentls, await agentls.chat(), read("bomb.pdf"))

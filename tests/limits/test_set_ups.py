@@ -15,6 +15,7 @@ from tests.helpers.checks import refusal
 from tests.helpers.turns import play, trust
 from tests.helpers.views import notices
 from tests.limits.capped import CAP, endless, endless_answer, huge, on_linux, result
+from tests.setups.helpers import doctor
 
 pytestmark = [on_linux, pytest.mark.xdist_group("limits of set-ups")]
 
@@ -90,6 +91,22 @@ async def test_agents_that_add_up_to_too_much(capped, chat, tmp_path):
         os.link(tmp_path / ".claude/agents/0.md", tmp_path / f".claude/agents/{number}.txt")
 
     assert "only its first 100 MB" in await told(capped, chat)
+
+
+async def test_instructions_that_all_import_each_other(capped, chat):
+    everything = " ".join(f"@{n}.md" for n in range(100))
+    capped.seed(dict.fromkeys(["CLAUDE.md", *(f"{n}.md" for n in range(100))], everything))
+    await told(capped, chat)
+
+    assert "may have 500 imports" in await doctor(capped)
+
+
+async def test_a_command_full_of_quotes_that_never_close(capped, chat):
+    capped.seed({".claude/commands/a.md": "```!\n: " + '"\\' * 100_000 + "\n```"})
+
+    await chat.call("session.prompt", text="/a b", run=False)
+
+    assert (await chat.call("input.list"))["items"][0]["expanded"].endswith("b")
 
 
 async def test_arguments_in_too_many_places(capped, chat):

@@ -77,7 +77,7 @@ def _logs(options: argparse.Namespace) -> int:
     """Print the end of the daemon's log."""
     from agentls_client._terminal.sanitize import harmless
 
-    path, count = Locations().log, max(options.lines, 0)
+    path, count = Locations().log, min(max(options.lines, 0), sys.maxsize)
     if not os.path.exists(path):
         print(f"There is no log yet at {path}.", file=sys.stderr)
         return 0

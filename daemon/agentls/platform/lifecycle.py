@@ -26,6 +26,13 @@ def detach(argv: list[str]) -> NoReturn:
     os.execv(argv[0], argv)
 
 
+def limit_memory(most: int) -> None:
+    """Bytes of data, unless a lower limit holds already. Only Linux enforces it."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_DATA)
+    if LINUX and not 0 <= soft <= most:
+        resource.setrlimit(resource.RLIMIT_DATA, (most, hard))
+
+
 def take_lock(path: str) -> bool:
     """It is held until the process ends, however it ends. The file then names its holder."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)

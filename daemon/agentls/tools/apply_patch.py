@@ -4,6 +4,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from anyio.lowlevel import checkpoint
+
 from agentls.platform.spelling import caseless
 from agentls.process.relocation import reach
 from agentls.text.patch import FilePatch, apply_hunks, parse
@@ -40,6 +42,7 @@ async def apply_patch(context: ToolContext, arguments: PatchArguments) -> ToolRe
 
 
 async def _draft(draft: Draft, patch: FilePatch) -> str:
+    await checkpoint()  # a patch may have thousands of files
     if patch.action == "Add":
         return (await draft.overwrite(patch.path, patch.content))[1]
     named = absolute(alike_name(draft.scope, patch.path), draft.scope.folder)

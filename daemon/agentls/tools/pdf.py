@@ -67,5 +67,5 @@ async def _extract(scope: Scope, path: Path, wanted: tuple[int, ...]) -> Any:
         except OSError as error:
             return {"error": f"could not be read: {error.strerror}"}
         except ValueError:
-            return {"error": "is a damaged PDF: the reader crashed on it"}
+            return {"error": f"is damaged, or takes over {pdf_pages.MAX_MEMORY >> 30} GiB: the reader crashed on it"}
     return {"error": f"could not be read in {TIME_LIMIT} s. Ask for fewer pages"}

@@ -10,6 +10,9 @@ import json
 import sys
 from typing import Any
 
+from agentls.platform.lifecycle import limit_memory
+
+MAX_MEMORY = 2**30
 _MAX_IMAGES = 4
 _SIDE = 1400
 """Pixels."""
@@ -56,4 +59,5 @@ def _picture(page: Any) -> str:
 
 
 if __name__ == "__main__":
+    limit_memory(MAX_MEMORY)
     print(json.dumps(extract(sys.argv[1], *map(int, sys.argv[2:]))))

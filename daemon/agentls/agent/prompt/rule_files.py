@@ -24,6 +24,8 @@ MAX_TOLD = 100_000
 """Characters of all these files together, and as many again for those with a scope."""
 MAX_HOPS = 4
 MAX_IMPORTS = 100
+MAX_FOLDER_IMPORTS = 500
+"""Files that all import each other would be read thousands of times."""
 
 _FILES = (
     ".claude/CLAUDE.md",
@@ -137,6 +139,9 @@ class _Folder:
                 self.found.append(item._replace(left_out=f"imports go only {MAX_HOPS} deep"))
             elif is_secret(place) or is_secret(os.path.realpath(place)):
                 self.found.append(item._replace(left_out="it may hold secrets"))
+            elif len(self.imported) >= MAX_FOLDER_IMPORTS:
+                self.found.append(item._replace(left_out=f"a folder's files may have {MAX_FOLDER_IMPORTS} imports"))
+                break
             elif (path, place) not in self.imported:
                 self.imported.add((path, place))
                 self.add(place, path, hops + 1)
