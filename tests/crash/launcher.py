@@ -64,7 +64,7 @@ class Launcher:
             yield cls(process)
 
     async def start(self, place, *, at=None, survive=None, fault="kill", foreign=None, imports=(), boot=0, prelude=""):
-        """Whether it came to listen. The fault strikes at the point `at`, or at the first that is not in `survive`.
+        """Whether it came to listen. The fault strikes at the point `at`, or the first change not in `survive`.
 
         With `foreign`, which is as for `Disk`, the power can be cut once it is dead. `imports` are made only once.
         `boot` counts how often the machine has gone down. `prelude` is as `sabotage`.
@@ -143,6 +143,11 @@ def _be_the_daemon(announce, env, points, boot, sabotage):
     return main()
 
 
+def _changes(point):
+    """Whether a kill there leaves the disk otherwise than one at the point before."""
+    return not point.startswith(("before", "after flush"))
+
+
 class _Parent:
     """The other end of `Launcher`."""
 
@@ -163,7 +168,10 @@ class _Parent:
             if self._disk:
                 self._disk.close()
             self._disk, self._is_watching = Disk(os.path.dirname(trail), foreign), True
-        fatal = (lambda point: point == at) if survive is None else (lambda point: point not in survive)
+
+        def fatal(point):
+            return point == at if survive is None else _changes(point) and point not in survive
+
         self._is_struck = False
         self._points = Points(trail, fatal, self._kill)
         heard, announce = os.pipe()
