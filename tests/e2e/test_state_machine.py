@@ -7,9 +7,12 @@
 import functools
 import itertools
 import os
+import subprocess
+import sys
 import tempfile
+import traceback
 from collections import Counter, deque
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import anyio
 import pytest
@@ -22,8 +25,11 @@ from agentls.testing import Rig
 from agentls.testing.model import WIRES, Call, Drop, Failure, Gate, Raw, Reasoning, Reply
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import Tokens
-from tests.helpers.calls import read, shell, write
+from tests.helpers.calls import delegate, edit, read, shell, write
 from tests.helpers.event_log import assert_well_formed
+from tests.helpers.git import git
+from tests.helpers.workflow import PLAN, report
+from tests.helpers.worktrees import on_disk, project
 
 EXAMPLES = int(os.environ.get("AGENTLS_STATE_EXAMPLES", "8"))
 WINDOW = 50_000
@@ -40,22 +46,28 @@ REPLIES = {
     "stalled reasoning": lambda gate, mark: Reply(Reasoning("Hm"), gate, "Done."),
     "stalled arguments": lambda gate, mark: Reply(read(pause=gate)),
     "reads": lambda gate, mark: Reply("Looking.", read(), read("missing.txt"), gate),
-    "command": lambda gate, mark: Reply(shell(f"echo {mark} >> ../ran.log")),
-    "endless command": lambda gate, mark: Reply(shell(f"echo {mark} >> ../ran.log; sleep 600"), read()),
+    "command": lambda gate, mark: Reply(shell(f"echo {mark} >> up/ran.log")),
+    "endless command": lambda gate, mark: Reply(shell(f"echo {mark} >> up/ran.log; sleep 600"), read()),
     "write and read": lambda gate, mark: Reply(Call("write", {"path": mark, "content": "x"}), read(mark), gate),
     "many writes": lambda gate, mark: Reply(*(write(f"{mark}/{number}") for number in range(5))),
     "question": lambda gate, mark: Reply(Call("question", {"question": "Which?"})),
     "child": lambda gate, mark: Reply(Call("delegate", {"tasks": ["one", "two"]})),
     "background child": lambda gate, mark: Reply(Call("delegate", {"tasks": ["one"], "wait": False})),
-    "quick job": lambda gate, mark: Reply(job(f"echo {mark} >> ../ran.log")),
-    "job": lambda gate, mark: Reply(job(f"echo {mark} >> ../ran.log; read < ../jobs; echo x > {mark}")),
+    "children apart": lambda gate, mark: Reply(delegate("one", "two", worktree=True)),
+    "background child apart": lambda gate, mark: Reply(delegate("one", worktree=True, wait=False)),
+    "edit of typed text": lambda gate, mark: Reply(read("mine.txt"), edit("mine.txt", "top\n", f"top\n{mark}\n")),
+    "rewrite of typed text": lambda gate, mark: Reply(shell(f"sed -i '1a {mark}' mine.txt"), gate),
+    "commit": lambda gate, mark: Reply(shell(f"git add -A; git commit -qm {mark}")),
+    "plan": lambda gate, mark: Reply(PLAN),
+    "quick job": lambda gate, mark: Reply(job(f"echo {mark} >> up/ran.log")),
+    "job": lambda gate, mark: Reply(job(f"echo {mark} >> up/ran.log; read < up/jobs; echo x > {mark}")),
     "whose turn": lambda gate, mark: Reply(shell("echo sent by $SENDER"), gate),
     "bad calls": lambda gate, mark: Reply(Call("nothing", {}), Call("read", {"path": 1})),
     "full context": lambda gate, mark: Reply(read(), usage=Tokens(input=WINDOW)),
     "empty": lambda gate, mark: Reply(),
     "cut off": lambda gate, mark: Reply("And then", finish="length"),
     "filtered": lambda gate, mark: Reply("Well", finish="content-filter"),
-    "dropped after a call": lambda gate, mark: Reply(shell(f"echo {mark} >> ../ran.log"), "And", gate, Drop()),
+    "dropped after a call": lambda gate, mark: Reply(shell(f"echo {mark} >> up/ran.log"), "And", gate, Drop()),
     "dropped in a call": lambda gate, mark: Reply("So", read(pause=Drop())),
     "garbage": lambda gate, mark: Reply("So", Raw(b"data: {not json\n\n"), Drop()),
     "overloaded": lambda gate, mark: Failure(503, "Overloaded"),
@@ -87,6 +99,16 @@ def overtaken(*error_types):
         assert error.type in error_types
 
 
+@contextmanager
+def printing_failures():
+    """Hypothesis tries a failure again. If timing then hides it, its report no longer says what it was."""
+    try:
+        yield
+    finally:
+        if isinstance(sys.exception(), Exception):
+            traceback.print_exc()
+
+
 def state_shown_by(event):
     data = event.data
     error = data.get("error", {})
@@ -112,6 +134,53 @@ def assert_turns_keep_their_sender(events, by_input):
             assert len(senders) == 1, event
 
 
+def assert_background_work_follows_the_history(events, withdrawn):
+    """A job goes with the message that started it. While that stays, its report is heard or waits, exactly once."""
+    history, waiting, reports, commands, jobs = [], set(), {}, {}, []
+    for event in events:
+        data = event.data
+        match event.type:
+            case "input.admitted" if data["input"]["synthetic"]:
+                reports[data["input"]["id"]] = data["input"]["startedBy"], data["input"]["text"]
+                waiting.add(data["input"]["id"])
+            case "input.withdrawn":
+                waiting.discard(data["inputId"])
+            case "input.promoted" | "message.copied":
+                waiting.discard(data["message"]["id"])
+                history.append(data["message"]["id"])
+            case "step.started":
+                history.append(data["messageId"])
+            case "tool.called":
+                commands[data["input"].get("command")] = data["messageId"]
+            case "jobs.updated":
+                jobs = data["jobs"]
+            case "session.rewound":
+                del history[history.index(data["messageId"]) :]
+                assert all(commands[each["command"]] in history for each in jobs), event
+    due = {each for each in reports.values() if each[0] in history} - {reports.get(key) for key in withdrawn}
+    assert sorted(each for key, each in reports.items() if key in waiting or key in history) == sorted(due)
+
+
+def assert_only_compacts(events, stopped_at):
+    """A stopped session starts a run only for a compaction that waits, and takes no prompt in it."""
+    waiting = set()
+    for event in events:
+        if event.type == "input.admitted" and event.data["input"]["kind"] == "compaction":
+            waiting.add(event.data["input"]["id"])
+        elif event.type == "compaction.started":
+            waiting.discard(event.data["message"]["id"])
+        elif event.seq > stopped_at:
+            assert event.type not in ("input.promoted", "step.started"), event
+            assert event.type != "run.started" or waiting, event
+
+
+def written_in_a_worktree(events):
+    if "worktree" in events[0].data:
+        for event in itertools.takewhile(lambda event: event.type != "worktree.discarded", events):
+            if event.type == "tool.called" and event.data["name"] == "write" and event.data["input"]:
+                yield event.data["input"]["path"]
+
+
 class Sessions(RuleBasedStateMachine):
     """Timing decides what each action meets, so no rule may depend on the daemon's state."""
 
@@ -122,9 +191,15 @@ class Sessions(RuleBasedStateMachine):
         folder = self.stack.enter_context(tempfile.TemporaryDirectory())
         self.portal = self.stack.enter_context(start_blocking_portal())
         self.rig = self.stack.enter_context(self.portal.wrap_async_context_manager(Rig.open(folder)))
-        self.rig.seed({"a.txt": "a\n", "../ran.log": ""})
+        self.rig.seed({"other/a.txt": "a\n", "../ran.log": ""})
+        for name in ("up", "other/up"):  # it leads out of each worktree too
+            (self.rig.workspace / name).symlink_to(self.rig.workspace.parent)
+        project(self.rig, {"a.txt": "a\n", "mine.txt": "top\n" + "line\n" * 5})
+        self.editor, self.typed = None, []
+        self.applied = set()
+        """The files that a worktree's session may have brought into the user's folder."""
         self.rig.configure(f"[providers.scripted.models.test]\ncontext = {WINDOW}")
-        self.rig.model.respond(lambda request: Reply("Done."))
+        self.rig.model.respond(lambda request: Reply(report() if "submit" in request.tools else "Done."))
         os.mkfifo(self.rig.workspace.parent / "jobs")
         self.jobs = self.stack.enter_context((self.rig.workspace.parent / "jobs").open("r+b", buffering=0))
         self.clients = {
@@ -136,7 +211,7 @@ class Sessions(RuleBasedStateMachine):
         self.marks = (f"mark{number}" for number in itertools.count())
         self.gates = deque()
         self.acknowledged = []
-        self.taken_back = set()
+        self.taken_back, self.withdrawn = set(), set()
         self.resumed = set()
         """The sessions in which a turn may have passed to another client."""
 
@@ -148,10 +223,10 @@ class Sessions(RuleBasedStateMachine):
             self.gates.append(Gate())
             self.rig.model.queue(REPLIES[name](self.gates[-1], next(self.marks)))
 
-    async def steady(self, chat):
+    async def steady(self, chat, patience=0.1):
         """Lets the session get as far as it can: to a stall, an ask, a command, a wait to retry, or its end."""
         while (await chat.call("session.get"))["status"] == "running":
-            if not await self.hear_more(chat, 0.1):
+            if not await self.hear_more(chat, patience):
                 return
 
     async def hear_more(self, chat, patience):
@@ -191,8 +266,95 @@ class Sessions(RuleBasedStateMachine):
     def work_freely(self, number, replies, by="A"):
         self.rig.model.clear()
         self.interrupt(number=number)
-        self.switch(number=number, wire=WIRES[0], mode="all")
+        self.switch(number=number, wire=WIRES[0], mode="all", agent="build")
         self.prompt_and_watch(number=number, replies=replies, by=by)
+
+    def work_to_the_end(self, number, replies):
+        """For replies that cannot stall, so that what follows meets their effects on a busy machine too."""
+        self.work_freely(number, replies)
+        self.portal.call(self.steady, self.chat(number), 5)
+
+    @rule(
+        number=some_chat,
+        report=st.sampled_from(["to come", "waits", "heard"]),
+        killed=st.booleans(),
+        place=st.sampled_from([-3, -2, -1]),
+    )
+    def rewind_around_a_report(self, number, report, killed, place):
+        self.work_to_the_end(number, ["job"])
+        self.work_to_the_end(number, [])
+        if report == "waits":
+            self.interrupt(number=number)
+        if report != "to come":
+            self.portal.call(self.chat(number)._catch_up)
+            self.let_jobs_end()
+            self.portal.call(self.hear_more, self.chat(number), 2)
+            self.portal.call(self.steady, self.chat(number), 5)
+        if killed:
+            self.restart(killed=True)
+        self.rewind(number=number, place=place, revert=True)
+
+    @rule(number=some_chat, replies=some_replies)
+    def compact_after_a_stop(self, number, replies):
+        self.work_freely(number, ["stalled text"])
+        self.admit(number=number, replies=[], delivery="queue", run=True, by="A")
+        self.interrupt(number=number)
+        self.compact(number=number, replies=replies)
+        self.portal.call(self.steady, self.chat(number))
+
+    @rule(replies=some_replies, then=st.sampled_from(["apply", "discard", "diff"]))
+    def work_in_a_worktree(self, replies, then):
+        self.chats.insert(0, self.portal.call(functools.partial(self.rig.chat, worktree=True)))
+        self.work_to_the_end(0, ["many writes"])
+        self.prompt_and_watch(number=0, replies=replies)
+        self.use_the_worktree(number=0, method=then)
+
+    @rule(number=some_chat, method=st.sampled_from(["apply", "discard", "diff"]))
+    @in_the_loop
+    async def use_the_worktree(self, number, method):
+        with overtaken("worktree.none", "worktree.at-work"):
+            await self.clients["B"].call(f"worktree.{method}", sessionId=self.chat(number).id)
+        if method == "apply":  # a fork has the work of its origin
+            await self.chat(number)._catch_up()
+            self.applied.update(name for chat in self.chats for name in written_in_a_worktree(chat.events.all))
+
+    @rule(number=some_chat, folder=st.sampled_from(["", "other"]))
+    @in_the_loop
+    async def move(self, number, folder):
+        with overtaken("worktree.busy"):
+            await self.chat(number).call("session.update", workspace=str(self.rig.workspace / folder))
+
+    @rule(number=some_chat, first=st.sampled_from(["edit", "rewrite"]), then=st.sampled_from(["revert", "keep"]))
+    def work_on_typed_text(self, number, first, then):
+        self.type()
+        self.work_freely(number, [f"{first} of typed text"])
+        self.type()
+        self.review(number=number, method=then)
+
+    @rule()
+    @in_the_loop
+    async def type(self):
+        if not self.editor:
+            self.editor = await self.rig.editor()
+            saved = (self.rig.workspace / "mine.txt").read_text()
+            await self.editor.open("mine.txt", "".join([saved, *self.typed]))
+        self.typed.append(f"typed {next(self.marks)}\n")
+        await self.editor.append("mine.txt", self.typed[-1])
+
+    @rule()
+    def commit_on_a_new_branch(self):
+        with suppress(subprocess.CalledProcessError):  # a command has the index, or there is nothing to commit
+            for arguments in (["switch", "-c", next(self.marks)], ["add", "-A"], ["commit", "-m", "Mine"]):
+                git(self.rig.workspace, *arguments)
+
+    @rule(number=some_chat, replies=some_replies, text=st.sampled_from(["/review", "/plan It", "/approve"]))
+    @in_the_loop
+    async def plan_or_review(self, number, replies, text):
+        self.script(replies)
+        self.stopped.pop(self.chat(number).id, None)
+        self.resumed.add(self.chat(number).id)
+        with overtaken("plan.busy", "plan.none", "plan.approved", "plan.invalid"):
+            await self.clients["A"].call("session.prompt", sessionId=self.chat(number).id, text=text)
 
     @rule(number=some_chat, replies=some_replies, then=st.sampled_from(["interrupt", "rewind", "nothing"]))
     def leave_a_job_behind(self, number, replies, then):
@@ -206,7 +368,7 @@ class Sessions(RuleBasedStateMachine):
 
     @rule(
         number=some_chat,
-        first=st.sampled_from(["child", "background child"]),
+        first=st.sampled_from(["child", "background child", "children apart", "background child apart"]),
         replies=some_replies,
         then=st.sampled_from(["interrupt", "session.interrupt", "session.delete", "nothing"]),
     )
@@ -254,7 +416,7 @@ class Sessions(RuleBasedStateMachine):
         async with anyio.create_task_group() as tasks:
             if reverting:
                 tasks.start_soon(revert)
-            tasks.start_soon(chat.call, "session.delete")
+            tasks.start_soon(functools.partial(chat.call, "session.delete", force=True))
         self.reached.update(["session deleted", *map(state_shown_by, chat.events.all)])
         self.chats[self.chats.index(chat)] = await self.rig.chat()
         self.acknowledged = [(owner, params) for owner, params in self.acknowledged if owner is not chat]
@@ -262,7 +424,8 @@ class Sessions(RuleBasedStateMachine):
     @in_the_loop
     async def meddle_with_a_child(self, number, method):
         for child in (await self.rig.client.call("session.list", parentId=self.chat(number).id))["items"][:1]:
-            await self.clients["B"].call(method, sessionId=child["id"])
+            with overtaken("worktree.unapplied"):
+                await self.clients["B"].call(method, sessionId=child["id"])
 
     @rule(which=st.integers(0, 50))
     @in_the_loop
@@ -278,6 +441,7 @@ class Sessions(RuleBasedStateMachine):
             with overtaken("input.taken"):
                 await self.chat(number).call("input.withdraw", input_id=item["id"])
                 self.taken_back.add((self.chat(number).id, item["id"]))
+                self.withdrawn.add((self.chat(number).id, item["id"]))
 
     @rule()
     def let_the_model_go_on(self):
@@ -312,7 +476,6 @@ class Sessions(RuleBasedStateMachine):
     @in_the_loop
     async def compact(self, number, replies):
         self.script(replies)
-        self.stopped.pop(self.chat(number).id, None)
         await self.chat(number).call("session.compact")
 
     @rule(number=some_chat, place=st.integers(0, 20))
@@ -332,11 +495,11 @@ class Sessions(RuleBasedStateMachine):
             await chat.call("session.rewind", message_id=doomed[0], revert=revert)
             self.taken_back.update((chat.id, prompt) for prompt in doomed)
 
-    @rule(number=some_chat, wire=st.sampled_from(WIRES), mode=st.sampled_from(["ask", "all"]))
+    @rule(number=some_chat, wire=st.sampled_from(WIRES), mode=st.sampled_from(["ask", "auto", "all"]))
     @in_the_loop
-    async def switch(self, number, wire, mode):
+    async def switch(self, number, wire, mode, agent=None):
         self.rig.use_wire(wire)
-        await self.chat(number).call("session.update", mode=mode)
+        await self.chat(number).call("session.update", mode=mode, agent=agent)
 
     @rule(killed=st.booleans())
     @in_the_loop
@@ -344,6 +507,7 @@ class Sessions(RuleBasedStateMachine):
         if killed:
             await self.rig.kill()
         await self.rig.restart()
+        self.editor = None
         self.resumed.update(chat.id for chat in self.chats)
         assert (await self.rig.client.call("ask.list"))["items"] == []
         assert {(await chat.call("session.get"))["status"] for chat in self.chats} == {"idle"}
@@ -357,19 +521,29 @@ class Sessions(RuleBasedStateMachine):
             await chat._catch_up()
             assert_well_formed(chat.events.all)
             if chat.id in self.stopped:
-                assert "run.started" not in chat.events.types[self.stopped[chat.id] :]
+                assert_only_compacts(chat.events.all, self.stopped[chat.id])
+            withdrawn = [key for owner, key in self.withdrawn if owner == chat.id]
+            assert_background_work_follows_the_history(chat.events.all, withdrawn)
+            private = set(written_in_a_worktree(chat.events.all)) - self.applied
+            assert not any((self.rig.workspace / name).exists() for name in private)
             assert_turns_keep_their_sender(chat.events.all, by_input=chat.id not in self.resumed)
         for chat, params in self.acknowledged:
             admitted = (event.data["input"]["id"] for event in chat.events.all if event.type == "input.admitted")
             assert list(admitted).count(params["id"]) == 1
         assert set(Counter((self.rig.workspace.parent / "ran.log").read_text().split()).values()) <= {1}
+        assert "typed" not in (self.rig.workspace / "mine.txt").read_text()
+        if self.editor:
+            assert [line for line in self.editor.text("mine.txt").splitlines(True) if "typed" in line] == self.typed
 
     def teardown(self):
-        with self.stack:
+        with self.stack, printing_failures():
             self.portal.call(self.finish)
             self.all_is_sound()
             assert "Traceback" not in self.rig.log
             self.reached.update(state_shown_by(event) for chat in self.chats for event in chat.events.all)
+            for chat in self.chats:
+                self.portal.call(functools.partial(chat.call, "session.delete", force=True))
+            assert on_disk(self.rig) == []
 
     async def finish(self):
         """With a model that behaves again, every session answers, and each prompt has joined it exactly once."""
@@ -389,7 +563,7 @@ class Sessions(RuleBasedStateMachine):
             assert {part.status for part in parts if part.type == "tool"} <= {"completed", "failed"}
 
 
-@pytest.mark.timeout(40 * EXAMPLES)
+@pytest.mark.timeout(120 * EXAMPLES)
 def test_no_order_of_events_wedges_a_session_or_loses_input():
     # Shrinking would need runs that repeat exactly, and real processes give none.
     search, reached = settings(max_examples=EXAMPLES, stateful_step_count=40, phases=[Phase.generate]), Counter()
