@@ -14,6 +14,7 @@ from agentls.agent.prompt.system import HOW_TO_BUILD
 from agentls.config.agents import PLANNER
 from agentls.errors import describe
 from agentls.extensions import hooks
+from agentls.pacing import pace
 from agentls.process.output import MAX_OUTPUT
 from agentls.store.blobs import hashed
 from agentls.tools.base import OUTPUT_BOUND, Tool, ToolResult
@@ -29,6 +30,8 @@ MAX_NOTE = 10_000
 _REFUSED_MIDWAY = Error(
     type="aborted", message="The user refused what this call asked for. It had started, and may have had effects."
 )
+
+_MANY = 16
 
 
 class Calls:
@@ -67,6 +70,8 @@ class Calls:
         outcome: ToolResult | Error
         try:
             async with self._slots:
+                while len(self._since_barrier) > _MANY and await pace():  # quick calls would all run in one turn
+                    pass
                 outcome = await self._run(call, tool, arguments, context)
         except Exception as error:
             outcome = describe(error)

@@ -38,6 +38,6 @@ async def from_hooks(runtime: Runtime, workspace: Workspace, env: Mapping[str, s
     store, own = runtime.services.store, workspace.settings().hooks
     if runtime.parent or not (own.prompt or own.session_start):
         return []
-    first = not (store.messages.first_prompt(runtime.id) or store.inbox(runtime.id))
+    first = not (store.messages.first_prompt(runtime.id) or store.count_waiting(runtime.id))
     said = await hooks.for_prompt(workspace, own, store.session(runtime.id), env, text, runtime.notice, first=first)
     return [(HOOKS, "text/plain", "\n\n".join(said).encode(errors="replace"))] if said else []

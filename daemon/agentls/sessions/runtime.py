@@ -188,8 +188,8 @@ class Runtime:
             self._fire(Trigger.REPORT, sender)
 
     def waiting(self) -> list[Input]:
-        """The input that the run may take."""
-        waiting = [item for item in self._store.inbox(self.id) if not item.held]
+        """The input that the run may take next."""
+        waiting = [item for item in self._store.front_of_inbox(self.id) if not item.held]
         return [item for item in waiting if item.kind == "compaction"] if self.state is State.COMPACTING else waiting
 
     def withdraw(self, input_id: str) -> None:

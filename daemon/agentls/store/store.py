@@ -24,7 +24,6 @@ from agentls_protocol.sessions import Input, ListParams, RunResult, Session
 T = TypeVar("T")
 
 PROJECTIONS = ("sessions", "messages", "parts", "inputs", "asks", "context", "artifacts")
-_LONG_INBOX = 10
 _MAX_SEARCH_WORDS = 32
 _MAX_WORD = 1000
 """Longer than any title, and short enough for a pattern."""
@@ -69,10 +68,10 @@ class Store:
         self.sweeper = Sweeper(self.db, self.blobs)
         self.messages = Messages(self.db)
         self.session = partial(self.db.remembered, "sessions", self._session)
-        self.inbox = partial(self.db.remembered, "inputs", self._inbox)
+        self.inbox = partial(self.db.remembered, "inputs", self._open_inputs, "waiting")
+        self.front_of_inbox = partial(self.db.remembered, "inputs", self._front_of_inbox)
         self.context = partial(self.db.remembered, "context", self._context)
         self.saved_rules = partial(self.db.remembered, "saved_rules", self._saved_rules)
-        self._long_inboxes: dict[str, dict[str, Input]] = {}
 
     async def read_aside(self, work: Callable[["Store"], T]) -> T:
         """Runs long reading in a thread, on the store as it is now."""
@@ -178,24 +177,25 @@ class Store:
 
     def unanswered(self, session_id: str) -> list[Input]:
         """The inputs of the turn that is under way."""
-        return [self.db.parse(Input, data) for data in self._open_inputs(session_id, "promoted")]
+        return self._open_inputs("promoted", session_id)
 
     def count_waiting(self, session_id: str) -> int:
         query = "SELECT count(*) FROM inputs WHERE session_id = ? AND status = 'waiting' AND result IS NULL"
         return int(self.db.value(query, (session_id,)))
 
-    def _inbox(self, session_id: str) -> list[Input]:
-        """Of a long one only the new rows are parsed, or each of its inputs would be, again at every turn."""
-        known = self._long_inboxes.pop(session_id, {})
-        rows = self._open_inputs(session_id, "waiting")
-        inbox = {data: known.get(data) or self.db.parse(Input, data) for data in rows}
-        if len(inbox) >= _LONG_INBOX:
-            self._long_inboxes[session_id] = inbox
-        return list(inbox.values())
+    def _front_of_inbox(self, session_id: str) -> list[Input]:
+        """It may lack the prompts that are queued behind another, so a turn costs the same however many there are."""
+        waiting = "FROM inputs WHERE session_id = ?1 AND status = 'waiting' AND result IS NULL"
+        # Far quicker than reading the JSON. If a prompt's schema has these words, the prompt is only kept.
+        ahead = """(instr(data, '"delivery":"steer"') OR NOT instr(data, '"kind":"prompt"'))"""
+        first = f"SELECT seq {waiting} AND NOT {ahead} AND json_extract(data, '$.held') IS NOT 1 ORDER BY seq LIMIT 1"
+        return self.db.parsed(
+            Input, f"SELECT data {waiting} AND ({ahead} OR seq = ({first})) ORDER BY seq", (session_id,)
+        )
 
-    def _open_inputs(self, session_id: str, status: str) -> list[str]:
+    def _open_inputs(self, status: str, session_id: str) -> list[Input]:
         query = "SELECT data FROM inputs WHERE session_id = ? AND status = ? AND result IS NULL ORDER BY seq"
-        return self.db.column(query, (session_id, status))
+        return self.db.parsed(Input, query, (session_id, status))
 
     def input(self, session_id: str, input_id: str) -> InputState | None:
         query = (
@@ -293,7 +293,6 @@ class Store:
 
     def delete(self, session_id: str) -> None:
         """The session is gone at once. What it stored goes when the sweeper has run."""
-        self._long_inboxes.pop(session_id, None)
         with self.db.atomic():
             for table in ("sessions", "asks", "context"):
                 self.db.execute(f"DELETE FROM {table} WHERE session_id = ?", (session_id,))
