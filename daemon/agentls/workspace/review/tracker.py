@@ -14,11 +14,11 @@ from agentls.store.store import Store
 from agentls.workspace.files.files import Files
 from agentls.workspace.files.paths import FileId, Uri, absolute, display, from_stored
 from agentls.workspace.review.command_watch import CommandWatch
+from agentls.workspace.review.copies import TOO_LARGE
 from agentls.workspace.review.file_change import file_change
 from agentls.workspace.review.file_history import JOINER, History, Selection, within_reach
 from agentls.workspace.review.journal import Announce, Journal
 from agentls.workspace.review.live import Watch
-from agentls.workspace.review.mirror import TOO_LARGE
 from agentls.workspace.review.reader import Current, Reader
 from agentls.workspace.review.reverting import Asker, Reverting
 from agentls.workspace.review.weave import Edit
