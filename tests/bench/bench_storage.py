@@ -12,8 +12,8 @@ import anyio
 
 from agentls.testing import Rig
 from agentls.testing.model import Call
-from tests.bench.bench_stalls import watched
 from tests.bench.bench_workspace import step_times
+from tests.bench.bystander import watched
 from tests.bench.measure import report
 from tests.helpers.calls import edit, shell
 

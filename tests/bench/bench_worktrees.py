@@ -14,7 +14,7 @@ from pathlib import Path
 import anyio
 
 from agentls.testing import Rig
-from tests.bench.bench_stalls import watched
+from tests.bench.bystander import watched
 from tests.bench.measure import report
 from tests.helpers.git import git
 from tests.helpers.turns import run_command

@@ -28,13 +28,19 @@ async def bystander(agentls):
             return await it.stdout.receive()
 
         @asynccontextmanager
-        async def watched(name):
+        async def watching(name):
             await tell()
             yield
             report(name, float(await tell()), "ms", target=50)
 
         agentls.configure((await it.stdout.receive()).decode().partition("\n")[2])
-        yield watched
+        yield watching
+
+
+@asynccontextmanager
+async def watched(agentls, name):
+    async with bystander(agentls) as watching, watching(name):
+        yield
 
 
 async def longest_wait(session):
