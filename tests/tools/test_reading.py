@@ -7,6 +7,7 @@ import psutil
 import pytest
 from PIL import Image
 
+from agentls import installation
 from agentls.testing.model import Call
 from agentls.tools import pdf as reader
 from tests.helpers.calls import edit_input, patch
@@ -119,11 +120,11 @@ async def test_a_scan_comes_as_an_image_and_a_bad_pdf_says_why(agentls, chat):
 
 async def test_a_reader_that_crashes_or_hangs_costs_only_the_call(agentls, chat, monkeypatch):
     agentls.seed({"a.pdf": pdf(["Text"])})
-    monkeypatch.setattr(reader, "own_python", lambda: ["/bin/sh", "-c", "printf '{\"text'; kill -KILL $$"])
+    monkeypatch.setattr(installation, "module", lambda _: ["/bin/sh", "-c", "printf '{\"text'; kill -KILL $$"])
     assert "the reader crashed on it" in await tool_error(agentls, chat, "read", path="a.pdf")
 
     pid = agentls.workspace / "pid"
-    monkeypatch.setattr(reader, "own_python", lambda: ["/bin/sh", "-c", f"echo $$ > {pid}; exec /bin/sleep 300"])
+    monkeypatch.setattr(installation, "module", lambda _: ["/bin/sh", "-c", f"echo $$ > {pid}; exec /bin/sleep 300"])
     monkeypatch.setattr(reader, "TIME_LIMIT", 1)
     assert "could not be read in 1 s" in await tool_error(agentls, chat, "read", path="a.pdf")
     assert not psutil.pid_exists(int(pid.read_text()))
