@@ -8,18 +8,15 @@ import type { App } from "./app";
 import * as pickers from "./chat/pickers";
 import { fork } from "./chat/rewind";
 import { inlineEdit } from "./editor/inlineEdit";
-import { titleOf } from "./format";
+import { titleOf, unmasked } from "./format";
 import { removeKey, setKey } from "./login";
 import { showMcpServers } from "./mcp";
-import type * as p from "./protocol";
 import { searchSessions } from "./sessions/search";
-import { commands, confirm, errorOf } from "./ui";
+import { commands, confirm } from "./ui";
 import { unlessWorkIsLost } from "./worktree/commands";
 
 export function sessionCommands(app: App): vscode.Disposable {
   const { daemon, sessions, chat, view, review, decisions, diffs } = app;
-  // The Sessions view passes an id; elsewhere a command is about the open session.
-  const target = (id: unknown): p.SessionParams => (typeof id === "string" ? { sessionId: id } : chat.target);
   const open = async (sessionId: string | undefined) => {
     if (sessionId) await Promise.all([chat.open(sessionId), view.compose({})]);
   };
@@ -28,29 +25,27 @@ export function sessionCommands(app: App): vscode.Disposable {
     newChat: () => Promise.all([chat.startOver(), view.compose({})]),
     openSession: open,
     searchSessions: async () => open(await searchSessions(daemon, sessions)),
-    stop: (id?: unknown) => daemon.request("session.interrupt", target(id)),
+    stop: (id?: unknown) => daemon.request("session.interrupt", chat.targetOf(id)),
     async resume() {
-      // It answers only when the run ends. By then the chat has shown whatever went wrong, a lost connection too.
-      await daemon.request("session.resume", chat.target).catch((error: unknown) => {
-        if (errorOf(error).type !== "unknown") throw error;
-      });
+      const { outcome } = await daemon.request("session.resume", { ...chat.target, wait: false });
+      if (outcome) void vscode.window.showInformationMessage("There is nothing to resume.");
     },
     compact: () => daemon.request("session.compact", chat.target),
     fork: () => fork(app),
     async rename(id?: unknown) {
-      const params = target(id);
+      const params = chat.targetOf(id);
       const title = await vscode.window.showInputBox({ prompt: "Title", value: sessions.get(params.sessionId)?.title });
       if (title?.trim()) await daemon.request("session.update", { ...params, title });
     },
     async delete(id?: unknown) {
-      const params = target(id);
+      const params = chat.targetOf(id);
       const title = titleOf(await sessions.fetch(params.sessionId));
       const detail = "Its history is deleted. Its changes stay in your files, and can no longer be reverted.";
       if (await confirm(`Delete "${title}"?`, detail, "Delete"))
         await unlessWorkIsLost((force) => daemon.request("session.delete", { ...params, force }));
     },
     async export(id?: unknown) {
-      const { text } = await daemon.request("session.export", target(id));
+      const { text } = await daemon.request("session.export", chat.targetOf(id));
       await showText(text);
     },
     inlineEdit: () => inlineEdit(app),
@@ -96,7 +91,7 @@ export function setupCommands(app: App): vscode.Disposable {
       const { waiting, digest, grants } = await daemon.request("trust.get", { workspace });
       if (!waiting) {
         void vscode.window.showInformationMessage("This folder has no agentls settings that need your trust.");
-      } else if (await confirm("Trust this folder's agentls settings?", grants.join("\n"), "Trust")) {
+      } else if (await confirm("Trust this folder's agentls settings?", unmasked(grants.join("\n")), "Trust")) {
         await daemon.request("trust.set", { workspace, digest });
       }
       await chat.loadSettings();

@@ -9,6 +9,12 @@ export const MODES = {
   all: { label: "All", icon: "unlock", detail: "Asks nothing; only deny rules stop it" },
 } as const;
 
+/** The lines added and removed in some files. */
+export function totalOf(stats: (p.DiffStat | undefined)[]): p.DiffStat {
+  const total = (side: "added" | "removed") => stats.reduce((sum, stat) => sum + (stat?.[side] ?? 0), 0);
+  return { added: total("added"), removed: total("removed") };
+}
+
 export function count(n: number, noun: string): string {
   return `${n} ${noun}${n === 1 ? "" : "s"}`;
 }
@@ -77,6 +83,11 @@ export function remarkOn(
   name: (path: string) => string,
 ): string {
   return [detail ?? (binary && "binary"), movedFrom && `moved from ${name(movedFrom)}`].filter(Boolean).join(", ");
+}
+
+/** Spells out characters that could hide or reorder part of what the user is about to allow. */
+export function unmasked(text: string): string {
+  return text.replace(/[^\P{C}\n\t]|[\u2028\u2029]/gu, (found) => `\\u{${found.codePointAt(0)?.toString(16)}}`);
 }
 
 export function titleOf(session: p.Session): string {

@@ -6,17 +6,13 @@ import type { App } from "./app";
 import { count } from "./format";
 import type * as p from "./protocol";
 import { inTerminal } from "./terminal";
-import { confirm, plain, prose } from "./ui";
+import { busy, confirm, plain, prose } from "./ui";
 
 const STATES: Record<string, string> = { "needs-login": "needs a sign-in" };
 
 export async function showMcpServers({ daemon, chat }: App): Promise<void> {
   const workspace = chat.workspace ?? "";
-  const items = daemon.request("mcp.list", { workspace }).then(({ items }) => items.map(itemOf));
-  const found = await vscode.window.withProgress(
-    { location: vscode.ProgressLocation.Window, title: "Starting the MCP servers" },
-    () => items,
-  );
+  const found = (await busy("Starting the MCP servers", daemon.request("mcp.list", { workspace }))).items.map(itemOf);
   if (!found.length) return void vscode.window.showInformationMessage("No MCP server is set up here.");
   const server = (await vscode.window.showQuickPick(found, { title: "MCP servers" }))?.server;
   if (!server) return;
@@ -35,5 +31,5 @@ export async function showMcpServers({ daemon, chat }: App): Promise<void> {
 function itemOf(server: p.McpStatus): vscode.QuickPickItem & { server: p.McpStatus } {
   const facts = [STATES[server.state] ?? server.state, server.tools && count(server.tools, "tool")];
   const description = [...facts, server.loggedIn && "signed in"].filter(Boolean).join(" · ");
-  return { label: server.name, description, detail: server.problem && prose(server.problem), server };
+  return { label: plain(server.name), description, detail: server.problem && prose(server.problem), server };
 }

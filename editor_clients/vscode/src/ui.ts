@@ -49,6 +49,11 @@ export function commands(table: Record<string, (...args: never[]) => unknown>): 
   );
 }
 
+/** Says so in the status bar while `work` lasts. */
+export function busy<T>(title: string, work: Promise<T>): Thenable<T> {
+  return vscode.window.withProgress({ location: vscode.ProgressLocation.Window, title }, () => work);
+}
+
 export function setContext(key: string, value: unknown): void {
   void vscode.commands.executeCommand("setContext", `agentls.${key}`, value);
 }

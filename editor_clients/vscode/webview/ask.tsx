@@ -1,8 +1,8 @@
 import { useContext, useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 
-import { relative } from "../src/format";
+import { relative, unmasked } from "../src/format";
 import type * as p from "../src/protocol";
-import { Code, unmasked } from "./code";
+import { Code } from "./code";
 import { Children, Workspace } from "./context";
 import { Button, Icon, Stat } from "./controls";
 import { Diff } from "./diff";
@@ -123,14 +123,14 @@ function Proposal({ id, command, language, cwd, reason, diffs }: p.Ask) {
   const workspace = useContext(Workspace);
   return (
     <>
-      {reason && <div class="prose">{sentence(reason)}</div>}
+      {reason && <div class="prose">{sentence(unmasked(reason))}</div>}
       {command !== undefined && <Code code={unmasked(command)} language={language} wrap />}
-      {cwd && cwd !== workspace && <div class="aside prose">in {relative(workspace, cwd)}</div>}
+      {cwd && cwd !== workspace && <div class="aside prose">in {unmasked(relative(workspace, cwd))}</div>}
       {diffs.map((file) => (
         <div class="card">
           <button class="flat item" title="Open in the diff editor" onClick={() => act("openAsk", id, file.path)}>
             <Icon name="diff" />
-            <span class="clip grow">{relative(workspace, file.path)}</span>
+            <span class="clip grow">{unmasked(relative(workspace, file.path))}</span>
             {file.status !== "modified" && <span class="aside">{file.status}</span>}
             <Stat of={[file.stat]} />
           </button>

@@ -49,8 +49,3 @@ export function Output({ text, tail }: { text: string; tail?: boolean }) {
     </pre>
   );
 }
-
-/** Spells out characters that could hide or reorder part of what the user is about to allow. */
-export function unmasked(text: string): string {
-  return text.replace(/[^\P{C}\n\t]|[\u2028\u2029]/gu, (found) => `\\u{${found.codePointAt(0)?.toString(16)}}`);
-}

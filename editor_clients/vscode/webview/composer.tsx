@@ -109,7 +109,7 @@ export const Composer = memo(({ state, inputs, ask, subject, seen }: Props) => {
       const action = named?.builtin && text === `/${named.name}` && commandFor(named.action);
       if (action) return act("command", action);
       // Other built-in commands take no attachments, so they wait for the next prompt.
-      if (named?.builtin && !["plan", "approve", "fix"].includes(named.name)) {
+      if (named?.builtin && !named.takesAttachments) {
         const { message } = await call("send", { text, delivery });
         return setRemark(message ? { icon: "check", text: message } : undefined);
       }

@@ -3,6 +3,7 @@
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 
+import { totalOf } from "../src/format";
 import type * as p from "../src/protocol";
 import { act } from "./host";
 
@@ -89,8 +90,7 @@ export function Banner(props: {
 
 /** The lines added and removed in some files, summed. */
 export function Stat({ of }: { of: (p.DiffStat | undefined)[] }) {
-  const total = (side: "added" | "removed") => of.reduce((sum, stat) => sum + (stat?.[side] ?? 0), 0);
-  const [added, removed] = [total("added"), total("removed")];
+  const { added, removed } = totalOf(of);
   return (
     <span class="stat">
       {added > 0 && <span class="plus">+{added}</span>}

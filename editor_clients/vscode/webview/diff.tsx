@@ -1,8 +1,7 @@
 import { useMemo, useState } from "preact/hooks";
 
-import { count, fileName } from "../src/format";
+import { count, fileName, unmasked } from "../src/format";
 import type * as p from "../src/protocol";
-import { unmasked } from "./code";
 import { draw, type Token, useColours } from "./highlight";
 
 const MAX_LINES = 60;

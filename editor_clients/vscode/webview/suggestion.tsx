@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 
+import { unmasked } from "../src/format";
 import type * as p from "../src/protocol";
-import { unmasked } from "./code";
 import { Button } from "./controls";
 import { act, keep, kept } from "./host";
 import { consenting, type Seen } from "./seen";

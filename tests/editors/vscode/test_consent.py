@@ -132,6 +132,27 @@ async def test_a_key_held_in_a_diff_allows_one_edit_and_the_focus_goes_to_the_co
     await expect(code.unsaved).to_have_count(0)
 
 
+async def test_a_key_held_in_a_diff_does_not_edit_the_file_behind_it(code, rig):
+    rig.seed({"a.txt": "one two\n"})
+    steps(rig, edit("a.txt", "one", "1"))
+    await code.edit("a.txt")
+    await code.keys("End")
+    await code.send("Go")
+    await code.holds("1 two\n")
+    await code.hide_chat()
+    await code.asked_in_diff("1 two\n")
+
+    await code.page.keyboard.down("Control")
+    in_the_file = code.editor.locator(".monaco-editor.focused:not(.modified-in-monaco-diff-editor)")
+    while not await in_the_file.count():
+        await code.page.keyboard.down("Backspace")
+    await code.page.keyboard.down("Backspace")
+    await code.page.keyboard.up("Backspace")
+    await code.page.keyboard.up("Control")
+    await code.type("!")
+    await code.holds("one two!\n")
+
+
 async def test_the_allow_command_first_shows_an_ask_that_is_out_of_sight(code, rig):
     steps(rig, [gate := Gate(), shell("touch " + "x" * 150)], "Done.")
     await code.send("Go")

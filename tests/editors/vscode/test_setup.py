@@ -73,12 +73,13 @@ async def test_no_model_and_a_mistake_in_the_settings_lead_to_the_settings_file(
 
 
 async def test_a_folders_own_settings_are_shown_before_they_are_trusted(code, rig):
-    rig.seed({".agentls/config.toml": 'permissions.allow = ["shell:make*"]'})
+    rig.seed({".agentls/config.toml": 'permissions.allow = ["shell:make*", "shell:a\\u202eb"]'})
     await code.run("agentls: New Chat")
     await code.shows("agentls settings of its own")
     await code.snap("untrusted-settings")
     await code.press("Review Settings")
     await expect(code.dialog).to_contain_text("shell:make*")
+    await expect(code.dialog).not_to_contain_text("\u202e")
     await code.confirm("Trust")
     await expect(code.chat.get_by_role("button", name="Review Settings")).to_have_count(0)
     assert (await rig.client.call("trust.get", workspace=str(rig.workspace)))["trusted"]

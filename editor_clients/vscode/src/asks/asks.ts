@@ -11,6 +11,7 @@ import type * as p from "../protocol";
 import { Sight } from "../seen";
 import type { Sessions } from "../sessions/sessions";
 import { commands, Component, report, setContext, setting, tooSoon } from "../ui";
+import { HeldKey } from "./heldKey";
 import { Notifications } from "./notifications";
 import { Words } from "./words";
 
@@ -27,6 +28,7 @@ export class Asks extends Component {
     answer: (params) => this.answer(params),
     show: (ask, session) => this.show(ask, session),
   });
+  private readonly heldKey = new HeldKey();
   private readonly inChat = new Sight();
   private readonly inDiff: Sight = new Sight(() => setContext("diffSeen", this.inDiff.settled));
   readonly words: Words;
@@ -45,6 +47,7 @@ export class Asks extends Component {
     const answering = (answer: string) => (uri?: unknown) => this.answerInFront(answer, uri);
     this.own(
       this.documents,
+      this.heldKey,
       ...[sessions, chat, view].map((source) => source.onChange(() => this.update())),
       vscode.window.onDidChangeTextEditorSelection(({ kind, textEditor }) => {
         this.typing ||= kind === vscode.TextEditorSelectionChangeKind.Keyboard && isBuffer(textEditor.document.uri);
@@ -130,7 +133,7 @@ export class Asks extends Component {
     if (answer !== "reject" && !fromDiff && !this.view.visible) return this.view.compose({});
     if (answer !== "reject" && !(fromDiff ? this.inDiff : this.inChat).consents(ask.id)) return tooSoon();
     if (!fromDiff) return this.answer({ askId: ask.id, answer });
-    // The diff is about to close. In the file behind it, a key that is still held would type.
+    await this.heldKey.ignoreRepeats();
     const inChat = this.view.visible;
     await Promise.all([this.answer({ askId: ask.id, answer }), inChat && this.view.compose({})]);
     if (!inChat) await vscode.commands.executeCommand("workbench.action.focusActiveEditorGroup");

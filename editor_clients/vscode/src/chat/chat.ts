@@ -88,6 +88,11 @@ export class Chat extends Component {
     return { sessionId: this.sessionId };
   }
 
+  /** For a command. The Sessions view passes an id; elsewhere it is about the open session. */
+  targetOf(id: unknown): p.SessionParams {
+    return typeof id === "string" ? { sessionId: id } : this.target;
+  }
+
   async open(sessionId: string): Promise<void> {
     if (sessionId === this.sessionId) return;
     if (!this.sessions.get(sessionId)) await this.sessions.fetch(sessionId);

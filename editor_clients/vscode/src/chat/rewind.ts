@@ -2,7 +2,8 @@
 
 import type { App } from "../app";
 import type * as p from "../protocol";
-import { busy, choose, chooseTake, warnings } from "../review/messages";
+import { choose, chooseTake, warnings } from "../review/messages";
+import { busy } from "../ui";
 
 export async function rewind({ daemon, chat, decisions, view }: App, messageId: string): Promise<void> {
   const { target } = chat;

@@ -3,7 +3,8 @@ import type * as vscode from "vscode";
 
 import type { Daemon } from "../daemon/daemon";
 import type * as p from "../protocol";
-import { announce, busy, choose, chooseTake, reportRest, summary, type Take, warnings } from "./messages";
+import { busy } from "../ui";
+import { announce, choose, chooseTake, reportRest, summary, type Take, warnings } from "./messages";
 import type { Review, Target } from "./review";
 
 const REMEMBERED = "decisions";

@@ -7,11 +7,11 @@ import { uriOf } from "../paths";
 import type * as p from "../protocol";
 import { Component, plain } from "../ui";
 import { hasLines } from "./listing";
-import { nameOf } from "./messages";
+import { announceNoLines, nameOf } from "./messages";
 import type { Review, Target } from "./review";
 
 /** The multi-file diff editor reads all of its files at once. */
-const MAX_DIFFS = 100;
+export const MAX_DIFFS = 100;
 
 /** Shows the files under review in the diff editor. */
 export class Diffs extends Component {
@@ -64,8 +64,7 @@ export class Diffs extends Component {
     } else if (status !== "deleted" && !isLink(path)) {
       await vscode.commands.executeCommand("vscode.open", uriOf(path));
     } else {
-      const what = [status, remarkOn(file, nameOf)].filter(Boolean).join(", ");
-      void vscode.window.showInformationMessage(plain(`${nameOf(path)}: ${what}. It has no lines to compare.`));
+      announceNoLines(file);
     }
   }
 

@@ -1,5 +1,6 @@
 import type { ReviewState } from "../bridge";
 import type { Daemon } from "../daemon/daemon";
+import { totalOf } from "../format";
 import type * as p from "../protocol";
 import { coalesced } from "../ui";
 
@@ -42,11 +43,10 @@ export class Listing {
     if (!this.loaded) return undefined;
     const { skipped, notes } = this;
     const files = [...this.files.values()];
-    const total = (side: "added" | "removed") => files.reduce((sum, { stat }) => sum + (stat?.[side] ?? 0), 0);
     return {
       files: files.slice(0, MAX_ROWS),
       fileCount: files.length,
-      stat: { added: total("added"), removed: total("removed") },
+      stat: totalOf(files.map(({ stat }) => stat)),
       skipped: [...skipped.filter(({ minor }) => !minor), ...skipped.filter(({ minor }) => minor)].slice(0, MAX_ROWS),
       skippedCount: skipped.length,
       notes,
@@ -137,6 +137,6 @@ function inTurn(work: () => Promise<void>): () => Promise<void> {
 }
 
 /** Whether a file's change can be shown as lines: it is not only to a mode, a link or bytes. */
-export function hasLines({ stat, binary }: p.FileChange): boolean {
+export function hasLines({ stat, binary }: p.FileChange | p.WorktreeChange): boolean {
   return !binary && Boolean(stat && stat.added + stat.removed);
 }

@@ -2,10 +2,10 @@
 
 import * as vscode from "vscode";
 
-import { count } from "../format";
+import { count, remarkOn } from "../format";
 import { uriOf } from "../paths";
 import type * as p from "../protocol";
-import { prose, report } from "../ui";
+import { busy, prose, report } from "../ui";
 
 const MAX_IN_DIALOG = 10;
 const MAX_IN_NOTIFICATION = 3;
@@ -20,11 +20,6 @@ export function nameOf(path: string): string {
 export function summary(paths: string[]): string {
   const [only, ...others] = new Set(paths);
   return only && !others.length ? nameOf(only) : count(others.length + 1, "file");
-}
-
-/** Says so in the status bar while `work` lasts, which with thousands of files is seconds. */
-export function busy<T>(title: string, work: Promise<T>): Thenable<T> {
-  return vscode.window.withProgress({ location: vscode.ProgressLocation.Window, title }, () => work);
 }
 
 /** Paragraphs for a dialog, on the files that may not be the agent's work, or that are no longer shown. */
@@ -80,6 +75,11 @@ export function announce(message: string, undo?: () => Promise<void>): void {
   void vscode.window.showInformationMessage(prose(message), ...(undo ? ["Undo"] : [])).then((chosen) => {
     if (chosen) undo?.().catch(report);
   });
+}
+
+export function announceNoLines(file: p.FileChange | p.WorktreeChange): void {
+  const what = [file.status, remarkOn(file, nameOf)].filter(Boolean).join(", ");
+  announce(`${nameOf(file.path)}: ${what}. It has no lines to compare.`);
 }
 
 /** Names what a revert, a restore or a rewind left as it is, and what else the daemon has to say of it. */

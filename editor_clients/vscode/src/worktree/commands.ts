@@ -6,11 +6,10 @@ import type { App } from "../app";
 import { VirtualDocuments } from "../editor/documents";
 import { count, fileName, remarkOn } from "../format";
 import type * as p from "../protocol";
-import { announce, busy, nameOf, reportRest, summary } from "../review/messages";
-import { commands, confirm, errorOf, plain, prose } from "../ui";
-
-/** The multi-file diff editor reads all of its files at once. */
-const MAX_DIFFS = 100;
+import { MAX_DIFFS } from "../review/diffs";
+import { hasLines } from "../review/listing";
+import { announce, announceNoLines, nameOf, reportRest, summary } from "../review/messages";
+import { busy, commands, confirm, errorOf, plain, prose } from "../ui";
 
 /** For a request that removes a worktree. It is sent again, with force, if the user agrees to lose work. */
 export function unlessWorkIsLost<T>(attempt: (force?: true) => Promise<T>): Promise<T | undefined> {
@@ -19,8 +18,6 @@ export function unlessWorkIsLost<T>(attempt: (force?: true) => Promise<T>): Prom
 
 export function worktreeCommands(app: App): vscode.Disposable {
   const { daemon, sessions, chat, view, unapplied } = app;
-  // The Sessions view passes an id; elsewhere a command is about the open session.
-  const target = (id: unknown): p.SessionParams => (typeof id === "string" ? { sessionId: id } : chat.target);
   const originals = new VirtualDocuments("agentls-base", async (path, query) => {
     const sessionId = query.get("sessionId");
     const params = { sessionId: sessionId ?? "", paths: [path], brief: true, texts: true };
@@ -39,8 +36,7 @@ export function worktreeCommands(app: App): vscode.Disposable {
     if (file && hasLines(file)) {
       await vscode.commands.executeCommand("vscode.diff", ...sides(params, file), `${fileName(file.path)} (worktree)`);
     } else if (file) {
-      const what = [file.status, remarkOn(file, nameOf)].filter(Boolean).join(", ");
-      announce(`${nameOf(file.path)}: ${what}. It has no lines to compare.`);
+      announceNoLines(file);
     } else {
       announce("This file has nothing left to apply.");
     }
@@ -69,7 +65,7 @@ export function worktreeCommands(app: App): vscode.Disposable {
   const start = () => Promise.all([chat.startOver(undefined, true), view.compose({})]);
 
   async function show(id?: unknown): Promise<void> {
-    const params = target(id);
+    const params = chat.targetOf(id);
     const items = await list(params);
     const diffs = items.filter(hasLines);
     if (!items.length) return announce("The worktree has nothing to apply.");
@@ -92,7 +88,7 @@ export function worktreeCommands(app: App): vscode.Disposable {
       newWorktreeChat: start,
       showWorktree: show,
       worktree: () => (chat.session?.worktree ? show() : start()),
-      applyWorktree: (id?: unknown) => apply(target(id)),
+      applyWorktree: (id?: unknown) => apply(chat.targetOf(id)),
       applyWorktreeFile: (path: string) => apply({ ...chat.target, paths: [path] }),
       async showWorktreeFile(path?: string) {
         const items = await list({ ...chat.target, paths: path ? [path] : undefined });
@@ -100,11 +96,11 @@ export function worktreeCommands(app: App): vscode.Disposable {
         if (path ?? file) await showFile(chat.target, file);
       },
       async resolveWorktree(id?: unknown) {
-        await busy("Bringing in your work", daemon.request("worktree.resolve", target(id)));
-        await chat.open(target(id).sessionId);
+        await busy("Bringing in your work", daemon.request("worktree.resolve", chat.targetOf(id)));
+        await chat.open(chat.targetOf(id).sessionId);
       },
       async branchWorktree(id?: unknown) {
-        const params = target(id);
+        const params = chat.targetOf(id);
         const prompt = "The branch's name. Leave it empty for one from the session's title.";
         const name = await vscode.window.showInputBox({ prompt });
         if (name === undefined) return;
@@ -115,14 +111,14 @@ export function worktreeCommands(app: App): vscode.Disposable {
           announce([`The branch ${made.name} is at ${made.commit.slice(0, 10)}.`, ...(made.notes ?? [])].join(" "));
       },
       async openWorktree(id?: unknown) {
-        const { worktree } = await sessions.fetch(target(id).sessionId);
+        const { worktree } = await sessions.fetch(chat.targetOf(id).sessionId);
         if (!worktree) throw new Error("The session has no worktree.");
         await vscode.commands.executeCommand("vscode.openFolder", vscode.Uri.file(worktree.folder), {
           forceNewWindow: true,
         });
       },
       async discardWorktree(id?: unknown) {
-        const params = target(id);
+        const params = chat.targetOf(id);
         if (await unlessWorkIsLost((force) => daemon.request("worktree.discard", { ...params, ifApplied: !force })))
           announce("The worktree is discarded. The session goes on in your own folder.");
       },
@@ -142,8 +138,4 @@ async function unlessDeclined<T>(
     if (errorOf(error).type !== type) throw error;
     return (await confirm(question, prose(errorOf(error).message), yes)) ? attempt(true) : undefined;
   }
-}
-
-function hasLines({ stat }: p.WorktreeChange): boolean {
-  return stat.added + stat.removed > 0;
 }

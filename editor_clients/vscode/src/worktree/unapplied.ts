@@ -3,6 +3,7 @@ import * as vscode from "vscode";
 import type { WorktreeState } from "../bridge";
 import type { Chat } from "../chat/chat";
 import type { Daemon } from "../daemon/daemon";
+import { totalOf } from "../format";
 import type * as p from "../protocol";
 import type { Review } from "../review/review";
 import type { Sessions } from "../sessions/sessions";
@@ -38,14 +39,13 @@ export class Unapplied extends Component {
   summary(): WorktreeState | undefined {
     if (!this.listed || this.listed.worktreeId !== this.chat.session?.worktree?.id) return undefined;
     const { items, notes = [] } = this.listed.diff;
-    const total = (side: "added" | "removed") => items.reduce((sum, { stat }) => sum + stat[side], 0);
     const conflicts = items.filter(({ conflict }) => conflict);
     return {
       files: [...conflicts, ...items.filter(({ conflict }) => !conflict)].slice(0, MAX_ROWS),
       fileCount: items.length,
       conflictCount: conflicts.length,
       resolvable: conflicts.some(({ byHand }) => !byHand),
-      stat: { added: total("added"), removed: total("removed") },
+      stat: totalOf(items.map(({ stat }) => stat)),
       notes,
     };
   }
