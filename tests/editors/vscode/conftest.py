@@ -55,12 +55,13 @@ async def rig(shared_rig):
 
 
 @pytest.fixture
-async def code(shared_window, rig, tmp_path):
-    """The window, on a new chat. How it looked at the end is kept in the test's folder."""
-    window = shared_window
+async def code(shared_window, rig, tmp_path, request):
+    """The window, on a new chat. If the test fails, how it looked is kept in the test's folder."""
+    window, failures = shared_window, request.session.testsfailed
     await window.reset()
     yield window
-    await window.page.screenshot(path=tmp_path / "last.png")
+    if request.session.testsfailed > failures:
+        await window.page.screenshot(path=tmp_path / "last.png")
     if window.server.changes:
         window.server.configure()
     await window.close_editors()

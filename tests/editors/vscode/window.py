@@ -153,6 +153,20 @@ class Window:
     async def notified(self, text):
         await expect(self.notifications.filter(has_text=text)).to_be_visible()
 
+    @asynccontextmanager
+    async def listing_notifications(self):
+        """In VS Code's list, for a block that brings many: it drops the fourth toast within 800 ms."""
+        toasts, center = self.notifications, self.page.locator(".notifications-center")
+        await self.page.locator("[id='status.notifications']").click()
+        await expect(center).to_be_visible()
+        self.notifications = center.locator(".notification-list-item")
+        try:
+            yield
+        finally:
+            self.notifications = toasts
+            await center.locator(".codicon-notifications-hide").click()
+            await expect(center).to_be_hidden()
+
     async def idle(self):
         await expect(self.chat.get_by_role("button", name="Send (Enter)")).to_be_visible()
 
