@@ -57,7 +57,7 @@ async def test_a_background_child_wakes_its_parent_with_synthetic_input(agentls)
     assert (await chat.events.until("run.ended")).data["text"] == "Heard."
     report = (await chat.history())[-2]
     assert report.synthetic
-    assert report.text.endswith("## Task 1: completed\nFound it.")
+    assert report.text.endswith(f"## Task 1 ({turn.calls[0].children[0]}): completed\nFound it.")
 
 
 async def test_a_child_with_a_schema_must_submit_a_result_that_fits(agentls):
@@ -316,7 +316,7 @@ async def test_a_stop_or_a_crash_does_not_cost_the_answers_of_the_children_that_
 
     await chat.send("Go on")
     request = agentls.model.requests[-1]
-    assert "\n".join([said(request), *request.results]).count("## Task 2: completed\nIt is 42.") == 1
+    assert "\n".join([said(request), *request.results]).count("): completed\nIt is 42.") == 1
 
 
 async def test_a_background_childs_changes_are_undone_with_the_turn_that_delegated_and_no_later_one(agentls):

@@ -24,7 +24,7 @@ def report(store: Store, parent_id: str, results: Mapping[str, RunResult], merge
         if len(answer) > share and store.exists(parent_id):
             answer = excerpt_of(answer, store.blobs.put(parent_id, answer.encode()), share)
         remark = f"\n[{merged[child_id]}]" if child_id in merged else ""
-        sections.append(f"## Task {number}: {results[child_id].outcome}\n{answer}{remark}")
+        sections.append(f"## Task {number} ({child_id}): {results[child_id].outcome}\n{answer}{remark}")
     return "\n\n".join(sections)
 
 

@@ -82,7 +82,8 @@ class Team:
             self.parent.report(message_id, self.sender, report, not self._stopped)
 
         self.parent.services.tasks.start_soon(logging_failure, report_later)
-        return "Started in the background. You will be told when all have finished."
+        ids = ", ".join(child.id for child in self.members)
+        return f"Started in the background: {ids}. You will be told when all have finished."
 
     def _start(self, child: Runtime) -> Run:
         turn = Turn(bounds=self.bounds, keeps_bounds=True, delegated_in=self.turn_id)
