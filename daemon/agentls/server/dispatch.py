@@ -61,7 +61,7 @@ async def dispatch(client: Client, name: str, params: Any) -> Any:
         result = await _HANDLERS[name](client, parsed)
     if method.result is Empty:
         return Empty()
-    if method is methods.SESSION_MESSAGES:  # its handler describes it, in a thread
+    if method is methods.SESSION_MESSAGES:  # its handler describes it
         return result
     return described(client.store, result)
 

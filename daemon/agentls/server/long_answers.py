@@ -12,14 +12,16 @@ from agentls_protocol.worktrees import WorktreeDiff
 
 _PIECE = 256_000
 _MAX_INLINE_ITEMS = 100
+MAX_INLINE_MESSAGES = 5
+"""Clients ask for such a page before a prompt, to learn the last `seq`. A thread would only delay it."""
 
 
 def may_be_long(result: Any) -> bool:
     if isinstance(result, ChangeList):
         return sum(len(each.diff) + 300 for each in result.items) > _PIECE
-    if isinstance(result, Page) and len(result.items) > _MAX_INLINE_ITEMS:
-        return True
-    return isinstance(result, MessagePage | Exported | Blob | WorktreeDiff)
+    if isinstance(result, Page):
+        return len(result.items) > (MAX_INLINE_MESSAGES if isinstance(result, MessagePage) else _MAX_INLINE_ITEMS)
+    return isinstance(result, Exported | Blob | WorktreeDiff)
 
 
 def in_pieces(request_id: Any, result: Any) -> list[bytes]:

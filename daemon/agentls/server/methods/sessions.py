@@ -4,6 +4,7 @@ import base64
 
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
+from agentls.server.long_answers import MAX_INLINE_MESSAGES
 from agentls.sessions import operations, overview, sampling
 from agentls.sessions.describe import described
 from agentls.sessions.export import export
@@ -70,7 +71,7 @@ async def messages(client: Client, params: MessagesParams) -> MessagePage:
         )
         return MessagePage.model_construct(items=described(store, items, workspace), next_cursor=cursor, seq=seq)
 
-    return await client.store.read_aside(page)
+    return page(client.store) if params.limit <= MAX_INLINE_MESSAGES else await client.store.read_aside(page)
 
 
 @handles(methods.SESSION_FORK)
