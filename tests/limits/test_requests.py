@@ -3,6 +3,8 @@
 import subprocess
 import zlib
 
+import anyio
+import psutil
 import pytest
 
 from agentls.testing.model import Call
@@ -16,6 +18,7 @@ pytestmark = [on_linux, pytest.mark.xdist_group("limits of requests")]
 DEEP_PATH = "/x" * 300_000
 LONG_RULES = ["shell:" + "x*" * 2_100_000]
 MANY_RULES = [f"shell:{n}" for n in range(10_001)]
+WIDE_SCHEMA = {"properties": {str(n): {} for n in range(10_001)}}
 
 
 @pytest.mark.parametrize(
@@ -26,6 +29,8 @@ MANY_RULES = [f"shell:{n}" for n in range(10_001)]
         ("changes.list", {"paths": [DEEP_PATH]}, "path is too long"),
         ("session.prompt", {"text": "Go", "deny": MANY_RULES}, "at most 10000"),
         ("session.prompt", {"text": "Go", "deny": LONG_RULES}, "4,000,000 characters"),
+        ("session.prompt", {"text": "Go", "outputSchema": WIDE_SCHEMA}, "over 10,000 properties"),
+        ("session.prompt", {"text": "Go", "outputSchema": {"pattern": "a" * 10**6}}, "over 1,000,000 characters"),
         ("session.resume", {"allow": MANY_RULES}, "at most 10000"),
         ("rule.check", {"action": "shell", "subject": "ls", "allow": LONG_RULES}, "4,000,000 characters"),
         ("ask.answer", {"askId": "a", "answer": "always", "rules": LONG_RULES}, "4,000,000 characters"),
@@ -107,6 +112,32 @@ async def test_a_schema_that_never_finishes(capped, chat, schema, told):
     turn = await chat.send("Go", output_schema={"type": "object", **schema})
 
     assert told in turn.calls[0].error.message
+
+
+async def test_a_slow_check_has_a_process_of_its_own_which_a_stop_ends(capped, chat):
+    def checkers():
+        return [each for each in psutil.Process(capped.pid).children() if "agentls.tools.schemas" in each.cmdline()]
+
+    capped.model.reply(Call("submit", {"a": "a" * 60 + "!"}))
+    schema = {"type": "object", "properties": {"a": {"pattern": "^(a+)+$"}}}
+    await chat.call("session.prompt", text="Go", output_schema=schema)
+    with anyio.fail_after(30):
+        while not (running := checkers()):
+            await chat.call("input.list")
+
+    await chat.call("session.interrupt")
+
+    assert not psutil.wait_procs(running, timeout=2)[1]
+
+
+async def test_a_slow_check_gives_the_same_verdicts(capped, chat):
+    capped.model.reply(Call("submit", {"result": [*range(20_000), "x"]}))
+    capped.model.reply(Call("submit", {"result": [*range(20_000)]}))
+
+    turn = await chat.send("Go", output_schema={"type": "array", "items": {"type": "integer"}})
+
+    assert "$[20000]: 'x' is not of type 'integer'" in turn.calls[0].error.message
+    assert turn.calls[1].output == "Submitted."
 
 
 @pytest.mark.parametrize(

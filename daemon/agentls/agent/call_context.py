@@ -120,11 +120,11 @@ class CallContext:
             self._stop("The user dismissed the question.")
         return (answer.feedback if answer.answer == "reject" else answer.answer) or ""
 
-    def submit(self, value: Any) -> None:
+    async def submit(self, value: Any) -> None:
         turn = self._host.turn
         if not turn.schema:
             raise ToolError("This turn has no output schema, so there is nothing to submit. Just answer.")
-        turn.schema.check(value)
+        await turn.schema.check(value)
         turn.submitted[:] = [value]
 
     def has_called(self, tool: str) -> bool:

@@ -17,7 +17,7 @@ def cpu_limit(seconds: float) -> Iterator[None]:
         yield
         return
     signal.signal(signal.SIGVTALRM, interrupt)
-    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds, seconds)  # again, in case the block swallows the error
     try:
         yield
     finally:

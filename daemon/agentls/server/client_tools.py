@@ -43,7 +43,7 @@ class ClientTools:
 
 def _as_tool(connection: Connection, tool: ClientTool, schema: Schema) -> Tool:
     async def run(context: ToolContext, arguments: dict[str, Any]) -> ToolResult:
-        schema.check(arguments)
+        await schema.check(arguments)
         await context.permit()
         params = ToolCallParams(session_id=context.scope.session_id, name=tool.name, input=arguments)
         try:

@@ -240,7 +240,7 @@ class ToolContext(Protocol):
 
     async def question(self, title: str, options: Sequence[str]) -> str: ...
 
-    def submit(self, value: Any) -> None:
+    async def submit(self, value: Any) -> None:
         """Gives the turn its result, or raises with why it does not fit the output schema."""
 
     def save_artifact(self, name: str, media_type: str, data: bytes) -> Artifact: ...

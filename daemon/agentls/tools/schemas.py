@@ -1,26 +1,35 @@
 """JSON Schemas that come from outside: a turn's output schema, or a client tool's."""
 
+import json
+import sys
 from itertools import islice
 from typing import Any, Self
 
 import anyio.to_thread
 
+from agentls import installation
 from agentls.platform.cpu_time import cpu_limit
 from agentls.providers.schemas import subschemas
 from agentls_protocol.errors import AgentlsError
 
+MAX_SUBSCHEMAS = 10_000
+MAX_LENGTH = 1_000_000
 MAX_SECONDS = 3
+_MAX_INLINE_SECONDS = 0.02
+_UNCHECKED = "That cannot be checked against the schema"
 
 
 class Schema:
     def __init__(self, schema: dict[str, Any], *, formats: bool = False) -> None:
+        """Blocks: jsonschema is slow to import, and a large schema to check."""
         import jsonschema
         import referencing
         from referencing.exceptions import Unresolvable
         from referencing.jsonschema import DRAFT202012
 
-        self.schema = schema
+        self.schema, self._formats = schema, formats
         try:
+            _check_size(schema)
             jsonschema.Draft202012Validator.check_schema({"$schema": schema.get("$schema", "")})
             kind = jsonschema.validators.validator_for(schema, jsonschema.Draft202012Validator)
             kind.check_schema(schema)
@@ -40,18 +49,49 @@ class Schema:
         self._validator = kind(schema, registry=referencing.Registry(), format_checker=checker)
 
     @classmethod
-    async def of(cls, schema: dict[str, Any]) -> Self:
-        return await anyio.to_thread.run_sync(cls, schema)  # jsonschema is slow to import
+    async def of(cls, schema: dict[str, Any], *, formats: bool = False) -> Self:
+        return await anyio.to_thread.run_sync(lambda: cls(schema, formats=formats))
 
-    def check(self, value: Any) -> None:
+    async def check(self, value: Any) -> None:
+        """A long check starts again in a process of its own. In a thread, `re` would still hold up every client."""
         try:
-            with cpu_limit(MAX_SECONDS):
-                errors = list(islice(self._validator.iter_errors(value), 5))
+            with cpu_limit(_MAX_INLINE_SECONDS):
+                problem = self._problem(value)
         except TimeoutError:
-            why = f"its patterns or references took over {MAX_SECONDS} s"
-            raise AgentlsError("tool.invalid-input", f"That cannot be checked against the schema: {why}.") from None
+            problem = await self._problem_from_a_process(value)
+        if problem:
+            raise AgentlsError("tool.invalid-input", problem)
+
+    def _problem(self, value: Any) -> str:
+        try:
+            errors = list(islice(self._validator.iter_errors(value), 5))
         except RecursionError:
-            why = "it refers to itself without end, or the value is too deep"
-            raise AgentlsError("tool.invalid-input", f"That cannot be checked against the schema: {why}.") from None
-        if problems := "; ".join(f"{error.json_path}: {error.message[:300]}" for error in errors):
-            raise AgentlsError("tool.invalid-input", f"That does not fit the schema: {problems}")
+            return f"{_UNCHECKED}: it refers to itself without end, or the value is too deep."
+        problems = "; ".join(f"{error.json_path}: {error.message[:300]}" for error in errors)
+        return problems and f"That does not fit the schema: {problems}"
+
+    async def _problem_from_a_process(self, value: Any) -> str:
+        request = json.dumps([self.schema, self._formats, value]).encode()
+        done = await anyio.run_process(installation.module(__name__), input=request, cwd="/", check=False)
+        return f"{_UNCHECKED}: the check crashed." if done.returncode else str(json.loads(done.stdout))
+
+
+def _check_size(schema: dict[str, Any]) -> None:
+    if len(list(islice(subschemas(schema), MAX_SUBSCHEMAS + 1))) > MAX_SUBSCHEMAS:
+        raise AgentlsError("schema.invalid", f"The schema has over {MAX_SUBSCHEMAS:,} properties and other subschemas.")
+    if len(json.dumps(schema, ensure_ascii=False)) > MAX_LENGTH:
+        raise AgentlsError("schema.invalid", f"The schema has over {MAX_LENGTH:,} characters.")
+
+
+def _check_request() -> str:
+    document, formats, value = json.load(sys.stdin)
+    schema = Schema(document, formats=formats)
+    try:
+        with cpu_limit(MAX_SECONDS):
+            return schema._problem(value)
+    except TimeoutError:
+        return f"{_UNCHECKED}: its patterns or references took over {MAX_SECONDS} s."
+
+
+if __name__ == "__main__":
+    print(json.dumps(_check_request()))

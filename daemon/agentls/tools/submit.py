@@ -17,7 +17,7 @@ def submit_tool(schema: dict[str, Any]) -> Tool:
     async def run(context: ToolContext, arguments: dict[str, Any]) -> ToolResult:
         if wrapped and list(arguments) != ["result"]:
             raise AgentlsError("tool.invalid-input", "Put the result under the key `result`, and give no other key.")
-        context.submit(arguments["result"] if wrapped else arguments)
+        await context.submit(arguments["result"] if wrapped else arguments)
         return ToolResult("Submitted.", body="")
 
     spec = ToolSpec("submit", _DESCRIPTION, _wrap(schema) if wrapped else schema)

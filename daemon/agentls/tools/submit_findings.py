@@ -47,5 +47,5 @@ async def submit(context: ToolContext, arguments: Report) -> ToolResult:
         finding.end_line = min(max(finding.end_line or 1, finding.start_line), lines)
     if problems:
         raise AgentlsError("tool.invalid-input", f"{'; '.join(problems)}. {_AGAIN}")
-    context.submit(arguments.model_dump())
+    await context.submit(arguments.model_dump())
     return ToolResult("Submitted.", body="")

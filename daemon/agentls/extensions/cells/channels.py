@@ -2,7 +2,7 @@
 
 import math
 import secrets
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -14,7 +14,7 @@ from jupyter_client.session import Session
 from agentls_protocol._json import check_values
 
 Message = dict[str, Any]
-Listener = Callable[[str, dict[str, Any]], str | None]
+Listener = Callable[[str, dict[str, Any]], Awaitable[str | None]]
 """Takes each message of a cell by its type and content, and answers a request for input."""
 
 _PORTS = {"shell": 1, "iopub": 2, "stdin": 3, "control": 4, "hb": 5}
@@ -96,7 +96,7 @@ def _has_few_values(data: bytes) -> bool:
 
 
 class Execution:
-    def __init__(self, channels: Channels, listener: Listener) -> None:
+    def __init__(self, channels: Channels, listener: Listener | None = None) -> None:
         self._channels = channels
         self._listener = listener
         self._id = ""
@@ -126,5 +126,5 @@ class Execution:
         if self._idle or self._replied:
             # An interrupt between the kernel's own steps, or a flood of output, can lose either of the two.
             self._give_up_at = anyio.current_time() + (1 if self._idle else 10)
-        if (answer := self._listener(kind, content)) is not None:
+        if self._listener and (answer := await self._listener(kind, content)) is not None:
             await self._channels.send("stdin", "input_reply", {"value": answer}, message)

@@ -115,7 +115,7 @@ class Kernel(Background[Channels]):
         if self.spec.is_ipykernel:
             withheld = {name: scope.env[name] for name in self.spec.withheld if scope.env.get(name)}
             source = Path(__file__).with_name("host.py").read_text()
-            setup = Execution(channels, lambda kind, content: None)
+            setup = Execution(channels)
             await setup.send(_INSTALL_HOST.format(source=source, withheld=withheld), silent=True)
             await setup.finish()
         return channels

@@ -29,7 +29,7 @@ class CellOutput:
         self._images: list[str] = []
         self._failed = False
 
-    def take(self, kind: str, content: dict[str, Any]) -> str | None:
+    async def take(self, kind: str, content: dict[str, Any]) -> str | None:
         if kind == "stream":
             self._write(content.get("text", ""))
         elif kind in ("execute_result", "display_data"):
@@ -43,7 +43,7 @@ class CellOutput:
                 self._display(payload.get("data", {}))
         elif kind == "input_request":
             before, marked, request = content.get("prompt", "").partition(REQUEST)
-            return json.dumps(self._serve(request)) if marked and not before else _END_OF_INPUT
+            return json.dumps(await self._serve(request)) if marked and not before else _END_OF_INPUT
         return None
 
     async def result(self, *notes: str) -> ToolResult:
@@ -73,11 +73,11 @@ class CellOutput:
             self.live.add(data)
             self._at_line_start = data.endswith(b"\n")
 
-    def _serve(self, text: str) -> dict[str, Any]:
+    async def _serve(self, text: str) -> dict[str, Any]:
         try:
             request = json.loads(text.encode(errors="replace"))
             if "submit" in request:
-                self._context.submit(request["submit"])
+                await self._context.submit(request["submit"])
                 self._write_line("[submitted the result]")
                 return {}
             return self._save(request["name"], base64.b64decode(request["data"]), request["mediaType"])

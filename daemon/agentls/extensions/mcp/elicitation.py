@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from anyio import to_thread
+
 from agentls.extensions.mcp.listing import portable
 from agentls.text.listing import shortened
 from agentls.tools.base import Consent
@@ -44,7 +46,7 @@ class Elicitation:
         """None if it was declined."""
         heading = f"The MCP server {self._server} asks: {shortened(message, MAX_TEXT)}"
         try:
-            if not (fields := _fields(form)):
+            if not (fields := await to_thread.run_sync(_fields, form)):
                 await self._confirm(heading, _ACCEPT)
             content: Json = {}
             for number, (name, field) in enumerate(fields.items(), 1):
@@ -73,7 +75,7 @@ class Elicitation:
             raise _Declined(f"The user declined the server's request, and said: {answer}")
 
     async def _field(self, title: str, name: str, field: Json, *, required: bool) -> Json:
-        schema, choices, problem = Schema(field, formats=True), _choices(field), ""
+        schema, choices, problem = await Schema.of(field, formats=True), _choices(field), ""
         options = [*_offered(field, choices), *([] if required else [_SKIP])]
         is_number = field.get("type") in ("number", "integer")
         for _ in range(MAX_TRIES):
@@ -81,7 +83,7 @@ class Elicitation:
             if answer.lower() == _SKIP.lower() and not required and answer not in choices:
                 return {}
             try:
-                schema.check(value := _value(answer, field, choices))
+                await schema.check(value := _value(answer, field, choices))
             except AgentlsError as error:
                 problem = f"\n\n{error.message}"
             else:

@@ -63,7 +63,7 @@ def _resource_reader(server: str) -> RemoteTool:
 async def _run(
     server: Remote, remote: RemoteTool, reads: bool, context: ToolContext, arguments: dict[str, Any]
 ) -> ToolResult:
-    remote.arguments.check(arguments)
+    await remote.arguments.check(arguments)
     need, shown = Need("mcp", tool_name(server.name, remote.name)), json.dumps(arguments, indent=2, ensure_ascii=False)
     await context.permit(need, title=f"Call {remote.name} of the MCP server {server.name}", command=shown)
     user = Elicitation(server.name, context.scope.root_id, context.consent)
