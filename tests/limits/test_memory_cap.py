@@ -4,13 +4,15 @@ import struct
 import sys
 import zlib
 
+import psutil
 import pytest
+from PIL import Image
 
 from agentls.testing.model import Call, Raw
 from tests.helpers.calls import read, shell
 from tests.helpers.checks import refused
 from tests.helpers.views import inbox
-from tests.limits.capped import FLOOD, MEBIBYTE, endless_answer, huge, on_linux, result
+from tests.limits.capped import CAP, FLOOD, MEBIBYTE, endless_answer, huge, on_linux, result
 from tests.server.raw import framed, raw, request
 
 pytestmark = [on_linux, pytest.mark.xdist_group("memory cap")]
@@ -108,15 +110,48 @@ async def test_huge_settings(capped, chat, tmp_path):
     assert "1 MB" in (await chat.send("Go")).error.message
 
 
-async def test_an_image_that_unpacks_to_more_than_the_cap(capped, chat, tmp_path):
+@pytest.mark.parametrize("side", [8_900, 13_000])
+async def test_an_image_that_unpacks_to_more_than_the_cap(capped, chat, tmp_path, side):
     def chunk(content):
         return struct.pack(">I", len(content) - 4) + content + struct.pack(">I", zlib.crc32(content))
 
-    header = b"IHDR" + struct.pack(">IIBBBBB", 13_000, 13_000, 8, 2, 0, 0, 0)
+    header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
     chunks = header, b"IDAT" + zlib.compress(bytes(2**20)), b"IEND"
     (tmp_path / "bomb.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)))
 
     assert "pixels" in await result(capped, chat, read("bomb.png"))
+
+
+async def test_the_largest_image_is_shown(agentls):
+    psutil.Process(agentls.pid).rlimit(psutil.RLIMIT_DATA, (CAP, CAP))
+    Image.new("RGBA", (7070, 7070), "red").save(agentls.workspace / "large.png", compress_level=1)
+
+    assert await result(agentls, await agentls.chat(), read("large.png")) == "large.png is an image."
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        Call("edit", {"path": "lines", "old_string": "end", "new_string": "x"}),
+        Call("write", {"path": "lines", "content": "x"}),
+        Call("write", {"path": "new", "content": "\n" * 1_000_001}),
+    ],
+    ids=["an edit", "over it", "a new one"],
+)
+async def test_a_change_to_a_file_with_millions_of_lines(capped, chat, call):
+    capped.seed({"lines": "ab\n" * 6_000_000 + "end\n"})
+
+    assert "over 1,000,000 lines" in await result(capped, chat, call)
+
+
+async def test_an_ignore_file_with_too_many_lines_is_cut_and_named(capped, chat, tmp_path):
+    capped.seed({".gitignore": "first\n" + "#\n" * 20_000 + "last\n", "first": "", "last": ""})
+
+    assert await result(capped, chat, shell("echo ran")) == "ran\n"
+
+    checks = (await capped.client.call("daemon.doctor", workspace=str(tmp_path)))["items"]
+    [told] = [check["message"] for check in checks if check["name"] == "ignore files"]
+    assert f"{tmp_path}/.gitignore" in told and "20,000 lines" in told and told in capped.log
 
 
 async def test_a_command_that_floods(capped, chat):

@@ -31,6 +31,8 @@ WIDE_SCHEMA = {"properties": {str(n): {} for n in range(10_001)}}
         ("session.prompt", {"text": "Go", "deny": LONG_RULES}, "4,000,000 characters"),
         ("session.prompt", {"text": "Go", "outputSchema": WIDE_SCHEMA}, "over 10,000 properties"),
         ("session.prompt", {"text": "Go", "outputSchema": {"pattern": "a" * 10**6}}, "over 1,000,000 characters"),
+        ("session.prompt", {"text": "Go", "allow": MANY_RULES}, "10,000 rules"),
+        ("session.prompt", {"text": "Go", "allow": LONG_RULES}, "4,000,000 characters"),
         ("session.resume", {"allow": MANY_RULES}, "at most 10000"),
         ("rule.check", {"action": "shell", "subject": "ls", "allow": LONG_RULES}, "4,000,000 characters"),
         ("ask.answer", {"askId": "a", "answer": "always", "rules": LONG_RULES}, "4,000,000 characters"),

@@ -30,6 +30,7 @@ from agentls.text.listing import first_few
 from agentls.tools.unknown_names import unknown_names
 from agentls.workspace.language_servers.known import KNOWN, Known
 from agentls.workspace.search.globs import parse_glob
+from agentls.workspace.search.ignore import Ignores
 from agentls_protocol import __version__
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError
@@ -58,6 +59,8 @@ async def examine(client: Client, workspace: Path | None, params: DoctorParams) 
         checks += await _models(client, settings, params, [workspace] if workspace else [])
         checks += _programs(settings, client.env)
         checks += await _language_servers(client, settings, workspace)
+    if workspace:
+        checks += await anyio.to_thread.run_sync(_ignore_files, os.path.join(workspace, ""), client.env)
     search = _search(client.env, workspace or Path(locations.data_dir))
     cells = "can run" if find_spec("jupyter_client") else "are off. The extra `agentls[cells]` turns them on"
     checks += [search, await _sandbox(client, workspace), _ok("cells", f"Code cells {cells}.")]
@@ -80,6 +83,11 @@ def _settings(client: Client, workspace: Path | None) -> list[Check]:
         checks.append(_ok("trust", "None of this workspace's settings is held back."))
     notices = (*config.inventory(workspace)[1], *unknown_names(config.load(workspace)))
     return checks + [_warning("settings", notice) for notice in notices]
+
+
+def _ignore_files(folder: str, env: Mapping[str, str]) -> list[Check]:
+    files = Ignores.above(folder, folder, env).inside(folder).files
+    return [_warning("ignore files", file.problem, "Use wildcards, or name folders.") for file in files if file.problem]
 
 
 async def _models(client: Client, settings: Settings, params: DoctorParams, folders: list[Path]) -> list[Check]:

@@ -7,10 +7,10 @@ from typing import Any
 from anyio.lowlevel import checkpoint
 
 from agentls.agent.bounds import require_price
-from agentls.config.rules import check_rule, dead_rules
-from agentls.config.settings import Rules
+from agentls.config.rules import check_rule, why_dead
 from agentls.extensions.mcp.source import Servers
 from agentls.extensions.slash_commands import expand_command
+from agentls.pacing import pace
 from agentls.providers.catalogue import load_model
 from agentls.sessions import retries, sampling
 from agentls.sessions.attachments import AttachmentReader, Resolved
@@ -30,6 +30,7 @@ from agentls.workspace.workspace import command_env
 from agentls_protocol import _json
 from agentls_protocol._choices import MAX_PROMPT
 from agentls_protocol.asks import Ask
+from agentls_protocol.base import MAX_RULES_LENGTH, MAX_TURN_RULES
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import EventData, InputAdmitted, InputWithdrawn, SessionUpdated
 from agentls_protocol.messages import Attached
@@ -108,12 +109,20 @@ async def admit_compaction(sessions: Sessions, session_id: str, item: Input, sen
 
 
 async def check_bounds(sessions: Sessions, params: PromptParams | ResumeParams) -> None:
+    if len(params.allow) > MAX_TURN_RULES or sum(map(len, params.allow)) > MAX_RULES_LENGTH:
+        most = f"{MAX_TURN_RULES:,} rules, of {MAX_RULES_LENGTH:,} characters in all"
+        raise AgentlsError("input.too-large", f"A prompt's `allow` may have {most}. Use wildcards.")
     for rule in (*params.allow, *(params.deny or ())):
         check_rule(rule)
-    for problem in dead_rules(Rules(deny=params.deny or [])):  # the turn would run without the guard that was meant
-        raise AgentlsError("permission.invalid-rule", problem)
-    for problem in dead_rules(Rules(allow=params.allow)):
-        sessions.get(params.session_id).notice(problem)
+        await pace()
+    for rule in params.deny or ():
+        if problem := why_dead(rule, "deny"):  # the turn would run without the guard that was meant
+            raise AgentlsError("permission.invalid-rule", problem)
+        await pace()
+    for rule in params.allow:
+        if problem := why_dead(rule, "allow"):
+            sessions.get(params.session_id).notice(problem)
+        await pace()
     session = sessions.services.store.session(params.session_id)
     if rules := [rule for rule in params.deny or () if rule.startswith("mcp:")]:
         servers = Servers.of(sessions.services.workspaces.of(session)).all()

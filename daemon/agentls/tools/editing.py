@@ -21,6 +21,7 @@ from agentls_protocol.asks import FilePreview
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import FileDiff
 
+MAX_LINES = 1_000_000
 _MAX_DIFF = 200_000
 
 
@@ -61,7 +62,9 @@ class Draft:
             raise ToolError(f"{name} leads to a path that is not UTF-8. Rename that first, with a command.")
         if path in self._edits:
             raise ToolError(f"{name} is changed twice. Put all of its changes together.")
-        return await self.scope.read(path)
+        file = await self.scope.read(path)
+        self._check_lines(path, file.data)
+        return file
 
     async def open_text(self, name: str) -> Snapshot:
         file = await self.open(name)
@@ -74,7 +77,13 @@ class Draft:
     def put(
         self, file: Snapshot, data: bytes | None, mode: int | None = None, moved_from: FileId | None = None
     ) -> None:
+        self._check_lines(file.path, data)
         self._edits[file.path] = FileEdit(file, data, mode, moved_from)
+
+    def _check_lines(self, path: FileId, data: bytes | None) -> None:
+        """A diff takes memory for each line, however short."""
+        if data and data.count(b"\n") > MAX_LINES:
+            raise ToolError(f"With over {MAX_LINES:,} lines, {self.scope.relative(path)} is too long. Use a command.")
 
     def exposes(self, name: str) -> None:
         """The file's text goes where the model could read it."""

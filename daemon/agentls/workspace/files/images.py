@@ -2,14 +2,21 @@
 
 import io
 import zlib
+from math import ceil
+from typing import TYPE_CHECKING
 
 from agentls.providers.types import Image
 from agentls_protocol.errors import AgentlsError
+
+if TYPE_CHECKING:
+    from PIL import Image as pillow
 
 MAX_SIDE = 1568
 """Pixels. Providers scale larger images down themselves, or refuse them."""
 MAX_BYTES = 1_500_000
 MAX_PIXELS = 80_000_000
+MAX_UNPACKED_PIXELS = 50_000_000
+"""Each takes up to four bytes. A JPEG is unpacked at a smaller size."""
 _AS_THEY_ARE = {"PNG": "image/png", "JPEG": "image/jpeg", "WEBP": "image/webp"}
 _FORMATS = (*_AS_THEY_ARE, "GIF", "BMP", "TIFF")
 _PNG = b"\x89PNG\r\n\x1a\n"
@@ -35,13 +42,15 @@ def fit_image(data: bytes) -> Image:
             raise AgentlsError("image.invalid", f"The image is too large: {image.width} by {image.height} pixels.")
         kind, size = image.format or "", image.size
         image.draft(None, (MAX_SIDE, MAX_SIDE))
+        if image.width * image.height > MAX_UNPACKED_PIXELS:
+            most = f"Only a JPEG may have over {MAX_UNPACKED_PIXELS:,}"
+            raise AgentlsError("image.invalid", f"The image is too large: {size[0]} by {size[1]} pixels. {most}.")
         image.load()
         plain = image.getexif().get(_EXIF_ORIENTATION, 1) == 1 and not getattr(image, "is_animated", False)
         if kind in _AS_THEY_ARE and plain and max(size) <= MAX_SIDE and len(data) <= MAX_BYTES:
             return Image(_AS_THEY_ARE[kind], data)
-        ImageOps.exif_transpose(image, in_place=True)  # each copy takes four bytes a pixel
-        if image.mode != (mode := "RGBA" if image.has_transparency_data else "RGB"):
-            image = image.convert(mode)
+        image = _reduced(image)
+        ImageOps.exif_transpose(image, in_place=True)
     except pillow.DecompressionBombError:
         raise AgentlsError("image.invalid", f"The image is too large: far over {MAX_PIXELS:,} pixels.") from None
     except UnidentifiedImageError:
@@ -61,6 +70,19 @@ def fit_image(data: bytes) -> Image:
         if lossy.tell() <= MAX_BYTES:
             break
     return Image("image/jpeg", lossy.getvalue())
+
+
+def _reduced(image: "pillow.Image") -> "pillow.Image":
+    """In RGB or RGBA, and under twice the size that is wanted. It goes by strips, so that no whole copy is made."""
+    from PIL import Image as pillow
+
+    mode, factor = "RGBA" if image.has_transparency_data else "RGB", max(max(image.size) // MAX_SIDE, 1)
+    reduced = pillow.new(mode, (ceil(image.width / factor), ceil(image.height / factor)))
+    for top in range(0, image.height, rows := 64 * factor):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        reduced.paste(strip.convert(mode).reduce(factor), (0, top // factor))
+    reduced.info = {key: value for key, value in image.info.items() if key != "transparency"}
+    return reduced
 
 
 def _without_damaged_extras(png: bytes) -> bytes:

@@ -1,14 +1,18 @@
 """Which files a workspace ignores. In a repository that is what git would say, and elsewhere what ripgrep would."""
 
+import logging
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 from agentls.workspace.git import Repository
-from agentls.workspace.search.git_state import User, read, settings, tracked, user_of
+from agentls.workspace.search.git_state import MAX_FILE_BYTES, User, read, settings, tracked, user_of
 from agentls.workspace.search.globs import parse_ignore_file
+
+MAX_LINES = 20_000
 
 
 class Rank(IntEnum):
@@ -32,6 +36,24 @@ class Rules(NamedTuple):
     rank: Rank
     folder: str
     text: str
+    problem: str = ""
+
+
+def _load(rank: Rank, folder: str, path: str) -> Rules:
+    text = read(path)
+    if text.count("\n") <= MAX_LINES and len(os.fsencode(text)) < MAX_FILE_BYTES:
+        return Rules(rank, folder, text)
+    whole_lines = text.split("\n", MAX_LINES)[:-1]  # half a pattern could match far more than the whole
+    problem = (
+        f"{path} has over {MAX_LINES:,} lines or {MAX_FILE_BYTES >> 20} MiB, so the rest of it may not be followed."
+    )
+    _warn_once(problem)
+    return Rules(rank, folder, "\n".join(whole_lines), problem)
+
+
+@lru_cache
+def _warn_once(problem: str) -> None:
+    logging.getLogger(__name__).warning("%s", problem)
 
 
 class Ignores(NamedTuple):
@@ -60,7 +82,7 @@ class Ignores(NamedTuple):
         ignores, ends = cls((), user_of(env), searching), [slash.end() for slash in re.finditer("/", folder)]
         if not any(os.path.exists(folder[:end] + ".git") for end in ends):
             anchor = workspace if folder.startswith(workspace) else folder
-            ignores = ignores._with([Rules(Rank.GLOBAL, anchor, read(settings(None, ignores.user).excludes_file))])
+            ignores = ignores._with([_load(Rank.GLOBAL, anchor, settings(None, ignores.user).excludes_file)])
         for end in ends[:-1]:
             ignores = ignores.inside(folder[:end])
         buried = ignores._buries(folder)
@@ -84,11 +106,11 @@ class Ignores(NamedTuple):
             outer = tuple(file for file in self.files if self.searching and file.rank < Rank.GITIGNORE)
             own = {Rank.EXCLUDE: f"{repository.common}/info/exclude", Rank.GLOBAL: excludes_file}
             ignores = self._replace(files=outer, repository=repository, ignore_case=ignore_case, buried=False)
-            ignores = ignores._with([Rules(rank, folder, read(path)) for rank, path in own.items()])
+            ignores = ignores._with([_load(rank, folder, path) for rank, path in own.items()])
         elif self._buries(folder) != self.buried:
             ignores = self._replace(buried=not self.buried)
         names = [name for name in _NAMES if has(name) and ignores._reads(folder, name)]
-        return ignores._with([Rules(_NAMES[name], folder, read(folder + name)) for name in names]) if names else ignores
+        return ignores._with([_load(_NAMES[name], folder, folder + name) for name in names]) if names else ignores
 
     def ignored(self, path: str, is_folder: bool) -> bool:
         if path.endswith("/.git"):
