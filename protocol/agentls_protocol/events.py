@@ -143,6 +143,8 @@ class NoteAdded(EventData, event="note.added"):
     seen: Opt[dict[str, str]] = None
     """The files that have changed since the model read them, in the form of a result's `seen`."""
     refused: Opt[Refused] = None
+    started: Opt[int] = None
+    """If it says that jobs or children are gone: when the first began. A history that goes past then is told again."""
 
 
 class RunStarted(EventData, event="run.started"):

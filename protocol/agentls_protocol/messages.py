@@ -192,6 +192,8 @@ class UserMessage(Model):
     """What its sender attached, as `draft.get` gives it back."""
     synthetic: bool = False
     """From the daemon (a job or a child finished), not from the user."""
+    started_by: Opt[str] = None
+    """For such a report: the message whose call started the job or the children."""
     expanded: Opt[str] = None
     """What the model reads instead of `text`, when that is a slash command."""
     focus: Opt[str] = None

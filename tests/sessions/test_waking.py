@@ -11,6 +11,7 @@ from tests.helpers.checks import in_process
 from tests.helpers.processes import Lifeline
 from tests.helpers.turns import play, say, script, steps
 from tests.helpers.views import children, inbox, prompts, requests_of, said
+from tests.helpers.workflow import faulty_work, finding, report
 
 pytestmark = in_process
 
@@ -365,3 +366,53 @@ async def test_waiting_for_a_compaction_that_was_cut_short_within_a_turn_gives_n
     result = await chat.call("session.wait", input_id=compaction)
 
     assert (result["outcome"], result["text"]) == ("interrupted", "")
+
+
+@pytest.mark.parametrize("resumed", [False, True])
+async def test_a_review_leaves_a_waiting_report_for_the_model(agentls, chat, paused, resumed):
+    faulty_work(agentls)
+    if resumed:
+        agentls.model.reply(gate := Gate())
+        await chat.start("/review")
+        await gate.reached()
+    await chat.call("session.interrupt")
+    await paused.end(chat)
+    agentls.model.reply(report(finding()))
+
+    await (chat.call("session.resume") if resumed else chat.send("/review"))
+    await chat.wait()
+
+    assert len((await chat.call("review.get"))["review"]["findings"]) == 1
+    assert "job has ended" in agentls.model.requests[-1].messages[-1][1]
+
+
+async def test_a_report_that_a_fork_took_over_outlasts_a_rewind_there_and_reaches_its_own_fork(agentls, chat, paused):
+    await chat.send("Later", id="later")
+    await paused.end(chat)
+    await chat.wait()
+    fork = await agentls.chat(session_id=(await chat.call("session.fork"))["id"])
+    second = await agentls.chat(session_id=(await fork.call("session.fork", message_id="later"))["id"])
+
+    await fork.call("session.rewind", message_id="later")
+
+    for each in (fork, second):
+        assert said(await say(agentls, each)).count("A background job has ended") == 1
+
+
+@pytest.mark.parametrize("how", ["fork", "stop", pytest.param("crash", marks=pytest.mark.agentls(in_process=False))])
+async def test_the_note_that_a_job_is_gone_lasts_as_long_as_the_call_that_started_it(agentls, chat, paused, how):
+    await chat.send("Later", id="later")
+    if how == "fork":
+        chat = await agentls.chat(session_id=(await chat.call("session.fork"))["id"])
+    elif how == "stop":
+        await chat.call("job.stop", job_id=(await chat.call("session.get"))["jobs"][0]["id"])
+    else:
+        await agentls.kill()
+        await agentls.restart()
+    note = {"fork": "go on in the original", "stop": "job has ended", "crash": "ended these background jobs"}[how]
+    fork = await agentls.chat(session_id=(await chat.call("session.fork", message_id="later"))["id"])
+    assert said(await say(agentls, fork)).count(note) == 1
+
+    for prompt, count in [("later", 1), ((await chat.history())[0].id, 0)]:
+        await chat.call("session.rewind", message_id=prompt)
+        assert said(await say(agentls, chat)).count(note) == count

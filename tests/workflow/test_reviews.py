@@ -12,6 +12,7 @@ from tests.helpers.git import commit, git
 from tests.helpers.turns import play, say, steps
 from tests.helpers.views import prompts, said
 from tests.helpers.workflow import faulty_work, finding, report
+from tests.helpers.worktrees import copy_of, worked
 
 
 async def reviewed(agentls, *findings, text="/review", chat=None):
@@ -166,6 +167,38 @@ async def test_findings_follow_the_text_and_outlast_a_crash_a_fix_and_its_undo(a
     for params, error in [({"numbers": [4]}, "finding.not-found"), ({"reviewId": "old"}, "review.changed")]:
         with refused(error):
             await chat.call("finding.fix", **params)
+
+
+@in_process
+async def test_a_fork_takes_over_the_findings_of_a_review_in_its_history(agentls):
+    faulty_work(agentls)
+    chat, review = await reviewed(agentls, finding(), finding(line=5))
+    await chat.send("/dismiss 2")
+    before = await agentls.chat(session_id=(await chat.call("session.fork", message_id=review["id"]))["id"])
+    fork = await agentls.chat(session_id=(await chat.call("session.fork"))["id"])
+
+    assert (await before.call("review.get"))["review"] is None
+    await chat.send("/dismiss 1")
+    assert (await agentls.client.call("review.get", workspace=str(agentls.workspace)))["review"]["sessionId"] == chat.id
+    await chat.call("session.delete")
+    assert await states(fork) == [(2, "open"), (5, "dismissed")]
+    await fork.send("/fix")
+    assert "a.py:2` It divides by zero" in (await prompts(fork))[-1]
+
+
+@in_process
+async def test_findings_in_a_worktree_go_to_a_forks_copy_and_to_the_users_files_after_a_discard(agentls):
+    faulty_work(agentls)
+    chat = await worked(agentls, "sed -i '1i import os' a.py")
+    await reviewed(agentls, finding(line=3), chat=chat)
+    fork = await agentls.chat(session_id=(await chat.call("session.fork"))["id"])
+
+    await chat.call("worktree.apply")
+    await chat.call("worktree.discard")
+
+    for each, folder in [(chat, agentls.workspace), (fork, await copy_of(fork))]:
+        [found] = (await each.call("review.get"))["review"]["findings"]
+        assert (found["path"], found["startLine"], found["status"]) == (str(folder / "a.py"), 3, "open")
 
 
 @in_process

@@ -8,6 +8,7 @@ from agentls.testing.model import Gate, Reply
 from agentls_client import AgentlsError
 from tests.helpers.calls import delegate, shell
 from tests.helpers.turns import script
+from tests.helpers.views import said
 from tests.helpers.worktrees import applied, copy_of, numbers, on_disk, project
 
 pytestmark = pytest.mark.agentls(in_process=True)
@@ -60,7 +61,7 @@ async def test_an_interrupted_childs_work_waits_for_the_user(agentls):
     assert on_disk(agentls) == []
 
 
-@pytest.mark.parametrize("stopped", [False, True])
+@pytest.mark.parametrize("stopped", [pytest.param(False, marks=pytest.mark.agentls(in_process=False)), True])
 async def test_in_the_background_their_work_is_merged_unless_they_are_stopped(agentls, stopped):
     project(agentls, {"a.txt": "a\n"})
     chat, gate = await agentls.chat(mode="all"), Gate()
@@ -76,6 +77,10 @@ async def test_in_the_background_their_work_is_merged_unless_they_are_stopped(ag
         await chat.events.until("input.admitted")
     await chat.wait()
     assert (agentls.snapshot()["a.txt"], len(on_disk(agentls))) == (("a\n", 1) if stopped else ("b\n", 0))
+    if not stopped:
+        await agentls.restart()
+    await chat.send("Go on")
+    assert said(agentls.model.requests[-1]).count("## Task 1") == 1
 
 
 async def test_a_child_that_is_long_done_still_settles_its_conflict(agentls, monkeypatch):
@@ -122,6 +127,33 @@ async def test_a_stop_in_the_middle_of_a_background_merge_lets_no_more_work_in(a
 
     report = [await chat.events.until("input.admitted") for _ in range(2)][1].data["input"]["text"]
     assert "stopped first. What was not merged stays" in report and "b.txt" not in agentls.snapshot()
+
+
+@pytest.mark.agentls(in_process=False)
+async def test_a_crash_in_the_middle_of_a_background_merge_is_told_to_the_parent_once(agentls):
+    project(agentls, {"a.txt": "a\n"})
+    editor, editing = await agentls.editor(), anyio.Event()
+    await editor.open("a.txt")
+
+    async def never(params):
+        editing.set()
+        await anyio.sleep_forever()
+
+    editor.handlers["workspace/applyEdit"] = never
+    chat = await agentls.chat(mode="all")
+    replies = {"Go": [delegate("One", worktree=True, wait=False), "Done."]}
+    script(agentls, replies | {"One": [shell("echo b > a.txt"), "It is b."]})
+    [child_id] = (await chat.send("Go")).calls[0].children
+    await editing.wait()
+
+    for _ in range(2):
+        await agentls.kill()
+        await agentls.restart()
+
+    await chat.send("Go on")
+    told = said(agentls.model.requests[-1])
+    assert (told.count("It is b."), told.count(f"agentls apply {child_id}")) == (1, 1)
+    assert await applied(agentls, await agentls.chat(session_id=child_id)) == (["a.txt"], {})
 
 
 async def test_without_git_no_child_starts(agentls):

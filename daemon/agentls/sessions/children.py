@@ -69,6 +69,7 @@ class Team:
         except AgentlsError:
             self._release()
             raise
+        store, ids = self.parent.services.store, [child.id for child in self.members]
 
         async def report_later() -> None:
             try:
@@ -80,10 +81,11 @@ class Team:
                 self._release()
             report = f"Your background children have finished.\n\n{self._report(results)}"
             self.parent.report(message_id, self.sender, report, not self._stopped)
+            store.reported(ids)
 
         self.parent.services.tasks.start_soon(logging_failure, report_later)
-        ids = ", ".join(child.id for child in self.members)
-        return f"Started in the background: {ids}. You will be told when all have finished."
+        store.await_report(ids)
+        return f"Started in the background: {', '.join(ids)}. You will be told when all have finished."
 
     def _start(self, child: Runtime) -> Run:
         turn = Turn(bounds=self.bounds, keeps_bounds=True, delegated_in=self.turn_id)

@@ -45,7 +45,7 @@ from agentls_protocol.messages import Tokens, UserMessage
 from agentls_protocol.sessions import Input, RunResult
 
 _TAKEN_AT_ONCE = 50
-_MESSAGE_FIELDS = {"id", "text", "expanded", "focus", "attachments", "given", "synthetic"}
+_MESSAGE_FIELDS = {"id", "text", "expanded", "focus", "attachments", "given", "synthetic", "started_by"}
 
 
 async def work(runtime: Runtime, run: Run) -> RunResult:
@@ -112,7 +112,8 @@ class SessionHost:
 
     async def take_input(self, context: StepContext) -> StepContext:
         turn = self.turn
-        taken = due(self._runtime.waiting(), starting=not turn.begun)[:_TAKEN_AT_ONCE]
+        resumes_review = any(item.review for item in turn.inputs)
+        taken = [] if resumes_review else due(self._runtime.waiting(), starting=not turn.begun)[:_TAKEN_AT_ONCE]
         if turn.bounds_with(taken).cost_left < math.inf or any(item.limits and item.limits.cost for item in taken):
             require_price(context.model)
         model_notices.tell_of_gaps(self._runtime, context, taken)

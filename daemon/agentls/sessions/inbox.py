@@ -22,11 +22,15 @@ class Sender:
 
 
 def due(waiting: list[Input], *, starting: bool) -> list[Input]:
-    """All steers. A turn that starts with no steer of a user's takes one queued prompt. Nothing passes a compaction."""
+    """All steers. A turn that starts with no steer of a user's takes one queued prompt. Nothing passes a compaction.
+
+    A review goes alone, since its turn asks nothing of the session's model.
+    """
     eligible = list(takewhile(lambda item: item.kind == "prompt", waiting))
     steers = [item for item in eligible if item.delivery == "steer"]
     if starting and all(item.synthetic for item in steers):
-        return steers + [item for item in eligible if item.delivery != "steer"][:1]
+        queued = [item for item in eligible if item.delivery != "steer"][:1]
+        return queued if queued and queued[0].review else steers + queued
     return steers
 
 

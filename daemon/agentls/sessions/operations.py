@@ -36,6 +36,7 @@ from agentls_protocol import _json, events
 from agentls_protocol.changes import Reverted, Skipped
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import EventData, NoteAdded
+from agentls_protocol.findings import Review
 from agentls_protocol.messages import ArtifactMessage, NoticeMessage, Todo, UserMessage
 from agentls_protocol.sessions import CreateParams, Defaults, RewindParams, Session, UpdateParams, Worktree
 
@@ -165,6 +166,11 @@ async def fork(services: Services, session_id: str, message_id: str | None, send
         store.session(session_id)  # it may have been deleted meanwhile
         created.title = _fork_title(store, parent)
         copied.appendleft(created)
+        if review := _review_before(store, session_id, message_id):
+            from agentls.sessions.reviews.moving import moved
+
+            folder = created.worktree.folder if created.worktree else created.workspace
+            copied.append(moved(review, fork_id, parent.worktree, folder))
         await store.fork(session_id, fork_id, copied)
     services.publisher.announce(events.SessionChanged(session=store.session(fork_id), asks=[]))
     return store.session(fork_id)
@@ -200,6 +206,15 @@ def _inheritance(
     if plans.is_unapproved(parent.plan, plan_events[-1][1].plan if plan_events else None):
         fields["agent"] = PLANNER
     return events.SessionCreated(**fields, title=parent.title, forked_from=session_id), copied
+
+
+def _review_before(store: Store, session_id: str, message_id: str | None) -> Review | None:
+    """The latest, if it was asked for before this message."""
+    review = store.review(session_id)
+    if review and message_id:
+        seq, _ = store.messages.find(session_id, message_id)
+        return None if review.id in store.messages.prompts_from(session_id, seq) else review
+    return review
 
 
 def inherited_from(session: Session) -> dict[str, Any]:

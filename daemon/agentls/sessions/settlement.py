@@ -24,6 +24,7 @@ from agentls_protocol.messages import AssistantMessage, Finish, TextPart, ToolPa
 from agentls_protocol.sessions import RunResult
 
 _IN_PART = "The change may be only partly made: recovery leaves alone what has changed since, and what is unsaved."
+_UNREPORTED = "The daemon stopped before your background children could report."
 
 
 def recover(publisher: Publisher, store: Store) -> None:
@@ -44,14 +45,16 @@ def recover(publisher: Publisher, store: Store) -> None:
 
 def _tell_parents(publisher: Publisher, store: Store, running: Collection[str]) -> None:
     reported: set[str] = set()
-    for child_id in running:
-        if parent_id := store.session(child_id).parent_id:
+    for child_id in dict.fromkeys([*running, *store.unreported()]):
+        if parent_id := (child := store.session(child_id)).parent_id:
             lost = f"The daemon stopped while your child {child_id} was at work. Its task may be partly done."
+            said = [lost] if child_id in running else []
             call = store.messages.call_that_started(parent_id, child_id)
             if call and call.status == "completed" and call.id not in reported:  # an open one fails with this report
                 reported.add(call.id)
-                lost = f"{lost}\n\n{report_so_far(store, parent_id, call.children or ())}".strip()
-            publisher.log(parent_id, events.NoteAdded(id=new_id("note"), text=lost))
+                said = [*(said or [_UNREPORTED]), report_so_far(store, parent_id, call.children or ())]
+            if text := "\n\n".join(said).strip():
+                publisher.log(parent_id, events.NoteAdded(id=new_id("note"), text=text, started=child.created))
 
 
 def _end_retries(publisher: Publisher, store: Store, session_id: str | None) -> None:
@@ -65,9 +68,11 @@ def _end_retries(publisher: Publisher, store: Store, session_id: str | None) -> 
 def settle_jobs(publisher: Publisher, store: Store) -> None:
     """Tells each model which of its jobs end with this daemon, or ended with the last one."""
     for session_id in store.sessions_with_jobs():
-        died = "".join(f"\nJob {job.id}: {job.summary}" for job in store.session(session_id).jobs or ())
+        jobs = store.session(session_id).jobs or []
+        died = "".join(f"\nJob {job.id}: {job.summary}" for job in jobs)
         text = f"The daemon stopped, which ended these background jobs. Start again any that you still need.{died}"
-        publisher.log(session_id, events.NoteAdded(id=new_id("note"), text=text), events.JobsUpdated(jobs=[]))
+        note = events.NoteAdded(id=new_id("note"), text=text, started=min((job.started for job in jobs), default=None))
+        publisher.log(session_id, note, events.JobsUpdated(jobs=[]))
 
 
 def settle_run(

@@ -18,6 +18,7 @@ from agentls.process.processes import Process
 from agentls.process.relocation import reach
 from agentls.process.sandbox import folders
 from agentls.sessions.inbox import Sender
+from agentls.sessions.reviews.moving import moved
 from agentls.sessions.services import Services
 from agentls.store.ids import new_id
 from agentls.store.store import Store
@@ -149,7 +150,8 @@ def log_discarded(services: Services, session_id: str) -> None:
     for key in reversed([session_id, *store.descendants(session_id)]):
         if (its := store.session(key).worktree) and its != instead:
             services.changes.forget_folder(store.root_id(key), its.path)
-            services.publisher.log(key, events.WorktreeDiscarded(worktree=instead), other_folder(text))
+            findings = [moved(review, key, its, store.session(key).workspace)] if (review := store.review(key)) else []
+            services.publisher.log(key, events.WorktreeDiscarded(worktree=instead), other_folder(text), *findings)
 
 
 async def work_of(services: Services, session: Session, prefer: str | None) -> Work:

@@ -127,6 +127,12 @@ class Messages:
         where = "seq >= ? AND type = 'note' AND json_extract(data, '$.epoch') ORDER BY seq"
         return [note for _, note in self._select(session_id, where, seq)]
 
+    def notes_on_earlier_work(self, session_id: str, seq: int) -> list[NoteAdded]:
+        """From this message on, those about jobs or children that began before it."""
+        time = "SELECT json_extract(data, '$.time') FROM live_messages WHERE session_id = ?1 AND seq = ?2"
+        where = f"seq >= ?2 AND type = 'note' AND json_extract(data, '$.started') < ({time}) ORDER BY seq"
+        return [note for _, note in self._select(session_id, where, seq)]
+
     def exists(self, session_id: str, message_id: str) -> bool:
         query = "SELECT 1 FROM live_messages WHERE session_id = ? AND id = ?"
         return bool(self._db.value(query, (session_id, message_id)))

@@ -1,12 +1,12 @@
 """The store as the rest of the daemon sees it: the log to write to, and its projections to read."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from pydantic_core import from_json
+from pydantic_core import from_json, to_json
 
 from agentls.pacing import slice_is_over
 from agentls.store.blobs import Blobs
@@ -207,11 +207,18 @@ class Store:
         return None
 
     def unheard_reports(self, session_id: str, seq: int) -> list[Input]:
-        """Those whose work was started before this place, and which wait or joined the conversation after it."""
-        place = "(SELECT seq FROM live_messages WHERE session_id = ?1 AND id = {})"
-        started, joined = place.format("json_extract(inputs.data, '$.startedBy')"), place.format("inputs.id")
-        query = f"SELECT data FROM inputs WHERE session_id = ?1 AND instr(data, 'startedBy') AND {started} < ?2"
-        query += f" AND (status = 'waiting' OR {joined} >= ?2) ORDER BY seq"
+        """Those whose work was started before this place, and which wait or joined the conversation after it.
+
+        The latter are read from their messages, since a fork has no inputs for what it took over.
+        """
+        query = """
+            SELECT data FROM (
+                SELECT seq, data, 0 AS waits FROM live_messages WHERE session_id = ?1 AND seq >= ?2 AND type = 'user'
+                UNION ALL SELECT seq, data, 1 FROM inputs WHERE session_id = ?1 AND status = 'waiting'
+            ) AS report WHERE instr(data, 'startedBy') AND ?2 >
+                (SELECT seq FROM live_messages WHERE session_id = ?1 AND id = json_extract(report.data, '$.startedBy'))
+            ORDER BY waits, seq
+        """
         return self.db.parsed(Input, query, (session_id, seq))
 
     def held_by_last_turn(self, session_id: str) -> list[str]:
@@ -255,11 +262,11 @@ class Store:
         return event.review if event else None
 
     def latest_review(self, folder: str) -> Review | None:
-        """Of the sessions in this folder, below it or above it."""
+        """Of the sessions in this folder, below it or above it. Of a review's copies in forks, the last to change."""
         query = (
             "SELECT events.data FROM events INDEXED BY events_reviews CROSS JOIN sessions USING (session_id)"
             " WHERE type = 'review.updated' AND (instr(workspace || '/', ?1) = 1 OR instr(?1, workspace || '/') = 1)"
-            " ORDER BY json_extract(events.data, '$.review.time') DESC, seq DESC LIMIT 1"
+            " ORDER BY json_extract(events.data, '$.review.time') DESC, events.time DESC, seq DESC LIMIT 1"
         )
         event = self.db.first(ReviewUpdated, query, (folder.rstrip("/") + "/",))
         return event.review if event else None
@@ -316,6 +323,21 @@ class Store:
 
     def drop_checkpoints(self, part_id: str) -> None:
         self.db.execute("DELETE FROM checkpoints WHERE part_id = ?", (part_id,))
+
+    def await_report(self, child_ids: Sequence[str]) -> None:
+        """Until `reported`, recovery knows that the parent has yet to hear of these background children."""
+        self.db.execute(
+            "INSERT INTO checkpoints SELECT 'unreported', value FROM json_each(?)", (to_json(child_ids).decode(),)
+        )
+
+    def reported(self, child_ids: Sequence[str]) -> None:
+        query = "DELETE FROM checkpoints WHERE part_id = 'unreported' AND text IN (SELECT value FROM json_each(?))"
+        self.db.execute(query, (to_json(child_ids).decode(),))
+
+    def unreported(self) -> list[str]:
+        return self.db.column(
+            "SELECT text FROM checkpoints JOIN sessions ON session_id = text WHERE part_id = 'unreported'"
+        )
 
     def drop_all_checkpoints(self) -> None:
         self.db.execute("DELETE FROM checkpoints WHERE 1")  # without a condition, SQLite writes even if there are none

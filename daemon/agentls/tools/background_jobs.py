@@ -85,7 +85,8 @@ class Job:
             news = excerpt(self.hide(await self.unread.read(keep=True)), _NOTICE_LENGTH)
             if not (self._stopped == "stopped" or self._watches):
                 told = "\n".join([f"A background job has ended. {self}", *self.view.take_news(), news]).rstrip()
-                log(NoteAdded(id=new_id("note"), text=told)) if self._stopped else report(told, True)
+                note = NoteAdded(id=new_id("note"), text=told, started=self.info.started)
+                log(note) if self._stopped else report(told, True)
         finally:
             self.info.running, self.info.ended, self.end_time = False, now(), time.monotonic()
             self.ended.set()

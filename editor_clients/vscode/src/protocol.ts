@@ -1244,6 +1244,8 @@ export interface NoteAdded {
   /** The files that have changed since the model read them, in the form of a result's `seen`. */
   seen?: Record<string, string>;
   refused?: Refused;
+  /** If it says that jobs or children are gone: when the first began. A history that goes past then is told again. */
+  started?: number;
 }
 
 /** Something the user should know that stops nothing, such as a broken MCP server. */
@@ -2114,6 +2116,8 @@ export interface UserMessage {
   given?: Attachment[];
   /** From the daemon (a job or a child finished), not from the user. */
   synthetic: boolean;
+  /** For such a report: the message whose call started the job or the children. */
+  startedBy?: string;
   /** What the model reads instead of `text`, when that is a slash command. */
   expanded?: string;
   /** What the model is told about where the user was looking. */
