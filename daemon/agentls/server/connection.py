@@ -15,6 +15,7 @@ from anyio.lowlevel import checkpoint
 from pydantic import BaseModel, ValidationError
 
 from agentls.errors import MAX_MESSAGE, explain, logging_failure, outside_cause
+from agentls.pacing import pace
 from agentls.process.output import excerpt
 from agentls.server.long_answers import in_pieces, may_be_long
 from agentls.server.outbox import Outbox
@@ -183,7 +184,10 @@ class Connection:
                 message = await anyio.to_thread.run_sync(_parse, frame) if large else _parse(frame)
             except AgentlsError as error:
                 found = _LEADING_ID.match(frame[:HEAD])
-                self._fail(_json.loads(found[1]) if found else None, error)
+                if (key := _json.loads(found[1]) if found else None) in self._awaited:
+                    self._resolve(str(key), {"error": {"message": error.message}})
+                else:
+                    self._fail(key, error)
                 continue
             if "method" not in message:
                 self._resolve(message["id"], message)
@@ -194,6 +198,8 @@ class Connection:
                 self.report(message, error)
             if "id" in message:
                 await checkpoint()  # lets its handler start, so that a later message cannot overtake it
+            else:
+                await pace()
 
     async def _answer(self, request: Message, handler: Callable[[], Awaitable[Any]], scope: anyio.CancelScope) -> None:
         try:

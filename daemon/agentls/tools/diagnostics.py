@@ -133,10 +133,11 @@ async def _of_a_folder(scope: Scope, folder: Path, *, named: bool) -> ToolResult
     if editor := serving(scope, "diagnostics", folder):
         with patiently("report diagnostics", extra=_WAIT_WHEN_ASKED):
             found = await editor.diagnostics(DiagnosticsParams())
-        files = {from_uri(item.uri) for item in found.items} - survey.checked
+        by_uri = {uri: from_uri(uri) for uri in {item.uri for item in found.items}}
+        files = {*by_uri.values()} - survey.checked
         files = {file for file in files if is_within(file, folder) or (not named and isinstance(file, Uri))}
         files = {file for file in files if scope.policy.shows(str(file), approved=str(folder))}
-        survey.add("The editor", [item for item in found.items if from_uri(item.uri) in files])
+        survey.add("The editor", [item for item in found.items if by_uri[item.uri] in files])
     if not survey.checkers and not survey.notes:
         raise unserved(scope, folder, _OWN_CHECKS)
     return survey.result()

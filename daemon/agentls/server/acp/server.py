@@ -35,6 +35,7 @@ _CAPABILITIES = {
     "mcpCapabilities": {"http": True, "sse": True},
     "sessionCapabilities": {"list": {}, "resume": {}, "close": {}, "delete": {}, "additionalDirectories": {}},
 }
+MAX_BLOCKS = 1000
 _INTERNAL, _INVALID, _NOT_FOUND = -32603, -32602, -32002
 _CODES = {
     "session.not-found": _NOT_FOUND,
@@ -88,6 +89,8 @@ class AcpServer:
         if method == "$/cancel_request":
             self._cancel_request(dig(params, "requestId"))
         elif method == "session/prompt":
+            if isinstance(blocks := dig(params, "prompt"), list) and len(blocks) > MAX_BLOCKS:
+                raise AgentlsError("input.too-large", f"A prompt may have {MAX_BLOCKS:,} blocks of content at most.")
             prompt = validated(acp.Prompt, params, f"params for {method}")
             self._connection.answer(message, partial(self._prompt, prompt, message.get("id")))
         elif method in self._methods:

@@ -106,7 +106,8 @@ class LspEditor(Editor):
         if buffer is None or self.buffers.get(buffer.path) is not buffer:
             return
         self._files.closed(self, buffer.path)
-        self.buffers |= {twin.path: twin for twin in self.by_uri.values() if twin.path == buffer.path}
+        if len(self.by_uri) > len(self.buffers):  # or closing all of many files would take quadratic time
+            self.buffers |= {twin.path: twin for twin in self.by_uri.values() if twin.path == buffer.path}
         if echo := self._echoes.get(buffer):
             echo.changed.set()
 

@@ -12,12 +12,14 @@ from typing import Any
 from urllib.parse import unquote
 
 import anyio
+from anyio.lowlevel import checkpoint
 from cattrs import Converter
 from lsprotocol.types import ResponseError, ResponseErrorMessage
 from pygls.client import JsonRPCClient
 from pygls.exceptions import JsonRpcException
 from pygls.protocol import JsonRPCNotification, JsonRPCRequestMessage, JsonRPCResponseMessage
 
+from agentls.pacing import slice_is_over
 from agentls.process.processes import Process
 from agentls.process.relocation import Relocation, moved
 from agentls.text.framing import MAX_FRAME, BrokenFraming, Headers, Oversized
@@ -117,6 +119,8 @@ class Rpc:
                     self._take(await sized(len(frame), self._parse, frame.decode(errors="replace")))
                 except (ValueError, TypeError, KeyError, AttributeError):
                     raise ConnectionError("it sent a message that cannot be read.") from None
+                if slice_is_over():  # no pause, or a flood would be too slow to be found out
+                    await checkpoint()
 
     def _answer(self, handler: Callable[[Any], Any], params: Any) -> Any:
         return self._outward(handler(params))
