@@ -134,14 +134,14 @@ async def test_the_largest_image_is_shown(agentls):
     [
         Call("edit", {"path": "lines", "old_string": "end", "new_string": "x"}),
         Call("write", {"path": "lines", "content": "x"}),
-        Call("write", {"path": "new", "content": "\n" * 1_000_001}),
+        Call("write", {"path": "new", "content": "\n" * 500_001}),
     ],
     ids=["an edit", "over it", "a new one"],
 )
 async def test_a_change_to_a_file_with_millions_of_lines(capped, chat, call):
     capped.seed({"lines": "ab\n" * 6_000_000 + "end\n"})
 
-    assert "over 1,000,000 lines" in await result(capped, chat, call)
+    assert "over 500,000 lines" in await result(capped, chat, call)
 
 
 async def test_an_ignore_file_with_too_many_lines_is_cut_and_named(capped, chat, tmp_path):

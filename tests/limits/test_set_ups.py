@@ -211,7 +211,7 @@ async def test_too_many_mcp_servers(capped, chat):
 
 async def test_running_out_of_memory_is_named(agentls):
     psutil.Process(agentls.pid).rlimit(psutil.RLIMIT_DATA, (CAP // 2, CAP // 2))
-    agentls.seed({"lines": ("x" * 18 + "\n") * 999_000 + "end\n"})
+    agentls.seed({"lines": ("x" * 38 + "\n") * 499_000 + "end\n"})
     call = Call("edit", {"path": "lines", "old_string": "end", "new_string": "x"})
 
     assert "ran out of memory" in await result(agentls, await agentls.chat(mode="all"), call)

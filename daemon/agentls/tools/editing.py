@@ -21,7 +21,7 @@ from agentls_protocol.asks import FilePreview
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.messages import FileDiff
 
-MAX_LINES = 1_000_000
+MAX_LINES = 500_000
 _MAX_DIFF = 200_000
 
 
