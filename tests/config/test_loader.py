@@ -2,6 +2,7 @@
 
 import os
 
+import anyio
 import pytest
 
 from agentls.config.loader import Config
@@ -20,7 +21,7 @@ class Setup:
 
     def load(self, *, trusted=False):
         if trusted:
-            self.config.set_trust(self.workspace, self.config.trust(self.workspace).digest)
+            anyio.run(self.config.set_trust, self.workspace, self.config.trust(self.workspace).digest)
         return self.config.load(self.workspace)
 
     def error(self):

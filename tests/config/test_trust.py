@@ -1,5 +1,7 @@
 """A repository's own settings, through the daemon."""
 
+import asyncio
+
 import pytest
 
 from agentls_client import AgentlsError
@@ -97,3 +99,12 @@ async def test_trust_needs_a_real_folder(agentls, workspace):
     with pytest.raises(AgentlsError) as caught:
         await agentls.client.call("trust.get", workspace=workspace)
     assert caught.value.type == ("workspace.missing" if workspace == "/no/such/folder" else "workspace.invalid")
+
+
+async def test_requests_sent_together_see_trust_in_their_order(agentls):
+    agentls.seed({SETTINGS: GRANTING})
+    digest = (await get_trust(agentls))["digest"]
+    answers = await asyncio.gather(
+        set_trust(agentls, digest), get_trust(agentls), set_trust(agentls, None), get_trust(agentls)
+    )
+    assert [answer["trusted"] for answer in answers] == [True, True, False, False]

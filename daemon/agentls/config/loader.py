@@ -1,13 +1,16 @@
 """Finds, merges and caches the settings that hold in a workspace."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import anyio
+import anyio.to_thread
 
 from agentls.config import trust
 from agentls.config.found import Found, notices_of
@@ -65,6 +68,7 @@ class Config:
         """No real folder: the name under which their settings in the home folder are trusted."""
         self._loaded: dict[Path | None, _Loaded] = {}
         self._folders: dict[Path, tuple[Path, ...]] = {}
+        self._recording_trust = anyio.Lock()
 
     def load(self, workspace: Path | None) -> Settings:
         """The user's settings, then the project's as far as they are trusted. The same object until they change."""
@@ -91,19 +95,19 @@ class Config:
     def trust(self, workspace: Path | None) -> Trust:
         return self._current(workspace).trust
 
-    def set_trust(self, workspace: Path, digest: str | None) -> Trust:
+    async def set_trust(self, workspace: Path, digest: str | None) -> Trust:
+        async with self._recording_trust:
+            await anyio.to_thread.run_sync(trust.save, self._locations, self._trust_records(workspace, digest))
+            return self.trust(workspace)
+
+    def _trust_records(self, workspace: Path, digest: str | None) -> Mapping[Path, Sequence[str]]:
         if digest is None:
-            for folder in (*self._find_folders(workspace), *[self._home] * (workspace == self._home.parent)):
-                trust.withdraw(self._locations, folder)
-        elif digest == (loaded := self._current(workspace)).trust.digest:
-            for folder, digests in loaded.digests.items():
-                trust.give(self._locations, folder, digests)
-        elif digest == _joint([first for first, _ in loaded.digests.values()]):  # a script may know it from 0.1.0
-            for folder, (first, _) in loaded.digests.items():
-                trust.give(self._locations, folder, [first])
-        else:
-            raise AgentlsError("trust.changed", "The workspace's settings changed after they were shown. Look again.")
-        return self.trust(workspace)
+            return dict.fromkeys((*self._find_folders(workspace), *[self._home] * (workspace == self._home.parent)), ())
+        if digest == (loaded := self._current(workspace)).trust.digest:
+            return loaded.digests
+        if digest == _joint([first for first, _ in loaded.digests.values()]):  # a script may know it from 0.1.0
+            return {folder: [first] for folder, (first, _) in loaded.digests.items()}
+        raise AgentlsError("trust.changed", "The workspace's settings changed after they were shown. Look again.")
 
     def keep_only(self, workspaces: Collection[Path]) -> None:
         self._loaded = {key: value for key, value in self._loaded.items() if key is None or key in workspaces}

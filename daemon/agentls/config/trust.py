@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -103,10 +103,12 @@ def record(locations: Locations, folder: Path) -> Path:
     return Path(f"{locations.data_dir}/trust/{name}")
 
 
-def give(locations: Locations, folder: Path, digests: Iterable[str]) -> None:
-    replace_file(str(record(locations, folder)), os.fsencode(f"{' '.join(digests)} {folder}\n"), 0o600)
-
-
-def withdraw(locations: Locations, folder: Path) -> None:
-    (file := record(locations, folder)).unlink(missing_ok=True)
-    sync_folder(file.parent)
+def save(locations: Locations, trusted: Mapping[Path, Sequence[str]]) -> None:
+    """A folder with no digests loses its trust. Blocks."""
+    for folder, digests in trusted.items():
+        file = record(locations, folder)
+        if digests:
+            replace_file(str(file), os.fsencode(f"{' '.join(digests)} {folder}\n"), 0o600)
+        else:
+            file.unlink(missing_ok=True)
+            sync_folder(file.parent)

@@ -24,6 +24,7 @@ _IN_ORDER = (
     methods.SESSION_UPDATE,
     methods.SESSION_FORK,
     methods.TOOL_REGISTER,
+    methods.TRUST_SET,
     methods.PLAN_APPROVE,
     methods.PLAN_REVISE,
     methods.REVIEW_START,

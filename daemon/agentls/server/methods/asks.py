@@ -120,4 +120,4 @@ async def get_trust(client: Client, params: TrustQuery) -> Trust:
 
 @handles(methods.TRUST_SET)
 async def set_trust(client: Client, params: TrustParams) -> Trust:
-    return client.services.config.set_trust(Path(workspace_path(params.workspace)), params.digest)
+    return await client.services.config.set_trust(Path(workspace_path(params.workspace)), params.digest)
