@@ -355,8 +355,7 @@ class Runtime:
 
     def _prompts_of(self, turn: TurnEnded) -> list[Input]:
         """Less those that were rewound."""
-        states = map(self.input, turn.input_ids)
-        return [each.input for each in states if each.status == "promoted" and each.input.kind == "prompt"]
+        return [item for item in self._store.promoted(self.id, turn.input_ids) if item.kind == "prompt"]
 
 
 def _from_users(waiting: list[Input]) -> bool:

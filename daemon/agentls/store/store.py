@@ -206,6 +206,14 @@ class Store:
             return InputState(status, digest, self.db.parse(Input, data), turn and self.db.parse(TurnEnded, turn))
         return None
 
+    def promoted(self, session_id: str, input_ids: Sequence[str]) -> list[Input]:
+        """Those of these inputs that are in the conversation, in the order given."""
+        query = (
+            "SELECT data FROM json_each(?2) AS wanted CROSS JOIN inputs ON session_id = ?1 AND inputs.id = wanted.value"
+            " WHERE status = 'promoted' ORDER BY wanted.key"
+        )
+        return self.db.parsed(Input, query, (session_id, to_json(input_ids).decode()))
+
     def unheard_reports(self, session_id: str, seq: int) -> list[Input]:
         """Those whose work was started before this place, and which wait or joined the conversation after it.
 
