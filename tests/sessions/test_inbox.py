@@ -1,3 +1,5 @@
+import asyncio
+
 import anyio
 import pytest
 
@@ -247,3 +249,16 @@ async def test_with_no_model_the_prompt_waits_until_there_is_one(agentls):
     assert (turn.error.type, await inbox(chat)) == ("model.none", ["Hi"])
     agentls.configure("")
     assert (await chat.call("session.resume"))["text"] == "Hello."
+
+
+async def test_a_long_prompt_keeps_its_place_though_it_is_stored_in_stages(agentls):
+    chat, gate = await stalled(agentls)
+    long = "word " * 30_000
+    agentls.model.reply("Read.")
+    agentls.model.reply("Done.")
+
+    await asyncio.gather(*(chat.call("session.prompt", text=text, delivery="queue") for text in (long, "last")))
+    gate.open()
+
+    assert (await chat.call("session.wait"))["text"] == "Done."
+    assert await prompts(chat) == ["first", long, "last"]

@@ -10,11 +10,11 @@ from agentls.agent.bounds import require_price
 from agentls.config.rules import check_rule, why_dead
 from agentls.extensions.mcp.source import Servers
 from agentls.extensions.slash_commands import expand_command
-from agentls.pacing import pace
+from agentls.pacing import pace, pause
 from agentls.providers.catalogue import load_model
 from agentls.sessions import retries, sampling
 from agentls.sessions.attachments import AttachmentReader, Resolved
-from agentls.sessions.inbox import Sender, compaction_in, title_of
+from agentls.sessions.inbox import LONG_PROMPT, Sender, compaction_in, title_of
 from agentls.sessions.manager import Sessions
 from agentls.sessions.prompt_additions import from_hooks, mentioned_files
 from agentls.sessions.runtime import Runtime
@@ -51,6 +51,8 @@ async def prompt(
     """`fields` are laid over the input. `effects` gives events to commit with it, or raises to refuse it."""
     store, session_id, input_id = sessions.services.store, params.session_id, params.id or new_id("msg")
     content = digest(_json.dumps(params.model_dump(exclude={"id", "run", "patience"}, exclude_defaults=True)))
+    if len(params.text) > LONG_PROMPT:
+        await pause()
     read = None if _admitted_before(store, params, content) else await _read(sessions, params, input_id, sender)
     async with sessions.admitting(session_id) as runtime:
         ask = None

@@ -20,7 +20,7 @@ from agentls.process.programs import provider_env
 from agentls.providers.lessons import is_about_images, may_be_about_images, without_images
 from agentls.providers.types import Entry, Preamble, ProviderError
 from agentls.sessions import children, model_notices, plans, retries, sampling
-from agentls.sessions.inbox import Sender, due, due_compaction
+from agentls.sessions.inbox import Sender, due, due_compaction, is_long
 from agentls.sessions.runtime import Run, Runtime
 from agentls.sessions.settlement import settle_parts
 from agentls.store.log import now
@@ -105,12 +105,22 @@ class SessionHost:
         while True:
             sender = self._run.sender = self._sender()
             coming = due(self._runtime.waiting(), starting=not self.turn.begun)
+            if is_long(coming):
+                await self.store.db.pause()
             seconds = min((item.limits.seconds or math.inf for item in coming if item.limits), default=math.inf)
             context = await sampling.for_a_step(self._runtime, sender, self._prepared_at + seconds)
             if self._sender() is sender:  # else input came or went while a slow source got ready
                 return self._with_submit(context)
 
     async def take_input(self, context: StepContext) -> StepContext:
+        if not is_long(due(self._runtime.waiting(), starting=not self.turn.begun)):
+            return await self._take_input(context)
+        with self.store.db.letting_wal_grow():
+            context = await self._take_input(context)
+            await self.store.db.pause()
+        return context
+
+    async def _take_input(self, context: StepContext) -> StepContext:
         turn = self.turn
         resumes_review = any(item.review for item in turn.inputs)
         taken = [] if resumes_review else due(self._runtime.waiting(), starting=not turn.begun)[:_TAKEN_AT_ONCE]
@@ -132,7 +142,7 @@ class SessionHost:
             self._runtime.heed_deadline()
         if len(taken) == _TAKEN_AT_ONCE:
             await pause()
-            return await self.take_input(context)
+            return await self._take_input(context)
         schemas = [item.output_schema for item in turn.inputs if item.output_schema is not None]
         if schemas and not (turn.schema and turn.schema.schema is schemas[-1]):
             turn.schema = await Schema.of(schemas[-1])

@@ -6,6 +6,8 @@ from itertools import takewhile
 
 from agentls_protocol.sessions import Input
 
+LONG_PROMPT = 100_000
+"""Characters. Others get a turn between the stages of storing and sending more than this."""
 _TITLE_LENGTH = 60
 
 
@@ -32,6 +34,10 @@ def due(waiting: list[Input], *, starting: bool) -> list[Input]:
         queued = [item for item in eligible if item.delivery != "steer"][:1]
         return queued if queued and queued[0].review else steers + queued
     return steers
+
+
+def is_long(inputs: list[Input]) -> bool:
+    return sum(len(item.text) for item in inputs) > LONG_PROMPT
 
 
 def due_compaction(waiting: list[Input], *, starting: bool) -> Input | None:

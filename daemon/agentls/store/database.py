@@ -41,7 +41,7 @@ class Database:
         """Opens and migrates the store; with no path, one in memory."""
         self._remembered: dict[str, dict[Any, Any]] = {}
         self._checkpointing = anyio.Lock(fast_acquire=True)
-        self._snapshots = 0
+        self._growers = 0
         self._changes = -1
         """How many rows had been written at the last `rest`."""
         self._path = path = path and path.resolve()  # as SQLite does, which puts the WAL beside the file itself
@@ -179,19 +179,24 @@ class Database:
         """Runs long reading in a thread, on the store as it is now: a later request cannot overtake it."""
         if not self._path:
             return work(self)
-        # The WAL grows while a snapshot is open, and the next commit must not be the one to empty it.
-        self._snapshots += 1
-        self.value("PRAGMA wal_autocheckpoint = 0")
         version = self.version
-        try:
+        with self.letting_wal_grow():  # it must, while a snapshot is open
             with closing(Database(self._path, read_only=True)) as snapshot:
                 result = await anyio.to_thread.run_sync(work, snapshot)
             if self.version > version + _MANY_ROWS:
                 await self.checkpoint()
             return result
+
+    @contextmanager
+    def letting_wal_grow(self) -> Iterator[None]:
+        """No commit stops to empty a long WAL meanwhile, so that `checkpoint` can, off the event loop."""
+        self.value("PRAGMA wal_autocheckpoint = 0")
+        self._growers += 1
+        try:
+            yield
         finally:
-            self._snapshots -= 1
-            if not self._snapshots:
+            self._growers -= 1
+            if not self._growers:
                 self.value(f"PRAGMA wal_autocheckpoint = {_MAX_WAL_PAGES}")
 
     def faults(self) -> list[str]:
