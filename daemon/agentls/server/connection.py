@@ -15,7 +15,7 @@ from anyio.lowlevel import checkpoint
 from pydantic import BaseModel, ValidationError
 
 from agentls.errors import MAX_MESSAGE, explain, logging_failure, outside_cause
-from agentls.pacing import pace
+from agentls.pacing import empty, pace
 from agentls.process.output import excerpt
 from agentls.server.long_answers import in_pieces, may_be_long
 from agentls.server.outbox import Outbox
@@ -210,6 +210,9 @@ class Connection:
             if "id" in request and may_be_long(result):
                 pieces = await anyio.to_thread.run_sync(in_pieces, request["id"], result)
                 self._outbox.put_pieces(self._framing.frame_pieces(pieces))
+                if items := list(getattr(result, "items", ())):  # they would all be freed in one go
+                    del result
+                    await empty(items)
             elif "id" in request:
                 self.send({"id": request["id"], "result": result})
         except Exception as error:

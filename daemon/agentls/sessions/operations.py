@@ -16,6 +16,7 @@ from agentls.agent.prompt.history import leaves_folder, other_folder
 from agentls.agent.prompt.instructions import CONTEXT
 from agentls.config.agents import PLANNER, find_agent
 from agentls.extensions.mcp.source import AddedServers
+from agentls.pacing import pause
 from agentls.providers.catalogue import load_model
 from agentls.sessions import additional_folders, background_news, plans, retries, sampling
 from agentls.sessions.inbox import Sender
@@ -135,6 +136,7 @@ async def delete(sessions: Sessions, session_id: str, *, force: bool = False) ->
         for session in doomed:
             services.publisher.announce(events.SessionChanged(session=session, asks=[], deleted=True))
         await sandboxes.delete_folder(services.locations, session_id)
+        await pause()
         await services.workspaces.left(doomed[0].workspace)
     with anyio.move_on_after(_SWEEP_SECONDS):  # the daemon goes on with what is left
         await store.sweeper.run()

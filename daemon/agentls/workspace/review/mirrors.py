@@ -99,7 +99,7 @@ class Mirrors:
             fits = count < MAX_IDLE and files + own_files <= MAX_IDLE_FILES and size + own_size <= room
             if not kept.released and (fits or not count):
                 count, files, size = count + 1, files + own_files, size + own_size
-            elif own_size > 32 << 20 or own_files > 20_000:  # the kernel takes a while to free so much
+            elif own_size > 32 << 20 or own_files > 1000:  # the kernel takes a while to free so much
                 threading.Thread(target=self._kept.pop(kept.path).discard).start()
             else:
                 self._kept.pop(kept.path).discard()
