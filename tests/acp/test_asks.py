@@ -184,8 +184,8 @@ async def test_what_is_attached_to_an_answer_reaches_the_model(agentls, editor):
 async def test_an_answer_that_cannot_be_stored_is_asked_for_again(agentls, editor):
     agentls.model.reply(TOUCH)
     agentls.model.reply("Done.")
-    turn = await editor.begin("Go")
     async with failing_inserts(agentls, "saved_rules"):
+        turn = await editor.begin("Go")
         await editor.choose(await editor.until("session/request_permission"), "always")
         assert "answer was not taken" in (await editor.until("agent_message_chunk"))["content"]["text"]
 

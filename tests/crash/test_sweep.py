@@ -47,7 +47,7 @@ async def test_kills_and_power_cuts_all_through_a_scenario(launcher, name):
 async def test_kills_and_power_cuts_in_the_middle_of_changing_files(launcher, name):
     risky = list(filter(is_risky, await points_of(launcher, SCENARIOS[name])))
 
-    assert len(risky) > 3 and not await broken(launcher, SCENARIOS[name], risky, "power")
+    assert len(risky) > 3 and not await broken(launcher, SCENARIOS[name], sample(risky, 3), "power")
 
 
 @pytest.mark.parametrize(

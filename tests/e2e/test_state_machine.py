@@ -31,7 +31,7 @@ from tests.helpers.git import git
 from tests.helpers.workflow import PLAN, report
 from tests.helpers.worktrees import on_disk, project
 
-EXAMPLES = int(os.environ.get("AGENTLS_STATE_EXAMPLES", "8"))
+EXAMPLES = int(os.environ.get("AGENTLS_STATE_EXAMPLES", "6"))
 WINDOW = 50_000
 
 

@@ -55,16 +55,16 @@ def suites():
     """Less those that are the same as the present ones, or as an earlier release's: they run anyway."""
     patterns = ("docs/*.md", "tests/kit/*.py", "tests/client/*.py", programs.EXAMPLES)
     present = {str(path.relative_to(ROOT)): path.read_bytes() for each in patterns for path in ROOT.glob(each)}
-    seen, found = set(tested_by(present).values()), []
+    seen, found = set(inputs_of(present).values()), []
     for release in RELEASES:
-        for name, tested in tested_by(programs.files(release)).items():
+        for name, tested in inputs_of(programs.files(release)).items():
             if tested not in seen:
                 seen.add(tested)
                 found.append(pytest.param(release, name, id=f"{release.name}-{name}"))
     return found
 
 
-def tested_by(files):
+def inputs_of(files):
     """Each suite's source, with the manual's examples if it reads the manual."""
     manual = [code for name in sorted(files) if name.startswith("docs/") for code in blocks(files[name], r"\w+")]
     return {

@@ -1,5 +1,6 @@
 """Checks the store's file, and the projections against a replay of the log, and the review's rows."""
 
+import sqlite3
 from contextlib import closing
 from typing import Any
 
@@ -58,7 +59,7 @@ def _check(db: Database, replayed: Database, session_id: str) -> list[str]:
         for seq, time, event_type, data in db.execute(query, (session_id,)):
             Projector(replayed, session_id).apply(seq, time, event_type, from_json(data))
         stored, expected = _contents(db, session_id), _contents(replayed, session_id)
-    except (AgentlsError, ValueError, LookupError, TypeError) as error:
+    except (AgentlsError, sqlite3.Error, ValueError, LookupError, TypeError) as error:
         return [f"the log cannot be replayed: {error}"]
     finally:
         replayed.execute("ROLLBACK")

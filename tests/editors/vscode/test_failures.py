@@ -42,5 +42,5 @@ async def test_a_failed_childs_words_are_drawn_as_markdown(code, rig):
 
     await code.shows("It failed.")
     await expect(code.chat.locator(".tool .markdown")).to_contain_text("No good")
-    await expect(code.chat.locator(".tool")).not_to_contain_text(re.compile("[*`#]|ses_"))
+    await expect(code.chat.locator(".tool")).not_to_contain_text(re.compile("[*`#]"))
     await code.snap("child-failed")

@@ -37,7 +37,7 @@ local function narrowed(scope)
     params.hunkId = (hunk or task.fail("There is no change of the agent's under the cursor.")).id
   elseif scope == "file" then
     if not listing.files[path] then
-      listing.update() -- Neovim may only just have connected
+      listing.look_again(path)
     end
     params.paths = listing.files[path] and { path } or task.fail("The agent has no changes to review in this file.")
   elseif scope == "turn" then

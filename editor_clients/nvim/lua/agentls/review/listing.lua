@@ -256,4 +256,10 @@ function M.start()
   signal.on("switched", M.follow)
 end
 
+--- Neovim may only just have connected, or have yet to hear of an edit.
+function M.look_again(path)
+  mark_stale({ path })
+  M.update()
+end
+
 return M
