@@ -1,6 +1,5 @@
 """The one classifier: from whatever a provider says went wrong to a `ProviderError`."""
 
-import html
 import json
 import math
 import re
@@ -161,6 +160,8 @@ def _sentence(error: dict[str, Any]) -> str:
 def _plain_text(body: str) -> str:
     if body.lstrip().startswith("<"):
         body = re.sub(r"(?is)<(script|style)\b.*?(</\1>|\Z)", " ", body)
+        import html  # its table of entities takes half a megabyte
+
         body = html.unescape(re.sub(r"<[^<>]*>", " ", body))
     return " ".join(body.split())
 

@@ -37,9 +37,9 @@ class Route(NamedTuple):
         secure = any(url.lower().startswith("https:") for url in (address, proxy or ""))
         return cls(proxy, (env.get("SSL_CERT_FILE") or None, env.get("SSL_CERT_DIR") or None) if secure else None)
 
-    async def prepare(self) -> tuple[ssl.SSLContext, httpcore2.Proxy | None]:
+    async def prepare(self) -> tuple[ssl.SSLContext | None, httpcore2.Proxy | None]:
         """Raises ValueError with the reason."""
-        tls = await anyio.to_thread.run_sync(_tls_context, self.authorities)
+        tls = await anyio.to_thread.run_sync(_tls_context, *self.authorities) if self.authorities else None
         if not self.proxy:
             return tls, None
         with suppress(ValueError):
@@ -117,10 +117,7 @@ def _covers(entry: str, host: str, port: int | None) -> bool:
 
 
 @lru_cache(maxsize=8)
-def _tls_context(authorities: tuple[str | None, str | None] | None) -> ssl.SSLContext:
-    if authorities is None:
-        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and so is quick to make
-    file, folder = authorities
+def _tls_context(file: str | None, folder: str | None) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=file, capath=folder)
     except OSError as error:

@@ -1,5 +1,6 @@
 """httpx2 on a client's route, for `fetch`, MCP and signing in. It is slow to import, so only their use loads this."""
 
+import ssl
 from collections.abc import AsyncIterator
 
 import httpx2
@@ -18,6 +19,7 @@ async def open_transport(route: Route) -> httpx2.AsyncHTTPTransport:
     """Raises ValueError with the reason."""
     tls, checked = await route.prepare()
     proxy = httpx2.Proxy(route.proxy, ssl_context=checked.ssl_context) if route.proxy and checked else None
+    tls = tls or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # trusts nobody, and so is quick to make
     return httpx2.AsyncHTTPTransport(verify=tls, proxy=proxy, limits=_LIMITS, socket_options=KEEP_ALIVE)
 
 
