@@ -2,8 +2,8 @@
 
 import os
 
-import anyio
 import pytest
+from anyio.from_thread import start_blocking_portal
 
 from agentls.config.loader import Config
 from agentls_protocol._locations import Locations
@@ -21,7 +21,8 @@ class Setup:
 
     def load(self, *, trusted=False):
         if trusted:
-            anyio.run(self.config.set_trust, self.workspace, self.config.trust(self.workspace).digest)
+            with start_blocking_portal() as portal:  # a fixture of another test may still have this thread's loop
+                portal.call(self.config.set_trust, self.workspace, self.config.trust(self.workspace).digest)
         return self.config.load(self.workspace)
 
     def error(self):
