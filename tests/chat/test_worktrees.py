@@ -32,7 +32,8 @@ async def test_its_work_is_read_applied_by_file_and_through_a_conflict(agentls, 
     assert agentls.snapshot()["b.txt"] == numbers(two="dos")
 
     await chat.say("/discard")
-    assert "never applied: a.txt" in await chat.until("Drop that work for good?")
+    await chat.until("Drop that work for good?")
+    await chat.until("never applied: a.txt")
     await chat.press("Enter")
     await chat.until("Drop that work", gone=True)
     steps(agentls, shell("sed -i '/^[<=>]/d' a.txt"), "Settled.")
