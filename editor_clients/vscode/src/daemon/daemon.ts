@@ -65,6 +65,7 @@ export class Daemon extends Component {
   ): Promise<p.ClientRequests[M]["result"]> {
     while (["connecting", "reconnecting"].includes(this.connection.state)) await this.nextChange();
     if (!this.ready || !this.client) throw new Error("agentls is not connected. Its chat view says why.");
+    this.notebooks?.syncAll(); // a prompt must not overtake what was just typed
     return this.client.sendRequest(method, PATIENT.test(method) ? { patience: PATIENCE, ...params } : params);
   }
 

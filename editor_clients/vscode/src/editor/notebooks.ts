@@ -72,7 +72,7 @@ export class Notebooks extends Component {
     return { saved: synced?.version === version && (await synced.notebook.save()) };
   }
 
-  private syncAll(): void {
+  syncAll(): void {
     for (const [uri, { notebook, editing }] of this.synced) {
       if (!editing && (notebook.isClosed || !notebook.isDirty)) this.close(uri);
     }
