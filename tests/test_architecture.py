@@ -34,3 +34,15 @@ def test_its_example_is_a_tool():
     exec(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1], names)
 
     assert (names["count"].spec.description, names["count"].subject) == ("Counts the words of a file.", "path")
+
+
+def test_the_store_uses_no_sql_that_came_after_the_oldest_sqlite():
+    newer = re.compile(
+        r"\b(iif|concat|unixepoch|octet_length|string_agg|jsonb\w*)\(|->>|sqlite_schema|ON CONFLICT DO UPDATE"
+        r"|\b(RETURNING|MATERIALIZED|STRICT|DROP COLUMN|NULLS (FIRST|LAST)|(RIGHT|FULL) JOIN|IS DISTINCT FROM)\b"
+        r"|UPDATE \w+ SET \w+ = [\w.]+ FROM"
+    )
+    files = [file for kind in ("py", "sql") for file in (ROOT / "daemon/agentls/store").rglob(f"*.{kind}")]
+
+    assert "SQLite 3.28" in PAGE and len(files) > 20
+    assert [(file.name, found[0]) for file in files for found in newer.finditer(file.read_text())] == []

@@ -356,7 +356,7 @@ class Revisions:
         return paths
 
     def _reopen_turn(self, session_id: str, turn_id: str) -> None:
-        again = "ON CONFLICT DO UPDATE SET passed = NULL WHERE passed NOT NULL"
+        again = "ON CONFLICT (session_id, turn_id) DO UPDATE SET passed = NULL WHERE passed NOT NULL"
         self._db.execute(f"INSERT INTO turns VALUES (?, ?, NULL, NULL) {again}", (session_id, turn_id))
 
     def _select(self, condition: str, *values: str | int) -> list[Revision]:

@@ -106,7 +106,7 @@ class Projector:
 
     def on_input_withdrawn(self, data: Data) -> None:
         # A built-in command leaves the inbox because it was carried out, so it has a turn to wait for.
-        status = "iif(json_extract(data, '$.kind') = 'command', 'promoted', 'withdrawn')"
+        status = "CASE json_extract(data, '$.kind') WHEN 'command' THEN 'promoted' ELSE 'withdrawn' END"
         self._run(
             f"UPDATE inputs SET status = {status}, result = 'null' WHERE session_id = ? AND id = ?", data["inputId"]
         )

@@ -15,11 +15,10 @@ _COUNTS = [f"json_extract(spent.data, '$.tokens.{kind}')" for kind in _KINDS]
 # A fork's copied messages and a root's `usage.charged` repeat other events, and are not among these.
 _QUERY = f"""
     SELECT time / {_QUARTER} * {_QUARTER}, workspace,
-        iif(
-            type LIKE 'compaction.%',
-            (SELECT json_extract(data, '$.model') {_OF_SESSION}),
-            (SELECT json_extract(data, '$.model') {_OF_STEP})
-        ),
+        CASE WHEN type LIKE 'compaction.%'
+            THEN (SELECT json_extract(data, '$.model') {_OF_SESSION})
+            ELSE (SELECT json_extract(data, '$.model') {_OF_STEP})
+        END,
         json_extract(spent.data, '$.cost') IS NULL, count(*), sum(json_extract(spent.data, '$.cost')),
         {", ".join(f"sum({count})" for count in _COUNTS)}
     FROM events AS spent INDEXED BY events_spending JOIN sessions USING (session_id)

@@ -1,5 +1,8 @@
 -- An input's `result` is now the `seq` of the event that ended its turn. A copy for each input grew with their square.
-UPDATE inputs SET result = ends.seq FROM (
-    SELECT session_id, value AS input_id, max(seq) AS seq FROM events, json_each(events.data, '$.inputIds')
-    WHERE events.type = 'turn.ended' AND json_valid(events.data) GROUP BY 1, 2
-) AS ends WHERE inputs.session_id = ends.session_id AND inputs.id = input_id AND result != 'null';
+CREATE TABLE ends (session_id TEXT, input_id TEXT, seq INTEGER, PRIMARY KEY (session_id, input_id));
+INSERT INTO ends SELECT session_id, value, max(seq) FROM events, json_each(events.data, '$.inputIds')
+WHERE events.type = 'turn.ended' AND json_valid(events.data) GROUP BY 1, 2;
+UPDATE inputs SET result = ifnull(
+    (SELECT seq FROM ends WHERE ends.session_id = inputs.session_id AND input_id = inputs.id), result
+) WHERE result != 'null';
+DROP TABLE ends;
