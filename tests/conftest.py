@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from agentls.testing.model import Reply
-from tests.helpers import skips
+from tests.helpers import skips, time_limit
 from tests.helpers.probe import Probe
 
 settings.register_profile(
@@ -16,6 +16,10 @@ settings.load_profile("seeded")
 for each in (signal.SIGHUP, signal.SIGINT):
     if signal.getsignal(each) == signal.SIG_IGN:
         signal.signal(each, lambda *_: None)
+
+
+def pytest_configure(config):
+    config.pluginmanager.register(time_limit)
 
 
 def pytest_terminal_summary(terminalreporter):
