@@ -8,7 +8,7 @@ from agentls.sessions.old_results import old_result
 from agentls.testing.model import Call, Failure
 from agentls.text.hunks import MAX_BLOCKS, read_hunks
 from agentls.text.merge import unified
-from agentls.text.words import mark_changed_words
+from agentls.text.words import MAX_LINES, mark_changed_words
 from agentls.tools.registry import BUILT_IN
 from tests.helpers.calls import edit, read, shell
 from tests.helpers.turns import call_tool, play, propose, say
@@ -337,6 +337,15 @@ def changed_words(old, new):
 )
 def test_the_changed_words_of_similar_lines_are_marked(old, new, words):
     assert changed_words(old, new) == words
+
+
+@pytest.mark.parametrize("between", ["", "same\n"])
+def test_only_the_first_lines_of_a_long_diff_have_marks(between):
+    old, new = ("".join(f"{name}({n})\n{between}" for n in range(MAX_LINES)) for name in "fg")
+
+    marked = [word for block in changed_words(old, new) for word in block]
+
+    assert sorted(marked) == ["f"] * (MAX_LINES // 2) + ["g"] * (MAX_LINES // 2)
 
 
 @pytest.mark.agentls(in_process=False)

@@ -6,11 +6,13 @@ from typing import Any
 from agentls_protocol._json import dumps
 from agentls_protocol.base import Page
 from agentls_protocol.changes import ChangeList
-from agentls_protocol.messages import Blob, MessagePage
+from agentls_protocol.messages import AssistantMessage, Blob, FileDiff, MessagePage, ToolPart
 from agentls_protocol.sessions import Exported
 from agentls_protocol.worktrees import WorktreeDiff
 
 _PIECE = 256_000
+_LONG_DIFFS = 20_000
+"""Characters. As hunks, they are many small objects."""
 _MAX_INLINE_ITEMS = 100
 MAX_INLINE_MESSAGES = 5
 """Clients ask for such a page before a prompt, to learn the last `seq`. A thread would only delay it."""
@@ -19,9 +21,17 @@ MAX_INLINE_MESSAGES = 5
 def may_be_long(result: Any) -> bool:
     if isinstance(result, ChangeList):
         return sum(len(each.diff) + 300 for each in result.items) > _PIECE
+    if isinstance(result, MessagePage):
+        return len(result.items) > MAX_INLINE_MESSAGES or sum(len(each.diff) for each in _diffs(result)) > _LONG_DIFFS
     if isinstance(result, Page):
-        return len(result.items) > (MAX_INLINE_MESSAGES if isinstance(result, MessagePage) else _MAX_INLINE_ITEMS)
+        return len(result.items) > _MAX_INLINE_ITEMS
     return isinstance(result, Exported | Blob | WorktreeDiff)
+
+
+def _diffs(page: MessagePage) -> Iterator[FileDiff]:
+    for part in (part for each in page.items if isinstance(each, AssistantMessage) for part in each.parts):
+        if isinstance(part, ToolPart):
+            yield from part.proposed or (part.details and part.details.diffs) or ()
 
 
 def in_pieces(request_id: Any, result: Any) -> list[bytes]:

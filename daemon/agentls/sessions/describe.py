@@ -165,7 +165,7 @@ def _result(result: ToolPart | events.ToolCompleted | events.ToolFailed) -> Fiel
     if error := getattr(result, "error", None):
         failure = result.failure or _NO_FAULT.get(error.type, "failed")
         markdown = failure == "failed" and result.name in _DISPLAYS and _DISPLAYS[result.name].markdown
-        proposed = result.proposed and [_with_hunks(diff) for diff in result.proposed]
+        proposed = result.proposed and _with_hunks(result.proposed)
         told = {"failure": failure, "markdown": markdown or None, "proposed": proposed}
         return told if result.refused else told | old_refusal(error.message)
     if not (details := getattr(result, "details", None)):
@@ -180,7 +180,7 @@ def _result(result: ToolPart | events.ToolCompleted | events.ToolFailed) -> Fiel
     if result.name in _DISPLAYS and _DISPLAYS[result.name].markdown:
         fields["markdown"] = True
     if details.diffs:
-        diffs = [_with_hunks(diff) for diff in details.diffs]
+        diffs = _with_hunks(details.diffs)
         fields["details"] = details.model_copy(update={"diffs": diffs})
         if first := next((diff for diff in diffs if diff.status != "deleted"), None):
             changed = (block for hunk in first.hunks or () for block in hunk.blocks if block.kind != "context")
@@ -188,10 +188,10 @@ def _result(result: ToolPart | events.ToolCompleted | events.ToolFailed) -> Fiel
     return fields
 
 
-def _with_hunks(diff: FileDiff) -> FileDiff:
-    hunks, stat = read_hunks(diff.diff)
-    mark_changed_words(hunks)
-    return diff.model_copy(update={"hunks": hunks, "stat": stat})
+def _with_hunks(diffs: list[FileDiff]) -> list[FileDiff]:
+    read = [(diff, *read_hunks(diff.diff)) for diff in diffs]
+    mark_changed_words([hunk for _, hunks, _ in read for hunk in hunks])
+    return [diff.model_copy(update={"hunks": hunks, "stat": stat}) for diff, hunks, stat in read]
 
 
 def _ask(store: Store, ask: Ask) -> Fields:
@@ -205,5 +205,5 @@ def _ask(store: Store, ask: Ask) -> Fields:
         "heading": "Run this command?" if ask.command and ask.tool == "shell" else ask.title,
         "language": None if ask.command is None else language,
         "call": call.model_copy(update={"source": None}),  # `command` has it, as it is approved
-        "diffs": [_with_hunks(diff) for diff in ask.diffs],
+        "diffs": _with_hunks(ask.diffs),
     }

@@ -1,16 +1,17 @@
 """Finds the words that changed between removed lines and the added ones that follow them."""
 
 import re
+from collections.abc import Iterable
 from difflib import SequenceMatcher
 from itertools import accumulate, pairwise
 
 from agentls.text.merge import common_ends
 from agentls_protocol.diffs import DiffHunk
 
-MAX_CHARACTERS = 200_000
-"""Of one diff. Its later lines get no marks."""
+MAX_LINES, MAX_CHARACTERS = 600, 100_000
+"""Of one call's changed lines. Later ones get no marks, as this runs on the event loop."""
 MAX_COMPARISONS = 50_000
-"""Of words, in one diff. Beyond it, all between the first and the last difference counts as changed."""
+"""Of words, in one call. Beyond it, all between the first and the last difference counts as changed."""
 _LEAST_IN_COMMON = 0.3
 _WORD = re.compile(r"[A-Za-z0-9_À-ɏͰ-ԯ]+|[^\S\n]+|.", re.DOTALL)
 """In a script without spaces, each character is one."""
@@ -19,23 +20,27 @@ Spans = list[list[int]]
 
 
 def mark_changed_words(hunks: list[DiffHunk]) -> None:
-    room, comparisons = MAX_CHARACTERS, MAX_COMPARISONS
+    lines_left, room, comparisons = MAX_LINES, MAX_CHARACTERS, MAX_COMPARISONS
     for removed, added in (pair for hunk in hunks for pair in pairwise(hunk.blocks)):
         if (removed.kind, added.kind) != ("removed", "added"):
             continue
-        pieces = [(removed.lines, added.lines)]
+        pieces: Iterable[tuple[list[str], list[str]]] = [(removed.lines, added.lines)]
         if len(removed.lines) == len(added.lines):
-            pieces = [([old], [new]) for old, new in zip(removed.lines, added.lines, strict=True)]
+            pieces = (([old], [new]) for old, new in zip(removed.lines, added.lines, strict=True))
         marks: tuple[list[Spans], list[Spans]] = [], []
         for sides in pieces:
             texts = ["\n".join(lines) for lines in sides]
-            found: tuple[Spans, Spans] = [], []
-            if (room := room - sum(map(len, texts))) >= 0:
-                found, spent = _differences(_WORD.findall(texts[0]), _WORD.findall(texts[1]), comparisons)
-                comparisons -= spent
+            lines_left, room = lines_left - sum(map(len, sides)), room - sum(map(len, texts))
+            if min(lines_left, room) < 0:
+                break
+            found, spent = _differences(_WORD.findall(texts[0]), _WORD.findall(texts[1]), comparisons)
+            comparisons -= spent
             for side, lines, spans in zip(marks, sides, found, strict=True):
                 side += _by_line(lines, spans)
-        removed.changed, added.changed = (side if any(side) else None for side in marks)
+        for block, side in zip((removed, added), marks, strict=True):
+            block.changed = side + [[]] * (len(block.lines) - len(side)) if any(side) else None
+        if min(lines_left, room) < 0:
+            return
 
 
 def _differences(old: list[str], new: list[str], comparisons: int) -> tuple[tuple[Spans, Spans], int]:

@@ -4,7 +4,7 @@ import base64
 
 from agentls.server.client import Client
 from agentls.server.dispatch import handles
-from agentls.server.long_answers import MAX_INLINE_MESSAGES
+from agentls.server.long_answers import MAX_INLINE_MESSAGES, may_be_long
 from agentls.sessions import operations, overview, sampling
 from agentls.sessions.describe import described
 from agentls.sessions.export import export
@@ -65,13 +65,15 @@ async def list_sessions(client: Client, params: sessions.ListParams) -> Page[ses
 @handles(methods.SESSION_MESSAGES)
 async def messages(client: Client, params: MessagesParams) -> MessagePage:
     def page(store: Store) -> MessagePage:
-        workspace, seq = folder_of(store.session(params.session_id)), store.log.last_seq(params.session_id)
         items, cursor = store.messages.page(
             params.session_id, params.cursor, params.limit, newest_first=params.order == "desc", include=params.include
         )
-        return MessagePage.model_construct(items=described(store, items, workspace), next_cursor=cursor, seq=seq)
+        return MessagePage.model_construct(items=items, next_cursor=cursor, seq=store.log.last_seq(params.session_id))
 
-    return page(client.store) if params.limit <= MAX_INLINE_MESSAGES else await client.store.read_aside(page)
+    workspace = folder_of(client.store.session(params.session_id))
+    if params.limit <= MAX_INLINE_MESSAGES and not may_be_long(short := page(client.store)):
+        return described(client.store, short, workspace)
+    return await client.store.read_aside(lambda store: described(store, page(store), workspace))
 
 
 @handles(methods.SESSION_FORK)
