@@ -6,6 +6,7 @@ Arguments, if any, are words of the cases to run.
 import io
 import os
 import re
+import subprocess
 import sys
 import tempfile
 from contextlib import closing
@@ -24,12 +25,12 @@ from tests.bench.bystander import bystander
 from tests.bench.measure import cpu_seconds, report
 from tests.extensions.servers import add_server, odd_server
 from tests.helpers.calls import delegate, edit, read, shell
-from tests.helpers.git import commit
+from tests.helpers.git import commit, git
 from tests.helpers.turns import steps
 
 STARS = "*a*a*a*a*a*a*a*a*b"
 BIG = "".join(f"value_{n:06} = compute('naïve café', {n:06})  # note\n" for n in range(100_000))
-STEPS, SESSIONS, FILES = 10_000, 10_000, 3000
+STEPS, SESSIONS, FILES, MANY = 10_000, 10_000, 3000, 30_000
 
 
 class Bench:
@@ -117,6 +118,72 @@ async def diffs(bench):
     await bench.use("Of 60 kB of short lines", "edit", path="small", **everywhere | {"old_string": "a"})
     for method in ("changes.list", "changes.revert", "changes.restore", "changes.keep", "session.messages"):
         await bench.call(f"`{method}` of those", method)
+
+
+async def described_diffs(bench):
+    agentls, key = bench.agentls, bench.session_id
+    texts = {"short lines": "a b\n" * 15_000, "every other line": "a b\nb\n" * 15_000, "code": BIG[:95_000]}
+    agentls.seed(texts)
+    await agentls.client.call("session.subscribe", sessionId=key)
+    await agentls.client.call("session.watch")
+    everywhere = {"old_string": "a", "new_string": "c", "replace_all": True}
+    for name in texts:
+        await bench.use(f"Telling a subscriber of an edit of {name}", "edit", path=name, **everywhere)
+    await bench.call("A page of five messages with such edits", "session.messages", order="desc", limit=5)
+    await bench.call("Subscribing from before them", "session.subscribe", afterSeq=0)
+    await agentls.client.call("session.update", sessionId=key, mode="ask")
+    steps(agentls, Call("edit", {"path": "short lines", **everywhere, "old_string": "c", "new_string": "a"}))
+    async with bench.watched("Asking for such an edit"):
+        await agentls.client.call("session.prompt", sessionId=key, text="Go on.")
+        while not (await agentls.client.call("ask.list"))["items"]:
+            await anyio.sleep(0.1)
+
+
+async def long_lsp_messages(bench):
+    agentls = bench.agentls
+    agentls.seed({"a": "x\n" * MANY + "end\n", "huge": BIG * 3 + BIG[: len(BIG) // 2], "small": "x\n" * 1000})
+    await (editor := await agentls.editor()).open("a")
+    editor.lint = lambda text: ((line + 1, "Unknown name") for line in range(MANY))
+    await bench.use(f"{MANY:,} diagnostics from an editor", "diagnostics", path="a")
+    await bench.use("And after an edit", "edit", path="a", old_string="end", new_string="last")
+    editor.lint = lambda text: ()
+    places = ({"line": line, "character": 0} for line in range(MANY))
+    changes = [{"range": {"start": place, "end": place}, "text": "y"} for place in places]
+    document = {"uri": editor.uri("a"), "version": 9}
+    async with bench.watched(f"{MANY:,} changes in one message"):
+        await editor.notify("textDocument/didChange", textDocument=document, contentChanges=changes)
+        await editor.call("daemon.status")
+
+    async def refuse(params):
+        return {"applied": False}
+
+    editor.handlers["workspace/applyEdit"] = refuse  # it would take minutes to make them
+    await bench.use("Sending it as many", "edit", "failed", path="a", old_string="x", new_string="z", replace_all=True)
+    await bench.use(
+        "Editing 20 MB on disk", "edit", path="huge", old_string="value_05000", new_string="é", replace_all=True
+    )
+    await bench.use("Every line of that", "edit", path="huge", old_string="note", new_string="n", replace_all=True)
+    await bench.use("Adding 19 MB", "edit", path="small", old_string="x", new_string="y" * 19_000, replace_all=True)
+
+
+async def large_repository(bench):
+    agentls = bench.agentls
+    commit(agentls, {"a": "x\n"})
+    head, blob = git(agentls.workspace, "rev-parse", "HEAD", "HEAD:a").split()
+    git(agentls.workspace, "pack-refs", "--all")
+    with open(agentls.workspace / ".git/packed-refs", "a") as refs:
+        refs.writelines(f"{head} refs/tags/v{n:06}\n" for n in range(500_000))
+    await bench.turn("A step in a repository with 500,000 refs")
+    await bench.use("An edit there", "edit", path="a", old_string="x", new_string="y")
+    await bench.use("A command there", "shell", command="echo z > a")
+    await bench.call("Listing its changes", "changes.list")
+    entries = "".join(f"100644 {blob}\t{n // 100}/{n}.py\n" for n in range(300_000))
+    subprocess.run(["git", "update-index", "--index-info"], cwd=agentls.workspace, input=entries.encode(), check=True)
+    bench.session_id = await new_session(agentls)
+    await bench.turn("A first step with 300,000 files in git's index")
+    await bench.use("A command then", "shell", command="echo x > a")
+    await bench.use("A search then", "grep", pattern="x")
+    await bench.call("Finding a file then", "file.search", workspace=str(agentls.workspace), query="12py")
 
 
 async def images_and_output(bench):
@@ -254,8 +321,8 @@ async def at_rest(bench):
 
 
 CASES = (
-    *(at_rest, patterns, buffers, diffs, images_and_output, large_messages),
-    *(long_session, many_sessions, queued_prompts, many_files, first_uses),
+    *(at_rest, patterns, buffers, diffs, described_diffs, long_lsp_messages, images_and_output, large_messages),
+    *(long_session, many_sessions, queued_prompts, many_files, large_repository, first_uses),
 )
 
 

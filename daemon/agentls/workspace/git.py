@@ -3,8 +3,10 @@
 import errno
 import os
 import subprocess
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
@@ -56,8 +58,7 @@ class Repository(NamedTuple):
         if not name.startswith("refs/"):
             found = _text(f"{self.folder}/{name}").partition("\n")[0]
         elif not (found := _text(f"{self.common}/{name}")):
-            before, there, _ = f"{_text(f'{self.common}/packed-refs')}\n".partition(f" {name}\n")
-            found = before.rpartition("\n")[2] if there else ""
+            found = _packed(f"{self.common}/packed-refs", os.fsencode(name))
         return found if _is_id(found) else None
 
     def run(
@@ -141,6 +142,26 @@ def branch_of(folder: str) -> str | None:
     if branch in (head, ".invalid"):  # detached, or kept in a reftable
         branch, commit = (each or "" for each in repository.head())
     return os.fsencode(branch or (commit or "")[:7]).decode(errors="replace") or None
+
+
+def _packed(path: str, name: bytes) -> str:
+    """A ref's id. A large repository has tens of megabytes of refs, which git keeps sorted."""
+
+    def refs_after(offset: int) -> Iterator[list[bytes]]:
+        file.seek(offset)
+        file.readline()
+        return (line.rstrip().split(b" ", 1) for line in file if not line.startswith(b"^"))
+
+    if os.path.isfile(path):
+        with suppress(OSError), open(path, "rb") as file:
+            if b" sorted " in file.readline():
+                start = bisect_left(range(os.path.getsize(path)), name, key=lambda at: next(refs_after(at), [name])[-1])
+                refs = list(islice(refs_after(start), 1))
+            else:
+                file.seek(0)
+                refs = [line.split() for line in file if name in line]
+            return next((os.fsdecode(ref[0]) for ref in refs if ref[1:] == [name]), "")
+    return ""
 
 
 def _is_id(text: str) -> bool:

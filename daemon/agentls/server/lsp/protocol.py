@@ -14,6 +14,7 @@ from lsprotocol import types
 from pygls.protocol import JsonRPCNotification, JsonRPCRequestMessage, LanguageServerProtocol, default_converter
 
 from agentls.server.connection import Connection, Message, validated
+from agentls.workspace.files.files import sized
 from agentls.workspace.files.paths import from_uri
 from agentls_protocol._json import dig
 from agentls_protocol.editor import InitializationOptions
@@ -21,6 +22,8 @@ from agentls_protocol.errors import AgentlsError
 
 CONVERTER = default_converter()  # type: ignore[no-untyped-call]
 """Shared: each converter generates its own code for every type that it meets, which takes milliseconds."""
+CHANGE_SIZE = 50
+"""For `sized`: one change to a document is about as much work as this many characters."""
 
 
 class Introduction:
@@ -52,9 +55,11 @@ class EditorProtocol(LanguageServerProtocol):
         # They keep a second, wrongly split copy of each document, and `exit` would end the daemon.
         self.fm.builtin_features.clear()
 
-    def receive(self, message: Message) -> None:
+    async def receive(self, message: Message) -> None:
+        size = CHANGE_SIZE * len(_items(dig(message, "params", "contentChanges")))
+        structured = await sized(size, self.structure_message, message)
         self._message = message
-        self.handle_message(self.structure_message(message))
+        self.handle_message(structured)
 
     def structure_message(self, data: Message) -> Any:
         """Types only the params. pygls would log a traceback for a client's mistake, and leave it unanswered."""
@@ -91,7 +96,10 @@ class EditorProtocol(LanguageServerProtocol):
 
     def _send_data(self, data: Any) -> None:
         """pygls's own would send a name that is not UTF-8 as lone surrogates, which strict JSON parsers refuse."""
-        self.connection.send(CONVERTER.unstructure(data))
+        if isinstance(data, types.ApplyWorkspaceEditRequest):  # its params may be long, so they come as plain JSON
+            self.connection.send({"id": data.id, "method": data.method, "params": data.params})
+        else:
+            self.connection.send(CONVERTER.unstructure(data))
 
     async def request(self, method: str, params: object) -> Any:
         return await self.connection.request(method, params, self.send_request)

@@ -1,5 +1,7 @@
 """One connection's language server: its life cycle, and which features it has."""
 
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any, cast
 
 from lsprotocol import types
@@ -32,7 +34,7 @@ class LspServer:
         self._feature(types.EXIT, lambda params: connection.finish())
         self._editor: LspEditor | None = None
         self._findings: Findings | None = None
-        self._opened: list[types.DidOpenTextDocumentParams] = []
+        self._syncing: list[Callable[[], Awaitable[None]]] = []
         self._introduced = self._shut_down = False
         connection.codes = connection.codes | {"rpc.not-initialized": types.ErrorCodes.ServerNotInitialized}
 
@@ -42,7 +44,7 @@ class LspServer:
             raise AgentlsError("rpc.invalid-request", "This connection has been shut down. Send `exit`.")
         if method in self._protocol.fm.features:
             try:
-                self._protocol.receive(message)
+                await self._protocol.receive(message)
             except AgentlsError:
                 uri = str(dig(message, "params", "textDocument", "uri"))
                 if method == types.TEXT_DOCUMENT_DID_CHANGE and self._editor and uri in self._editor.by_uri:
@@ -50,8 +52,8 @@ class LspServer:
                     advice = f"Could not follow a change to {uri}. Close it and open it again."
                     self._protocol.tell(advice, types.MessageType.Error)
                 raise
-            if self._editor and self._opened:  # awaited here: as a task of pygls's, the next change would overtake it
-                await self._editor.did_open(self._opened.pop())
+            if self._syncing:  # awaited here: as a task of pygls's, the next change would overtake it
+                await self._syncing.pop()()
         elif "id" in message and not self._introduced and method in types.METHOD_TO_TYPES:
             raise AgentlsError("rpc.not-initialized", f"Send `initialize` before {method}.")
         elif "id" in message:
@@ -88,9 +90,12 @@ class LspServer:
         return types.InitializeResult(built, self._protocol.server_info)
 
     def _attach(self, editor: LspEditor) -> None:
+        def in_order(handler: Callable[[Any], Awaitable[None]]) -> Callable[[Any], None]:
+            return lambda params: self._syncing.append(partial(handler, params))
+
         self._editor = editor
-        self._feature(types.TEXT_DOCUMENT_DID_OPEN, lambda params: self._opened.append(params))
-        self._feature(types.TEXT_DOCUMENT_DID_CHANGE, editor.did_change)
+        self._feature(types.TEXT_DOCUMENT_DID_OPEN, in_order(editor.did_open))
+        self._feature(types.TEXT_DOCUMENT_DID_CHANGE, in_order(editor.did_change))
         self._feature(types.TEXT_DOCUMENT_DID_SAVE, editor.did_save, types.SaveOptions(include_text=False))
         self._feature(types.TEXT_DOCUMENT_DID_CLOSE, editor.did_close)
         self._feature(types.WORKSPACE_DID_CHANGE_WORKSPACE_FOLDERS, editor.did_change_folders)
@@ -118,5 +123,5 @@ class LspServer:
 # The converter generates its code on first use. This module is imported in a thread, so here that stalls nobody.
 for _type in (types.DidOpenTextDocumentParams, types.DidChangeTextDocumentParams, types.CodeActionParams):
     CONVERTER.get_structure_hook(_type)
-for _result in (types.InitializeResult, types.ApplyWorkspaceEditRequest):
+for _result in (types.InitializeResult, types.ApplyWorkspaceEditParams, types.TextEdit):
     CONVERTER.get_unstructure_hook(_result)

@@ -1,24 +1,27 @@
 """An editor that syncs its documents over LSP."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
 
 import anyio
+from anyio import to_thread
 from lsprotocol import types
 from lsprotocol.types import Position, Range, TextEdit
 from pydantic import BaseModel, ValidationError
 
 from agentls.errors import explain
+from agentls.pacing import pace
 from agentls.server.client import Client
-from agentls.server.lsp.protocol import EditorProtocol
+from agentls.server.lsp.protocol import CHANGE_SIZE, CONVERTER, EditorProtocol
 from agentls.text.lines import split_lines
 from agentls.text.merge import merge3
 from agentls.workspace.files.buffers import Buffer, same_text
 from agentls.workspace.files.disk import Stale
 from agentls.workspace.files.documents import Change, Document, PositionEncoding
 from agentls.workspace.files.editor import Editor
-from agentls.workspace.files.files import sized
+from agentls.workspace.files.files import MAX_INLINE, sized
 from agentls.workspace.files.paths import from_uri
 from agentls_protocol import methods
 from agentls_protocol._json import dig
@@ -29,6 +32,7 @@ ECHO_WAIT = 2.5
 """Seconds for an applied edit to come back as `didChange`."""
 LAG = 0.7
 """Seconds for which editors hold changes back. Emacs, the slowest, waits for half a second of idleness."""
+_SLICE = 200
 _READ_AGAIN = "Read the file before you try again."
 
 R = TypeVar("R", bound=BaseModel)
@@ -71,19 +75,18 @@ class LspEditor(Editor):
             self.by_uri[item.uri] = buffer
         self._changed(buffer, item.version)
 
-    def did_change(self, params: types.DidChangeTextDocumentParams) -> None:
+    async def did_change(self, params: types.DidChangeTextDocumentParams) -> None:
         buffer = self.by_uri.get(params.text_document.uri)
         if buffer is None:
             return
-        echo = self._echoes.get(buffer)
-        for change in params.content_changes:
-            if isinstance(change, types.TextDocumentContentChangePartial):
-                start, end = change.range.start, change.range.end
-                buffer.apply(Change((start.line, start.character), (end.line, end.character), change.text))
-            else:
-                buffer.replace(change.text)
-            if echo and echo.lines == buffer.lines:
-                echo.seen = True  # typing may follow in this very notification
+        changes, echo = params.content_changes, self._echoes.get(buffer)
+        if CHANGE_SIZE * len(changes) <= MAX_INLINE:
+            seen = _follow(buffer, changes, echo)
+        else:  # on a copy, so that nobody reads a text that the editor never showed
+            seen = await to_thread.run_sync(_follow, copy := Document(buffer.text, self.encoding), changes, echo)
+            buffer.replace(copy.text)
+        if echo and seen:
+            echo.seen = True
         self._changed(buffer, params.text_document.version)
 
     def did_save(self, params: types.DidSaveTextDocumentParams) -> None:
@@ -122,14 +125,15 @@ class LspEditor(Editor):
             echo.changed.set()
 
     async def edit(self, buffer: Buffer, text: str) -> None:
-        before = buffer.text
+        before, version = buffer.text, buffer.version
         changes = await sized(len(before), lambda: Document(before, self.encoding).changes_to(text))
         lines = await sized(len(text), split_lines, text)
-        if buffer.text != before:
+        params = await sized(CHANGE_SIZE * len(changes), self._as_params, buffer.uri, version, changes)
+        if buffer.version != version or buffer.text != before:
             raise Stale
         echo = self._echoes[buffer] = _Echo(lines)
         try:
-            reply = await self._apply_edit(buffer, changes)
+            reply = await self._apply_edit(buffer, params)
             claimed = dig(reply, "applied") is True
             # Neovim drops a stale edit and still says `applied`, so only the text that comes back counts.
             if await self._comes_back(buffer, echo, before, text, claimed=claimed):
@@ -146,14 +150,16 @@ class LspEditor(Editor):
         reason = str(dig(reply, "failureReason") or "it gave no reason").rstrip(".")
         raise AgentlsError("editor.refused", f"The editor refused to edit {buffer.path}: {reason}.")
 
-    async def _apply_edit(self, buffer: Buffer, changes: list[Change]) -> Any:
+    def _as_params(self, uri: str, version: int, changes: list[Change]) -> Any:
         edits = [TextEdit(Range(Position(*start), Position(*end)), text) for start, end, text in changes]
         if self._versioned:
-            document = types.OptionalVersionedTextDocumentIdentifier(uri=buffer.uri, version=buffer.version)
+            document = types.OptionalVersionedTextDocumentIdentifier(uri=uri, version=version)
             edit = types.WorkspaceEdit(document_changes=[types.TextDocumentEdit(document, edits)])
         else:
-            edit = types.WorkspaceEdit(changes={buffer.uri: edits})
-        params = types.ApplyWorkspaceEditParams(edit, "agentls")
+            edit = types.WorkspaceEdit(changes={uri: edits})
+        return CONVERTER.unstructure(types.ApplyWorkspaceEditParams(edit, "agentls"))
+
+    async def _apply_edit(self, buffer: Buffer, params: Any) -> Any:
         try:
             return await self._protocol.request(types.WORKSPACE_APPLY_EDIT, params)
         except AgentlsError as error:
@@ -187,14 +193,40 @@ class LspEditor(Editor):
     async def _ask(self, method: methods.Method[Any, R], params: BaseModel) -> R:
         assert method.result is not None
         try:
-            return method.result.model_validate(await self._connection.request(method.name, params) or {})
+            return await _validated(method.result, await self._connection.request(method.name, params) or {})
         except ValidationError as error:
             raise AgentlsError("editor.failed", f"The editor's answer is not valid: {explain(error)}.") from None
         except AgentlsError as error:
             raise AgentlsError("editor.failed", f"The editor failed: {error.message}") from None
 
 
+async def _validated(model: type[R], reply: Any) -> R:
+    """Its long lists go in slices: even in a thread, one call for all would hold up the event loop."""
+    lists = [name for name in model.model_fields if isinstance(dig(reply, name), list)]
+    long = {name: reply.pop(name) for name in lists if len(reply[name]) > _SLICE}
+    result = model.model_validate(reply)
+    for name, items in long.items():
+        while items:
+            getattr(result, name).extend(getattr(model.model_validate({name: items[:_SLICE]}), name))
+            del items[:_SLICE]
+            await pace()
+    return result
+
+
+def _follow(document: Document, changes: Sequence[types.TextDocumentContentChangeEvent], echo: _Echo | None) -> bool:
+    """Returns whether it held the echo at any point: typing may follow in the very same notification."""
+    seen = False
+    for change in changes:
+        if isinstance(change, types.TextDocumentContentChangePartial):
+            start, end = change.range.start, change.range.end
+            document.apply(Change((start.line, start.character), (end.line, end.character), change.text))
+        else:
+            document.replace(change.text)
+        seen = seen or (echo is not None and echo.lines == document.lines)
+    return seen
+
+
 def _left_no_trace(changes: list[Change], before: str, now: str) -> bool:
     """An editor that ignores versions may have put the edit in the wrong place. Then it must not be sent again."""
-    inserted = [change.text for change in changes if change.text]
+    inserted = {change.text for change in changes if change.text}
     return bool(inserted) and all(now.count(text) <= before.count(text) for text in inserted)
