@@ -110,6 +110,25 @@ async def test_a_flood_of_tool_output_reaches_clients_as_its_tail(agentls):
     assert (await agentls.record(chat.id)).text("toolOutput").endswith("3000000\nEND\n")
 
 
+@pytest.mark.parametrize(("method", "params"), [("session.update", {"title": "New"}), ("session.delete", {})])
+async def test_a_list_is_no_older_than_what_a_watch_said_before_it(agentls, method, params):
+    for _ in range(120):
+        chat = await agentls.chat(title="Old")
+    async with raw(agentls) as client:
+        await client.exchange(request("session.watch"))
+        requests = request("session.list", 2, limit=200), request(method, 3, sessionId=chat.id, **params)
+        await client.stream.send(b"".join(map(framed, requests)))
+
+        titles = {}
+        for message in [await client.receive() for _ in range(3)]:
+            if message.get("id") == 2:
+                titles |= {each["id"]: each["title"] for each in message["result"]["items"]}
+            elif change := message.get("params"):
+                titles[chat.id] = None if change.get("deleted") else change["session"]["title"]
+
+    assert titles[chat.id] == params.get("title")
+
+
 async def test_a_watch_follows_status_title_and_asks_in_its_workspace_only(agentls):
     agentls.seed({"other/a": ""})
     agentls.model.reply(Call("shell", {"command": "true"}))

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any
 
 from agentls_protocol._json import dumps
-from agentls_protocol.base import Page
 from agentls_protocol.changes import ChangeList
 from agentls_protocol.messages import AssistantMessage, Blob, FileDiff, MessagePage, ToolPart
 from agentls_protocol.sessions import Exported
@@ -13,7 +12,6 @@ from agentls_protocol.worktrees import WorktreeDiff
 _PIECE = 256_000
 _LONG_DIFFS = 20_000
 """Characters. As hunks, they are many small objects."""
-_MAX_INLINE_ITEMS = 100
 MAX_INLINE_MESSAGES = 5
 """Clients ask for such a page before a prompt, to learn the last `seq`. A thread would only delay it."""
 
@@ -23,8 +21,7 @@ def may_be_long(result: Any) -> bool:
         return sum(len(each.diff) + 300 for each in result.items) > _PIECE
     if isinstance(result, MessagePage):
         return len(result.items) > MAX_INLINE_MESSAGES or sum(len(each.diff) for each in _diffs(result)) > _LONG_DIFFS
-    if isinstance(result, Page):
-        return len(result.items) > _MAX_INLINE_ITEMS
+    # Not a page of sessions: it has no `seq`, so no news of them may overtake it.
     return isinstance(result, Exported | Blob | WorktreeDiff)
 
 

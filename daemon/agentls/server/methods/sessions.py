@@ -14,6 +14,7 @@ from agentls_protocol import methods, sessions
 from agentls_protocol.base import Items, Page, SessionParams, WorkspaceParams
 from agentls_protocol.changes import Reverted
 from agentls_protocol.errors import AgentlsError
+from agentls_protocol.events import SessionChanged
 from agentls_protocol.messages import Artifact, Blob, BlobParams, MessagePage, MessagesParams
 from agentls_protocol.usage import Spending, UsageParams
 
@@ -54,12 +55,27 @@ async def list_sessions(client: Client, params: sessions.ListParams) -> Page[ses
     if params.workspace is not None:
         params.workspace = workspace_path(params.workspace, must_exist=False)
 
+    def shown(store: Store, session: sessions.Session) -> sessions.Session:
+        return overview.with_overview(store, session) if params.overview else session
+
     def page(store: Store) -> Page[sessions.Session]:
         items, cursor = store.sessions(params)
-        items = [overview.with_overview(store, each) for each in items] if params.overview else items
-        return Page[sessions.Session](items=items, next_cursor=cursor)
+        return Page[sessions.Session](items=[shown(store, each) for each in items], next_cursor=cursor)
 
-    return await client.store.read_aside(page)
+    # The client may hear of these before it gets the page, which must not then put it back.
+    changes: list[SessionChanged] = []
+    end_watch = client.services.publisher.watch(changes.append)
+    try:
+        found = await client.store.read_aside(page)
+    finally:
+        end_watch()
+    latest = {change.session.id: change for change in changes}
+    found.items = [
+        shown(client.store, latest[each.id].session) if each.id in latest else each
+        for each in found.items
+        if not (each.id in latest and latest[each.id].deleted)
+    ]
+    return found
 
 
 @handles(methods.SESSION_MESSAGES)
