@@ -226,7 +226,13 @@ async def test_a_moved_session_is_told_of_the_move_and_of_its_job_and_no_rewind_
 
     await chat.call("session.rewind", message_id="later")
 
-    assert said(await say(agentls, chat)).count("The session has moved") == 1
+    told = said(await say(agentls, chat))
+    assert (told.count("The session has moved"), told.count("leaves their folder:\nJob ")) == (1, 1)
+
+    await chat.call("session.rewind", message_id=(await chat.history())[0].id)
+
+    told = said(await say(agentls, chat))
+    assert (told.count("The session has moved"), told.count("leaves their folder")) == (1, 0)
 
 
 async def test_a_rewind_stops_background_children_and_drops_their_report(agentls, chat):

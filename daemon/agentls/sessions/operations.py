@@ -26,6 +26,7 @@ from agentls.sessions.services import Services
 from agentls.store.ids import new_id
 from agentls.store.messages import END, is_open
 from agentls.store.store import Store
+from agentls.tools.background_jobs import Jobs
 from agentls.tools.spellings import respell
 from agentls.workspace import sandboxes
 from agentls.workspace.git import branch_of
@@ -331,11 +332,13 @@ async def _leave_folder(runtime: Runtime) -> None:
     """Ends what runs there. The servers that a client gave the session start again in its next folder."""
     for each in runtime.family():
         running = [line for resource in each.resources for line in resource.describe()]
+        started = min((job.info.started for job in each.resources.get(Jobs).running), default=None)
         servers = each.resources.get(AddedServers).configs
         await each.resources.close()
         each.resources.get(AddedServers).configs = servers
         if running:
-            each.tell_model("\n".join(["These were stopped, as the session leaves their folder:", *running]))
+            text = "\n".join(["These were stopped, as the session leaves their folder:", *running])
+            each.log(NoteAdded(id=new_id("note"), text=text, started=started))
 
 
 async def _check_model(services: Services, workspace: str, model: str | None) -> None:
