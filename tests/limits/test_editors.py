@@ -48,3 +48,19 @@ async def test_a_prompt_with_too_many_blocks_over_acp(capped, chat):
         with pytest.raises(Refused, match="1,000 blocks"):
             await client.prompt(*["x"] * 1001)
         assert await client.prompt(*["x"] * 1000) == "end_turn"
+
+
+async def test_a_buffer_too_large_for_a_message_over_acp_is_not_taken_for_the_disk(capped, chat):
+    (capped.workspace / "a.txt").write_text("saved\n")
+    async with await anyio.open_process([capped.command, "acp"], env=capped.env, stderr=None) as process:
+        client = AcpClient(process, capped.workspace)
+        files = {"readTextFile": True, "writeTextFile": True}
+        await client.call("initialize", protocolVersion=1, clientCapabilities={"fs": files})
+        await client.open()
+        client.buffers["a.txt"] = "x" * 2**25
+        capped.model.reply(Call("read", {"path": "a.txt"}))
+
+        await client.prompt("Go")
+
+    [call] = client.calls()
+    assert call["status"] == "failed" and "32 MiB" in str(call["content"])

@@ -90,6 +90,7 @@ class Connection:
     async def request(self, method: str, params: Any, send: Callable[..., Future[Any]] | None = None) -> Any:
         """Asks the client, however long it takes. Raises `client.error` with its message, or `client.gone`.
 
+        If its answer is past our limits, the `client.error` has that refusal as its cause.
         `send` sends the request in our place, as `pygls.protocol.JsonRPCProtocol.send_request` does.
         """
         key, response = f"agentls-{next(self._ids)}", None
@@ -102,7 +103,9 @@ class Connection:
                     self.notify(self.cancellation[0], {self.cancellation[1]: key})
         if response is None:
             raise AgentlsError("client.gone", "The client disconnected before it answered.")
-        if (error := response.get("error")) is not None:
+        if isinstance(error := response.get("error"), AgentlsError):
+            raise AgentlsError("client.error", error.message) from error
+        if error is not None:
             raise AgentlsError("client.error", str(dig(error, "message") or error))
         return response.get("result")
 
@@ -185,7 +188,7 @@ class Connection:
             except AgentlsError as error:
                 found = _LEADING_ID.match(frame[:HEAD])
                 if (key := _json.loads(found[1]) if found else None) in self._awaited:
-                    self._resolve(str(key), {"error": {"message": error.message}})
+                    self._resolve(str(key), {"error": error})
                 else:
                     self._fail(key, error)
                 continue

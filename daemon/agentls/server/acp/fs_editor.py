@@ -70,7 +70,9 @@ class AcpEditor(Editor):
             return None
         try:
             result = await self._request("fs/read_text_file", {"sessionId": session_id, "path": str(path)})
-        except AgentlsError:
+        except AgentlsError as error:
+            if error.__cause__:  # it has a text, for which the disk's must not stand in
+                raise AgentlsError("file.too-large", f"Cannot take the editor's {path}. {error.message}") from None
             return None  # it is new, or outside the editor's project
         text = dig(result, "content")
         return text if isinstance(text, str) and (text or os.path.exists(path)) else None
