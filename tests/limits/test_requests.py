@@ -1,5 +1,6 @@
 """Params, tools' arguments and the command's own input, far past their limits and under the memory cap."""
 
+import signal
 import subprocess
 import zlib
 
@@ -130,6 +131,15 @@ async def test_a_slow_check_has_a_process_of_its_own_which_a_stop_ends(capped, c
     await chat.call("session.interrupt")
 
     assert not psutil.wait_procs(running, timeout=2)[1]
+
+
+async def test_a_checks_alarm_that_comes_late_harms_nothing(capped, chat):
+    capped.model.reply(Call("submit", {}))
+    await chat.send("Go", output_schema={"type": "object"})
+
+    psutil.Process(capped.pid).send_signal(signal.SIGVTALRM)
+
+    assert (await chat.call("session.get"))["outcome"] == "completed"
 
 
 async def test_a_slow_check_gives_the_same_verdicts(capped, chat):
