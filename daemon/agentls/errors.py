@@ -69,8 +69,11 @@ def outside_cause(error: BaseException) -> AgentlsError | None:
     """The error to show for an unexpected one, if the daemon's circumstances explain it."""
     if change := installation.change():  # a library, or a file of data, may be gone too
         return AgentlsError("daemon.outdated", change)
-    if isinstance(root_cause(error), MemoryError):
+    if isinstance(cause := root_cause(error), MemoryError):
         return AgentlsError("daemon.out-of-memory", "The daemon ran out of memory for this. Try a smaller part.")
+    if isinstance(cause, RuntimeError) and str(cause) == "can't start new thread":  # Python gives no errno
+        why = "The daemon could not start a thread: it is out of memory, or at the limit of processes (`ulimit -u`)."
+        return AgentlsError("daemon.out-of-memory", f"{why} Run less at once.")
     return out_of_descriptors(error)
 
 

@@ -4,13 +4,18 @@ import struct
 import sys
 import zlib
 
+import anyio
 import psutil
 import pytest
 from PIL import Image
 
+from agentls.sessions.manager import Sessions
+from agentls.store.database import Database
+from agentls.store.sweep import Sweeper
 from agentls.testing.model import Call, Raw
-from tests.helpers.calls import read, shell
+from tests.helpers.calls import read, shell, write
 from tests.helpers.checks import refused
+from tests.helpers.git import commit, git
 from tests.helpers.views import inbox
 from tests.limits.capped import CAP, FLOOD, MEBIBYTE, endless_answer, huge, on_linux, result
 from tests.server.raw import framed, raw, request
@@ -103,6 +108,27 @@ async def test_huge_instructions_skills_and_ignore_files(capped, chat, tmp_path)
     assert "Cut off here" in capped.model.requests[-1].system
 
 
+@pytest.mark.parametrize("name", ["HEAD", "commondir", "packed-refs"])
+async def test_a_huge_file_of_gits(capped, chat, tmp_path, name):
+    commit(capped, {"a.txt": "a\n"})
+    git(tmp_path, "pack-refs", "--all")
+    huge(tmp_path / ".git" / name)
+
+    assert await result(capped, await capped.chat(mode="all"), write("b.txt")) == "Created b.txt."
+
+
+async def test_threads_that_the_cap_leaves_no_room_for(agentls):
+    daemon = psutil.Process(agentls.pid)
+    await agentls.client.call("daemon.verify")
+    daemon.rlimit(psutil.RLIMIT_DATA, (daemon.memory_info().data + 2**21, -1))
+    async with raw(agentls) as client:
+        await client.stream.send(b"".join(framed(request("daemon.verify", n)) for n in range(8)))
+        answers = [await client.receive() for _ in range(8)]
+    daemon.rlimit(psutil.RLIMIT_DATA, (-1, -1))
+
+    assert {each["error"]["data"]["type"] for each in answers if "error" in each} == {"daemon.out-of-memory"}
+
+
 async def test_huge_settings(capped, chat, tmp_path):
     (tmp_path / ".agentls").mkdir()
     huge(tmp_path / ".agentls/config.toml")
@@ -174,3 +200,21 @@ async def test_an_endless_stream_from_the_model(capped, chat, item, told):
     admitted = await chat.call("session.prompt", text="Go")
 
     assert told in (await chat.call("session.wait", input_id=admitted["id"]))["error"]["message"]
+
+
+@pytest.mark.agentls(in_process=True)
+@pytest.mark.parametrize(("owner", "chore"), [(Sessions, "tidy"), (Database, "rest"), (Sweeper, "run")])
+async def test_a_chore_that_gets_no_thread_does_not_end_the_daemon(agentls, monkeypatch, owner, chore):
+    tried = anyio.Event()
+
+    def fail(self):
+        tried.set()
+        raise RuntimeError("can't start new thread")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Sweeper, "is_due", lambda self: True)
+        patch.setattr(owner, chore, fail)
+        await tried.wait()
+    agentls.model.reply("Here.")
+
+    assert (await (await agentls.chat()).send("Still there?")).text == "Here."

@@ -162,8 +162,7 @@ async def _keep_house(daemon: Daemon, connections: TaskGroup, accepting: anyio.C
         with anyio.move_on_after(TICK_SECONDS):
             await daemon.stopping.wait()
             return accepting.cancel()
-        sessions.tidy()
-        sessions.services.changes.journal.tidy()
+        await logging_failure(_tidy, sessions)
         if daemon.clients or sessions.busy():
             active = time.monotonic()
         if gone := [path for path, identity in owned.items() if _identity(path) != identity]:
@@ -179,9 +178,14 @@ async def _keep_house(daemon: Daemon, connections: TaskGroup, accepting: anyio.C
             with suppress(OSError, AgentlsError):
                 accepting = await connections.start(listener.accept, daemon, connections)
         else:
-            await store.db.rest()
+            await logging_failure(store.db.rest)
             if store.sweeper.is_due():
-                connections.start_soon(store.sweeper.run)
+                connections.start_soon(logging_failure, store.sweeper.run)
+
+
+async def _tidy(sessions: Sessions) -> None:
+    sessions.tidy()
+    sessions.services.changes.journal.tidy()
 
 
 def _idle_exit(config: Config) -> float:

@@ -6,13 +6,17 @@ import subprocess
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
 from agentls.process.programs import find_program
+from agentls.text.paths import MAX_PATH
 
 _TIMEOUT = 60
+_LONGEST = 2 * MAX_PATH
+"""Bytes. A longer file or line holds no path or ref."""
 _HARMLESS = ("--no-optional-locks", "--no-pager", "-c", "core.fsmonitor=false", "-c", "protocol.allow=never")
 
 
@@ -147,19 +151,20 @@ def branch_of(folder: str) -> str | None:
 def _packed(path: str, name: bytes) -> str:
     """A ref's id. A large repository has tens of megabytes of refs, which git keeps sorted."""
 
-    def refs_after(offset: int) -> Iterator[list[bytes]]:
+    def lines(offset: int) -> Iterator[bytes]:
         file.seek(offset)
-        file.readline()
-        return (line.rstrip().split(b" ", 1) for line in file if not line.startswith(b"^"))
+        return takewhile(lambda line: len(line) < _LONGEST, iter(partial(file.readline, _LONGEST), b""))
+
+    def refs_after(offset: int) -> Iterator[list[bytes]]:
+        return (line.rstrip().split(b" ", 1) for line in islice(lines(offset), 1, None) if not line.startswith(b"^"))
 
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
-            if b" sorted " in file.readline():
+            if b" sorted " in file.readline(_LONGEST):
                 start = bisect_left(range(os.path.getsize(path)), name, key=lambda at: next(refs_after(at), [name])[-1])
                 refs = list(islice(refs_after(start), 1))
             else:
-                file.seek(0)
-                refs = [line.split() for line in file if name in line]
+                refs = [line.split() for line in lines(0) if name in line]
             return next((os.fsdecode(ref[0]) for ref in refs if ref[1:] == [name]), "")
     return ""
 
@@ -171,5 +176,5 @@ def _is_id(text: str) -> bool:
 def _text(path: str) -> str:
     if os.path.isfile(path):  # opening a FIFO would wait for ever
         with suppress(OSError), open(path, "rb") as file:
-            return os.fsdecode(file.read()).strip()
+            return os.fsdecode(data).strip() if len(data := file.read(_LONGEST)) < _LONGEST else ""
     return ""
