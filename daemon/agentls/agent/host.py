@@ -107,8 +107,11 @@ class Host(Protocol):
     def log_and_go_on(self, *events: EventData) -> None:
         """For what lies between a reply and the next request. Clients hear of it once that is on its way."""
 
-    def log_soon(self, event: EventData) -> None:
-        """For what nothing outside the step depends on yet, which may then share the commit of the step's end."""
+    def log_soon(self, event: EventData, *, hold: bool = True) -> None:
+        """For what nothing outside the step depends on yet, which may then share the commit of the step's end.
+
+        Without `hold`, it is committed as soon as the step waits.
+        """
 
     def delta(self, message_id: str, part_id: str, kind: DeltaKind, text: str, summary: str | None = None) -> None: ...
 

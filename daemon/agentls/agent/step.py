@@ -96,15 +96,14 @@ class Step:
         self._last = context.agent.steps is not None and host.turn.budget.steps >= context.agent.steps
         self._calls = Calls(host, context, forbidden=self._last)
         self._reply = Reply(host, self._id, context.tools, self._calls.start)
-        self._host.log_and_go_on(
-            StepStarted(
-                message_id=self._id,
-                agent=context.session.agent,
-                model=context.model.id,
-                attempt=self._attempt,
-                context_window=context.model.context,
-            )
+        started = StepStarted(
+            message_id=self._id,
+            agent=context.session.agent,
+            model=context.model.id,
+            attempt=self._attempt,
+            context_window=context.model.context,
         )
+        host.log_soon(started, hold=False)  # the request need not wait for it
 
     async def _request(self) -> AgentlsError | None:
         """Streams a reply, and waits for the tools that it starts, even if the stream then fails."""

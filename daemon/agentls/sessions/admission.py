@@ -55,21 +55,23 @@ async def prompt(
         await pause()
     read = None if _admitted_before(store, params, content) else await _read(sessions, params, input_id, sender)
     async with sessions.admitting(session_id) as runtime:
-        ask = None
+        ask, events = None, []
         if not (earlier := _admitted_before(store, params, content)) and read:  # a retry may have overtaken us
             item = read[0].model_copy(update=fields)
             if ask := _ask_answered_by(store, params, item):
                 await _answer(sessions, ask, item, content, read[1])
             else:
-                _admit(runtime, item, content, read[1], effects())
+                events = _admission(runtime, item, content, read[1], effects())
             end_one_off(runtime, sender)
         if (earlier.status == "waiting") if earlier else not ask:
-            runtime.senders[input_id] = sender
+            was_running = bool(runtime.run)
             if params.run:
-                steers = runtime.run and runtime.input(input_id).input.delivery == "steer"
-                runtime.wake(Trigger.INPUT, sender, input_id)
-                if steers:
-                    retries.try_now(runtime, sender.patience)
+                runtime.wake(Trigger.INPUT, sender, input_id, admission=events)
+            else:
+                runtime.log(*events)
+            runtime.senders[input_id] = sender
+            if params.run and was_running and runtime.input(input_id).input.delivery == "steer":
+                retries.try_now(runtime, sender.patience)
     await checkpoint()  # for the request to go out first
     await store.db.sync()  # the run need not wait for the disk, but the acknowledgement must
     return input_id
@@ -202,7 +204,10 @@ async def _read(
     return item, attachments
 
 
-def _admit(runtime: Runtime, item: Input, content: str, attachments: list[Resolved], effects: list[EventData]) -> None:
+def _admission(
+    runtime: Runtime, item: Input, content: str, attachments: list[Resolved], effects: list[EventData]
+) -> list[EventData]:
+    """Stores the attachments, and returns the events that put the input in the inbox."""
     store = runtime.services.store
     session = store.session(runtime.id)
     if store.count_waiting(runtime.id) >= MAX_WAITING:
@@ -214,7 +219,7 @@ def _admit(runtime: Runtime, item: Input, content: str, attachments: list[Resolv
     events: list[EventData] = [InputAdmitted(input=item, digest=content), *effects]
     if not session.title and (title := title_of(_as_title(item))):
         events.append(SessionUpdated(title=title))
-    runtime.log(*events)
+    return events
 
 
 def _ask_answered_by(store: Store, params: PromptParams, item: Input) -> Ask | None:
@@ -229,10 +234,11 @@ async def _answer(sessions: Sessions, ask: Ask, item: Input, content: str, attac
         raise AgentlsError("ask.invalid-answer", "Typed words never allow a call. To allow it, choose Allow.")
     item.delivery = "steer"
     if attachments:
-        _admit(sessions.get(ask.child_id or ask.session_id), item, content, attachments, [])
+        asker = sessions.get(ask.child_id or ask.session_id)
+        asker.log(*_admission(asker, item, content, attachments, []))
     if ask.child_id or not attachments:  # so that it is in the history of prompts, and a retry counts once
         done = item.model_copy(update={"kind": "command"})
-        _admit(runtime, done, content, attachments, [InputWithdrawn(input_id=item.id)])
+        runtime.log(*_admission(runtime, done, content, attachments, [InputWithdrawn(input_id=item.id)]))
     if ask.kind == "question" and words != "reject":
         await sessions.services.asks.answer(ask.id, words, None)
     else:

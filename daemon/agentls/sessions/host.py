@@ -1,5 +1,6 @@
 """A session as the turn loop's host, for the length of one run."""
 
+import asyncio
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -49,18 +50,19 @@ _MESSAGE_FIELDS = {"id", "text", "expanded", "focus", "attachments", "given", "s
 
 
 async def work(runtime: Runtime, run: Run) -> RunResult:
-    _note_branch(runtime)
+    noting = asyncio.get_running_loop().call_soon(_note_branch, runtime)  # once the first request is on its way
     try:
         return await run_turns(SessionHost(runtime, run))
     finally:
-        with suppress(AgentlsError):  # the store takes no writes, which settling the run reports
-            _note_branch(runtime)
+        noting.cancel()
+        _note_branch(runtime)
 
 
 def _note_branch(runtime: Runtime) -> None:
-    session = runtime.services.store.session(runtime.id)
-    if not runtime.parent and (branch := branch_of(folder_of(session))) not in (None, session.branch):
-        runtime.log(SessionUpdated(branch=branch))
+    with suppress(AgentlsError):  # the store takes no writes, which the run reports
+        session = runtime.services.store.session(runtime.id)
+        if not runtime.parent and (branch := branch_of(folder_of(session))) not in (None, session.branch):
+            runtime.log(SessionUpdated(branch=branch))
 
 
 class SessionHost:
@@ -130,7 +132,7 @@ class SessionHost:
         if taken:
             had_rules = bool(turn.bounds.deny)
             messages = [UserMessage(time=now(), **item.model_dump(include=_MESSAGE_FIELDS)) for item in taken]
-            self.log(*(InputPromoted(message=message) for message in messages))
+            self.log_and_go_on(*(InputPromoted(message=message) for message in messages))
             self._runtime.forget_inputs([item.id for item in taken])
             self._run.progressed = True
             turn.take(taken, self._prepared_at)

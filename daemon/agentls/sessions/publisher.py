@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import anyio
@@ -121,23 +122,23 @@ class Publisher:
             self._open.pop(session_id, None)
         news = [each if isinstance(each, Logged | Delta) else next(logged) for each in (*held, *new)]
         if tell_soon:
-            self._held[session_id] = _Held(
-                [*news], asyncio.get_running_loop().call_soon(self._try_to_flush, session_id)
-            )
+            self._hold(session_id, [*news], 0)
         else:
             self._tell_all(session_id, news)
 
-    def log_soon(self, session_id: str, event: EventData) -> None:
-        """Logs it with the next event, or after a moment. A quick call then takes one commit from start to end."""
+    def log_soon(self, session_id: str, event: EventData, *, hold: bool = True) -> None:
+        """Logs it with the next event, or after a moment. A quick call then takes one commit from start to end.
+
+        Without `hold`, the moment is over as soon as the caller waits.
+        """
         open_parts = self._open.get(session_id, {})
-        for part_id in _closed_by(event, ()):
+        for part_id in list(_closed_by(event, open_parts)):
             if part_id in open_parts and open_parts[part_id].saved:
                 self.log(session_id, event)  # its checkpoints have to go with it
                 return
             open_parts.pop(part_id, None)
         if session_id not in self._held:
-            timer = asyncio.get_running_loop().call_later(HOLD_SECONDS, self._try_to_flush, session_id)
-            self._held[session_id] = _Held([], timer)
+            self._hold(session_id, [], HOLD_SECONDS if hold else 0)
         self._held[session_id].news.append(event)
 
     def flush(self, session_id: str) -> None:
@@ -230,6 +231,10 @@ class Publisher:
             self.announce(
                 SessionChanged(session=self._store.session(session_id), asks=self._store.open_asks(session_id))
             )
+
+    def _hold(self, session_id: str, news: list[EventData | Logged | Delta], seconds: float) -> None:
+        loop, flush = asyncio.get_running_loop(), partial(self._try_to_flush, session_id)
+        self._held[session_id] = _Held(news, loop.call_later(seconds, flush) if seconds else loop.call_soon(flush))
 
     def _try_to_flush(self, session_id: str) -> None:
         with suppress(AgentlsError):  # it stays held, and the session's next event fails with it

@@ -1,7 +1,7 @@
 """One live session. It alone starts and stops the session's runs, by the table in `states.py`."""
 
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import anyio
@@ -141,8 +141,22 @@ class Runtime:
 
     # What wakes it
 
-    def wake(self, trigger: Trigger, sender: Sender, input_id: str | None = None, turn: Turn | None = None) -> None:
-        """For a client's or a parent's input, which is in the inbox already. `turn` is one to go on with."""
+    def wake(
+        self,
+        trigger: Trigger,
+        sender: Sender,
+        input_id: str | None = None,
+        turn: Turn | None = None,
+        *,
+        admission: Sequence[EventData] = (),
+    ) -> None:
+        """For a client's or a parent's input. `turn` is one to go on with.
+
+        A prompt that is not in the inbox yet brings its `admission`, which shares the commit that starts a run.
+        """
+        if admission and self.state not in (State.IDLE, State.STOPPED):
+            self.log(*admission)
+            admission = ()
         if self.state is State.CLOSED:
             raise AgentlsError("daemon.stopping", "The daemon is shutting down. The input is kept; resume afterwards.")
         self.settle()
@@ -151,7 +165,7 @@ class Runtime:
             self.run.progressed = True
         if trigger is Trigger.COMPACT and not self.run and _from_users(self._store.inbox(self.id)):
             self._fire(Trigger.INTERRUPT)  # prompts that were left to wait must not start by this
-        self._fire(trigger, sender, turn)
+        self._fire(trigger, sender, turn, admission)
         if input_id and self.run:
             self.run.owed.add(input_id)
 
@@ -293,11 +307,13 @@ class Runtime:
         self.history = self.deferred = None
         self._noticed.clear()
 
-    def _fire(self, trigger: Trigger, sender: Sender | None = None, turn: Turn | None = None) -> None:
+    def _fire(
+        self, trigger: Trigger, sender: Sender | None = None, turn: Turn | None = None, first: Sequence[EventData] = ()
+    ) -> None:
         state = after(self.state, trigger)
         if state in AT_WORK and self.state not in AT_WORK:
             assert sender
-            self.log(RunStarted())
+            self.log(*first, RunStarted())
             self.run = Run(sender, turn or self._next_turn)
             self.services.tasks.start_soon(logging_failure, self._see_through, self.run)
         self.state = state

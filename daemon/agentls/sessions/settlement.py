@@ -79,6 +79,7 @@ def settle_run(
     publisher: Publisher, store: Store, session_id: str, result: RunResult, *resumed: str, owed: Collection[str] = ()
 ) -> None:
     """`resumed` are the inputs of an earlier turn that this run went on with. Those that are `owed` get another run."""
+    publisher.flush(session_id)
     error = result.error or CRASHED
     closing: list[EventData] = []
     left = store.inbox(session_id) if result.outcome != "completed" else ()

@@ -57,6 +57,12 @@ class Repository(NamedTuple):
         ref = head.removeprefix("ref: ")
         return ref.removeprefix("refs/heads/"), self.ref(ref)
 
+    def branch(self) -> str | None:
+        """The first half of `head`, which mostly takes less reading."""
+        head = _text(f"{self.folder}/HEAD")
+        name = head.removeprefix("ref: refs/heads/")
+        return self.head()[0] if name in (head, ".invalid") else name  # detached, or kept in a reftable
+
     def ref(self, name: str) -> str | None:
         """From git's files, since every edit and command asks, and starting git takes a hundred times as long."""
         if not name.startswith("refs/"):
@@ -141,11 +147,8 @@ def branch_of(folder: str) -> str | None:
     """The branch that is checked out there, or else the start of the commit's id. Without a repository, None."""
     if not (repository := Repository.around(folder)):
         return None
-    head = _text(f"{repository.folder}/HEAD")
-    branch, commit = head.removeprefix("ref: refs/heads/"), None
-    if branch in (head, ".invalid"):  # detached, or kept in a reftable
-        branch, commit = (each or "" for each in repository.head())
-    return os.fsencode(branch or (commit or "")[:7]).decode(errors="replace") or None
+    name = repository.branch() or (repository.head()[1] or "")[:7]
+    return os.fsencode(name).decode(errors="replace") or None
 
 
 def _packed(path: str, name: bytes) -> str:

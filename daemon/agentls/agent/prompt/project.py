@@ -28,10 +28,9 @@ _MARKS = {"?": " (new)", "A": " (new)", "D": " (deleted)", "U": " (conflict)"}
 def branch(scope: Scope) -> str | None:
     if not (repository := Repository.around(str(scope.folder))):
         return None
-    name, commit = repository.head()
-    if name:
+    if name := repository.branch():
         return f"Git branch: {_plain(name[:_MAX_NAME])}"
-    return commit and f"Git branch: none, HEAD is detached at {commit[:12]}"
+    return (commit := repository.head()[1]) and f"Git branch: none, HEAD is detached at {commit[:12]}"
 
 
 def survey(scope: Scope) -> str:

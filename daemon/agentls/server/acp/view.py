@@ -97,7 +97,7 @@ class View:
     def take_usage(self) -> Json:
         """The tokens of the session and its children since this was last asked, so two prompts never share any."""
         before = self._counted
-        if self._store.exists(self.id):
+        with suppress(AgentlsError):  # it was deleted
             self._counted = self._store.session(self.id).tokens
         return updates.tokens(self._counted, before)
 
