@@ -1,10 +1,11 @@
 """A key or a click does one thing, and consent goes only to what the user has had time to see."""
 
+import anyio
 import psutil
 from playwright.async_api import expect
 
 from agentls.testing.model import Call, Gate
-from tests.editors.vscode.window import STARTUP
+from tests.editors.vscode.window import PATIENCE, STARTUP
 from tests.helpers.calls import delegate, edit, shell
 from tests.helpers.turns import script, steps
 from tests.helpers.workflow import PLAN
@@ -144,8 +145,9 @@ async def test_a_key_held_in_a_diff_does_not_edit_the_file_behind_it(code, rig):
 
     await code.page.keyboard.down("Control")
     in_the_file = code.editor.locator(".monaco-editor.focused:not(.modified-in-monaco-diff-editor)")
-    while not await in_the_file.count():
-        await code.page.keyboard.down("Backspace")
+    with anyio.fail_after(PATIENCE):
+        while not await in_the_file.count():
+            await code.page.keyboard.down("Backspace")
     await code.page.keyboard.down("Backspace")
     await code.page.keyboard.up("Backspace")
     await code.page.keyboard.up("Control")

@@ -34,6 +34,8 @@ export class Asks extends Component {
   readonly words: Words;
   /** The user has typed in an editor since the last prompt or answer. A diff that opened now would take their keys. */
   private typing = false;
+  /** The ask whose diff hands the focus to the editor behind it, as it closes. */
+  private handsOver?: string;
 
   constructor(
     private readonly daemon: Daemon,
@@ -135,6 +137,7 @@ export class Asks extends Component {
     if (!fromDiff) return this.answer({ askId: ask.id, answer });
     await this.heldKey.ignoreRepeats();
     const inChat = this.view.visible;
+    this.handsOver = inChat ? undefined : ask.id;
     await Promise.all([this.answer({ askId: ask.id, answer }), inChat && this.view.compose({})]);
     if (!inChat) await vscode.commands.executeCommand("workbench.action.focusActiveEditorGroup");
   }
@@ -178,11 +181,10 @@ export class Asks extends Component {
     if (!this.sessions.loaded) return;
     const stale = vscode.window.tabGroups.all
       .flatMap(({ tabs }) => tabs)
-      .filter(({ input }) => {
-        const askId = input instanceof vscode.TabInputTextDiff && askIdOf(input.modified);
-        return askId && !this.find(askId);
-      });
-    if (stale.length) this.daemon.background(Promise.resolve(vscode.window.tabGroups.close(stale, true)));
+      .filter((tab) => askInTab(tab) && !this.find(askInTab(tab)));
+    // To focus the next editor afterwards is not enough: that does nothing until it has loaded its text.
+    const preserveFocus = !stale.some((tab) => askInTab(tab) === this.handsOver);
+    if (stale.length) this.daemon.background(Promise.resolve(vscode.window.tabGroups.close(stale, preserveFocus)));
   }
 }
 
@@ -190,7 +192,10 @@ function askIdOf(uri: vscode.Uri): string | undefined {
   return (uri.scheme === SCHEME && new URLSearchParams(uri.query).get("askId")) || undefined;
 }
 
+function askInTab(tab: vscode.Tab | undefined): string | undefined {
+  return tab?.input instanceof vscode.TabInputTextDiff ? askIdOf(tab.input.modified) : undefined;
+}
+
 function askInActiveTab(): string | undefined {
-  const tab = vscode.window.tabGroups.activeTabGroup.activeTab?.input;
-  return tab instanceof vscode.TabInputTextDiff ? askIdOf(tab.modified) : undefined;
+  return askInTab(vscode.window.tabGroups.activeTabGroup.activeTab);
 }
