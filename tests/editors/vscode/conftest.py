@@ -58,12 +58,16 @@ async def rig(shared_rig):
 async def code(shared_window, rig, tmp_path, request):
     """The window, on a new chat. If the test fails, how it looked is kept in the test's folder."""
     window, failures = shared_window, request.session.testsfailed
+    if window.needs_recovery:
+        await window.recover()
+    window.needs_recovery = True  # unless it all goes well
     await window.reset()
     yield window
     if request.session.testsfailed > failures:
         await window.page.screenshot(path=tmp_path / "last.png")
+        return
     if window.server.changes:
         window.server.configure()
     await window.close_editors()
-    errors, window.errors[:] = window.errors[:], []
-    assert not errors
+    assert not window.errors
+    window.needs_recovery = False

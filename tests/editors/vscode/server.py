@@ -44,10 +44,11 @@ SETTINGS = {
     "typescript.disableAutomaticTypeAcquisition": True,
     "npm.fetchOnlinePackageInfo": False,
 }
-RESET_KEY, DISCARD_KEY = "Control+Alt+F9", "Control+Alt+F10"
+RESET_KEY, DISCARD_KEY, HIDE_KEY = "Control+Alt+F9", "Control+Alt+F10", "Control+Alt+F11"
 _KEYS = {
     RESET_KEY: ["workbench.action.closeQuickOpen", "notifications.clearAll", "agentls.newChat"],
     DISCARD_KEY: ["workbench.action.revertAndCloseActiveEditor"],
+    HIDE_KEY: ["workbench.action.closeSidebar", "memo.count"],
 }
 _SERVER_FLAGS = (
     "--auth none --bind-addr 127.0.0.1:0 --disable-telemetry --disable-update-check --disable-proxy"

@@ -6,10 +6,11 @@ import re
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+import anyio
 from playwright.async_api import TimeoutError as BrowserTimeout
 from playwright.async_api import expect
 
-from tests.editors.vscode.server import DISCARD_KEY, RESET_KEY, THEMES
+from tests.editors.vscode.server import DISCARD_KEY, HIDE_KEY, RESET_KEY, THEMES
 
 PATIENCE = 30
 STARTUP = 120_000
@@ -42,6 +43,7 @@ class Window:
         self.page = page
         self.errors = []
         """Uncaught exceptions in the chat."""
+        self.needs_recovery = False
         self.chat = page.frame_locator("iframe.webview.ready[src*=agentls]").frame_locator("#active-frame")
         self.composer = self.chat.get_by_role("textbox", name="Prompt")
         self.chips = self.chat.locator(".composer .chip")
@@ -87,6 +89,17 @@ class Window:
         for _ in range(await self.chips.get_by_role("button").count()):
             await self.chips.get_by_role("button").first.click()
 
+    async def recover(self):
+        """From whatever a failed test has left: held keys, settings, dialogs, scripts in the page."""
+        for key in ("Control", "Shift", "Alt", "Enter", "Backspace"):
+            await self.page.keyboard.up(key)
+        await self.page.mouse.up()
+        self.server.configure()
+        await self.page.reload(timeout=STARTUP)
+        await self.status.click(timeout=STARTUP)
+        await self.ready()
+        self.errors.clear()
+
     async def snap(self, state):
         """Saves a screenshot in each theme, if AGENTLS_TEST_SCREENSHOTS names a folder."""
         if folder := os.environ.get("AGENTLS_TEST_SCREENSHOTS"):
@@ -105,7 +118,8 @@ class Window:
         """Waits for the new connection that the block brings about."""
         await self.chat.locator("body").evaluate(_NOTE_RECONNECTION)
         yield
-        await self.chat.locator("body").evaluate("() => reconnected")
+        with anyio.fail_after(PATIENCE):
+            await self.chat.locator("body").evaluate("() => reconnected")
 
     async def ready(self):
         await expect(self.composer).to_be_visible(timeout=STARTUP)
@@ -118,7 +132,11 @@ class Window:
         await self.page.mouse.up()
 
     async def hide_chat(self):
-        await self.run("View: Toggle Primary Side Bar Visibility")
+        """Returns once the extension knows of it, which is later than the page shows it."""
+        counter = self.page.locator(".statusbar-item[id='tests.memo.counter']")
+        before = int("".join(await counter.all_inner_texts()) or 0)
+        await self.keys(HIDE_KEY)
+        await expect(counter).to_have_text(str(before + 1))
         await expect(self.page.locator(".part.sidebar")).to_be_hidden()
 
     async def send(self, text, key="Enter"):
@@ -233,6 +251,7 @@ class Window:
     async def close_editors(self):
         if await self.dialog.count():
             await self.keys("Escape")
-        while count := await self.tabs.count():
-            await self.keys(DISCARD_KEY)
-            await expect(self.tabs).not_to_have_count(count)
+        with anyio.fail_after(2 * PATIENCE):
+            while count := await self.tabs.count():
+                await self.keys(DISCARD_KEY)
+                await expect(self.tabs).not_to_have_count(count)

@@ -18,6 +18,12 @@ exports.activate = () => {
     delete: refuse,
     rename: refuse,
   });
+  // Extensions hear of things in order, so the new number shows that they have heard of all before it.
+  const counter = vscode.window.createStatusBarItem("counter");
+  vscode.commands.registerCommand("memo.count", () => {
+    counter.text = String(Number(counter.text ?? 0) + 1);
+    counter.show();
+  });
   vscode.commands.registerCommand("memo.open", async () => {
     await vscode.workspace.openTextDocument(vscode.Uri.parse("memo://host/a hidden.txt"));
     await vscode.window.showTextDocument(vscode.Uri.parse("memo://host/notes/a b.txt?rev=1"));
