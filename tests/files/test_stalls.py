@@ -4,8 +4,8 @@ import threading
 
 import pytest
 
+from agentls.process.git import Repository
 from agentls.text import encoding
-from agentls.workspace.git import Repository
 from tests.helpers.calls import edit_input
 from tests.helpers.git import git
 from tests.helpers.turns import tool_output

@@ -1,5 +1,6 @@
 """Input far past each limit is refused by a daemon that could not hold it."""
 
+import shutil
 import struct
 import sys
 import zlib
@@ -12,7 +13,9 @@ from PIL import Image
 from agentls.sessions.manager import Sessions
 from agentls.store.database import Database
 from agentls.store.sweep import Sweeper
+from agentls.testing import Rig
 from agentls.testing.model import Call, Raw
+from agentls_protocol.errors import AgentlsError
 from tests.helpers.calls import read, shell, write
 from tests.helpers.checks import refused
 from tests.helpers.git import commit, git
@@ -115,6 +118,18 @@ async def test_a_huge_file_of_gits(capped, chat, tmp_path, name):
     huge(tmp_path / ".git" / name)
 
     assert await result(capped, await capped.chat(mode="all"), write("b.txt")) == "Created b.txt."
+
+
+async def test_a_git_that_prints_without_end(tmp_path, monkeypatch):
+    (program := tmp_path / "git").write_text(f"#!/bin/sh\nexec {shutil.which('yes')}\n")
+    program.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    async with Rig.open(tmp_path / "rig") as rig:
+        psutil.Process(rig.pid).rlimit(psutil.RLIMIT_DATA, (CAP, CAP))
+        rig.seed({".git/HEAD": "ref: refs/heads/main\n"})
+
+        with pytest.raises(AgentlsError, match="git printed over 512 MiB"):
+            await rig.chat(worktree=True)
 
 
 async def test_threads_that_the_cap_leaves_no_room_for(agentls):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from agentls.platform.capture import capture
 from agentls.process.programs import find_program
 
 _SECONDS = 2
@@ -88,9 +89,7 @@ def run_git(folder: str, *arguments: str, given: str = "") -> "subprocess.Comple
         raise FileNotFoundError("git is not installed")
     try:
         argv = [git, "-c", "core.fsmonitor=", *arguments]
-        return subprocess.run(
-            argv, cwd=folder, env=env, input=os.fsencode(given), capture_output=True, timeout=_SECONDS
-        )
+        return capture(argv, cwd=folder, env=env, timeout=_SECONDS, given=os.fsencode(given))
     except subprocess.TimeoutExpired:
         raise TimeoutError("git took too long") from None
 

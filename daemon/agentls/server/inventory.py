@@ -16,10 +16,10 @@ from agentls.extensions.skills import find_skills
 from agentls.extensions.slash_commands import found_commands
 from agentls.permissions.policy import Policy
 from agentls.platform import MACOS
+from agentls.process.git import Repository
 from agentls.providers.catalogue import model_like
 from agentls.server.client import Client
 from agentls.text.listing import MAX_LISTING, description_limit
-from agentls.workspace.git import Repository
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.status import Check
 

@@ -17,6 +17,7 @@ from agentls.agent.turn import Turn
 from agentls.config.settings import Settings
 from agentls.pacing import pause
 from agentls.permissions.policy import Policy
+from agentls.process.git import branch_of
 from agentls.process.programs import provider_env
 from agentls.providers.lessons import is_about_images, may_be_about_images, without_images
 from agentls.providers.types import Entry, Preamble, ProviderError
@@ -28,7 +29,6 @@ from agentls.store.log import now
 from agentls.tools.base import Delegation
 from agentls.tools.schemas import Schema
 from agentls.tools.submit import submit_tool
-from agentls.workspace.git import branch_of
 from agentls.workspace.workspace import folder_of
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import (

@@ -17,6 +17,7 @@ from agentls.agent.prompt.instructions import CONTEXT
 from agentls.config.agents import PLANNER, find_agent
 from agentls.extensions.mcp.source import AddedServers
 from agentls.pacing import pause
+from agentls.process.git import branch_of
 from agentls.providers.catalogue import load_model
 from agentls.sessions import additional_folders, background_news, plans, retries, sampling
 from agentls.sessions.inbox import Sender
@@ -29,7 +30,6 @@ from agentls.store.store import Store
 from agentls.tools.background_jobs import Jobs
 from agentls.tools.spellings import respell
 from agentls.workspace import sandboxes
-from agentls.workspace.git import branch_of
 from agentls.workspace.review.file_history import Selection
 from agentls.workspace.review.reverting import Asker
 from agentls.workspace.review.tracker import names

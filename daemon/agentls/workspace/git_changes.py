@@ -4,8 +4,8 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from agentls.process.git import Repository
 from agentls.workspace.files.disk import MAX_FILE_BYTES
-from agentls.workspace.git import Repository
 from agentls.workspace.search.git_state import filters_off, user_of
 from agentls_protocol.errors import AgentlsError
 

@@ -10,9 +10,9 @@ from itertools import islice
 
 from agentls.config.secrets import is_secret
 from agentls.permissions.policy import Policy
+from agentls.process.git import Repository
 from agentls.text.encoding import printable
 from agentls.tools.base import Scope
-from agentls.workspace.git import Repository
 from agentls.workspace.search.git_state import User, uncommitted, user_of
 
 KEY = "the project"

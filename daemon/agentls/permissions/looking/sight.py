@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import NamedTuple
 
+from agentls.platform.capture import capture
 from agentls.process.programs import find_program
 from agentls.process.relocation import around, own_path, reach, real_path, seen_from
 from agentls.text.paths import is_inside
@@ -117,7 +118,7 @@ class Viewpoint:
             argv, folder = [program, *arguments], self.path(".")
             if relocation := around(self.workspace):
                 argv, folder = relocation.command(argv, folder), "/" if relocation.mounted else folder
-            done = subprocess.run(argv, cwd=folder, env=self.env, input=b"", capture_output=True, timeout=SECONDS)
+            done = capture(argv, cwd=folder, env=self.env, timeout=SECONDS)
         except subprocess.TimeoutExpired:
             raise NotLookingError("it searches too many files to check") from None
         except (OSError, ValueError):

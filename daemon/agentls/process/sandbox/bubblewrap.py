@@ -16,6 +16,7 @@ from agentls.config.parsing import decode, read_file
 from agentls.config.secrets import HOME_SECRETS
 from agentls.platform import LINUX
 from agentls.process import relocation
+from agentls.process.git import Repository
 from agentls.process.launch import Launch
 from agentls.process.programs import find_program
 from agentls.process.sandbox import folders, git
@@ -141,9 +142,7 @@ class Sandbox:
         _joining.add(self.program)
         return None
 
-    def _mounts(
-        self, root: str, repository: git.Repository | None, programs: Sequence[str], stack: ExitStack
-    ) -> Mounts:
+    def _mounts(self, root: str, repository: Repository | None, programs: Sequence[str], stack: ExitStack) -> Mounts:
         mounts = Mounts()
         mounts.add("--tmpfs", *existing(*PRIVATE))
         private = tuple(f"{path}/" for path in mounts.table)
@@ -271,7 +270,7 @@ def _show_npm_registries(session: Session, mounts: Mounts) -> None:
                 mounts.put("--ro-bind", path, str(copy))
 
 
-def _copy_config(repository: git.Repository, session: Session, stack: AsyncExitStack) -> ConfigCopy | None:
+def _copy_config(repository: Repository, session: Session, stack: AsyncExitStack) -> ConfigCopy | None:
     async def finish() -> None:
         with anyio.CancelScope(shield=True):
             if copy.is_changed() and (refusal := await to_thread.run_sync(copy.merge)):

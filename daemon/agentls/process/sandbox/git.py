@@ -7,23 +7,14 @@ import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from agentls.platform.filesystem import open_to_read
+from agentls.process.git import Repository
 from agentls.process.git_config import git_config, guarded_paths
 from agentls.process.sandbox.mounts import PRIVATE, Mounts, above, existing, hold_placeholder, remove
 
 MAX_CONFIG = 2**20
 _CONTROLLING = ("hooks", "config", "config.worktree", "commondir", "gitdir")
-
-
-class Repository(NamedTuple):
-    top: str
-    """The working tree."""
-    own: str
-    """Its git folder."""
-    common: str
-    """The one that linked worktrees share."""
 
 
 def find_repository(root: str, untrusted: str) -> Repository | None:
@@ -73,7 +64,7 @@ def controlling(root: str, repository: Repository | None, mounts: Mounts, stack:
     files = set(map(os.path.realpath, config.included()))
     if repository:
         folders.add(f"{repository.common}/hooks")
-        files |= {f"{repository.own}/config.worktree"} if config.values(r"extensions\.worktreeconfig") else set()
+        files |= {f"{repository.folder}/config.worktree"} if config.values(r"extensions\.worktreeconfig") else set()
         paths.append(f"{repository.common}/commondir")  # git would take its config from there
     for path in filter(mounts.is_writable, sorted({*paths, *folders, *files} - {root})):
         if path in folders or path in files:

@@ -7,6 +7,7 @@ from stat import S_ISLNK, S_ISREG
 
 from anyio import to_thread
 
+from agentls.process.git import Repository
 from agentls.text.encoding import decode
 from agentls.text.hunks import read_hunks
 from agentls.text.lines import with_lf
@@ -14,7 +15,6 @@ from agentls.text.merge import unified
 from agentls.tools.base import Scope
 from agentls.workspace import git_changes
 from agentls.workspace.files.files import sized
-from agentls.workspace.git import Repository
 from agentls.workspace.git_changes import SUBMODULE, Change
 from agentls.workspace.review.file_history import Selection
 from agentls.workspace.review.reverting import Asker

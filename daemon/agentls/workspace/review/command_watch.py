@@ -14,10 +14,10 @@ from typing import NamedTuple
 import anyio
 
 from agentls.pacing import pace
+from agentls.process.git import Repository
 from agentls.providers.login.secret_store import secret_store
 from agentls.store.changes import Cause, Doubt, Revisions, Skip
 from agentls.workspace.files.disk import link_target
-from agentls.workspace.git import Repository
 from agentls.workspace.review.findings import Change, Evidence, Findings, sort_out, version
 from agentls.workspace.review.git_work import State, Version
 from agentls.workspace.review.journal import Announce

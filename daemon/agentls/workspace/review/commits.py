@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from anyio import to_thread
 
+from agentls.process.git import Entry, Repository
 from agentls.store.changes import Revision
 from agentls.text.lines import bare, to_lines
 from agentls.workspace.files.disk import as_link
-from agentls.workspace.git import Entry, Repository
 from agentls.workspace.review.copies import MAX_FILE_BYTES
 from agentls.workspace.review.file_history import History
 from agentls.workspace.review.weave import Edit, Weave

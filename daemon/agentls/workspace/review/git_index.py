@@ -10,7 +10,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 
-from agentls.workspace.git import Repository
+from agentls.process.git import Repository
 
 _UNCONVERTED = ":(attr:!filter !ident !working-tree-encoding)"
 _DETAILS = rb"\0(?:  [^\n]*+\n)++"

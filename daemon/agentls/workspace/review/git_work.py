@@ -11,12 +11,12 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from typing import Literal, NamedTuple, Self
 
+from agentls.process.git import Entry, Repository
 from agentls.store.changes import SkipKind
 from agentls.text.encoding import printable
 from agentls.text.lines import split_lines
 from agentls.text.merge import line_opcodes, merge3
 from agentls.workspace.files.disk import link_target
-from agentls.workspace.git import Entry, Repository
 from agentls.workspace.review.commits import contents
 
 _STASHES_TRIED = 10

@@ -8,13 +8,13 @@ from itertools import takewhile
 from pathlib import Path
 
 from agentls.config.settings import SavePolicy
+from agentls.process.git import Repository
 from agentls.store.blobs import digest
 from agentls.store.changes import Cause, PendingWrite, Revisions, Route, Skip
 from agentls.store.database import Database
 from agentls.workspace.files import disk
 from agentls.workspace.files.files import Applied, FileEdit, Files, sized
 from agentls.workspace.files.paths import from_stored
-from agentls.workspace.git import Repository
 from agentls.workspace.review.copies import MAX_FILE_BYTES, TOO_LARGE
 from agentls_protocol.errors import AgentlsError
 from agentls_protocol.events import FileIntent

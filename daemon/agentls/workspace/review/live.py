@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import anyio
 
+from agentls.process.git import Repository
 from agentls.store.changes import Skip
 from agentls.workspace.files.files import sized
-from agentls.workspace.git import Repository
 from agentls.workspace.review.commits import Heads
 
 _GATHER = 0.05

@@ -13,7 +13,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from agentls.platform.inotify import Inotify
-from agentls.workspace.git import Repository
+from agentls.process.git import Repository
 from agentls.workspace.review.copies import (
     IGNORED,
     MAX_FILE_BYTES,

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from agentls.workspace.git import Repository
+from agentls.process.git import Repository
 
 MAX_FILE_BYTES = 1 << 20
 _MAX_KNOWN = 1000

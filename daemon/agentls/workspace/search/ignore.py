@@ -8,7 +8,7 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from agentls.workspace.git import Repository
+from agentls.process.git import Repository
 from agentls.workspace.search.git_state import MAX_FILE_BYTES, User, read, settings, tracked, user_of
 from agentls.workspace.search.globs import parse_ignore_file
 

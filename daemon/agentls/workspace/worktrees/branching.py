@@ -11,10 +11,11 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
+from agentls.platform.capture import capture
+from agentls.process.git import Repository
 from agentls.process.programs import find_program
 from agentls.text.encoding import to_text
 from agentls.workspace.files.disk import MAX_FILE_BYTES
-from agentls.workspace.git import Repository
 from agentls.workspace.git_changes import SUBMODULE
 from agentls.workspace.worktrees import versions
 from agentls.workspace.worktrees.ledger import Branched
@@ -211,7 +212,7 @@ def _git(
     command = [program, "-c", "core.splitIndex=false", "-c", "core.fsmonitor=false", *arguments]
     try:
         variables = {**own, **(env or {}), **(more or {})}
-        done = subprocess.run(command, cwd=top, env=variables, input=given, capture_output=True, timeout=_TIMEOUT)
+        done = capture(command, cwd=top, env=variables, timeout=_TIMEOUT, given=given)
     except (OSError, ValueError, subprocess.SubprocessError) as error:
         raise AgentlsError("worktree.branch-failed", f"Git did not make the branch: {error}") from None
     if done.returncode and check:

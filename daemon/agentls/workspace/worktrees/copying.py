@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from agentls.platform.cloning import clone_file
+from agentls.process.git import Repository
 from agentls.text.paths import is_inside
-from agentls.workspace.git import Repository
 
 _NEVER_REWRITTEN = ("objects", "lfs/objects", "annex/objects")
 """Git names these files by their content, so two repositories can share them as hard links."""

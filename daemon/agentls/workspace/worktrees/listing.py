@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from agentls.workspace.git import Repository
+from agentls.process.git import Repository
 
 TIMEOUT = 600
 

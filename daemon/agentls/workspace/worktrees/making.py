@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agentls.platform import LINUX
+from agentls.process.git import Repository
 from agentls.process.programs import find_program
 from agentls.process.relocation import reach
-from agentls.workspace.git import Repository
 from agentls.workspace.worktrees import ignored, listing
 from agentls.workspace.worktrees.copying import Copier, copy_repository, keep_includes, share_objects, walk, way_within
 from agentls.workspace.worktrees.worktree import Record, Worktree, tips

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from agentls.process.git import split_batch
 from agentls.text.encoding import decode
 from agentls.text.merge import merge3, merge_marked
 from agentls.workspace.files import disk
-from agentls.workspace.git import split_batch
 from agentls_protocol.errors import AgentlsError
 
 Git = Callable[..., bytes]

@@ -14,10 +14,10 @@ from typing import NamedTuple
 import anyio
 
 from agentls.process import relocation
+from agentls.process.git import Repository
 from agentls.process.processes import Process
 from agentls.process.relocation import Relocation, moved
 from agentls.text.listing import first_few
-from agentls.workspace.git import Repository
 from agentls.workspace.worktrees import keeping, listing
 from agentls_protocol._locations import Locations
 from agentls_protocol.errors import AgentlsError

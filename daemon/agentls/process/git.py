@@ -11,6 +11,7 @@ from itertools import islice, takewhile
 from pathlib import Path
 from typing import IO, NamedTuple, Self
 
+from agentls.platform.capture import capture
 from agentls.process.programs import find_program
 from agentls.text.paths import MAX_PATH
 
@@ -100,17 +101,16 @@ class Repository(NamedTuple):
             raise FileNotFoundError(errno.ENOENT, "git is not installed")
         ours = ("GIT_",) if user is None else ("GIT_", "HOME", "XDG_CONFIG_HOME")
         env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
-        done = subprocess.run(
+        done = capture(
             [program, *_HARMLESS, f"--git-dir={self.folder}", f"--work-tree={self.top}", *arguments],
             cwd=self.top,
             env={**env, **(user or {}), "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""},
-            input=given,
-            stdout=into or subprocess.PIPE,
-            stderr=subprocess.PIPE,
             timeout=timeout,
-            check=True,
+            given=given,
+            into=into,
         )
-        return done.stdout or b""
+        done.check_returncode()
+        return done.stdout
 
     def entries(self, tree: str, paths: Sequence[str]) -> dict[str, Entry] | None:
         """What a commit or a tree has at some absolute paths. None if git cannot tell."""
