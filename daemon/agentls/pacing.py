@@ -8,6 +8,7 @@ from typing import Any
 
 import anyio
 import anyio.to_thread
+from anyio.lowlevel import checkpoint_if_cancelled
 
 _SLICE_SECONDS = 0.003
 _NAP_SECONDS = 0.001
@@ -49,7 +50,8 @@ async def pause() -> None:
         used = time.thread_time()
         await anyio.sleep(_NAP_SECONDS)
         if time.thread_time() - used < _IDLE_SECONDS or time.monotonic() > until:
-            return
+            break
+    await checkpoint_if_cancelled()  # a sleep that is over does not notice
 
 
 async def load(module: str) -> ModuleType:

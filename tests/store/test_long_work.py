@@ -1,7 +1,9 @@
 """A fork, a delete and a rewind go in slices. Between any two, a crash or another request finds all or nothing."""
 
+import asyncio
 import json
 import sqlite3
+import time
 from collections import deque
 from contextlib import closing
 
@@ -215,3 +217,17 @@ async def test_a_check_is_not_misled_by_what_is_written_while_it_runs(store):
         tasks.cancel_scope.cancel()
 
     assert store.log.last_seq("parent") > len(HISTORY) + 1
+
+
+async def test_work_that_is_cancelled_just_as_its_pause_ends_does_not_go_on():
+    loop = asyncio.get_running_loop()
+
+    def outlast_the_pause():
+        time.sleep(0.02)
+        loop.call_soon(loop.call_soon, scope.cancel)  # after the pause's timer, and before its task
+
+    with anyio.CancelScope() as scope:
+        loop.call_soon(outlast_the_pause)
+        await pacing.pause()
+
+    assert scope.cancelled_caught
