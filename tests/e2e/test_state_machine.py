@@ -22,59 +22,22 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
 
 from agentls.testing import Rig
-from agentls.testing.model import WIRES, Call, Drop, Failure, Gate, Raw, Reasoning, Reply
+from agentls.testing.model import WIRES, Gate, Reply
 from agentls_protocol.errors import AgentlsError
-from agentls_protocol.messages import Tokens
-from tests.helpers.calls import delegate, edit, read, shell, write
+from tests.e2e.invariants import (
+    assert_background_work_follows_the_history,
+    assert_only_compacts,
+    assert_turns_keep_their_sender,
+    state_shown_by,
+    written_in_a_worktree,
+)
+from tests.e2e.replies import REPLIES, WINDOW
 from tests.helpers.event_log import assert_well_formed
 from tests.helpers.git import git
-from tests.helpers.workflow import PLAN, report
+from tests.helpers.workflow import report
 from tests.helpers.worktrees import on_disk, project
 
 EXAMPLES = int(os.environ.get("AGENTLS_STATE_EXAMPLES", "6"))
-WINDOW = 50_000
-
-
-def job(command):
-    return Call("shell", {"command": command, "background": True})
-
-
-# Each takes a gate to stall at, and a mark that no other reply has.
-REPLIES = {
-    "text": lambda gate, mark: Reply(Reasoning("Hm."), "Done."),
-    "stalled text": lambda gate, mark: Reply("Half ", gate, "and the rest."),
-    "stalled reasoning": lambda gate, mark: Reply(Reasoning("Hm"), gate, "Done."),
-    "stalled arguments": lambda gate, mark: Reply(read(pause=gate)),
-    "reads": lambda gate, mark: Reply("Looking.", read(), read("missing.txt"), gate),
-    "command": lambda gate, mark: Reply(shell(f"echo {mark} >> up/ran.log")),
-    "endless command": lambda gate, mark: Reply(shell(f"echo {mark} >> up/ran.log; sleep 600"), read()),
-    "write and read": lambda gate, mark: Reply(Call("write", {"path": mark, "content": "x"}), read(mark), gate),
-    "many writes": lambda gate, mark: Reply(*(write(f"{mark}/{number}") for number in range(5))),
-    "question": lambda gate, mark: Reply(Call("question", {"question": "Which?"})),
-    "child": lambda gate, mark: Reply(Call("delegate", {"tasks": ["one", "two"]})),
-    "background child": lambda gate, mark: Reply(Call("delegate", {"tasks": ["one"], "wait": False})),
-    "children apart": lambda gate, mark: Reply(delegate("one", "two", worktree=True)),
-    "background child apart": lambda gate, mark: Reply(delegate("one", worktree=True, wait=False)),
-    "edit of typed text": lambda gate, mark: Reply(read("mine.txt"), edit("mine.txt", "top\n", f"top\n{mark}\n")),
-    "rewrite of typed text": lambda gate, mark: Reply(shell(f"sed -i '1a {mark}' mine.txt"), gate),
-    "commit": lambda gate, mark: Reply(shell(f"git add -A; git commit -qm {mark}")),
-    "plan": lambda gate, mark: Reply(PLAN),
-    "quick job": lambda gate, mark: Reply(job(f"echo {mark} >> up/ran.log")),
-    "job": lambda gate, mark: Reply(job(f"echo {mark} >> up/ran.log; read < up/jobs; echo x > {mark}")),
-    "whose turn": lambda gate, mark: Reply(shell("echo sent by $SENDER"), gate),
-    "bad calls": lambda gate, mark: Reply(Call("nothing", {}), Call("read", {"path": 1})),
-    "full context": lambda gate, mark: Reply(read(), usage=Tokens(input=WINDOW)),
-    "empty": lambda gate, mark: Reply(),
-    "cut off": lambda gate, mark: Reply("And then", finish="length"),
-    "filtered": lambda gate, mark: Reply("Well", finish="content-filter"),
-    "dropped after a call": lambda gate, mark: Reply(shell(f"echo {mark} >> up/ran.log"), "And", gate, Drop()),
-    "dropped in a call": lambda gate, mark: Reply("So", read(pause=Drop())),
-    "garbage": lambda gate, mark: Reply("So", Raw(b"data: {not json\n\n"), Drop()),
-    "overloaded": lambda gate, mark: Failure(503, "Overloaded"),
-    "bad key": lambda gate, mark: Failure(401, "Bad key"),
-    "overflow": lambda gate, mark: Failure(400, "prompt is too long: 60000 tokens > 50000 maximum"),
-}
-
 some_chat = st.integers(0, 3)
 some_replies = st.lists(st.sampled_from(list(REPLIES)), max_size=3)
 some_delivery = st.sampled_from(["steer", "queue"])
@@ -107,78 +70,6 @@ def printing_failures():
     finally:
         if isinstance(sys.exception(), Exception):
             traceback.print_exc()
-
-
-def state_shown_by(event):
-    data = event.data
-    error = data.get("error", {})
-    crash = "crash" if "unexpectedly" in error.get("message", "") else None
-    detail = crash or error.get("type") or data.get("outcome") or (event.type == "ask.closed" and data["answer"])
-    detail = "report" if event.type == "input.admitted" and data["input"]["synthetic"] else detail
-    return f"{event.type} {detail or (data['message']['reason'] if event.type == 'compaction.started' else '')}"
-
-
-def assert_turns_keep_their_sender(events, by_input):
-    """A turn's commands all have one client's environment: with `by_input`, that of the prompt which began it."""
-    senders, begun = set(), False
-    for event in events:
-        data = event.data
-        if event.type == "turn.ended":
-            senders, begun = set(), False
-        elif event.type == "step.started":
-            begun = True
-        elif event.type == "input.promoted" and by_input and not begun and " from " in data["message"]["text"][:20]:
-            senders = {data["message"]["text"][-1]}
-        elif event.type == "tool.completed" and data["output"].startswith("sent by "):
-            senders.add(data["output"][8])
-            assert len(senders) == 1, event
-
-
-def assert_background_work_follows_the_history(events, withdrawn):
-    """A job goes with the message that started it. While that stays, its report is heard or waits, exactly once."""
-    history, waiting, reports, commands, jobs = [], set(), {}, {}, []
-    for event in events:
-        data = event.data
-        match event.type:
-            case "input.admitted" if data["input"]["synthetic"]:
-                reports[data["input"]["id"]] = data["input"]["startedBy"], data["input"]["text"]
-                waiting.add(data["input"]["id"])
-            case "input.withdrawn":
-                waiting.discard(data["inputId"])
-            case "input.promoted" | "message.copied":
-                waiting.discard(data["message"]["id"])
-                history.append(data["message"]["id"])
-            case "step.started":
-                history.append(data["messageId"])
-            case "tool.called":
-                commands[data["input"].get("command")] = data["messageId"]
-            case "jobs.updated":
-                jobs = data["jobs"]
-            case "session.rewound":
-                del history[history.index(data["messageId"]) :]
-                assert all(commands[each["command"]] in history for each in jobs), event
-    due = {each for each in reports.values() if each[0] in history} - {reports.get(key) for key in withdrawn}
-    assert sorted(each for key, each in reports.items() if key in waiting or key in history) == sorted(due)
-
-
-def assert_only_compacts(events, stopped_at):
-    """A stopped session starts a run only for a compaction that waits, and takes no prompt in it."""
-    waiting = set()
-    for event in events:
-        if event.type == "input.admitted" and event.data["input"]["kind"] == "compaction":
-            waiting.add(event.data["input"]["id"])
-        elif event.type == "compaction.started":
-            waiting.discard(event.data["message"]["id"])
-        elif event.seq > stopped_at:
-            assert event.type not in ("input.promoted", "step.started"), event
-            assert event.type != "run.started" or waiting, event
-
-
-def written_in_a_worktree(events):
-    if "worktree" in events[0].data:
-        for event in itertools.takewhile(lambda event: event.type != "worktree.discarded", events):
-            if event.type == "tool.called" and event.data["name"] == "write" and event.data["input"]:
-                yield event.data["input"]["path"]
 
 
 class Sessions(RuleBasedStateMachine):

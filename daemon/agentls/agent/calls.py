@@ -32,6 +32,7 @@ _REFUSED_MIDWAY = Error(
 )
 
 _MANY = 16
+"""Calls side by side. More take turns with other work."""
 
 
 class Calls:

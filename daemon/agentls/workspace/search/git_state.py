@@ -73,7 +73,7 @@ def _ask(repository: Repository, env: dict[str, str]) -> tuple[Settings, dict[st
 
 
 def filters_off(repository: Repository, user: User) -> list[str] | None:
-    """Options that keep git from running a filter to compare a file. None if there are none that would."""
+    """Options that keep git from running a filter to compare a file. None if they cannot all be turned off."""
     if (filters := settings(repository, user).filters) is None:
         _settings.pop((repository, user), None)  # git may answer the next time
     if filters is None or any("=" in key for key in filters):  # `-c` could not name it
