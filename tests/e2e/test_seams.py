@@ -266,7 +266,8 @@ async def test_nothing_is_lost_run_twice_or_left_running(agentls, activity, name
         await ended(scene.processes)
     assert scene.sleepers() == ([] if stopped else scene.processes)
     if name != "delete":
-        await see_it_through(scene, activity, stopped)
+        # A child that was only interrupted reports too, once its worktree has been looked at.
+        await see_it_through(scene, activity, reports=not stopped or not action.stops_jobs)
         await assert_prompts_are_kept(scene, activity, name)
     if name not in ("delete", "discard") or place != "worktree":
         assert (scene.folder / "first.txt").read_text() == "new\n"
@@ -284,12 +285,12 @@ async def test_nothing_is_lost_run_twice_or_left_running(agentls, activity, name
     assert "Traceback" not in agentls.log[log:]
 
 
-async def see_it_through(scene, activity, stopped):
+async def see_it_through(scene, activity, reports):
     chat = scene.chat
     await scene.let_it_end(chat)
     if activity == "mcp_call":  # the server never answers
         await chat.call("session.interrupt")
-    if not stopped and (activity == "job" or activity.startswith("background")):
+    if reports and (activity == "job" or activity.startswith("background")):
         while not (await chat.events.until("input.admitted")).data["input"]["synthetic"]:
             pass
     await chat.call("session.wait")
