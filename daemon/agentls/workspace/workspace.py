@@ -141,7 +141,7 @@ class Workspace:
 
     async def release(self) -> None:
         for folder in (self.folder, *self.mirrored):
-            self.changes.commands.release(folder)
+            self.changes.release(folder)
         await self.resources.close()
 
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Callable, Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agentls.pacing import pace
 from agentls.process.relocation import real_path
@@ -13,7 +14,6 @@ from agentls.store.changes import Cause, Kind, Revisions, Skip
 from agentls.store.store import Store
 from agentls.workspace.files.files import Files
 from agentls.workspace.files.paths import FileId, Uri, absolute, display, from_stored
-from agentls.workspace.review.command_watch import CommandWatch
 from agentls.workspace.review.copies import TOO_LARGE
 from agentls.workspace.review.file_change import file_change
 from agentls.workspace.review.file_history import JOINER, History, Selection, within_reach
@@ -25,6 +25,9 @@ from agentls.workspace.review.weave import Edit
 from agentls_protocol._locations import Locations
 from agentls_protocol.changes import ChangeList, FileChange, Reverted, Skipped, Take
 from agentls_protocol.errors import AgentlsError
+
+if TYPE_CHECKING:
+    from agentls.workspace.review.command_watch import CommandWatch
 
 MAX_NAMED = 20
 _MAX_NOTES = 5
@@ -42,10 +45,20 @@ class Changes:
         self._reader = Reader(self.revisions, files)
         self._watches: set[Watch] = set()
         self.journal = Journal(store.db, self.revisions, files, self._announce)
-        self.commands = CommandWatch(self.revisions, locations, self._announce)
+        self._locations = locations
+        self._commands: CommandWatch | None = None
         self.on_change: Announce = lambda root_id, paths: None
-        files.on_write = self.commands.written
         files.on_buffer.append(self._typed)
+
+    @property
+    def commands(self) -> "CommandWatch":
+        """It is loaded for the first command."""
+        if not self._commands:
+            from agentls.workspace.review.command_watch import CommandWatch
+
+            self._commands = CommandWatch(self.revisions, self._locations, self._announce)
+            self._files.on_write = self._commands.written
+        return self._commands
 
     def file(self, root_id: str, name: str, workspace: Path) -> FileId:
         """What a client means. A link that is under review is itself, not what it leads to."""
@@ -66,7 +79,7 @@ class Changes:
         items: list[FileChange] = []
         turns: set[str] = set()
         if selection.is_of_whole_turns:
-            await self.commands.catch_up(root_id)
+            await self._catch_up(root_id)
         skipped, notes = self._untracked(root_id, selection)
         async for name, current in self._each(root_id, selection, asker, alone=alone):
             if isinstance(current, AgentlsError):
@@ -83,7 +96,7 @@ class Changes:
         self, root_id: str, asker: Asker, selection: Selection, take: Take
     ) -> tuple[str | None, Selection]:
         """The turn that an undo means, and the turns from there on in which it only has things to name."""
-        await self.commands.catch_up(root_id)
+        await self._catch_up(root_id)
         skips = self._skips(root_id, selection)
         later: list[str] = []
         for turn_id, passed, refused in reversed(self.revisions.turns(root_id)):
@@ -168,7 +181,7 @@ class Changes:
         self, root_id: str, asker: Asker, selection: Selection, take: Take | None, undo_id: str | None = None
     ) -> Reverted:
         """Takes back what it can, file by file, and says what it left."""
-        await self.commands.catch_up(root_id)
+        await self._catch_up(root_id)
         batch = self.revisions.next_batch(root_id)
         paths = self._paths(root_id, selection)
         named = selection.edit_ids is not None or selection.files is not None or paths == [str(selection.path)]
@@ -248,7 +261,8 @@ class Changes:
         self.revisions.forget(root_id)
         self.journal.forget(root_id)
         self._reader.histories.forget(root_id)
-        self.commands.forget(root_id)
+        if self._commands:
+            self._commands.forget(root_id)
         for watch in self._watches:
             if watch.root_id == root_id:
                 watch.scope.cancel()
@@ -256,6 +270,15 @@ class Changes:
     def forget_folder(self, root_id: str, folder: str) -> None:
         """A worktree is gone, and with it all that could be reverted there."""
         self._announce(root_id, self.revisions.forget_under(root_id, folder))
+
+    def release(self, folder: Path) -> None:
+        """Frees its mirror."""
+        if self._commands:
+            self._commands.release(folder)
+
+    async def _catch_up(self, root_id: str) -> None:
+        if self._commands:
+            await self._commands.catch_up(root_id)
 
     def _announce(self, root_id: str, paths: list[str]) -> None:
         if paths:
@@ -280,7 +303,7 @@ class Changes:
             for skip in (self.revisions.skipped(root_id) if selection.edit_ids is None else ())
             if selection.has_turn(skip.turn_id)
             and selection.has_file(skip.path)
-            and not self.commands.is_mark(root_id, skip)
+            and not (self._commands and self._commands.is_mark(root_id, skip))
         ]
 
     def _untracked(self, root_id: str, selection: Selection) -> tuple[list[Skipped], list[str]]:
