@@ -30,7 +30,7 @@ def main(*, detached: bool = False) -> int:
 
 def _serve(locations: Locations, detached: bool) -> None:
     lifecycle.raise_descriptor_limit()
-    lifecycle.return_large_blocks()
+    lifecycle.keep_heap_small()
     # Where these happen to be installed, sqlite-utils would load them, which can double our start-up time and memory.
     sys.modules.update(numpy=None, pandas=None)  # type: ignore[call-overload]
     gc.disable()  # what the imports make lives for ever: scanning it is time lost, now and later

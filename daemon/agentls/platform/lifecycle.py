@@ -13,7 +13,7 @@ USERS_DESCRIPTOR_LIMIT, _HARD_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)
 """The soft limit that the daemon was started with. Commands get it back: `select` fails on a high descriptor."""
 MAX_DESCRIPTORS = 10_240 if MACOS else 65_536
 _NETWORK = "nfs nfs4 cifs smb3 afs ceph lustre gpfs beegfs fuse.sshfs fuse.glusterfs fuse.ceph-fuse fuse.rclone"
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def detach(argv: list[str]) -> NoReturn:
@@ -100,10 +100,11 @@ def raise_descriptor_limit() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, _HARD_LIMIT))
 
 
-def return_large_blocks() -> None:
+def keep_heap_small() -> None:
     """Once glibc has freed a large block, it takes such from its heap, where one huge message then stays for good."""
     import ctypes
 
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, 2 << 20)
         mallopt(_M_TRIM_THRESHOLD, 8 << 20)
+        mallopt(_M_ARENA_MAX, 1)  # else each thread keeps a heap, and what it frees serves no other
