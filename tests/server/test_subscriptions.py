@@ -147,9 +147,9 @@ async def test_a_watch_follows_status_title_and_asks_in_its_workspace_only(agent
     states = [(change["session"]["title"], change["session"]["status"], len(change["asks"])) for change in changes]
     assert list(dict.fromkeys(states)) == [
         ("", "idle", 0),
-        ("Go", "idle", 0),
         ("Go", "running", 0),
         ("Go", "waiting", 1),
+        ("Go", "idle", 0),
     ]
 
 
