@@ -2,10 +2,12 @@
 
 import json
 from contextlib import suppress
+from functools import cached_property
 from typing import Any, Literal
 
-from anyio import CancelScope, Event, Semaphore, get_cancelled_exc_class, to_thread
+from anyio import CancelScope, Event, Lock, Semaphore, get_cancelled_exc_class, to_thread
 from anyio.abc import TaskGroup
+from anyio.lowlevel import checkpoint
 
 from agentls.agent.call_context import CallContext
 from agentls.agent.host import Host, StepContext
@@ -14,7 +16,6 @@ from agentls.agent.prompt.system import HOW_TO_BUILD
 from agentls.config.agents import PLANNER
 from agentls.errors import describe
 from agentls.extensions import hooks
-from agentls.pacing import pace
 from agentls.process.output import MAX_OUTPUT
 from agentls.store.blobs import hashed
 from agentls.tools.base import OUTPUT_BOUND, Tool, ToolResult
@@ -50,6 +51,10 @@ class Calls:
         self.unstored: AgentlsError | None = None
         """An outcome could not be stored, which fails the step."""
 
+    @cached_property
+    def _turnstile(self) -> Lock:
+        return Lock(fast_acquire=True)
+
     def start(self, call: ToolCalled) -> None:
         """A call with effects waits for all before it, and all after it wait for it. The others run side by side."""
         (tool, arguments), done = self._step.target(call.name, call.input), Event()
@@ -71,8 +76,9 @@ class Calls:
         outcome: ToolResult | Error
         try:
             async with self._slots:
-                while len(self._since_barrier) > _MANY and await pace():  # quick calls would all run in one turn
-                    pass
+                if len(self._since_barrier) > _MANY:  # quick calls would all run in one turn of the loop
+                    async with self._turnstile:
+                        await checkpoint()
                 outcome = await self._run(call, tool, arguments, context)
         except Exception as error:
             outcome = describe(error)
