@@ -3,17 +3,19 @@
 import codecs
 import re
 import subprocess
+from unittest.mock import patch
 
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from agentls.text.encoding import decode
+from agentls.text.encoding import UTF8, decode
 from agentls.text.lines import split_lines, with_lf
 from agentls.text.match import replace
 from agentls.text.merge import line_opcodes, merge3, restyle, unified
 from agentls.text.patch import Hunk, apply_hunks
 from agentls.workspace.files.documents import Change, Document
+from agentls.workspace.files.snapshot import fingerprint
 
 ENDINGS = st.sampled_from(["\n", "\r\n", "\r"])
 AWKWARD = st.text("ab \t\n\ré€😀\f\u2028\x85", max_size=30)
@@ -69,6 +71,17 @@ def test_a_change_touches_only_its_own_bytes(drawn, how):
         case "patch":
             text = apply_hunks(file, [Hunk(old=[line], new=[line.replace(f"<{n}>", "new")])])
     assert file.encoding.encode(text) == encode("".join(lines).replace(f"<{n}>", "new"))
+
+
+@given(AWKWARD, AWKWARD, ENDINGS)
+def test_working_in_pieces_changes_no_result(old, new, ending):
+    def results():
+        same_endings = with_lf(old).replace("\n", ending)
+        return split_lines(old), with_lf(old), fingerprint(old), UTF8.encode(old), restyle(same_endings, new)
+
+    whole = results()
+    with patch("agentls.text.pieces._PIECE", 1):
+        assert results() == whole
 
 
 @given(files())

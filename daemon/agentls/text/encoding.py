@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from agentls.text.pieces import in_pieces
 from agentls_protocol.errors import AgentlsError
 
 _BOMS = {
@@ -45,9 +46,9 @@ class Encoding:
 
     def encode(self, text: str) -> bytes:
         try:
-            return self.bom + text.encode(self.codec, self.errors)
+            return b"".join([self.bom, *(piece.encode(self.codec, self.errors) for piece in in_pieces(text))])
         except UnicodeEncodeError as error:
-            character = text[error.start]
+            character = error.object[error.start]
             why = f"The file's encoding, {self.codec}, cannot hold {printable(character)} (U+{ord(character):04X})"
             raise AgentlsError("file.encoding", f"{why}. Use an escape or another character.") from None
 
@@ -148,6 +149,8 @@ def _unmarked_utf16(data: bytes) -> Decoded | None:
 
 def printable(exact: str) -> str:
     with suppress(UnicodeEncodeError):
-        if exact.isascii() or exact.encode():  # far quicker than the search for a stray
+        if exact.isascii() or all(
+            piece.encode() for piece in in_pieces(exact)
+        ):  # far quicker than the search for a stray
             return exact
     return _STRAY.sub("\ufffd", exact)

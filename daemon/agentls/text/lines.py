@@ -3,9 +3,11 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from io import IncrementalNewlineDecoder
 from itertools import pairwise
 
 from agentls.text.encoding import Encoding, decode, printable
+from agentls.text.pieces import in_pieces
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _OTHER_BREAKS = "\v\f\x1c\x1d\x1e\x85\u2028\u2029"  # str.splitlines ends a line at these too
@@ -15,6 +17,13 @@ _HEADER = re.compile(r"utf-[\w-]+:[0-9a-f]*")
 
 def split_lines(text: str) -> list[str]:
     """Lines with their endings. A line ends only at LF, CRLF or CR."""
+    lines: list[str] = []
+    for piece in in_pieces(text):
+        lines += _split(piece)
+    return lines
+
+
+def _split(text: str) -> list[str]:
     for character in _OTHER_BREAKS:
         if character in text:
             return _LINE.findall(text)
@@ -32,7 +41,9 @@ def count_lines(lines: Iterable[str]) -> Counter[str]:
 
 
 def with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    if "\r" not in text:
+        return text
+    return "".join(IncrementalNewlineDecoder(None, True).decode(piece, final=True) for piece in in_pieces(text))
 
 
 def ending_of(line: str) -> str:

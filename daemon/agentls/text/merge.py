@@ -7,6 +7,7 @@ from difflib import Match, SequenceMatcher
 
 from agentls.text.encoding import printable
 from agentls.text.lines import bare, count_lines, ending_of, join_lines, split_lines, with_lf
+from agentls.text.pieces import in_pieces
 
 _DIFFLIB_BUDGET = 250_000  # pairs of equal lines that difflib may weigh: it is quadratic in them, or worse
 
@@ -195,6 +196,9 @@ def restyle(old: str, new: str, ending: str = "\n") -> str:
     """
     if "\r" not in old and printable(old) == old and (ending == "\n" or "\n" in old):
         return with_lf(new)
+    only_crlf = (piece.count("\r") == piece.count("\n") == piece.count("\r\n") for piece in in_pieces(old))
+    if "\r" in old and all(only_crlf) and printable(old) == old:
+        return "".join(with_lf(piece).replace("\n", "\r\n") for piece in in_pieces(new))
     old_lines, new_lines = split_lines(old), split_lines(with_lf(new))
     endings = [ending_of(line) for line in old_lines] or [ending]
     endings[-1] = endings[-1] or (endings[-2] if len(endings) > 1 else ending)

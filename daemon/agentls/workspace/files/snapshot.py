@@ -7,6 +7,7 @@ from typing import NamedTuple
 from agentls.text.encoding import Decoded, decode
 from agentls.text.lines import with_lf
 from agentls.text.merge import merge3
+from agentls.text.pieces import in_pieces
 from agentls.workspace.files.buffers import Buffer
 from agentls.workspace.files.editor import Editor
 from agentls.workspace.files.paths import FileId
@@ -87,4 +88,7 @@ def conflict(path: FileId, why: str) -> AgentlsError:
 
 def fingerprint(text: str) -> str:
     """Tells whether the model has seen a text. It never sees line endings, so they do not count."""
-    return hashlib.blake2b(with_lf(text).encode(errors="surrogatepass"), digest_size=12).hexdigest()
+    hashed = hashlib.blake2b(digest_size=12)
+    for piece in in_pieces(text):
+        hashed.update(with_lf(piece).encode(errors="surrogatepass"))
+    return hashed.hexdigest()
