@@ -6,6 +6,7 @@ Arguments, if any, are words of the cases to run.
 import io
 import os
 import re
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -249,12 +250,13 @@ async def queued_prompts(bench):
         for _ in range(count):
             await agentls.client.call("session.prompt", sessionId=key, text="Go on.", delivery=delivery, run=False)
 
-    for count in (100, 1000):
+    for count in (*[100] * 5, 1000, *[100] * 5):  # one short run is too noisy to divide by
         key, began = await new_session(agentls), cpu_seconds(agentls.pid)
         await queue(key, count, "queue")
         await agentls.client.call("session.resume", sessionId=key)
         costs.append(cpu_seconds(agentls.pid) - began)
-    report("The CPU for queueing and running 1,000 prompts, against 100", costs[1] / costs[0], "times", target=12)
+    ratio = costs.pop(5) / statistics.mean(costs)
+    report("The CPU for queueing and running 1,000 prompts, against 100", ratio, "times", target=12)
     for delivery in ("steer", "queue"):
         async with bench.watched(f"Sending 1,000 prompts to {delivery}"):
             await queue(bench.session_id, 1000, delivery)

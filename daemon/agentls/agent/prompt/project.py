@@ -66,7 +66,7 @@ class _Status:
     """Children start by the dozen, and share a `git status` that began after they asked."""
 
     def __init__(self, repository: Repository, folder: str, user: User) -> None:
-        self._ask = partial(uncommitted, repository, folder, user, GIT_SECONDS)
+        self._ask = partial(uncommitted, repository, folder, user, GIT_SECONDS, _MAX_ENTRIES)
         self._lock = threading.Lock()
         self._began = 0.0
         self._changed: dict[str, str] | None = None
@@ -75,8 +75,7 @@ class _Status:
         asked = time.monotonic()
         with self._lock:
             if self._began <= asked:
-                self._began, changed = time.monotonic(), self._ask()
-                self._changed = changed and dict(islice(changed.items(), _MAX_ENTRIES))
+                self._began, self._changed = time.monotonic(), self._ask()
             return self._changed
 
 

@@ -81,14 +81,14 @@ def filters_off(repository: Repository, user: User) -> list[str] | None:
     return [word for key in filters for word in ("-c", f"{key}=")]
 
 
-def uncommitted(repository: Repository, folder: str, user: User, timeout: float) -> dict[str, str] | None:
-    """The two letters of `git status` by absolute path, for a folder. None if git cannot tell in time."""
+def uncommitted(repository: Repository, folder: str, user: User, timeout: float, most: int) -> dict[str, str] | None:
+    """The two letters of `git status` by absolute path, for a folder's first files. None if git cannot tell in time."""
     if (off := filters_off(repository, user)) is None:
         return None
     # Submodules have filters of their own, so their files are left out.
     status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
     listing = repository.run(*off, "--literal-pathspecs", *status, "--", folder, user=dict(user), timeout=timeout)
-    rows, top = os.fsdecode(listing or b"").split("\0")[:-1], repository.top.rstrip("/")
+    rows, top = map(os.fsdecode, (listing or b"").split(b"\0", most)[:-1]), repository.top.rstrip("/")
     return None if listing is None else {f"{top}/{row[3:]}": row[:2] for row in rows}
 
 
