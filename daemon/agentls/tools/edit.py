@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
@@ -7,7 +9,7 @@ from agentls.tools.base import Arguments, Display, ToolContext, ToolError, ToolR
 from agentls.tools.editing import Draft
 from agentls.tools.file_access import by_path
 from agentls.tools.notebooks import changed
-from agentls.workspace.files.files import sized
+from agentls.workspace.files.files import Snapshot, sized
 from agentls_protocol.errors import AgentlsError
 
 
@@ -33,6 +35,10 @@ async def edit(context: ToolContext, arguments: EditArguments) -> ToolResult:
             raise AgentlsError("file.ambiguous", f"old_string has {made[-1].places} matches, not {expected}.")
         return made[-1].text
 
+    def edited(file: Snapshot) -> tuple[bytes, Sequence[str]]:
+        text, notes = changed(file, old, change)
+        return file.decoded.encoding.encode(text), notes
+
     async with Draft(context) as draft:
         if not old:
             raise ToolError("old_string is empty. Quote the text to replace; to create a file, use write.")
@@ -41,8 +47,8 @@ async def edit(context: ToolContext, arguments: EditArguments) -> ToolResult:
         file = await draft.open_text(arguments.path)
         # One hit costs far less than many, or than a miss, which looks for the nearest text.
         cost = len(file.text) * (1 if old in file.text and not everywhere else 30)
-        text, notes = await sized(cost, changed, file, old, change)
-        draft.put(file, file.decoded.encoding.encode(text))
+        data, notes = await sized(cost, edited, file)
+        draft.put(file, data)
     name, (_, count, note) = context.scope.relative(file.path), made[-1]
     summary = f"Edited {name}{f' in {count} places' if count > 1 else ''}."
     return await draft.commit(f"Edit {name}", " ".join(filter(None, [summary, note, *notes])))
