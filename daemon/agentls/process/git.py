@@ -178,6 +178,6 @@ def _is_id(text: str) -> bool:
 
 def _text(path: str) -> str:
     if os.path.isfile(path):  # opening a FIFO would wait for ever
-        with suppress(OSError), open(path, "rb") as file:
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
             return os.fsdecode(data).strip() if len(data := file.read(_LONGEST)) < _LONGEST else ""
     return ""

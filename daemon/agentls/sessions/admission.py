@@ -53,10 +53,13 @@ async def prompt(
     content = digest(_json.dumps(params.model_dump(exclude={"id", "run", "patience"}, exclude_defaults=True)))
     if len(params.text) > LONG_PROMPT:
         await pause()
-    read = None if _admitted_before(store, params, content) else await _read(sessions, params, input_id, sender)
+    earlier, version = _admitted_before(store, params, content), store.db.version
+    read = None if earlier else await _read(sessions, params, input_id, sender)
     async with sessions.admitting(session_id) as runtime:
         ask, events = None, []
-        if not (earlier := _admitted_before(store, params, content)) and read:  # a retry may have overtaken us
+        if store.db.version != version:  # a retry may have overtaken us
+            earlier = _admitted_before(store, params, content)
+        if read and not earlier:
             item = read[0].model_copy(update=fields)
             if ask := _ask_answered_by(store, params, item):
                 await _answer(sessions, ask, item, content, read[1])

@@ -222,9 +222,10 @@ class AcpServer:
         """Returns the input to wait for; None if the session was at a question."""
         text, attachments = params.read(view.workspace)
         question = view.question
-        with suppress(AgentlsError), patiently("read its unsaved files"):
-            for path in list(self._editor.buffers):  # `grep` goes by these without asking again
-                await self._editor.fetch(path)
+        if known := list(self._editor.buffers):  # `grep` goes by these without asking again
+            with suppress(AgentlsError), patiently("read its unsaved files"):
+                for path in known:
+                    await self._editor.fetch(path)
         if view.kept and view.kept.text == text:  # some editors send it again by themselves
             with suppress(AgentlsError):
                 await self._call("input.withdraw", sessionId=view.id, inputId=view.kept.id)

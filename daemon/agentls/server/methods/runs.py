@@ -24,9 +24,10 @@ async def prompt(client: Client, params: sessions.PromptParams) -> sessions.Admi
     builtin = await find_builtin(workspace, client.env, params.text)
     if builtin and not is_only_text(client, builtin[0].name, builtin[1], params):
         return await run_builtin(client, *builtin, params)
-    if approved := await approval.take_yes(client.sessions, params, client.sender_of(params)):
+    sender = client.sender_of(params)
+    if approved := await approval.take_yes(client.sessions, params, sender):
         return approved
-    return sessions.Admitted(id=await admission.prompt(client.sessions, params, client.sender_of(params)))
+    return sessions.Admitted(id=await admission.prompt(client.sessions, params, sender))
 
 
 @handles(methods.SESSION_WAIT)
