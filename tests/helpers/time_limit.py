@@ -28,6 +28,7 @@ class TimeLimit:
         self._task = None
         """anyio's, while it runs a test or a part of a fixture."""
 
+    @pytest.hookimpl(optionalhook=True)
     def pytest_timeout_set_timer(self, item, settings):
         self._seconds = {item: settings.timeout}
         return True
