@@ -149,8 +149,7 @@ def _unmarked_utf16(data: bytes) -> Decoded | None:
 
 def printable(exact: str) -> str:
     with suppress(UnicodeEncodeError):
-        if exact.isascii() or all(
-            piece.encode() for piece in in_pieces(exact)
-        ):  # far quicker than the search for a stray
+        # This is far quicker than the search for a stray.
+        if exact.isascii() or all(piece.encode() for piece in in_pieces(exact)):
             return exact
     return _STRAY.sub("\ufffd", exact)
