@@ -25,6 +25,8 @@ from tests.server.raw import framed, raw, request
 
 pytestmark = [on_linux, pytest.mark.xdist_group("memory cap")]
 
+STACK = 64 * 2**20
+
 
 async def test_the_cap_bites(capped, chat):
     assert "MemoryError" in await result(capped, chat, shell(f"{sys.executable} -c 'bytearray({FLOOD})'"))
@@ -132,16 +134,30 @@ async def test_a_git_that_prints_without_end(tmp_path, monkeypatch):
             await rig.chat(worktree=True)
 
 
-async def test_threads_that_the_cap_leaves_no_room_for(agentls):
-    daemon = psutil.Process(agentls.pid)
-    await agentls.client.call("daemon.verify")
-    daemon.rlimit(psutil.RLIMIT_DATA, (daemon.memory_info().data + 2**21, -1))
-    async with raw(agentls) as client:
-        await client.stream.send(b"".join(framed(request("daemon.verify", n)) for n in range(8)))
-        answers = [await client.receive() for _ in range(8)]
-    daemon.rlimit(psutil.RLIMIT_DATA, (-1, -1))
+@pytest.fixture
+def large_stacks():
+    """A thread's stack is as large as this limit was when its program started."""
+    usual, hard = psutil.Process().rlimit(psutil.RLIMIT_STACK)
+    if 0 <= hard < STACK:
+        pytest.skip("it needs a higher `ulimit -Hs`")
+    psutil.Process().rlimit(psutil.RLIMIT_STACK, (STACK, hard))
+    yield
+    psutil.Process().rlimit(psutil.RLIMIT_STACK, (usual, hard))
 
-    assert {each["error"]["data"]["type"] for each in answers if "error" in each} == {"daemon.out-of-memory"}
+
+async def test_threads_that_the_cap_leaves_no_room_for(tmp_path, large_stacks):
+    async with Rig.open(tmp_path) as rig, raw(rig) as client:
+        await client.exchange(request("daemon.verify"))
+        daemon, errors = psutil.Process(rig.pid), set()
+        usual, hard = daemon.rlimit(psutil.RLIMIT_DATA)
+        daemon.rlimit(psutil.RLIMIT_DATA, (daemon.memory_info().data + STACK // 2, hard))
+        while not errors:  # until two overlap
+            await client.stream.send(b"".join(framed(request("daemon.verify", n)) for n in range(8)))
+            answers = [await client.receive() for _ in range(8)]
+            errors = {each["error"]["data"]["type"] for each in answers if "error" in each}
+        daemon.rlimit(psutil.RLIMIT_DATA, (usual, hard))
+
+    assert errors == {"daemon.out-of-memory"}
 
 
 async def test_huge_settings(capped, chat, tmp_path):
