@@ -8,6 +8,9 @@ from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import islice
 
+import anyio
+from anyio import to_thread
+
 from agentls.config.secrets import is_secret
 from agentls.permissions.policy import Policy
 from agentls.process.git import Repository
@@ -33,17 +36,24 @@ def branch(scope: Scope) -> str | None:
     return (commit := repository.head()[1]) and f"Git branch: none, HEAD is detached at {commit[:12]}"
 
 
-def survey(scope: Scope) -> str:
-    """The top-level names and the uncommitted files. It blocks."""
-    lines = ["When you began here:", f"Top level: {listed(scope, _top_level(str(scope.folder))) or 'nothing'}"]
-    if repository := Repository.around(str(scope.folder)):
-        changed = _status_of(repository, str(scope.folder), user_of(scope.env)).get()
-        marked = ((path, _mark(state)) for path, state in (changed or {}).items())
-        if changed is None:
-            lines.append("Uncommitted files: not known")
-        elif (names := listed(scope, marked)) or not changed:  # "none" would be untrue of files that are not named
-            lines.append(f"Uncommitted files: {names or 'none'}")
-    return "\n".join(lines)
+async def survey(scope: Scope) -> str:
+    """The top-level names and the uncommitted files."""
+    changed, top = await anyio.gather(to_thread.run_sync(_uncommitted, scope), to_thread.run_sync(_top_names, scope))
+    return "\n".join(["When you began here:", f"Top level: {top or 'nothing'}", *changed])
+
+
+def _top_names(scope: Scope) -> str:
+    return listed(scope, _top_level(str(scope.folder)))
+
+
+def _uncommitted(scope: Scope) -> list[str]:
+    if not (repository := Repository.around(str(scope.folder))):
+        return []
+    if (changed := _status_of(repository, str(scope.folder), user_of(scope.env)).get()) is None:
+        return ["Uncommitted files: not known"]
+    names = listed(scope, ((path, _mark(state)) for path, state in changed.items()))
+    # "None" would be untrue of files that are not named.
+    return [f"Uncommitted files: {names or 'none'}"] if names or not changed else []
 
 
 def listed(scope: Scope, paths: Iterable[tuple[str, str]], room: int = MAX_LIST) -> str:
