@@ -12,9 +12,8 @@ from agentls.providers.catalogue import Model
 from agentls.providers.families import binds_thinking
 from agentls.providers.schemas import fit_name, fit_tool, short_hash
 from agentls.providers.types import AssistantEntry, Call, Entry, Image, Preamble, Said, State, UserEntry
-from agentls.providers.wires import WIRES
+from agentls.providers.wires import wire_for
 from agentls.providers.wires.base import Json, Wire, result_images
-from agentls.providers.wires.chatgpt import PlanResponses
 from agentls.providers.wires.parser import MISSHAPEN
 from agentls_protocol._json import dumps
 
@@ -31,7 +30,7 @@ class Transcript:
     def __init__(self, model: Model, head: str = "") -> None:
         """`head` is the digest of the preamble that it is likely to be sent with."""
         self.model = model
-        self.wire = (PlanResponses if model.provider.preset.plan else WIRES[model.provider.wire])(model)
+        self.wire = wire_for(model)
         self._writer = _Writer(self.wire, Binding(head) if binds_thinking(model.name) else None)
         self._digested: tuple[Preamble, str] | None = None
         self._head: tuple[Preamble, bool, bytes] | None = None

@@ -1,15 +1,20 @@
 """One module per wire, each a request builder and a stream parser with no I/O."""
 
-from agentls.config.settings import WireName
-from agentls.providers.wires.anthropic import Anthropic
-from agentls.providers.wires.base import Wire
-from agentls.providers.wires.chat import Chat
-from agentls.providers.wires.gemini import Gemini
-from agentls.providers.wires.responses import Responses
+from importlib import import_module
 
-WIRES: dict[WireName, type[Wire]] = {
-    "openai-chat": Chat,
-    "openai-responses": Responses,
-    "anthropic": Anthropic,
-    "gemini": Gemini,
+from agentls.providers.catalogue import Model
+from agentls.providers.wires.base import Wire
+
+_WIRES = {
+    "openai-chat": ("chat", "Chat"),
+    "openai-responses": ("responses", "Responses"),
+    "anthropic": ("anthropic", "Anthropic"),
+    "gemini": ("gemini", "Gemini"),
 }
+
+
+def wire_for(model: Model) -> Wire:
+    """Each is loaded when it is first used."""
+    module, name = ("chatgpt", "PlanResponses") if model.provider.preset.plan else _WIRES[model.provider.wire]
+    wire: Wire = getattr(import_module(f"{__name__}.{module}"), name)(model)
+    return wire
