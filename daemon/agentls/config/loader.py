@@ -1,6 +1,7 @@
 """Finds, merges and caches the settings that hold in a workspace."""
 
 import os
+import time
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
@@ -29,6 +30,7 @@ from agentls_protocol.status import Trust
 _ADDED_UP = {"permissions", "hooks", "pass_env"}
 """Under these keys a workspace's lists add to the user's. Any other list replaces."""
 _SERVERS = ("mcp", "language_servers")
+_MOMENT = 0.002
 _NOTHING = Imported()
 _MORE = "hold more than you trusted"
 
@@ -59,6 +61,8 @@ class _Loaded(NamedTuple):
     found: Sequence[Found]
     trust: Trust
     digests: dict[Path, tuple[str, str]]
+    time: float = 0
+    """When its sources were last read."""
 
 
 class Config:
@@ -70,9 +74,13 @@ class Config:
         self._folders: dict[Path, tuple[Path, ...]] = {}
         self._recording_trust = anyio.Lock()
 
-    def load(self, workspace: Path | None) -> Settings:
-        """The user's settings, then the project's as far as they are trusted. The same object until they change."""
-        return self._current(workspace).settings
+    def load(self, workspace: Path | None, *, just_read: bool = False) -> Settings:
+        """The user's settings, then the project's as far as they are trusted. The same object until they change.
+
+        With `just_read`, a reading of a moment ago will do.
+        """
+        loaded = self._loaded.get(workspace) if just_read else None
+        return (loaded if loaded and time.monotonic() < loaded.time + _MOMENT else self._current(workspace)).settings
 
     def last_good(self, workspace: Path) -> Settings:
         try:
@@ -130,7 +138,8 @@ class Config:
         loaded = self._loaded.get(workspace)
         if loaded is None or loaded.sources != sources:
             loaded = _build(*sources, workspace or Path(), self._home)
-        self._loaded[workspace] = loaded._replace(sources=sources)  # the same objects compare at once next time
+        # The same objects compare at once next time.
+        self._loaded[workspace] = loaded._replace(sources=sources, time=time.monotonic())
         return loaded
 
     def _home_layer(self) -> _Layer | None:

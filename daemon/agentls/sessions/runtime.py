@@ -50,6 +50,8 @@ class Run:
     retry: PendingRetry | None = None
     waiting: anyio.CancelScope | None = None
     """Of the wait for that retry."""
+    just_admitted: bool = False
+    """A prompt's admission started it, and has read the settings. True until the first step is prepared."""
 
     async def outcome(self) -> RunResult:
         await self.over.wait()
@@ -314,7 +316,7 @@ class Runtime:
         if state in AT_WORK and self.state not in AT_WORK:
             assert sender
             self.log(*first, RunStarted())
-            self.run = Run(sender, turn or self._next_turn)
+            self.run = Run(sender, turn or self._next_turn, just_admitted=bool(first))
             self.services.tasks.start_soon(logging_failure, self._see_through, self.run)
         self.state = state
 

@@ -8,8 +8,6 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from pathlib import Path
 
-from anyio import to_thread
-
 from agentls import installation
 from agentls.agent.host import StepContext
 from agentls.agent.prompt import project, system
@@ -49,6 +47,8 @@ async def for_a_step(runtime: Runtime, sender: Sender, ready_by: float = math.in
     while True:
         deny = _coming_deny_rules(runtime)
         context, offers = await _sample(runtime, sender, deny, for_a_step=True, ready_by=ready_by)
+        if runtime.run:
+            runtime.run.just_admitted = False
         surroundings = await _surroundings(context, in_a_turn=bool(runtime.run and runtime.run.turn.begun))
         now = store.session(runtime.id)
         if (now.agent, now.model, _coming_deny_rules(runtime)) == (context.session.agent, context.session.model, deny):
@@ -138,7 +138,7 @@ async def _sample(
     workspace = services.workspaces.of(session)
     if workspace.worktree:
         await workspace.worktree.prepare()
-    settings = workspace.settings()
+    settings = workspace.settings(just_read=bool(runtime.run and runtime.run.just_admitted))
     agent = find_agent(settings, session.agent)
     if for_a_step:
         session = _follow_settings(runtime, session, model_by_default(services, settings, agent, sender), settings)
@@ -244,7 +244,7 @@ async def _surroundings(context: StepContext, *, in_a_turn: bool) -> Values:
     sees_files = not tools.keys().isdisjoint(("read", "grep", "glob", "shell"))
     if sees_files and (branch := project.branch(scope)):
         values["the branch"] = branch
-    values[project.KEY] = await to_thread.run_sync(project.survey, scope) if sees_files and not told else None
+    values[project.KEY] = await project.survey(scope) if sees_files and not told else None
     return values
 
 

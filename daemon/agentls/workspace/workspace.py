@@ -87,8 +87,8 @@ class Workspace:
         """The root of the user's project, of which `project` may be a copy."""
         return self._config.folders(self.origin)[0]
 
-    def settings(self) -> Settings:
-        return self._config.load(self.origin)
+    def settings(self, *, just_read: bool = False) -> Settings:
+        return self._config.load(self.origin, just_read=just_read)
 
     def last_settings(self) -> Settings:
         """The settings, or the last good ones while a file is broken."""
