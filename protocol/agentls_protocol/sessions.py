@@ -236,7 +236,7 @@ class ResumeParams(PatientParams, SessionParams):
     deny: Opt[TurnRules] = None
     limits: Opt[TurnLimits] = None
     wait: bool = True
-    """False answers at once: with a null `outcome` if a run is under way, and otherwise with the last one's."""
+    """False answers at once. `outcome` is then null only if a run is under way: else the last one's, or `completed`."""
 
 
 class WaitParams(SessionParams):

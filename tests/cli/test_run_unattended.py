@@ -63,6 +63,17 @@ async def test_with_nothing_to_resume_it_says_so_and_asks_no_model(agentls):
     assert (done.returncode, done.stdout, "nothing to resume" in done.stderr) == (0, "", True)
 
 
+async def test_nor_is_there_anything_to_resume_in_a_fork_that_never_ran(agentls):
+    agentls.model.reply("Done.")
+    chat = await agentls.chat()
+    await chat.send("Go")
+    fork = await chat.call("session.fork")
+
+    done = await agentls.run("run", "--resume", "--session", fork["id"])
+
+    assert (done.returncode, done.stdout, "nothing to resume" in done.stderr) == (0, "", True)
+
+
 async def test_the_last_line_has_the_facts_of_the_session_and_of_the_turn(agentls):
     agentls.configure(PRICED)
     agentls.model.queue(*(Reply(each, usage=DOLLAR) for each in (write("a"), "One.", shell("echo >b"), "Two.")))

@@ -1454,7 +1454,7 @@ export interface ResumeParams {
   allow?: string[];
   deny?: string[];
   limits?: TurnLimits;
-  /** False answers at once: with a null `outcome` if a run is under way, and otherwise with the last one's. */
+  /** False answers at once. `outcome` is then null only if a run is under way: else the last one's, or `completed`. */
   wait?: boolean;
 }
 

@@ -49,6 +49,8 @@ async def resume(client: Client, params: sessions.ResumeParams) -> sessions.RunR
     if run and not params.wait:
         return sessions.RunResult(outcome=None, text="")
     result = await run.outcome() if run else client.store.last_run(params.session_id)
+    if not (params.wait or result.outcome):  # it never ran, which must not read as a run under way
+        result = sessions.RunResult(outcome="completed", text="")
     client.has_seen(params.session_id)
     return result
 

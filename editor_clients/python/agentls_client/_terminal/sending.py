@@ -108,7 +108,7 @@ async def _prompt(client: EarlyClient, sent: Sent, files: list[Message], options
 
 async def _resume(client: EarlyClient, sent: Sent, options: Options) -> None:
     last = await client.call("session.resume", sessionId=sent.session_id, wait=False, **for_the_turn(options))
-    if last["outcome"] or not (sent.page["items"] or sent.inbox):
+    if last["outcome"]:
         sent.message = "There is nothing to resume: no turn is unfinished, and no prompt waits."
 
 
