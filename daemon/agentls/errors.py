@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import traceback
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
@@ -83,6 +84,8 @@ def describe(error: BaseException) -> Error:
         return Error.of(error)
     if isinstance(error, anyio.get_cancelled_exc_class()):
         return INTERRUPTED
+    if isinstance(error, MemoryError):
+        traceback.clear_frames(error.__traceback__)  # they hold what filled it, and going on needs some
     logger.error("Unexpected failure", exc_info=error)
     if cause := outside_cause(error):
         return Error.of(cause)

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from io import IncrementalNewlineDecoder
-from itertools import pairwise
+from itertools import chain, pairwise
 
 from agentls.text.encoding import Encoding, decode, printable
 from agentls.text.pieces import in_pieces
@@ -17,10 +17,7 @@ _HEADER = re.compile(r"utf-[\w-]+:[0-9a-f]*")
 
 def split_lines(text: str) -> list[str]:
     """Lines with their endings. A line ends only at LF, CRLF or CR."""
-    lines: list[str] = []
-    for piece in in_pieces(text):
-        lines += _split(piece)
-    return lines
+    return list(chain.from_iterable(map(_split, in_pieces(text))))
 
 
 def _split(text: str) -> list[str]:
