@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from agentls.testing.model import Call
+from tests.helpers.calls import shell
 from tests.helpers.git import git
 from tests.helpers.sandbox import job_id, need_sandbox
 from tests.helpers.sockets import web_server
-from tests.helpers.turns import call_tool, propose, run_command
+from tests.helpers.turns import call_tool, play, propose, run_command
 
 pytestmark = pytest.mark.agentls(in_process=True)
 
@@ -133,8 +135,8 @@ async def test_a_running_job_s_config_is_not_the_real_one_and_changes_from_the_m
     before = settings(repository)
     assert "core.pager=x" not in before
     await run_command(agentls, chat, "git config pull.rebase true")
-    await run_command(agentls, chat, "echo > go-on")
-    await call_tool(agentls, chat, "job", id=job, wait=60)
+    # In one turn, since the job's end would start another.
+    await play(agentls, chat, shell("echo > go-on"), Call("job", {"id": job, "wait": 60}))
     assert settings(repository) - before == {"pull.rebase=true", "pull.ff=only"}
     assert "keeps no change to core.pager, core.editor" in str(agentls.model.requests[-1].messages)
 

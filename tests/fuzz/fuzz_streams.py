@@ -16,7 +16,8 @@ from agentls.providers.text_tools import FencedCalls
 from agentls.providers.think_tags import TaggedReasoning
 from agentls.providers.transcript import Transcript
 from agentls.providers.types import ProviderError, UserEntry
-from agentls.providers.wires import WIRES
+from agentls.providers.wires import wire_for
+from agentls.testing.model import WIRES
 from tests.fuzz.pieces import split
 from tests.providers.driver import PREAMBLE, Heard, model_from
 
@@ -86,7 +87,7 @@ def mutate(data, max_size, seed):
 
 
 def read(wire, pieces, fenced):
-    parser, heard = WIRES[wire].parser(), Heard()
+    parser, heard = wire_for(MODELS[WIRES.index(wire)]).parser(), Heard()
     convert = FencedCalls().convert if fenced else TaggedReasoning(None).convert
     for piece in [*filter(None, pieces), b""]:
         try:
