@@ -2,6 +2,8 @@
 
 OLD = "first\nold\nlast\n" + "padding\n" * 4
 NEW = OLD.replace("old\n", "old\nadded\n")
+GOING = "head\nold\ntail\n" + "filling\n" * 4
+"""For files that are moved or deleted. With their text, another file would be spared by a revert as their only copy."""
 """The edit could be made again, and would then show."""
 SHORT = "first\nlast\n" + "padding\n" * 4
 
@@ -10,12 +12,12 @@ FILES = {
     "deep/er/made.txt": (None, NEW),
     "linked.txt": (OLD, SHORT),
     "patched.txt": (OLD, NEW),
-    "doomed.txt": (OLD, None),
+    "doomed.txt": (GOING, None),
     "born.txt": (None, "born\n"),
-    "leaving.txt": (OLD, None),
-    "new/arrived.txt": (None, NEW),
-    "from.txt": (OLD, None),
-    "to.txt": (None, OLD),
+    "leaving.txt": (GOING, None),
+    "new/arrived.txt": (None, GOING.replace("old\n", "old\nadded\n")),
+    "from.txt": (GOING, None),
+    "to.txt": (None, GOING),
     "childs.txt": (OLD, NEW),
     "reverted.txt": (OLD, NEW),
     "also/reverted.txt": (None, NEW),

@@ -71,7 +71,7 @@ async def a_worktree_is_whole_or_gone(now):
             diff = await now.client.call("worktree.diff", sessionId=session["id"])
         except AgentlsError as error:
             assert now.lost_power and "before the worktree" in error.message and now.player.stage == "working", error
-            await now.ask("worktree.discard")
+            await now.client.call("worktree.discard", sessionId=session["id"])
             claimed = []
         else:
             copy = Path(session["worktree"]["path"])

@@ -161,11 +161,7 @@ class Stage:
         requests = len(self._model.requests) + chance.randrange(6 * USERS)
         async with self._daemon(), anyio.create_task_group() as tasks:
             for player in players:
-                acts = chance.sample(Player.ACTS, len(Player.ACTS))
-                # The files all hold the same line, so a revert would spare one as the copy of what the patch deleted.
-                first, second = sorted(map(acts.index, ("revert", "patch")))
-                acts[first], acts[second] = "revert", "patch"
-                tasks.start_soon(player.play, acts)
+                tasks.start_soon(player.play, chance.sample(Player.ACTS, len(Player.ACTS)))
             while len(self._model.requests) < requests:  # a measure of progress that holds on a slow machine too
                 await anyio.sleep(0.002)
             await anyio.sleep(chance.uniform(0, 0.05))

@@ -4,7 +4,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from tests.crash.files import FILES, NEW, OLD, PATCHED, SHORT
+from tests.crash.files import FILES, GOING, NEW, OLD, PATCHED, SHORT
 from tests.crash.stage import SCENARIOS, Stage, Tally
 
 pytestmark = pytest.mark.xdist_group("sweep")
@@ -48,7 +48,7 @@ async def test_a_patch_is_completed_round_a_change_to_a_file_that_it_had_reached
 
         await now.ask("changes.revert", path="new/arrived.txt")  # it is still known for a move
 
-        assert now.files()["leaving.txt"] == OLD and not (now.player.workspace / "new").exists()
+        assert now.files()["leaving.txt"] == GOING and not (now.player.workspace / "new").exists()
 
 
 @pytest.mark.parametrize("text", [OLD, f"{OLD}mine\n"], ids=["put back", "changed"])
