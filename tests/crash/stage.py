@@ -151,6 +151,9 @@ class Stage:
                 await client.call("session.interrupt", sessionId=player.session_id)
             while checks.has_open_work(self._place.home):  # the daemon settles it by itself, and tells nobody
                 await anyio.sleep(0.01)
+            # What is left of a fork goes in a minute, or with the next deletion.
+            other = await client.call("session.create", workspace=str(player.workspace))
+            await client.call("session.delete", sessionId=other["id"])
             await self._check(client, [player], math.inf)
         self._count(point)
 
