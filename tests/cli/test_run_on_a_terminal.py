@@ -101,6 +101,7 @@ async def test_the_suggestion_is_saved_with_a_letter_or_reworded_for_another_sco
             terminal.type(f"{typed}\n")
         assert await terminal.finish() == 0
     assert "[s]uggested, for all projects: look:*" in terminal.screen and "Did you mean" in terminal.screen
+    assert ": shell:mkdir *\n    and shell:touch b\n" in terminal.screen
     assert "another client" not in terminal.screen
     assert (await agentls.run("rules", "--scope", "session")).stdout == "shell:touch *\n"
     assert (await agentls.run("rules")).stdout == "look:*\n"

@@ -42,7 +42,10 @@ async def _ask_permission(client: Client, screen: Screen, keyboard: Keyboard, as
     rules, scope = suggestion(ask)
     says_more = bool(rules) and (rules, scope) != (ask.rules, "project")
     screen.note(*(Text(f"  always would save: {exact(rule)}", "dim") for rule in ask.rules))
-    screen.note(*(Text(f"  [s]uggested, {SCOPES[scope]}: {exact(rule)}", "dim") for rule in rules if says_more))
+    if says_more:  # one key saves them all
+        first, *more = map(exact, rules)
+        lines = f"  [s]uggested, {SCOPES[scope]}: {first}", *(f"    and {rule}" for rule in more)
+        screen.note(*(Text(line, "dim") for line in lines))
     if rules:
         screen.note(Text("  [e]dit changes the rule, or where it holds", "dim"))
     if ask.unsaved:
