@@ -248,6 +248,21 @@ async def test_a_rewind_stops_background_children_and_drops_their_report(agentls
     assert await prompts(chat) == ["Next"]
 
 
+@pytest.mark.parametrize("whom", ["parent", "child"])
+async def test_a_prompt_right_after_a_stop_comes_with_the_report_of_the_stopped_child(agentls, chat, whom):
+    lifeline, gate = Lifeline(agentls.workspace), Gate()
+    slow_to_end = job(f"trap '' TERM; {Lifeline.HOLD} {Lifeline.ALIVE}; sleep 300")
+    script(agentls, {"Root": [delegate("Child", wait=False), "Started."], "Child": [slow_to_end, Reply(gate)]})
+    [child_id] = (await chat.send("Root")).calls[0].children
+    await lifeline.alive()
+    await gate.reached()
+
+    await agentls.client.call("session.interrupt", sessionId=child_id if whom == "child" else chat.id)
+    await chat.send("Now")
+
+    assert f"({child_id}): interrupted" in said(requests_of(agentls, "Root")[2])
+
+
 async def test_a_childs_job_ends_with_its_task_while_its_sibling_works(agentls, chat):
     lifeline, done, slow = Lifeline(agentls.workspace), Gate(), Gate()
     started = job(f"{Lifeline.HOLD} {Lifeline.ALIVE}; sleep 300")

@@ -70,6 +70,8 @@ class Team:
             self._release()
             raise
         store, ids = self.parent.services.store, [child.id for child in self.members]
+        reported = anyio.Event()
+        self.parent.unreported[reported] = self.members
 
         async def report_later() -> None:
             try:
@@ -79,6 +81,8 @@ class Team:
                 await self._merge(results)
             finally:
                 self._release()
+                del self.parent.unreported[reported]
+                reported.set()  # its waiters go on only after what follows, which does not await
             report = f"Your background children have finished.\n\n{self._report(results)}"
             self.parent.report(message_id, self.sender, report, not self._stopped)
             store.reported(ids)

@@ -52,6 +52,8 @@ _MESSAGE_FIELDS = {"id", "text", "expanded", "focus", "attachments", "given", "s
 async def work(runtime: Runtime, run: Run) -> RunResult:
     noting = asyncio.get_running_loop().call_soon(_note_branch, runtime)  # once the first request is on its way
     try:
+        if runtime.unreported:
+            await runtime.wait_for_stopped_children()
         return await run_turns(SessionHost(runtime, run))
     finally:
         noting.cancel()

@@ -32,6 +32,8 @@ from agentls_protocol.events import (
 )
 from agentls_protocol.sessions import Input, PendingRetry, ResumeParams, RunResult
 
+MAX_REPORT_WAIT = 2
+
 
 @dataclass(eq=False)
 class Run:
@@ -76,6 +78,8 @@ class Runtime:
         """Of the clients' inputs that wait, by id."""
         self.on_a_task = False
         """It is a child whose work has yet to come back to its parent, though its run may be over."""
+        self.unreported: dict[anyio.Event, list[Runtime]] = {}
+        """Its teams of background children, each under the event that is set once it has reported."""
         self.history: History | None = None
         """Kept encoded for the next step, or the next prompt."""
         self.deferred: Deferred | None = None
@@ -278,6 +282,14 @@ class Runtime:
         if unsettled and (state.status == "promoted" or not (self._last_run and self._last_run.turn.begun)):
             return unsettled
         return self._store.stopped_short(self.id, input_id)
+
+    async def wait_for_stopped_children(self) -> None:
+        """Their report follows the stop by a moment, in which their jobs and worktrees are cleared away."""
+        with anyio.move_on_after(MAX_REPORT_WAIT):
+            for reported, team in list(self.unreported.items()):
+                states = {child.state for child in team}
+                if State.RUNNING not in states and states != {State.IDLE}:
+                    await reported.wait()
 
     def input(self, input_id: str) -> InputState:
         self._store.session(self.id)
