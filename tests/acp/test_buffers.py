@@ -107,3 +107,13 @@ async def test_an_edit_that_the_client_formats_as_it_saves_can_be_reverted(agent
 
     assert (await agentls.client.call("changes.revert", sessionId=editor.session))["conflicts"] == []
     assert agentls.snapshot() == {"a.txt": "one\ntwo\n"}
+
+
+async def test_a_buffer_over_the_limit_of_a_file_is_refused_and_the_disk_does_not_stand_in(agentls, editor):
+    editor.buffers["a.txt"] = "one" + "x" * 19_000_000 + "\u00e9" * 600_000  # the limit is of bytes
+    refused = await results(agentls, editor, READ, EDIT)
+    assert ["over the limit of 20 MB" in each for each in refused] == [True, True]
+    assert agentls.snapshot() == {"a.txt": "one\ntwo\n"}
+
+    editor.buffers["a.txt"] = "small again\n"
+    assert "small again" in (await results(agentls, editor, READ))[0]

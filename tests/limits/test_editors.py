@@ -39,6 +39,13 @@ async def test_a_burst_of_documents_is_taken_whole_and_in_order(capped, chat, ed
     assert await result(capped, chat, Call("glob", {"pattern": "f*"})) == "f999"
 
 
+async def test_unsaved_text_over_the_limit_of_a_file(capped, chat, editor):
+    (capped.workspace / "a.txt").write_text("saved\n")
+    await editor.open("a.txt", "x" * 21_000_000)
+
+    assert "21 MB, over the limit of 20 MB" in await result(capped, chat, Call("read", {"path": "a.txt"}))
+
+
 async def test_a_prompt_with_too_many_blocks_over_acp(capped, chat):
     async with await anyio.open_process([capped.command, "acp"], env=capped.env, stderr=None) as process:
         client = AcpClient(process, capped.workspace)

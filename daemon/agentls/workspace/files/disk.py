@@ -105,9 +105,7 @@ def read_blocking(path: FileId) -> bytes | None:
             kind = _KINDS.get(stat.S_IFMT(status.st_mode), "a device")
             raise AgentlsError("file.not-regular", f"{path} is {kind}, not a file.")
         if status.st_size > MAX_FILE_BYTES:
-            size = f"{status.st_size / 1e6:,.0f} MB, over the limit of {MAX_FILE_BYTES // 10**6} MB"
-            advice = "Use grep, or a command such as head or sed."
-            raise AgentlsError("file.too-large", f"{path} is too large: {size}. {advice}")
+            raise too_large(str(path), status.st_size)
         descriptor = open_to_read(reach(path))
         try:
             chunks: list[bytes] = []
@@ -120,6 +118,11 @@ def read_blocking(path: FileId) -> bytes | None:
         return None
     except OSError as error:
         raise AgentlsError("file.unreadable", f"Cannot read {path}: {error.strerror}.") from None
+
+
+def too_large(what: str, size: int) -> AgentlsError:
+    excess = f"{size / 1e6:,.0f} MB, over the limit of {MAX_FILE_BYTES // 10**6} MB"
+    return AgentlsError("file.too-large", f"{what} is too large: {excess}. Use grep, or a command such as head or sed.")
 
 
 def commit(writes: Sequence[Write]) -> None:

@@ -194,6 +194,8 @@ class Files:
             conflicting = "Conflict: this file has unsaved changes in the editor and has also changed on disk."
             notes.append(f"{conflicting} This is the editor's text. Tell the user, who has to settle it.")
         contents = await sized(len(shown.text), shown.contents)
+        if (size := len(contents[0])) > disk.MAX_FILE_BYTES:
+            raise disk.too_large(f"The editor's unsaved text of {path}", size)
         return Snapshot(path, *contents, unsaved=True, conflict=shown.behind, notes=tuple(notes), held=held)
 
     async def apply(
