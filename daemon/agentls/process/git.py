@@ -15,6 +15,8 @@ from agentls.platform.capture import capture
 from agentls.process.programs import find_program
 from agentls.text.paths import MAX_PATH
 
+MAX_RECORD = 16 * 2**20
+"""Bytes of a repository's config, reflog or list of alternates."""
 _TIMEOUT = 60
 _LONGEST = 2 * MAX_PATH
 """Bytes. A longer file or line holds no path or ref."""
@@ -72,6 +74,13 @@ class Repository(NamedTuple):
             found = _packed(f"{self.common}/packed-refs", os.fsencode(name))
         return found if _is_id(found) else None
 
+    def check_sizes(self) -> None:
+        """Raises OSError for a file that git would read whole each time that it starts, however long that takes."""
+        common, own = self.common, self.folder
+        for path in (f"{common}/config", f"{own}/config.worktree", f"{common}/objects/info/alternates"):
+            if os.path.isfile(path) and os.path.getsize(path) > MAX_RECORD:
+                raise OSError(errno.EFBIG, f"{path} is too large: the limit is {MAX_RECORD >> 20} MiB")
+
     def run(
         self,
         *arguments: str,
@@ -99,6 +108,7 @@ class Repository(NamedTuple):
         """As `run`, but a failure is raised, with what git said."""
         if not (program := find_program("git", os.environ, Path(self.top))):
             raise FileNotFoundError(errno.ENOENT, "git is not installed")
+        self.check_sizes()
         ours = ("GIT_",) if user is None else ("GIT_", "HOME", "XDG_CONFIG_HOME")
         env = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
         done = capture(

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agentls.platform.capture import capture
+from agentls.process.git import Repository
 from agentls.process.programs import find_program
 
 _SECONDS = 2
@@ -106,6 +107,8 @@ def stamp(file: str) -> object:
 def _read(folder: str) -> tuple[GitConfig, list[str]]:
     """With the files that it depends on."""
     try:
+        if repository := Repository.around(folder):
+            repository.check_sizes()
         found = run_git(folder, "rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir")
         listed = run_git(folder, "config", "--list", "-z", "--show-scope", "--show-origin")
     except OSError:

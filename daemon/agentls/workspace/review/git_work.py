@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from typing import Literal, NamedTuple, Self
 
-from agentls.process.git import Entry, Repository
+from agentls.process.git import MAX_RECORD, Entry, Repository
 from agentls.store.changes import SkipKind
 from agentls.text.encoding import printable
 from agentls.text.lines import split_lines
@@ -267,7 +267,7 @@ def _tail(path: str, start: int) -> str:
     if os.path.isfile(path):
         with suppress(OSError), open(path, "rb") as file:
             file.seek(start)
-            return file.read().decode("latin-1")
+            return file.read(MAX_RECORD).decode("latin-1")
     return ""
 
 

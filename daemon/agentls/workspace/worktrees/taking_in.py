@@ -155,7 +155,10 @@ def roll_back(worktree: Worktree) -> None:
 
 def _is_blank(path: Path) -> bool:
     """As a power cut leaves a file that git has just written."""
-    return not path.is_symlink() and not path.read_bytes().strip(b"\0")
+    if path.is_symlink():
+        return False
+    with path.open("rb") as file:
+        return not any(piece.strip(b"\0") for piece in iter(lambda: file.read(2**16), b""))
 
 
 def _check_out(worktree: Worktree, files: Mapping[str, Entry | None]) -> None:
