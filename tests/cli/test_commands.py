@@ -7,6 +7,7 @@ from pathlib import Path
 import anyio
 import pytest
 
+from agentls.server import dispatch
 from agentls.testing.model import Call, Reasoning, Reply
 from tests.cli.terminal import on_terminal
 from tests.helpers.calls import edit
@@ -189,3 +190,16 @@ async def test_install_replaces_its_own_copy_of_the_plugin_and_nobody_elses(agen
 
     (target / ".installed-by-agentls").unlink()
     assert "Move it away" in (await install()).stderr
+
+
+@pytest.mark.agentls(in_process=True, shared=False)
+async def test_a_malformed_reply_is_not_blamed_on_the_user(agentls, monkeypatch):
+    async def malformed(client, params):
+        return {"items": [{"id": 1}]}
+
+    monkeypatch.setitem(dispatch._HANDLERS, "job.list", malformed)
+    done = await agentls.run("jobs")
+    assert (done.returncode, done.stderr.startswith("agentls: The daemon's answer cannot be read: items.0")) == (
+        1,
+        True,
+    )

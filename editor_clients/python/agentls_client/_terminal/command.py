@@ -107,7 +107,7 @@ def execute(body: Body[T], options: Options) -> T:
 
 @contextmanager
 def checked_input() -> Iterator[None]:
-    """The wire's types check their limits as they are made, which is before the daemon could."""
+    """Params check their limits as they are made, before the daemon could. Any other type is made of its answers."""
     from pydantic_core import ValidationError
 
     from agentls_protocol._json import problems
@@ -115,7 +115,16 @@ def checked_input() -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        raise AgentlsError("usage", f"That cannot be used: {problems(error)}.") from None
+        from agentls_protocol.base import Params
+
+        if error.title in _names_below(Params):
+            raise AgentlsError("usage", f"That cannot be used: {problems(error)}.") from None
+        cure = "Run `agentls daemon stop`, and try again."
+        raise AgentlsError("internal", f"The daemon's answer cannot be read: {problems(error)}. {cure}") from None
+
+
+def _names_below(base: type) -> set[str]:
+    return {base.__name__}.union(*map(_names_below, base.__subclasses__()))
 
 
 def own_command(*arguments: str) -> list[str]:
