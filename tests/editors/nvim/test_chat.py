@@ -54,6 +54,21 @@ async def test_reasoning_and_calls_are_folded_and_diffs_are_open(agentls, nvim):
     await nvim.until_screen("Hidden thought.")
 
 
+@pytest.mark.parametrize("word", ["long ", "a\u9577"], ids=["words", "one wide word"])
+async def test_a_folded_line_that_the_window_cuts_ends_in_an_ellipsis(agentls, nvim, word):
+    name = f"{word * (60 // len(word.encode()) + 8)}.txt"
+    agentls.seed({name: "one\ntwo\n"})
+    agentls.model.reply(Call("read", {"path": name}), Call("read", {"path": "a.py"}))
+    agentls.model.reply("Done.")
+    await nvim.type(":Agent Go<CR>")
+    cut, whole = [row for row in (await nvim.until_screen("Done.")).split("\n") if "✓ Read" in row]
+    assert cut.endswith("…") and f"Read {word * 3}" in cut and whole.endswith("3 lines")
+
+    await nvim.go_to_chat_line("Read")
+    await nvim.type("zo")
+    assert "…" not in await nvim.until_screen("two")
+
+
 async def test_a_commands_output_shows_as_it_comes_and_folds_when_it_ends(agentls, nvim):
     command = r"printf '1%%\r\033[31mhalf\033[0m%s\n' way; until [ -e go ]; do sleep 0.02; done; exit 3"
     agentls.model.reply(Call("shell", {"command": command}))

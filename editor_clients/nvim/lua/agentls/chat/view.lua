@@ -1,5 +1,6 @@
 --- Keeps the chat buffer equal to a list of blocks, touching only the lines that differ.
 local Block = require("agentls.chat.block")
+local text = require("agentls.text")
 
 local api = vim.api
 local M = {}
@@ -213,11 +214,24 @@ function M.find(line, direction, accepts)
   end
 end
 
+--- A closed fold's line does not wrap, and Neovim cuts it with no sign.
+local function mark_cut(drawn, row, line)
+  local width = api.nvim_win_get_width(drawn) - 1
+  local rows = { start_row = row, end_row = row }
+  if api.nvim_strwidth(line) > width and api.nvim_win_text_height(drawn, rows).all == 1 then
+    -- The whole last word is drawn, since 'linebreak' hides one that does not fit.
+    local before, last = text.brief(line, width):match("^(.-)(%S*)$")
+    local mark = { virt_text = { { last .. " " } }, virt_text_win_col = api.nvim_strwidth(before) }
+    mark.ephemeral, mark.hl_mode = true, "combine"
+    api.nvim_buf_set_extmark(buffer, namespace, row, 0, mark)
+  end
+end
+
 api.nvim_set_decoration_provider(namespace, {
   on_win = function(_, _, drawn)
     return drawn == buffer
   end,
-  on_line = function(_, _, _, row)
+  on_line = function(_, drawn, _, row)
     local entry = entry_at(row)
     local block, line = entry.block, row - entry.row + 1
     if block.fills[line] then
@@ -225,6 +239,9 @@ api.nvim_set_decoration_provider(namespace, {
       fill.priority = block.fills[line]:find("Line$") and 110 or 90 -- DiffAdd's own text colour is the legible one
       fill.ephemeral, fill.strict = true, false
       api.nvim_buf_set_extmark(buffer, namespace, row, 0, fill)
+    end
+    if line == 1 and entry.fold then
+      mark_cut(drawn, row, block.lines[1])
     end
     block:prepare(line)
     for _, span in ipairs(block.spans[line] or {}) do
