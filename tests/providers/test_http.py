@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import re
+import ssl
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
@@ -13,6 +14,7 @@ import pytest
 import trustme
 from anyio.abc import SocketAttribute
 from anyio.streams.buffered import BufferedByteReceiveStream
+from anyio.streams.tls import TLSStream
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -230,6 +232,42 @@ async def test_a_proxy_that_is_not_of_its_kind_is_named():
         tasks.cancel_scope.cancel()
     assert f"through the proxy {address}" in heard.error.message
     assert "socks5://" in (await ask(settings("http://llm.test"), env={"ALL_PROXY": "ftp://p"})).error.message
+
+
+@pytest.mark.parametrize("way", ["direct", "socks5", "http", "https"])
+async def test_a_stop_in_the_middle_of_a_handshake_closes_the_socket(authority, trusting, way):
+    greeted, closed = anyio.Event(), anyio.Event()
+
+    async def silent(stream):
+        async with stream:
+            with suppress(*GONE):
+                inner = stream
+                if way == "https":
+                    authority.issue_cert("127.0.0.1").configure_cert(context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER))
+                    inner = await TLSStream.wrap(stream, ssl_context=context)
+                if way.startswith("http"):
+                    await inner.receive()
+                    await inner.send(OK + b"\r\n")
+                async for _ in stream:
+                    greeted.set()
+            closed.set()
+
+    async def request():
+        async with models.stream(Transcript(model_from(settings(origin, more))), PREAMBLE, trusting) as stream:
+            await anext(stream)
+
+    async with await anyio.create_tcp_listener(local_host="127.0.0.1") as server, anyio.create_task_group() as tasks:
+        tasks.start_soon(server.serve, silent)
+        origin = f"https://127.0.0.1:{server.extra(SocketAttribute.local_port)}"
+        models, more = Models(), "" if way == "direct" else f'proxy = "{way}{origin[5:]}"'
+        async with anyio.create_task_group() as asking:
+            asking.start_soon(request)
+            await greeted.wait()
+            asking.cancel_scope.cancel()
+        with anyio.fail_after(10):
+            await closed.wait()
+        await models.close()
+        tasks.cancel_scope.cancel()
 
 
 async def test_chunks_that_arrive_together_are_one_batch():

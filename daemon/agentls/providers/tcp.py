@@ -51,8 +51,10 @@ class Connection(asyncio.Protocol, httpcore2.AsyncNetworkStream):
 
     _transport: asyncio.Transport
 
-    def __init__(self, connected: socket.socket) -> None:
+    def __init__(self, connected: socket.socket, plain: "Connection | None" = None) -> None:
         self._socket = connected
+        self._plain = plain
+        """The one that carries its TLS."""
         self._unread, self._unsent = bytearray(), bytearray()
         self._news = asyncio.Event()
         self._loop = asyncio.get_running_loop()
@@ -77,7 +79,11 @@ class Connection(asyncio.Protocol, httpcore2.AsyncNetworkStream):
             unsent, self._unsent = self._unsent, bytearray()
             self._transport.write(unsent)
         if not self._is_ready():
-            await self._wait(timeout or math.inf)
+            try:
+                await self._wait(timeout or math.inf)
+            except BaseException:
+                self._abort()  # httpcore2 would not, in a SOCKS handshake
+                raise
         data, kept, self._kept = bytes(self._unread), self._kept, False
         self._unread.clear()
         if len(data) > MAX_UNREAD:
@@ -95,10 +101,14 @@ class Connection(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         timeout: float | None = None,
     ) -> "Connection":
         with _connecting(timeout):
-            secure = Connection(self._socket)
-            transport = await self._loop.start_tls(
-                self._transport, secure, ssl_context, server_hostname=server_hostname
-            )
+            secure = Connection(self._socket, self)
+            try:
+                transport = await self._loop.start_tls(
+                    self._transport, secure, ssl_context, server_hostname=server_hostname
+                )
+            except BaseException:
+                self._abort()  # asyncio would wait for an https proxy to say goodbye
+                raise
         assert transport
         secure.connection_made(transport)
         return secure
@@ -128,6 +138,9 @@ class Connection(asyncio.Protocol, httpcore2.AsyncNetworkStream):
     def connection_lost(self, exc: Exception | None) -> None:
         self._ended, self._error = True, exc
         self._news.set()
+
+    def _abort(self) -> None:
+        (self._plain._abort if self._plain else self._transport.abort)()
 
     def _is_ready(self) -> bool:
         if self._ended or not self._unread:
