@@ -101,7 +101,10 @@ def raise_descriptor_limit() -> None:
 
 
 def keep_heap_small() -> None:
-    """Once glibc has freed a large block, it takes such from its heap, where one huge message then stays for good."""
+    """Has glibc give freed memory back: large blocks stay off the heap, its top is trimmed, and threads share it.
+
+    By itself, once it has freed a large block it takes such from its heap, where one huge message then stays for good.
+    """
     import ctypes
 
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
