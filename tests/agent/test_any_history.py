@@ -46,7 +46,11 @@ class Moves:
         job = Call("shell", {"command": "true", "background": True})
         self.server.reply(self.choice([delegate("Help.", wait=False), job]))
         assert (await self.chat.send("In the background.")).outcome == "completed"
-        while not (await self.chat.events.until("input.promoted")).data["message"].get("synthetic"):
+        called = [event for event in self.chat.events.all if event.type == "tool.called"][-1]
+        # A rewind brings earlier reports again, and this one must not land among the next move's replies.
+        while (await self.chat.events.until("input.promoted")).data["message"].get("startedBy") != called.data[
+            "messageId"
+        ]:
             pass
         assert (await self.chat.wait()).outcome == "completed"
 

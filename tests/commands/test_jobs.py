@@ -84,6 +84,9 @@ async def test_polling_a_job_is_not_being_stuck(agentls, chat):
 
 async def test_a_job_may_have_a_timeout(agentls, chat):
     job_id = await start(agentls, chat, "sleep 300", timeout=0.2)
+    for _ in ("the prompt", "the report"):  # whose turn would take the next reply
+        await chat.events.until("input.admitted")
+    await chat.wait()
     assert "timed out after 0.2 s" in await job(agentls, chat, id=job_id, wait=60)
 
 
