@@ -286,8 +286,9 @@ async def test_only_a_users_input_renews_the_budget(agentls, chat, work):
     def respond(request):
         if request.messages[0][1] == "Child":
             return Reply("Done.")
-        last = [text for role, text in request.messages if role == "assistant"][-1:]
-        return Reply("Waiting.") if last == [""] or "step limit" in request.messages[-1][1] else Reply(work)
+        # A report can come before the step that would wait for it, and then nothing else would wake the session.
+        role, news = request.messages[-1]
+        return Reply("Waiting.") if role == "tool" or "step limit" in news else Reply(work)
 
     agentls.model.respond(respond)
     for prompt in (1, 2):
