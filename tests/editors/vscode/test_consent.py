@@ -170,6 +170,17 @@ async def test_the_allow_command_first_shows_an_ask_that_is_out_of_sight(code, r
     await code.shows("Done.")
 
 
+async def test_an_ask_that_came_before_the_chat_was_hidden_gets_its_notification_then(code, rig):
+    steps(rig, shell("touch a"))
+    await code.send("Go")
+    await code.asked("touch a")
+    await expect(code.notifications).to_have_count(0)
+
+    await code.hide_chat()
+
+    await code.notified("touch a")
+
+
 async def test_a_plan_that_replaces_another_takes_no_click_that_was_on_its_way(code, rig):
     steps(rig, PLAN, "Built.")
     await code.send("/plan Raise it")
