@@ -140,6 +140,7 @@ def test_a_read_only_agent_may_do_just_that_whatever_the_mode_and_the_rules(proj
         ("grep -r a --exclude-dir=conf", ".env may hold secrets"),
         ("git log -p", "old.key may hold secrets"),
         ("sort -o c a.txt", "option -o"),
+        ("sed /w a.txt", "may do more than print"),
         ("cat out/far.txt", "outside the workspace"),
         ("echo $API_TOKEN", "$API_TOKEN"),
     ],

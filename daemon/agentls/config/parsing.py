@@ -22,10 +22,10 @@ from agentls_protocol._json import MAX_DEPTH, check_values
 from agentls_protocol.errors import AgentlsError
 
 MAX_FILE_BYTES = 1_000_000
-_COMMENT = r"//[^\n]*+|/\*(?:[^*]++|\*(?!/))*+\*/"
-_CLOSING = rf"(?:\s++|{_COMMENT})*+[\]}}]"
+_COMMENT = r"//[^\n]*+|/\*(?>[^*]++|\*(?!/))*+\*/"
+_CLOSING = rf"(?>\s++|{_COMMENT})*+[\]}}]"
 _JSON_EXTRAS = re.compile(
-    rf"""(?P<kept>(?: "(?:[^"\\]++|\\.)*+"? | [^"/,]++ | ,(?!{_CLOSING}) )++) | {_COMMENT} | , | (?P<open>/\*.*)""",
+    rf"""(?P<kept>(?> "(?>[^"\\]++|\\.)*+"? | [^"/,]++ | ,(?!{_CLOSING}) )++) | {_COMMENT} | , | (?P<open>/\*.*)""",
     re.DOTALL | re.VERBOSE,
 )
 _DEEP_KEY = re.compile(

@@ -15,7 +15,7 @@ ACTIONS = ("read", "edit", "shell", "look", "input", "fetch", "network", "publis
 NAME = "<name>"
 """In a rule for commands, one word such as a branch's name."""
 _OTHER_NAMES = {"bash": "shell", "write": "edit", "apply_patch": "edit", "webfetch": "fetch", "grep": "read"}
-_WILDCARDS = re.compile(r"(?:\\[*?\\]|[^*?])*+[*?]+")
+_WILDCARDS = re.compile(r"(?>\\[*?\\]|[^*?])*+[*?]+")
 """Matches up to the end of a pattern's first wildcards."""
 _URI = re.compile(r"untitled:|[A-Za-z][A-Za-z0-9+.-]+:/")
 _ABSOLUTE = re.compile(r"/|(~|\$HOME|\$\{HOME\})(/|$)")

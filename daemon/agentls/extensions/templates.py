@@ -15,7 +15,7 @@ _PLACEHOLDER = re.compile(
     r"(?P<escape>\\?)\$(?:ARGUMENTS\[(?P<index>\d{1,3})\]|(?P<number>\d)(?![0-9]|[.,][0-9])"
     r"|\{(?P<variable>\w+)\}|(?P<name>[A-Za-z_]\w*))"
 )
-_QUOTES = re.compile(r"""('[^']*+'|(?<!(?<!\\)\\)"(?:\\.|[^"\\])*+")""")
+_QUOTES = re.compile(r"""('[^']*+'|(?<!(?<!\\)\\)"(?>\\.|[^"\\])*+")""")
 """A double quote behind a backslash opens nothing."""
 _PROGRAM = re.compile(r"('[^'{}\n]*\{[^'\n]*\}[^'{}\n]*')")
 """Such as awk's, in a sentence with no backticks."""

@@ -36,7 +36,7 @@ def widened(pattern: str) -> str:
         return f"(?:{'|'.join(forms)})" if len(found[0]) == 1 and len(forms) > 1 else found[0]
 
     # Escapes, sets, flags and counts are passed over.
-    pieces = r"""\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\(\?[\w-]*|\{[\d, ]*\}|['" -]|[^\0-\x7f]"""
+    pieces = r"""\\.|\[\^?\]?(?>\[:\w+:\]|\\.|[^\]\\])*+\]|\(\?[\w-]*|\{[\d, ]*\}|['" -]|[^\0-\x7f]"""
     return re.sub(pieces, widen, normalize("NFC", pattern))
 
 

@@ -7,21 +7,21 @@ from agentls.permissions.looking.sight import NotLookingError
 
 def _delimited(mark: str) -> str:
     """A regular expression up to its closing mark. Seds disagree on a mark in brackets, so none may be there."""
-    brackets = rf"\[\^?+\]?+(?:\[:[a-z]+:\]|\\[a-z.]|[^\]\[\\\n{mark}])*+\]"
-    return rf"(?:\\[^\n]|{brackets}|[^\\\[\n{mark}])*+{mark}"
+    brackets = rf"\[\^?+\]?+(?>\[:[a-z]+:\]|\\[a-z.]|[^\]\[\\\n{mark}])*+\]"
+    return rf"(?>\\[^\n]|{brackets}|[^\\\[\n{mark}])*+{mark}"
 
 
 _ADDRESS = rf"(?:[0-9]+(?:~[0-9]+)?|\$|/{_delimited('/')}I?)"
 _SUBSTITUTION = "|".join(
-    rf"s{m}{_delimited(m)}(?:\\[^\n]|[^\\\n{m}])*+{m}[gpiI0-9]*" for m in map(re.escape, "/|#,@!~%")
+    rf"s{m}{_delimited(m)}(?>\\[^\n]|[^\\\n{m}])*+{m}[gpiI0-9]*" for m in map(re.escape, "/|#,@!~%")
 )
 _SED = (
-    rf"(?:[ \t\n;}}]*+(?:{_ADDRESS}(?:,(?:{_ADDRESS}|[+~][0-9]+))?+)?+ *+!?+ *+"
+    rf"(?>[ \t\n;}}]*+(?>{_ADDRESS}(?>,(?:{_ADDRESS}|[+~][0-9]+))?+)?+ *+!?+ *+"
     rf"(?:\{{|(?:[pPdDnNgGhHxlqQ=]|{_SUBSTITUTION}) *+(?=[;\n}}]|\Z)))*+[ \t\n;}}]*+"
 )
 _AWK_POWERS = re.compile(r"system|getline|extension|ENVIRON|ARG[CV]|SYMTAB|FUNCTAB|PROCINFO|@|\\\r?\n")
 _MAX_PRINTS = 100
-_PLAIN_PRINT = re.compile(r"""(?:"(?:\\.|[^"\\\n])*+"|[^>|/#"\\;}])*+[;}]""")
+_PLAIN_PRINT = re.compile(r"""(?>"(?>\\.|[^"\\\n])*+"|[^>|/#"\\;}])*+[;}]""")
 """The rest of a statement that has no redirection. Without a slash or a comment, it is clear where its strings are."""
 _JQ_POWERS = re.compile(r"(?<![\w])(?<!(?<![.\d])\.)(?:env|ENV|import|include|modulemeta|get_search_list)\b|\denv")
 

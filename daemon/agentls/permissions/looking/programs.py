@@ -87,7 +87,7 @@ def _says(words: Sequence[Word], view: Viewpoint) -> Iterator[Seen]:
 
 def _printf(words: Sequence[Word], view: Viewpoint) -> Iterator[Seen]:
     form = (words[0].value if words else None) or "-"
-    if form.startswith("-") or not re.fullmatch(r"(?:[^%]|%[-+ #0-9.]*+[%sdiufxXoqbc])*+", form):
+    if form.startswith("-") or not re.fullmatch(r"(?>[^%]|%[-+ #0-9.]*+[%sdiufxXoqbc])*+", form):
         raise NotLookingError("its format may set a variable")
     return _says(words, view)
 

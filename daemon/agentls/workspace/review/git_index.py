@@ -13,9 +13,9 @@ from contextlib import suppress
 from agentls.process.git import Repository
 
 _UNCONVERTED = ":(attr:!filter !ident !working-tree-encoding)"
-_DETAILS = rb"\0(?:  [^\n]*+\n)++"
+_DETAILS = rb"\0(?>  [^\n]*+\n)++"
 _ONE_FOLDER = re.compile(
-    rb"\d+ \w+ \d\t((?:[^\0]*/)?)[^/\0]++%s(?:\d+ \w+ \d\t\1[^/\0]++%s){0,999}+" % (_DETAILS, _DETAILS)
+    rb"\d+ \w+ \d\t((?:[^\0]*/)?)[^/\0]++%s(?>\d+ \w+ \d\t\1[^/\0]++%s){0,999}+" % (_DETAILS, _DETAILS)
 )
 # Git does not promise this format. Were it to change, no file would match, and all would be copied.
 _ENTRY = re.compile(r" (\w+) 0\t(?:[^\0]*/)?([^/\0]+)\0  ctime: (\d+):(\d+)\n.*\n.*\n.*\n  size: (\d+)\t.*\n")

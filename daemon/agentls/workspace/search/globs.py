@@ -16,7 +16,7 @@ MAX_PATTERN = 4096
 MAX_ALTERNATIVES = 256
 _MAX_READINGS = 32
 
-_BRACES = re.compile(r"\\.|\[[^\]/]{1,100}\]|\{((?:\\.|[^{}\\])*+)\}")
+_BRACES = re.compile(r"\\.|\[[^\]/]{1,100}\]|\{((?>\\.|[^{}\\])*+)\}")
 _UNMATCHABLE = re.compile("[\n\ud800-\udfff]")
 _CLASSES = {
     "alnum": "0-9A-Za-z",

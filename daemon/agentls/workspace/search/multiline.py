@@ -2,7 +2,7 @@
 
 import re
 
-_TOKENS = re.compile(r"\[(?:\\.|[^\]\\]){1,200}+\]|\\.|\n")
+_TOKENS = re.compile(r"\[(?>\\.|[^\]\\]){1,200}+\]|\\.|\n")
 """A set, an escape or a line break."""
 _BREAKS = ("\\n", "\n")
 _DOT_MATCHES_ALL = re.compile(r"(\(\?[a-z]+\))*\(\?[a-z]*s[a-z]*\)")

@@ -23,7 +23,7 @@ _BURST = 200
 _BURST_SECONDS = 0.05
 _FURTHER_LINE = re.compile(r"\r.{8}", re.DOTALL)
 """At an ask this much is a paste already, since a first line such as "ok" would allow it."""
-_PASTABLE = re.compile(r"(?:[^\x00-\x08\x0e-\x1f\x7f]|\x1b\[[\d;]*[mK])*+(?:\x1b\[?[\d;]*)?")
+_PASTABLE = re.compile(r"(?>[^\x00-\x08\x0e-\x1f\x7f]|\x1b\[[\d;]*[mK])*+(?:\x1b\[?[\d;]*)?")
 """Text, with the colours of a log, the last of which may be cut short. Any other control character is a key."""
 _SEQUENCE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _RESIZE_SECONDS = 0.4
