@@ -11,6 +11,7 @@ import pytest
 
 from agentls.process.processes import Processes
 from agentls.process.sandbox import sandbox_for
+from agentls.process.sandbox.mounts import PRIVATE
 from agentls.testing.model import Gate
 from agentls_protocol._locations import Locations
 from tests.helpers.git import git
@@ -30,6 +31,8 @@ async def chat(agentls):
 @pytest.fixture
 def elsewhere():
     """A folder that the sandbox can see, which those under /tmp are not."""
+    if any(Path.home().resolve().is_relative_to(each) for each in PRIVATE):
+        pytest.skip("the home folder is a temporary one, which the sandbox hides")
     with tempfile.TemporaryDirectory(dir=Path.home(), prefix=".agentls-test-") as folder:
         yield Path(folder).resolve()
 

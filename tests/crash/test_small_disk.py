@@ -5,7 +5,8 @@ from pathlib import Path
 
 from tests.helpers.checks import require
 
-UNSHARE = ["unshare", "--user", "--map-root-user", "--mount"]
+# As the namespace's root, the daemon would put its socket in the folder of the real root's.
+UNSHARE = ["unshare", "--user", "--map-current-user", "--keep-caps", "--mount"]
 
 
 def test_real_disks_that_are_full_or_read_only(tmp_path):
