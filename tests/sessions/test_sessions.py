@@ -80,6 +80,20 @@ async def test_search_finds_words_in_titles_prompts_and_answers_and_takes_them_a
         assert await titles(agentls, query=query) == []
 
 
+async def test_search_finds_words_at_either_end_of_a_long_prompt_until_it_is_rewound(agentls):
+    chat = await agentls.chat(title="log")
+    await chat.send("Wombats " + "line\n" * 60_000 + 'found "Über.py" at last')
+    fork = await chat.call("session.fork")
+
+    for query in ("wombat", "über.PY", '"Über.py"', "wombats last"):
+        assert await titles(agentls, query=query) == [fork["title"], "log"]
+    assert await titles(agentls, query="ound") == []
+
+    [prompt, _] = (await chat.call("session.messages"))["items"]
+    await chat.call("session.rewind", messageId=prompt["id"])
+    assert await titles(agentls, query="last") == [fork["title"]]
+
+
 async def test_history_comes_in_pages_from_either_end(agentls):
     chat = await agentls.chat()
     for text in "abc":

@@ -12,6 +12,8 @@ Data = dict[str, Any]
 
 PART = "session_id = ?1 AND message_seq = (SELECT seq FROM messages WHERE session_id = ?1 AND id = ?2) AND id = ?3"
 """Finds a part by the ids of its session, its message and itself."""
+INDEXED_LENGTH = 250_000
+"""Of a prompt. To index megabytes in one commit, or to forget them, would hold up every client."""
 _NO_TOKENS = {"input": 0, "output": 0, "reasoning": 0, "cacheRead": 0, "cacheWrite": 0}
 _TOOL_EVENTS = {
     "tool.called": {"status": "pending"},
@@ -243,7 +245,8 @@ class Projector:
         texts = (part["text"] for part in parts if part["type"] == "text")
         calls = (part for part in parts if part.get("name") in _SEARCHED_TOOLS)
         arguments = (each[:_SEARCHED_LENGTH] for call in calls for each in _strings(call.get("input")))
-        if text := "\n".join(filter(None, ["\n".join([message.get("text", ""), *texts]).strip(), *arguments])):
+        spoken = "\n".join(texts).strip() or message.get("text", "").strip()[:INDEXED_LENGTH]
+        if text := "\n".join(filter(None, [spoken, *arguments])):
             self._db.execute("INSERT INTO search (rowid, text) VALUES (?, ?)", (key, text))
 
     def _settle_message(self, usage: Data, fields: Data, context_tokens: int = 0) -> tuple[int, int]:

@@ -13,6 +13,7 @@ from agentls.store.blobs import Blobs
 from agentls.store.database import Database
 from agentls.store.log import Log
 from agentls.store.messages import Messages
+from agentls.store.projections import INDEXED_LENGTH
 from agentls.store.sweep import Sweeper
 from agentls_protocol.asks import Ask
 from agentls_protocol.errors import AgentlsError
@@ -27,6 +28,15 @@ PROJECTIONS = ("sessions", "messages", "parts", "inputs", "asks", "context", "ar
 _MAX_SEARCH_WORDS = 32
 _MAX_WORD = 1000
 """Longer than any title, and short enough for a pattern."""
+_HAS_WORD = f"""(
+    json_extract(data, '$.title') GLOB ?
+    OR session_id IN (SELECT session_id FROM search JOIN live_messages ON key = search.rowid WHERE search MATCH ?)
+    OR session_id IN (
+        SELECT session_id FROM live_messages WHERE type = 'user' AND length(data) > {INDEXED_LENGTH}
+        AND json_extract(data, '$.text') GLOB ?
+    )
+)"""
+"""The index lacks the end of a long prompt, so those are read through."""
 _HAS_CHANGED = (
     "EXISTS (SELECT 1 FROM revisions WHERE session_id = sessions.session_id) OR"
     " EXISTS (SELECT 1 FROM skipped WHERE session_id = sessions.session_id AND kind IN ('changed', 'new', 'git'))"
@@ -109,12 +119,9 @@ class Store:
             values.append(params.workspace)
         words = (params.query or "").replace("\0", " ").split()[:_MAX_SEARCH_WORDS]
         for word in [each for each in words if any(map(str.isalnum, each))] or words:  # `&&` is not in the index
-            conditions.append(
-                "(json_extract(data, '$.title') GLOB ? OR session_id IN"
-                " (SELECT session_id FROM search JOIN live_messages ON key = search.rowid WHERE search MATCH ?))"
-            )
-            quoted = word.replace('"', '""')  # so that it is never query syntax
-            values += [_containing(word), f'"{quoted}"*']
+            conditions.append(_HAS_WORD)
+            pattern, quoted = _in_any_case(word), word.replace('"', '""')  # so that it is never query syntax
+            values += [f"*{pattern}*", f'"{quoted}"*', f"*[^0-9A-Za-z]{pattern}*"]
         if params.cursor is not None:
             updated, _, session_id = params.cursor.partition(":")
             if not (updated.isdecimal() and len(updated) < 19 and session_id):
@@ -351,13 +358,13 @@ class Store:
         self.db.execute("DELETE FROM checkpoints WHERE 1")  # without a condition, SQLite writes even if there are none
 
 
-def _containing(word: str) -> str:
-    """A GLOB pattern for any case. SQLite's own `lower` knows only ASCII."""
+def _in_any_case(word: str) -> str:
+    """As a GLOB pattern. SQLite's own `lower` knows only ASCII."""
     pattern = ""
     for character in word[:_MAX_WORD]:
         cases = {character, *(case for case in (character.lower(), character.upper()) if len(case) == 1)}
         pattern += f"[{''.join(cases)}]" if len(cases) > 1 or character in "*?[" else character
-    return f"*{pattern}*"
+    return pattern
 
 
 def _for_a_slice(events: deque[EventData]) -> Iterator[EventData]:

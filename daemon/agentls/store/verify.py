@@ -9,7 +9,7 @@ from pydantic_core import from_json
 from agentls.store.blobs import Blobs
 from agentls.store.database import Database
 from agentls.store.log import Log
-from agentls.store.projections import Projector
+from agentls.store.projections import INDEXED_LENGTH, Projector
 from agentls.store.store import PROJECTIONS, Store
 from agentls_protocol.errors import AgentlsError
 
@@ -75,5 +75,6 @@ def _contents(db: Database, session_id: str) -> dict[str, list[Any]]:
         query = f"SELECT {', '.join(columns)} FROM {source} WHERE session_id = ? ORDER BY {order}"
         contents[table] = db.rows(query, (session_id,))
     query = "SELECT text FROM live_messages JOIN search ON key = search.rowid WHERE session_id = ? ORDER BY seq"
-    contents["search"] = db.column(query, (session_id,))
+    # 0.1.0 indexed a long prompt whole.
+    contents["search"] = [text[:INDEXED_LENGTH] for text in db.column(query, (session_id,))]
     return contents

@@ -13,4 +13,5 @@ NAMES: tuple[str, ...] = (
     "rewinds",
     "turn_ends",
     "recovery",
+    "long_prompts",
 )
