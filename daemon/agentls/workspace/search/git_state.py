@@ -87,6 +87,7 @@ def uncommitted(repository: Repository, folder: str, user: User, timeout: float,
         return None
     # Submodules have filters of their own, so their files are left out.
     status = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
+    off += ["-c", "core.preloadIndex=false"]  # or its 20 threads would take the processor from every other client
     listing = repository.run(*off, "--literal-pathspecs", *status, "--", folder, user=dict(user), timeout=timeout)
     rows, top = map(os.fsdecode, (listing or b"").split(b"\0", most)[:-1]), repository.top.rstrip("/")
     return None if listing is None else {f"{top}/{row[3:]}": row[:2] for row in rows}
