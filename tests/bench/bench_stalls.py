@@ -167,6 +167,27 @@ async def long_lsp_messages(bench):
     await bench.use("Adding 19 MB", "edit", path="small", old_string="x", new_string="y" * 19_000, replace_all=True)
 
 
+async def navigation(bench):
+    agentls = bench.agentls
+    agentls.seed({"big": BIG, **{f"{n}.py": "old\n" * (MANY // 300) for n in range(300)}})
+    editor = await agentls.editor()
+    ends = [[{"line": line, "character": at} for at in (0, 3)] for line in range(MANY // 300)]
+    places = [{"uri": editor.uri(f"{n}.py"), "range": {"start": a, "end": b}} for n in range(300) for a, b in ends]
+
+    async def answer(params):
+        if params["action"] == "rename":
+            return {"edits": [place | {"newText": "new"} for place in places]}
+        return {"locations": places}
+
+    editor.handlers["editor.navigate"] = answer
+    name = f"{MANY:,} references to a symbol in 5 MB"
+    await bench.use(name, "navigate", action="references", path="big", symbol="value_099999")
+    await bench.use("As many symbols in a folder", "navigate", action="symbols", path=".", symbol="old")
+    await bench.use(
+        "Renaming them in 300 files", "navigate", action="rename", path="0.py", symbol="old", new_name="new"
+    )
+
+
 async def large_repository(bench):
     agentls = bench.agentls
     commit(agentls, {"a": "x\n"})
@@ -292,8 +313,12 @@ async def large_messages(bench):
         await turn(agentls, bench.session_id, BIG[:400_000])
     for method in ("session.messages", "session.export", "session.fork", "session.delete"):
         await bench.call(f"`{method}` of those", method)
+    bench.session_id = await new_session(agentls)
     async with bench.watched("A prompt at the limit, 4 MB"):
-        await turn(agentls, await new_session(agentls), BIG[:3_900_000])
+        await turn(agentls, bench.session_id, BIG[:3_900_000])
+    await bench.call("Searching it", "session.list", query="value_070000")
+    for method in ("session.messages", "session.fork", "session.delete"):
+        await bench.call(f"`{method}` of it", method)
 
 
 async def first_uses(bench):
@@ -324,7 +349,7 @@ async def at_rest(bench):
 
 CASES = (
     *(at_rest, patterns, buffers, diffs, described_diffs, long_lsp_messages, images_and_output, large_messages),
-    *(long_session, many_sessions, queued_prompts, many_files, large_repository, first_uses),
+    *(navigation, long_session, many_sessions, queued_prompts, many_files, large_repository, first_uses),
 )
 
 

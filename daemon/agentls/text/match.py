@@ -186,8 +186,8 @@ def _indent(line: str) -> str:
 
 def _spliced(exact: str, replacements: list[tuple[Span, str]]) -> str:
     """The spans count each line ending as one character."""
-    crlfs = [found.start() - n for n, found in enumerate(re.finditer("\r\n", exact))]
     endings = [(found.start(), found.group()) for found in re.finditer("\r\n?|\n", exact)] if "\r" in exact else []
+    crlfs = [start - n for n, start in enumerate(start for start, ending in endings if ending == "\r\n")]
     pieces, done = [], 0
     for span, new in replacements:
         start, end = (max(done, offset + bisect_left(crlfs, offset)) for offset in span)

@@ -1,5 +1,6 @@
 """What language servers report: the editor's for the files that it checks, and the daemon's own for the rest."""
 
+import heapq
 import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING
 import anyio
 from anyio import to_thread
 
+from agentls.pacing import empty
 from agentls.process.relocation import reach
 from agentls.process.sandbox import Sandbox
 from agentls.text.listing import first_few
@@ -102,7 +104,7 @@ async def diagnostics(context: ToolContext, arguments: DiagnosticsArguments) -> 
     if isinstance(path, Path) and servers and not await editor_checks(scope, path):
         await anyio.amap(lambda server: survey.check(server, [path]), servers)
         if survey.checkers or editor is None:
-            return survey.result()
+            return await survey.result()
     if editor is None:
         raise unserved(scope, path, _OWN_CHECKS)
     with patiently("report diagnostics", extra=_WAIT_WHEN_ASKED):
@@ -113,7 +115,8 @@ async def diagnostics(context: ToolContext, arguments: DiagnosticsArguments) -> 
         survey.notes.append(f"The editor has no language server for {name}.")
     else:
         survey.add("The editor", found.items)
-    return survey.result()
+    await empty(found.items)
+    return await survey.result()
 
 
 async def _of_a_folder(scope: Scope, folder: Path, *, named: bool) -> ToolResult:
@@ -138,9 +141,10 @@ async def _of_a_folder(scope: Scope, folder: Path, *, named: bool) -> ToolResult
         files = {file for file in files if is_within(file, folder) or (not named and isinstance(file, Uri))}
         files = {file for file in files if scope.policy.shows(str(file), approved=str(folder))}
         survey.add("The editor", [item for item in found.items if by_uri[item.uri] in files])
+        await empty(found.items)
     if not survey.checkers and not survey.notes:
         raise unserved(scope, folder, _OWN_CHECKS)
-    return survey.result()
+    return await survey.result()
 
 
 def _latest_first(paths: list[str]) -> list[Path]:
@@ -189,11 +193,11 @@ class _Survey:
         if done and self._items:
             self.notes.append(withheld_note(server))
 
-    def result(self) -> ToolResult:
+    async def result(self) -> ToolResult:
         if not self.checkers:
             raise ToolError("\n".join([*self.notes, _OWN_CHECKS]))
         clean = f"{' and '.join(sorted(self.checkers))} report{'s' * (len(self.checkers) == 1)} no problems."
-        return noted(listed(self._scope, self._items, MAX_LISTED) or clean, *self.notes)
+        return noted(await _take_listed(self._scope, self._items, MAX_LISTED) or clean, *self.notes)
 
 
 async def after_edit(scope: Scope, applied: Sequence[Applied]) -> str:
@@ -214,7 +218,9 @@ async def after_edit(scope: Scope, applied: Sequence[Applied]) -> str:
                     tasks.start_soon(collect, each.editor, each.path)
     items = [item for report in reports.values() if not report.pending for item in report.items if item.severity <= 2]
     pending = [scope.relative(path) for path, report in reports.items() if report.pending]
-    text = f"\nThe editor now reports:\n{listed(scope, items, MAX_AFTER_EDIT)}" if items else ""
+    for report in reports.values():
+        await empty(report.items)
+    text = f"\nThe editor now reports:\n{await _take_listed(scope, items, MAX_AFTER_EDIT)}" if items else ""
     return text + (f"\nThe editor's diagnostics for {', '.join(pending)} are pending." if pending else "")
 
 
@@ -228,12 +234,19 @@ async def _fresh(editor: Editor, path: FileId, wait: float) -> Diagnostics:
     return Diagnostics(pending=True) if buffer and buffer.version != version else found
 
 
+async def _take_listed(scope: Scope, items: list[Diagnostic], most: int) -> str:
+    """As `listed`, for a list that may be long. It is left empty."""
+    text = await to_thread.run_sync(listed, scope, items, most) if len(items) > most else listed(scope, items, most)
+    await empty(items)
+    return text
+
+
 def listed(scope: Scope, items: Sequence[Diagnostic], most: int) -> str:
-    ordered = sorted(items, key=lambda item: (item.severity, item.uri, item.range.start.line))
+    gravest = heapq.nsmallest(most, items, key=lambda item: (item.severity, item.uri, item.range.start.line))
     rows = [
         f"{scope.relative(from_uri(item.uri))}:{item.range.start.line + 1}: "
         f"{_SEVERITIES.get(item.severity, 'error')}: {' '.join(item.message.split())[:500]}"
         + (f" [{item.source}]" if item.source else "")
-        for item in ordered[:most]
+        for item in gravest
     ]
     return "\n".join(rows + ([f"({len(items) - most} more)"] if len(items) > most else []))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from anyio import to_thread
 from pydantic import Field
 
+from agentls.pacing import empty, pace
 from agentls.process.relocation import reach
 from agentls.text.lines import split_lines
 from agentls.text.merge import restyle
@@ -111,7 +112,7 @@ async def _ask_editor(
     context: ToolContext, editor: Editor, path: FileId, file: Snapshot | None, call: NavigateArguments
 ) -> ToolResult:
     buffer = editor.buffers.get(path)
-    params = _params(file, call, editor.encoding, buffer.uri if buffer else to_uri(path))
+    params = await sized(_size(file), _params, file, call, editor.encoding, buffer.uri if buffer else to_uri(path))
     if file and buffer and params.position and not same_text(buffer.text, file.text):
         raise _NoAnswer(f"The editor has yet to load the latest text of {call.path}. Use grep instead.", failed=True)
     versions = {each: buffer.version for each, buffer in editor.buffers.items()}
@@ -123,9 +124,12 @@ async def _ask_editor(
     if call.action != "rename":
         return ToolResult(await _shown(context.scope, answer, path, call, "The editor"))
     changes: dict[FileId, list[Change]] = defaultdict(list)
+    file_at = cache(from_uri)
     for edit in answer.edits:
         start, end = ((each.line, each.character) for each in (edit.range.start, edit.range.end))
-        changes[from_uri(edit.uri)].append(Change(start, end, edit.new_text))
+        changes[file_at(edit.uri)].append(Change(start, end, edit.new_text))
+        await pace()
+    await empty(answer.edits)
     if not changes:
         raise _NoAnswer("Nothing was changed. The editor cannot rename this symbol.", failed=True)
 
@@ -145,7 +149,7 @@ async def _ask_servers(
     """The first that has an answer gives it. The workspace is searched by them all."""
     from agentls.workspace.language_servers import symbols
 
-    scope, params = context.scope, _params(file, call, "utf-32", to_uri(path))
+    scope, params = context.scope, await sized(_size(file), _params, file, call, "utf-32", to_uri(path))
     params.query = call.symbol or ""
     asker, found, asked, notes = asker_of(scope, path), Navigated(), list[str](), list[str]()
     for server in servers:
@@ -179,6 +183,10 @@ async def _ask_servers(
         raise _NoAnswer("\n".join([nothing.reason, *notes]), failed=False) from None
 
 
+def _size(file: Snapshot | None) -> int:
+    return len(file.text) if file else 0
+
+
 def _params(file: Snapshot | None, call: NavigateArguments, encoding: PositionEncoding, uri: str) -> NavigateParams:
     if file is None:
         return NavigateParams(action="symbols", query=call.symbol or "")
@@ -205,19 +213,24 @@ async def _shown(scope: Scope, answer: Navigated, path: FileId, call: NavigateAr
         if not answer.text:
             raise _NoAnswer(f"{who} knows nothing of it.", failed=False)
         return answer.text
-    locations = answer.locations
-    if call.action == "symbols" and call.path and _is_folder(path):
-        locations = [each for each in locations if is_within(from_uri(each.uri), path)]
-    if not (text := await _listed(scope, locations, path)):
+    only_inside = call.action == "symbols" and bool(call.path) and _is_folder(path)
+    text = await _listed(scope, answer.locations, path, only_inside=only_inside)
+    await empty(answer.locations)
+    if not text:
         raise _NoAnswer(f"{who} found nothing. Try grep.", failed=False)
     if call.action == "symbols" and call.symbol and not _is_folder(path):
         return f"{text}\n[This is the file's whole outline. To search for symbol, leave out path.]"
     return text
 
 
-async def _listed(scope: Scope, locations: list[Location], approved: FileId) -> str:
+async def _listed(scope: Scope, locations: list[Location], approved: FileId, *, only_inside: bool) -> str:
     """As in `glob` and `grep`, a denied file is left out, and a line's text is shown only if its file may be read."""
-    listed = cache(lambda uri: scope.policy.lists(str(from_uri(uri))))
+
+    @cache
+    def listed(uri: str) -> bool:
+        path = from_uri(uri)
+        return (is_within(path, approved) or not only_inside) and scope.policy.lists(str(path))
+
     locations = await to_thread.run_sync(list, (location for location in locations if listed(location.uri)))
     texts: dict[FileId, list[str]] = {}
     rows = []
@@ -245,13 +258,18 @@ async def _rename(
     call: NavigateArguments,
 ) -> ToolResult:
     """The positions are only good for the very text that the language server saw. `as_seen` fails for any other."""
+
+    def renamed(file: Snapshot, document: Document, in_file: list[Change]) -> bytes:
+        if not all(_hits(document, change, call) for change in in_file):
+            raise ToolError(f"The language server has an older text of {file.path}. Use grep and edit instead.")
+        document.apply_together(in_file)
+        return file.decoded.encoding.encode(restyle(file.decoded.exact, document.text))
+
     async with Draft(context) as draft:
         for path, in_file in changes.items():
-            document = as_seen(file := await draft.open_text(str(path)))
-            if not all(_hits(document, change, call) for change in in_file):
-                raise ToolError(f"The language server has an older text of {path}. Use grep and edit instead.")
-            document.apply_together(in_file)
-            draft.put(file, file.decoded.encoding.encode(restyle(file.decoded.exact, document.text)))
+            file = await draft.open_text(str(path))
+            draft.put(file, await sized(len(file.text), renamed, file, as_seen(file), in_file))
+            await pace()
     what = f"{call.symbol} to {call.new_name}"
     names = ", ".join(context.scope.relative(path) for path in changes)
     return await draft.commit(f"Rename {what}", f"Renamed {what} in {names}.")
