@@ -153,6 +153,10 @@ def test_the_rules_for_reading_hold(project):
     commands = ("cat src/deep/b.py", "grep -r a src", "rg a src", "find src", "git grep a", "cat src/a.py", "ls src")
     verdicts = [project.verdict(each, deny=["read:src/deep"]) for each in commands]
     assert verdicts == ["deny", "ask", "ask", "ask", "ask", "allow", "allow"]
+    assert [project.judge(each, deny=["read:src/deep"]).reason for each in commands[:2]] == [
+        'The rule "read:src/deep" forbids this.',
+        'It would look at what the rule "read:src/deep" denies.',
+    ]
     commands = ("cat out/far.txt", "cd out && grep -r a .", "cat .env", "cd out && git commit")
     allow = ["look:*", "read:../outside", "read:.env", "shell:git commit *"]
     assert [project.verdict(each, allow=allow) for each in commands] == ["allow", "allow", "allow", "ask"]

@@ -297,6 +297,8 @@ class ScriptPolicy:
             if re.search(r"^/+(proc|dev/(fd|std))", os.path.normpath(path)):
                 raise NotLookingError(f"{path} is another file for each process")
             decision = self._reading.judge("read", path, only_guards=plain, only_name=not content)
+            if decision.verdict == "deny" and (rule := decision.causes[0].rule):  # an ask must not read as a refusal
+                return Decision("deny", (Cause("rule", f'It would look at what the rule "{rule}" denies.', rule),))
             if decision.verdict != "allow":
                 if decision.suggested and not decision.is_guarded:
                     decision = self._for_folder(path) or decision
