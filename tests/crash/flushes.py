@@ -10,6 +10,8 @@ import platform
 import struct
 from contextlib import suppress
 
+from agentls.platform.renames import O_PATH
+
 _NUMBERS = {"x86_64": (317, 74, 75, 306), "aarch64": (277, 82, 83, 267)}
 _PR_SET_NO_NEW_PRIVS, _SET_MODE_FILTER, _NEW_LISTENER = 38, 1, 8
 _LOAD, _JUMP_IF_EQUAL, _RETURN, _ALLOW, _NOTIFY = 0x20, 0x15, 0x06, 0x7FFF0000, 0x7FC00000
@@ -41,7 +43,7 @@ class Flushes:
             fcntl.ioctl(self.listener, _RECEIVE, received := bytearray(_NOTIFICATION.size))
             id, thread, call, descriptor = _NOTIFICATION.unpack(received)
             try:
-                held = os.open(f"/proc/{thread}/fd/{descriptor}", os.O_PATH)
+                held = os.open(f"/proc/{thread}/fd/{descriptor}", O_PATH)
                 try:
                     hear(thread, f"/proc/self/fd/{held}", call == self._syncfs)
                 finally:

@@ -12,6 +12,8 @@ import stat
 from contextlib import suppress
 from typing import NamedTuple
 
+from agentls.platform.renames import O_PATH
+
 CUTS = {
     "all is lost": lambda path, is_name: False,
     "only names are kept": lambda path, is_name: is_name,
@@ -84,7 +86,7 @@ class Disk:
 
     def _hold(self, path):
         """Its inode, which is empty until it is flushed. None for a socket or the like."""
-        status = os.fstat(descriptor := os.open(path, os.O_PATH | os.O_NOFOLLOW))
+        status = os.fstat(descriptor := os.open(path, O_PATH | os.O_NOFOLLOW))
         if self._held.setdefault(status.st_ino, descriptor) != descriptor:
             os.close(descriptor)
         target = os.readlink(os.fsencode(path)) if stat.S_ISLNK(status.st_mode) else None

@@ -8,6 +8,8 @@ from contextlib import suppress
 
 import anyio
 
+from agentls.platform.renames import O_PATH
+
 _SOCK_DIAG_BY_FAMILY, _DUMP, _LISTENING = 20, 0x301, 1 << 10
 _HEADER = struct.Struct("IHHII")
 
@@ -47,7 +49,7 @@ def to_join(descriptors: Iterable[int]) -> tuple[str, ...]:
 def real_path(path: str) -> str | None:
     """None if nothing is there. The kernel resolves it in one go, where `realpath` asks about each folder."""
     try:
-        descriptor = os.open(path, os.O_PATH)
+        descriptor = os.open(path, O_PATH)
     except (OSError, ValueError):
         return None
     try:

@@ -12,9 +12,10 @@ from typing import Any
 
 if __package__:
     from agentls import installation
-    from agentls.platform import supervisor
+    from agentls.platform import renames, supervisor
 else:
     sys.path.append(os.path.dirname(__file__))
+    import renames  # type: ignore[import-not-found,no-redef]
     import supervisor  # type: ignore[import-not-found,no-redef]
 
 _BIND = 0x5000
@@ -93,7 +94,7 @@ def _run(request: tuple[Any, ...], *wanted: str) -> list[int]:
 
 def _mount_all(origin: str, copy: str, layers: dict[str, str], namespaces: tuple[str, ...], covered: str) -> None:
     os.chdir(covered or "/")
-    original = os.open(".", os.O_PATH)
+    original = os.open(".", renames.O_PATH)
     if namespaces:
         supervisor.join(namespaces)
         os.fchdir(original)
@@ -121,7 +122,7 @@ def _overlay(lower: str, own: str) -> None:
     for name in ("upper", "work", "merged"):
         os.makedirs(f"{own}/{name}", exist_ok=True)
     folders = lower if os.path.isdir(lower) else f"{own}/merged", f"{own}/upper", f"{own}/work"
-    descriptors = [os.open(each, os.O_PATH) for each in folders]  # by name, a comma or a colon would be syntax
+    descriptors = [os.open(each, renames.O_PATH) for each in folders]  # by name, a comma or a colon would be syntax
     options = "lowerdir=/proc/self/fd/{},upperdir=/proc/self/fd/{},workdir=/proc/self/fd/{}".format(*descriptors)
     supervisor.mount("overlay", f"{own}/merged", 0, b"overlay", f"{options},index=off,userxattr".encode())
     for each in descriptors:

@@ -15,6 +15,8 @@ import struct
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
 
+O_PATH = 0o10000000
+"""Linux's. `os` lacks it in a Python that was built for old systems too, as many of conda's were."""
 _MACHINES: dict[str, tuple[int, int, int, int, int]] = {
     # The architecture's number, then those of seccomp, rename, renameat and renameat2.
     "x86_64": (0xC000003E, 317, 82, 264, 316),
@@ -35,7 +37,7 @@ def redirect(files: Collection[str]) -> None:
         return
     architecture, seccomp, *calls = _MACHINES[os.uname().machine]
     try:
-        os.close(_open(_AT_FDCWD, b"/", os.O_PATH, _IN_ROOT))  # Linux 5.6, which also has all else that is used here
+        os.close(_open(_AT_FDCWD, b"/", O_PATH, _IN_ROOT))  # Linux 5.6, which also has all else that is used here
     except OSError:
         return
     steps = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 0, 4, architecture), (_LOAD, 0, 0, 0)]
@@ -82,14 +84,14 @@ def _rename(pid: int, arguments: list[int], flags: int, names: set[bytes], mount
             if not path.startswith(b"/"):
                 link = f"/proc/{pid}/cwd" if start == _AT_FDCWD else f"/proc/{pid}/fd/{start}"
                 path = os.path.join(os.fsencode(os.readlink(link)), path)
-            return held(_open(root, os.path.dirname(path), os.O_PATH | os.O_DIRECTORY, _IN_ROOT))
+            return held(_open(root, os.path.dirname(path), O_PATH | os.O_DIRECTORY, _IN_ROOT))
 
         memory = held(os.open(f"/proc/{pid}/mem", os.O_RDONLY))
         old, new = (os.pread(memory, 4096, address).partition(b"\0")[0].rstrip(b"/") for address in arguments[1::2])
         old_name, new_name = os.path.basename(old), os.path.basename(new)
         if old_name not in names and new_name not in names:
             return None
-        root = held(os.open(f"/proc/{pid}/root", os.O_PATH))
+        root = held(os.open(f"/proc/{pid}/root", O_PATH))
         old_folder, new_folder = folder_of(arguments[0], old), folder_of(arguments[2], new)
         source = os.lstat(old_name, dir_fd=old_folder)
         if backup := _identity(source) in mounted:
@@ -124,7 +126,7 @@ def _is_backup(pid: int, old: bytes, new: bytes) -> bool:
 
 
 def _open(folder: int, path: bytes, flags: int, resolve: int, mode: int = 0) -> int:
-    how = struct.pack("QQQ", flags | os.O_CLOEXEC | (0 if flags & os.O_PATH else os.O_NONBLOCK), mode, resolve)
+    how = struct.pack("QQQ", flags | os.O_CLOEXEC | (0 if flags & O_PATH else os.O_NONBLOCK), mode, resolve)
     descriptor: int = _LIBC.syscall(_OPENAT2, folder, path, how, ctypes.c_size_t(len(how)))
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), "openat2")

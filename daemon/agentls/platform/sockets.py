@@ -9,6 +9,7 @@ from functools import partial
 import anyio
 
 from agentls.platform import LINUX
+from agentls.platform.renames import O_PATH
 
 listen = partial(anyio.create_unix_listener, mode=0o600)
 
@@ -25,7 +26,7 @@ def listen_in(folder: os.PathLike[str], name: str) -> socket.socket:
     """On Linux, however long the folder's path is. It does not block."""
     listener, held = (
         socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK),
-        os.open(folder, os.O_PATH),
+        os.open(folder, O_PATH),
     )
     try:
         listener.bind(f"/proc/self/fd/{held}/{name}")

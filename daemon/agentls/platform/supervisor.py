@@ -282,7 +282,7 @@ def own_mounts() -> None:
 
 def _open_exactly(path: str) -> int:
     """The path had no link in it when it was chosen, and must have none now."""
-    descriptor = os.open(path, os.O_PATH)
+    descriptor = os.open(path, renames.O_PATH)
     if os.readlink(f"/proc/self/fd/{descriptor}") != path:
         os.close(descriptor)
         raise OSError(errno.ELOOP, path)
@@ -317,7 +317,7 @@ def _mount_links(links: dict[str, str]) -> None:
 
 def _itself(link: str) -> str:
     """A name for the link rather than for what it leads to."""
-    return f"/proc/self/fd/{os.open(link, os.O_PATH | os.O_NOFOLLOW)}"
+    return f"/proc/self/fd/{os.open(link, renames.O_PATH | os.O_NOFOLLOW)}"
 
 
 def mount(source: str | None, target: str, flags: int, kind: bytes | None = None, options: bytes | None = None) -> None:
