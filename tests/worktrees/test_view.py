@@ -147,7 +147,7 @@ async def test_rules_hold_by_either_name(agentls, either):
     assert (await run_command(agentls, chat, f"cd {here} && cat a.txt {here}/a.txt")).output == "a\na\n"
 
     for command in ("grep -r . node_modules", "find node_modules -name '*.js' | xargs cat"):
-        assert "forbids" in (await propose(agentls, chat, "shell", command=command)).ask.reason
+        assert "denies" in (await propose(agentls, chat, "shell", command=command)).ask.reason
         await chat.answer("reject")
 
     turn = await propose(agentls, chat, "write", path=f"{root}/new.txt", content="x")
