@@ -52,7 +52,8 @@ class AcpEditor(Editor):
         try:
             await self._request("fs/write_text_file", params)
         except AgentlsError as error:
-            raise AgentlsError("editor.refused", f"The editor did not take the edit: {error.message}") from None
+            why = error.message.removesuffix(".")
+            raise AgentlsError("editor.refused", f"The editor did not take the edit: {why}.") from None
         buffer.replace(text)
         if disk.stamp(buffer.path) != before:
             self._files.saved(buffer)
