@@ -15,7 +15,7 @@ from agentls.agent.host import OpenAsk, Reader, StepContext, Writer
 from agentls.agent.loop import run_turns
 from agentls.agent.turn import Turn
 from agentls.config.settings import Settings
-from agentls.pacing import pause
+from agentls.pacing import pause, slice_is_over
 from agentls.permissions.policy import Policy
 from agentls.process.git import branch_of
 from agentls.process.programs import provider_env
@@ -54,6 +54,10 @@ async def work(runtime: Runtime, run: Run) -> RunResult:
     try:
         if runtime.unreported:
             await runtime.wait_for_stopped_children()
+        if runtime.parent:  # in step with its siblings, it would fill every turn of the loop that others need
+            await pause()
+            while slice_is_over():
+                await pause()
         return await run_turns(SessionHost(runtime, run))
     finally:
         noting.cancel()
