@@ -293,6 +293,22 @@ def test_what_git_runs_is_guarded_wherever_its_settings_put_it(policy, tmp_path,
     assert verdicts() == ["ask", "ask", "allow"]
 
 
+@pytest.mark.parametrize(
+    ("name", "size", "seen_before"),
+    [("objects/info/alternates", 2**25, False), ("config", 2**25, True), ("HEAD", 0, True)],
+)
+def test_hooks_stay_guarded_while_git_cannot_read_the_repository(policy, tmp_path, name, size, seen_before):
+    git(tmp_path / "work", "init", "-q")
+    git(tmp_path / "work", "config", "core.hooksPath", "hooks")
+    if seen_before:
+        assert verdict(policy("edits"), "edit:hooks/pre-commit") == "ask"
+
+    with (tmp_path / "work/.git" / name).open("a") as file:
+        file.truncate(size)
+
+    assert [verdict(policy("edits"), f"edit:{path}") for path in ("hooks/pre-commit", "a.py")] == ["ask", "allow"]
+
+
 def test_a_read_only_agent_changes_nothing_in_any_mode(policy):
     wanted = ("edit:a", "shell:touch a", "cell:python", "read:a")
     assert [verdict(policy("all", read_only=True), text) for text in wanted] == ["deny", "deny", "deny", "allow"]

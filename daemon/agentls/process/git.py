@@ -74,10 +74,10 @@ class Repository(NamedTuple):
             found = _packed(f"{self.common}/packed-refs", os.fsencode(name))
         return found if _is_id(found) else None
 
-    def check_sizes(self) -> None:
+    def check_sizes(self, *, objects: bool = True) -> None:
         """Raises OSError for a file that git would read whole each time that it starts, however long that takes."""
-        common, own = self.common, self.folder
-        for path in (f"{common}/config", f"{own}/config.worktree", f"{common}/objects/info/alternates"):
+        alternates = [f"{self.common}/objects/info/alternates"] if objects else []
+        for path in (f"{self.common}/config", f"{self.folder}/config.worktree", *alternates):
             if os.path.isfile(path) and os.path.getsize(path) > MAX_RECORD:
                 raise OSError(errno.EFBIG, f"{path} is too large: the limit is {MAX_RECORD >> 20} MiB")
 

@@ -53,10 +53,14 @@ class GitConfig:
 _known: dict[str, tuple[GitConfig, list[str], list[object]]] = {}
 
 
+def _start_of(folder: str) -> str:
+    while folder != "/" and not (os.access(f"{folder}/.git", os.F_OK) or os.access(f"{folder}/HEAD", os.F_OK)):
+        folder = os.path.dirname(folder)
+    return folder
+
+
 def git_config(folder: str) -> GitConfig:
-    start = folder
-    while start != "/" and not (os.access(f"{start}/.git", os.F_OK) or os.access(f"{start}/HEAD", os.F_OK)):
-        start = os.path.dirname(start)
+    start = _start_of(folder)
     if (known := _known.get(start)) and known[2] == [stamp(file) for file in known[1]]:
         return known[0]
     config, files = _read(start)
@@ -70,6 +74,8 @@ def git_config(folder: str) -> GitConfig:
 def guarded_paths(folder: str) -> tuple[str, ...]:
     """The real paths, there or not, through which a write makes git run a program: hooks, and included settings."""
     config = git_config(folder)
+    if not config.root and (known := _known.get(_start_of(folder))):  # git cannot read it now, but may again
+        config = known[0]
     paths = [*config.included(), *(setting.file for setting in config.settings if setting.file)]
     if config.hooks and config.hooks != os.devnull:
         hooks = os.path.realpath(config.hooks)
@@ -108,7 +114,7 @@ def _read(folder: str) -> tuple[GitConfig, list[str]]:
     """With the files that it depends on."""
     try:
         if repository := Repository.around(folder):
-            repository.check_sizes()
+            repository.check_sizes(objects=False)
         found = run_git(folder, "rev-parse", "--show-toplevel", "--absolute-git-dir", "--git-common-dir")
         listed = run_git(folder, "config", "--list", "-z", "--show-scope", "--show-origin")
     except OSError:
