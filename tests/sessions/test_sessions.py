@@ -82,7 +82,7 @@ async def test_search_finds_words_in_titles_prompts_and_answers_and_takes_them_a
 
 async def test_search_finds_words_at_either_end_of_a_long_prompt_until_it_is_rewound(agentls):
     chat = await agentls.chat(title="log")
-    await chat.send("Wombats " + "line\n" * 60_000 + 'found "Über.py" at last')
+    await chat.send("Wombats \0 \\u0000 " + "line\n" * 60_000 + 'found "Über.py" at last')
     fork = await chat.call("session.fork")
 
     for query in ("wombat", "über.PY", '"Über.py"', "wombats last"):

@@ -1,5 +1,6 @@
 """The store as the rest of the daemon sees it: the log to write to, and its projections to read."""
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -31,12 +32,13 @@ _MAX_WORD = 1000
 _HAS_WORD = f"""(
     json_extract(data, '$.title') GLOB ?
     OR session_id IN (SELECT session_id FROM search JOIN live_messages ON key = search.rowid WHERE search MATCH ?)
-    OR session_id IN (
-        SELECT session_id FROM live_messages WHERE type = 'user' AND length(data) > {INDEXED_LENGTH}
-        AND json_extract(data, '$.text') GLOB ?
+    OR EXISTS (
+        SELECT 1 FROM live_messages AS prompt WHERE session_id = sessions.session_id AND type = 'user'
+        AND length(prompt.data) > {INDEXED_LENGTH} AND prompt.data LIKE ?
+        AND json_extract(replace(prompt.data, '\\u0000', '\\u0020'), '$.text') GLOB ?
     )
 )"""
-"""The index lacks the end of a long prompt, so those are read through."""
+"""The index lacks the end of a long prompt, so those are read. LIKE is a quick first sieve, and GLOB stops at a NUL."""
 _HAS_CHANGED = (
     "EXISTS (SELECT 1 FROM revisions WHERE session_id = sessions.session_id) OR"
     " EXISTS (SELECT 1 FROM skipped WHERE session_id = sessions.session_id AND kind IN ('changed', 'new', 'git'))"
@@ -121,7 +123,8 @@ class Store:
         for word in [each for each in words if any(map(str.isalnum, each))] or words:  # `&&` is not in the index
             conditions.append(_HAS_WORD)
             pattern, quoted = _in_any_case(word), word.replace('"', '""')  # so that it is never query syntax
-            values += [f"*{pattern}*", f'"{quoted}"*', f"*[^0-9A-Za-z]{pattern}*"]
+            roughly = re.sub("[^0-9A-Za-z]+", "%", f" {word[:_MAX_WORD]} ")
+            values += [f"*{pattern}*", f'"{quoted}"*', roughly, f"*[^0-9A-Za-z]{pattern}*"]
         if params.cursor is not None:
             updated, _, session_id = params.cursor.partition(":")
             if not (updated.isdecimal() and len(updated) < 19 and session_id):
