@@ -54,7 +54,7 @@ class Connection(asyncio.Protocol, httpcore2.AsyncNetworkStream):
     def __init__(self, connected: socket.socket, plain: "Connection | None" = None) -> None:
         self._socket = connected
         self._plain = plain
-        """The one that carries its TLS."""
+        """If this one is encrypted, the connection beneath it."""
         self._unread, self._unsent = bytearray(), bytearray()
         self._news = asyncio.Event()
         self._loop = asyncio.get_running_loop()

@@ -107,7 +107,7 @@ def execute(body: Body[T], options: Options) -> T:
 
 @contextmanager
 def checked_input() -> Iterator[None]:
-    """Params check their limits as they are made, before the daemon could. Any other type is made of its answers."""
+    """Invalid params come from the user's input. Any other type that is invalid comes from the daemon's answer."""
     from pydantic_core import ValidationError
 
     from agentls_protocol._json import problems
