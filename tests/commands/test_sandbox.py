@@ -28,13 +28,21 @@ async def chat(agentls):
     return await agentls.chat(mode="auto")
 
 
-@pytest.fixture
-def elsewhere():
-    """A folder that the sandbox can see, which those under /tmp are not."""
+@pytest.fixture(scope="session")
+def in_sight():
+    """A folder that the sandbox can see, which those under /tmp are not.
+
+    It stays to the end: a sandbox that is starting fails if a socket that it is about to hide goes away.
+    """
     if any(Path.home().resolve().is_relative_to(each) for each in PRIVATE):
         pytest.skip("the home folder is a temporary one, which the sandbox hides")
     with tempfile.TemporaryDirectory(dir=Path.home(), prefix=".agentls-test-") as folder:
         yield Path(folder).resolve()
+
+
+@pytest.fixture
+def elsewhere(in_sight):
+    return Path(tempfile.mkdtemp(dir=in_sight))
 
 
 def connecting(family, address):
